@@ -1,0 +1,1 @@
+"""Blocks of rows, their matrix products, and the sources that hold them."""

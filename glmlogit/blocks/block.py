@@ -1,0 +1,113 @@
+"""A block of rows: the unit over which every fit is a sum."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array, Matrix, stack
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """A design matrix and what else is known of each of its rows.
+
+    Attributes
+    ----------
+    response
+        The share of events, or a class code.
+    weights
+        The weight in the likelihood: `counts` times any sampling weight. None is 1.
+    counts
+        How many single observations the row stands for. None is 1.
+    groups
+        The matched set. A set's rows are adjacent and in one block.
+    clusters, strata
+        Codes that hold across blocks.
+    mask
+        In a limit model, which of the family's constraints have gone to infinity.
+    """
+
+    matrix: Matrix
+    response: Array
+    weights: Array | None = None
+    counts: Array | None = None
+    offset: Array | None = None
+    groups: Array | None = None
+    clusters: Array | None = None
+    strata: Array | None = None
+    mask: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+    def weighted(self, values: Array) -> Array:
+        """Multiply per-row values by the weights."""
+        return values if self.weights is None else values * self.weights
+
+    def predictor(self, coefficients: Array) -> Array:
+        """Return Xb plus the offset."""
+        product = self.matrix.times(coefficients)
+        return product if self.offset is None else product + self.offset
+
+    def take(self, rows: Array | slice) -> Block:
+        """Select rows by position; a slice copies nothing."""
+        known = {name: values[rows] for name, values in self._per_row().items()}
+        return Block(self.matrix.take(rows), **known)
+
+    def set_starts(self) -> Array:
+        """Return where each matched set begins; without sets each row is its own."""
+        if self.groups is None or not len(self):
+            return np.arange(len(self))
+        return np.flatnonzero(np.append(True, self.groups[1:] != self.groups[:-1]))
+
+    def split(self, size: int) -> list[Block]:
+        """Cut into even blocks of about this many rows, between matched sets."""
+        cuts = np.linspace(0, len(self), -(-len(self) // size) + 1).astype(int)
+        if self.groups is not None:
+            starts = np.append(self.set_starts(), len(self))
+            cuts = np.unique(starts[np.searchsorted(starts, cuts)])
+        return [self.take(slice(cuts[k], cuts[k + 1])) for k in range(len(cuts) - 1)]
+
+    def thinned(self, share: float, seed: int) -> Block:
+        """Keep a share of the rows, or of the matched sets, spread over the whole block."""
+        starts = None if self.groups is None else self.set_starts()
+        units = len(self) if starts is None else len(starts)
+        count = min(units, int(np.ceil(share * units)))
+        # One unit at random from each stretch: a fixed stride would resonate with paired rows.
+        edges = np.arange(count + 1) * units // max(count, 1)
+        chosen = np.random.default_rng(seed).integers(edges[:-1], edges[1:])
+        if starts is None:
+            return self.take(chosen)
+        sizes = np.diff(starts, append=len(self))
+        return self.take(np.flatnonzero(np.repeat(np.bincount(chosen, minlength=units), sizes)))
+
+    def _per_row(self) -> dict[str, Array]:
+        known = ((name, getattr(self, name)) for name in _PER_ROW)
+        return {name: values for name, values in known if values is not None}
+
+
+_PER_ROW = tuple(field.name for field in fields(Block))[1:]
+
+
+def concatenate(blocks: Sequence[Block]) -> Block:
+    """Join blocks of one design."""
+    if len(blocks) == 1:
+        return blocks[0]
+    known: dict[str, Any] = {
+        name: np.concatenate([getattr(block, name) for block in blocks])
+        for name in blocks[0]._per_row()
+    }
+    return Block(stack([block.matrix for block in blocks]), **known)
+
+
+def block_rows(matrix: Matrix, parameters: int) -> int:
+    """Choose how many rows a block has: enough to pay for its p × p result, few enough to cache."""
+    if matrix.indicators and parameters > 4 * len(matrix.dense) + 64:
+        return max(2**15, parameters**2 // 10)
+    return int(
+        np.clip(2**19 // max(parameters, 1), max(2048, 2 * parameters), 2**15 + 2 * parameters)
+    )

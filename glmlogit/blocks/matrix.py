@@ -1,0 +1,253 @@
+"""The design matrix of one block: dense columns beside factors kept as codes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+
+# Up to this many columns, BLAS on a block's temporary dummies beats counting by code.
+NARROW_FACTOR = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Indicator:
+    """Columns of which each row touches at most one: a factor, perhaps times a number.
+
+    Row i has `values[i]` (1 without values) in column `columns[codes[i]]`. Column -1 is no
+    column: products route it to a spare last slot, so a reference level needs no test.
+    """
+
+    codes: Array
+    columns: Array
+    values: Array | None = None
+
+    def weighted(self, weights: Array) -> Array:
+        """Multiply per-row weights by the entries."""
+        return weights if self.values is None else weights * self.values
+
+    def totals(self, weights: Array) -> Array:
+        """Sum per-row weights by level."""
+        return np.bincount(self.codes, weights, len(self.columns))
+
+
+@dataclass(frozen=True, slots=True)
+class Matrix:
+    """A matrix of `width` columns, stored column by column.
+
+    `dense[k]` is column `dense_columns[k]`. No column is stored twice; one that is not
+    stored is zero. Stacks of vectors have the rows of the matrix on their last axis.
+    """
+
+    dense: Array
+    dense_columns: Array
+    indicators: tuple[Indicator, ...]
+    width: int
+
+    @classmethod
+    def of(cls, rows: Array) -> Matrix:
+        """Wrap an ordinary rows-by-columns array."""
+        return cls(rows.T, np.arange(rows.shape[1]), (), rows.shape[1])
+
+    def __len__(self) -> int:
+        return int(self.dense.shape[1])
+
+    def times(self, coefficients: Array) -> Array:
+        """Return Xb for a vector b, or for each row of a stack of them."""
+        product: Array = coefficients[..., self.dense_columns] @ self.dense
+        if self.indicators:
+            padded = np.concatenate([coefficients, np.zeros((*coefficients.shape[:-1], 1))], -1)
+            for part in self.indicators:
+                product += part.weighted(padded[..., part.columns].take(part.codes, axis=-1))
+        return product
+
+    def transposed_times(self, residuals: Array) -> Array:
+        """Return X'r for a vector r, or for each row of a stack of them."""
+        product = np.zeros((*residuals.shape[:-1], self.width + 1))
+        product[..., self.dense_columns] = residuals @ self.dense.T
+        for part in self.indicators:
+            for index in np.ndindex(residuals.shape[:-1]):
+                product[index][part.columns] = part.totals(part.weighted(residuals[index]))
+        return product[..., :-1]
+
+    def gram(self, weights: Array | None = None) -> Array:
+        """Return X'WX for non-negative weights."""
+        # A product of an array with its own transpose costs half: numpy calls syrk.
+        rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
+        inner: Array = rooted @ rooted.T
+        dense = self.dense_columns
+        if len(dense) == self.width and (dense[1:] > dense[:-1]).all():
+            return inner
+        gram = np.zeros((self.width + 1, self.width + 1))
+        gram[np.ix_(dense, dense)] = inner
+        for position, part in enumerate(self.indicators):
+            weighted = part.weighted(np.ones(len(self)) if weights is None else weights)
+            gram[part.columns, part.columns] = part.totals(part.weighted(weighted))
+            for column, values in zip(dense, self.dense, strict=True):
+                gram[column, part.columns] = gram[part.columns, column] = part.totals(
+                    weighted * values
+                )
+            for other in self.indicators[:position]:
+                shape = len(part.columns), len(other.columns)
+                cells = part.codes.astype(np.intp, copy=False) * shape[1] + other.codes
+                table = np.bincount(cells, other.weighted(weighted), shape[0] * shape[1])
+                gram[np.ix_(part.columns, other.columns)] = table.reshape(shape)
+                gram[np.ix_(other.columns, part.columns)] = table.reshape(shape).T
+        return gram[:-1, :-1]
+
+    def quadratic(self, form: Array) -> Array:
+        """Return x'Vx for each row x and a symmetric V."""
+        inner = form[np.ix_(self.dense_columns, self.dense_columns)]
+        total: Array = np.einsum("ji,ji->i", inner @ self.dense, self.dense)
+        padded = np.pad(form, (0, 1)) if self.indicators else form
+        for position, part in enumerate(self.indicators):
+            columns = part.columns[part.codes]
+            cross = np.einsum("ji,ji->i", padded[self.dense_columns][:, columns], self.dense)
+            for other in self.indicators[:position]:
+                cross += other.weighted(padded[columns, other.columns[other.codes]])
+            total += part.weighted(2 * cross + part.weighted(padded[columns, columns]))
+        return total
+
+    def row_norms(self) -> Array:
+        """Return the Euclidean length of each row."""
+        squares = np.einsum("ji,ji->i", self.dense, self.dense)
+        for part in self.indicators:
+            squares += part.weighted(part.weighted((part.columns >= 0)[part.codes]))
+        norms: Array = np.sqrt(squares)
+        return norms
+
+    def extent(self) -> Array:
+        """Return bounds on each column, as the rows -minimum and maximum.
+
+        They are exact for dense columns; a factor's columns share theirs.
+        """
+        extent = np.zeros((2, self.width + 1))
+        extent[0, self.dense_columns] = -self.dense.min(axis=1, initial=np.inf)
+        extent[1, self.dense_columns] = self.dense.max(axis=1, initial=-np.inf)
+        for part in self.indicators:
+            largest = 1 if part.values is None else np.abs(part.values).max(initial=0)
+            extent[:, part.columns] = largest
+        return extent[:, :-1]
+
+    def take(self, rows: Array | slice) -> Matrix:
+        """Select rows by position; a slice copies nothing."""
+        dense = self.dense[:, rows] if isinstance(rows, slice) else _gather(self.dense, rows)
+        parts = tuple(
+            Indicator(p.codes[rows], p.columns, None if p.values is None else p.values[rows])
+            for p in self.indicators
+        )
+        return Matrix(dense, self.dense_columns, parts, self.width)
+
+    def scale_rows(self, factors: Array) -> Matrix:
+        """Multiply each row by a number."""
+        parts = tuple(replace(part, values=part.weighted(factors)) for part in self.indicators)
+        return Matrix(self.dense * factors, self.dense_columns, parts, self.width)
+
+    def absolute(self) -> Matrix:
+        """Return the absolute values, which bound the rounding error of a product."""
+        parts = tuple(
+            p if p.values is None else replace(p, values=np.abs(p.values)) for p in self.indicators
+        )
+        return Matrix(np.abs(self.dense), self.dense_columns, parts, self.width)
+
+    def moved(self, destinations: Array, width: int) -> Matrix:
+        """Send column j to `destinations[j]` of a matrix of this width; -1 drops it."""
+        lookup = np.append(destinations, -1)
+        columns = lookup[self.dense_columns]
+        kept = columns >= 0
+        parts = tuple(replace(part, columns=lookup[part.columns]) for part in self.indicators)
+        return Matrix(self.dense if kept.all() else self.dense[kept], columns[kept], parts, width)
+
+    def unpacked(self) -> Matrix:
+        """Return the same matrix in the form that is quickest for repeated products."""
+        if not self.indicators:
+            return self
+        pieces = [Matrix(self.dense, self.dense_columns, (), self.width)]
+        wide = []
+        for part in self.indicators:
+            levels = np.flatnonzero(part.columns >= 0)
+            if len(levels) > NARROW_FACTOR:
+                wide.append(replace(part, codes=part.codes.astype(np.intp, copy=False)))
+            else:
+                dummies = part.weighted(part.codes == levels[:, None])
+                pieces.append(Matrix(dummies, part.columns[levels], (), self.width))
+        return replace(overlay(pieces), indicators=tuple(wide))
+
+    def to_array(self) -> Array:
+        """Return an ordinary rows-by-columns array."""
+        array = np.zeros((self.width + 1, len(self)))
+        array[self.dense_columns] = self.dense
+        for part in self.indicators:
+            array[part.columns[part.codes], np.arange(len(self))] = part.weighted(
+                np.ones(len(self))
+            )
+        return array[:-1].T
+
+    def sums_by(self, labels: Array, count: int) -> sparse.csr_array:
+        """Sum the rows that share a label, for labels below `count`."""
+        rows = np.arange(len(self))
+        member = sparse.csr_array((np.ones(len(self)), (labels, rows)), (count, len(self)))
+        sums = sparse.coo_array(member @ self.dense.T)
+        shape = (count, self.width)
+        total = sparse.csr_array((sums.data, (sums.row, self.dense_columns[sums.col])), shape)
+        for part in self.indicators:
+            columns = part.columns[part.codes]
+            used = columns >= 0
+            entries = part.weighted(np.ones(len(self)))[used]
+            total += sparse.csr_array((entries, (labels[used], columns[used])), shape)
+        return total
+
+
+def _gather(dense: Array, rows: Array) -> Array:
+    # take() would first copy all of a view; indexing would return the transposed layout.
+    gathered = np.empty((len(dense), len(rows)))
+    for target, column in zip(gathered, dense, strict=True):
+        target[:] = column[rows]
+    return gathered
+
+
+def overlay(pieces: Sequence[Matrix]) -> Matrix:
+    """Join matrices of one shape that store different columns."""
+    if len(pieces) == 1:
+        return pieces[0]
+    return Matrix(
+        np.concatenate([piece.dense for piece in pieces], dtype=float),
+        np.concatenate([piece.dense_columns for piece in pieces]),
+        tuple(part for piece in pieces for part in piece.indicators),
+        pieces[0].width,
+    )
+
+
+def side_by_side(matrix: Matrix, factors: Array) -> Matrix:
+    """Return copies of a matrix side by side, the rows of copy k scaled by `factors[k]`."""
+    starts = matrix.width * np.arange(len(factors))
+    dense = (factors[:, None] * matrix.dense).reshape(len(factors) * len(matrix.dense), len(matrix))
+    parts = tuple(
+        Indicator(
+            part.codes, np.where(part.columns < 0, -1, part.columns + start), part.weighted(f)
+        )
+        for start, f in zip(starts, factors, strict=True)
+        for part in matrix.indicators
+    )
+    columns = (starts[:, None] + matrix.dense_columns).ravel()
+    return Matrix(dense, columns, parts, matrix.width * len(factors))
+
+
+def stack(pieces: Sequence[Matrix]) -> Matrix:
+    """Put matrices that store their columns alike one above another."""
+    parts = tuple(
+        Indicator(
+            np.concatenate([part.codes for part in alike]),
+            alike[0].columns,
+            None if alike[0].values is None else np.concatenate([part.values for part in alike]),
+        )
+        for alike in zip(*(piece.indicators for piece in pieces), strict=True)
+    )
+    dense = np.concatenate([piece.dense for piece in pieces], axis=1)
+    return Matrix(dense, pieces[0].dense_columns, parts, pieces[0].width)

@@ -1,0 +1,67 @@
+"""Running a function over blocks on threads, within the user's own thread limit."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks)
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _Hold:
+    """The process-wide BLAS limit, counted so that overlapping fits restore it once."""
+
+    lock = threading.Lock()
+    holders = 0
+    limiter: Any = None
+    threads = 1
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[int]:
+    """Hold BLAS to one thread, and yield the number that the user had allowed it."""
+    with _Hold.lock:
+        if not _Hold.holders:
+            allowed = [library.num_threads for library in _blas().lib_controllers]
+            _Hold.threads = min(allowed, default=os.cpu_count() or 1)
+            _Hold.limiter = _blas().limit(limits=1)
+        _Hold.holders += 1
+    try:
+        yield _Hold.threads
+    finally:
+        with _Hold.lock:
+            _Hold.holders -= 1
+            if not _Hold.holders:
+                _Hold.limiter.restore_original_limits()
+
+
+def in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Yield the function's results in the items' order, with few of them waiting at once."""
+    if len(items) <= 1:
+        yield from map(function, items)
+        return
+    with one_blas_thread() as threads:
+        if threads == 1:
+            yield from map(function, items)
+            return
+        with ThreadPoolExecutor(threads, "glmlogit") as pool:
+            waiting: deque[Future[Result]] = deque()
+            for item in items:
+                waiting.append(pool.submit(function, item))
+                if len(waiting) > threads:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()

@@ -1,0 +1,110 @@
+"""Exceptions and warnings, and the wording that they share."""
+
+import difflib
+import importlib
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from itertools import islice
+from types import FrameType, ModuleType
+from typing import SupportsFloat
+
+
+class GlmlogitError(Exception):
+    """Base of every error that glmlogit raises."""
+
+
+class DataError(GlmlogitError, ValueError):
+    """The data cannot be used as they are."""
+
+
+class FormulaError(GlmlogitError, ValueError):
+    """The formula is invalid, or would not mean what it seems to."""
+
+
+class OptionError(GlmlogitError, ValueError):
+    """An argument has a value that is not allowed."""
+
+
+class NotDefinedError(GlmlogitError, ValueError):
+    """The statistic is not defined for this fit; the message names the alternative."""
+
+
+class MissingExtraError(GlmlogitError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class GlmlogitWarning(UserWarning):
+    """Base of every warning that glmlogit gives."""
+
+
+class SeparationWarning(GlmlogitWarning):
+    """The maximum-likelihood estimate does not exist, or that could not be decided."""
+
+
+class ConvergenceWarning(GlmlogitWarning):
+    """The fit stopped short of the optimum."""
+
+
+class DesignWarning(GlmlogitWarning):
+    """A column cannot be estimated: it is collinear with others, or has one level."""
+
+
+class InferenceWarning(GlmlogitWarning):
+    """A requested figure cannot be estimated, or rests on too little."""
+
+
+def caller() -> tuple[FrameType, int]:
+    """Return the nearest frame outside this package, and its depth from the calling function."""
+    frame, depth = sys._getframe(1), 1
+    inside = (__package__, "functools", "contextlib")
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in inside:
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def warn(message: str, category: type[GlmlogitWarning]) -> None:
+    """Warn at the user's own line, however deep the call."""
+    warnings.warn(message, category, stacklevel=caller()[1])
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, naming the extra that supplies it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs {module}. Install glmlogit with its [{extra}] extra."
+        ) from error
+
+
+def listing(values: Collection[object], limit: int = 6, *, quote: bool = True) -> str:
+    """Show the first few values for a message."""
+    shown = [repr(v) if quote and isinstance(v, str) else str(v) for v in islice(values, limit)]
+    if len(values) > limit:
+        return f"{', '.join(shown)} and {len(values) - limit:,} more"
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def counted(count: SupportsFloat, noun: str) -> str:
+    """Write a count with its noun: 1 row, 2,000 rows."""
+    return f"{float(count):,.0f} {noun}{'' if float(count) == 1 else 's'}"
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """Offer the nearest known name, as a sentence to append."""
+    folded = {str(other).casefold(): other for other in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.5)
+    return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuse an option that is none of its choices."""
+    if value not in tuple(choices):
+        raise OptionError(f"{name}= must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_fraction(name: str, value: object) -> None:
+    """Refuse an option that is not strictly between 0 and 1."""
+    if not (isinstance(value, float) and 0 < value < 1):
+        raise OptionError(f"{name}= must be between 0 and 1, not {value!r}.")
