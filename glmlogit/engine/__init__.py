@@ -1,0 +1,1 @@
+"""Maximising a likelihood over blocks: coordinates, Newton's method, separation, penalties."""

@@ -1,0 +1,172 @@
+"""Working coordinates, in which a fit does not depend on a column's units or origin."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.blocks.source import Source
+from glmlogit.engine.linalg import EPSILON
+from glmlogit.engine.rank import Rank, find_rank, is_sound
+from glmlogit.families.base import Family
+
+# Rows enough for a median and a spread.
+SURVEY_ROWS = 1024
+# A residual within this many roundings of the stored values is no information. It leaves room
+# for numbers that passed through text at 15 digits.
+ROUNDINGS = 100
+# Nor is one below this share of its column; R's glm uses the same.
+RELATIVE_NOISE = 1e-11
+# Rows further out than this, in spreads, count as if they were this far when rank is tested.
+FAR = 100.0
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The way from the user's columns to working ones: shift, scale, then the rank's stages.
+
+    Shifts are values from the data and scales are powers of two, so that ties stay exact.
+    `reach` bounds each working column, and `rounding` is the error of one of its entries.
+    """
+
+    shift: Array
+    scale: Array
+    rank: Rank
+    reach: Array
+    rounding: Array
+
+    @classmethod
+    def identity(cls, width: int) -> Basis:
+        """Keep the columns as they are."""
+        rank = Rank((), None, np.zeros(width, bool))
+        return cls(np.zeros(width), np.ones(width), rank, np.ones(width), np.zeros(width))
+
+    @property
+    def width(self) -> int:
+        """The number of working columns."""
+        return len(self.reach)
+
+    @cached_property
+    def _moves(self) -> bool:
+        return bool(self.shift.any() or (self.scale != 1).any())
+
+    def __call__(self, matrix: Matrix) -> Matrix:
+        if self._moves:
+            dense = matrix.dense - self.shift[matrix.dense_columns, None]
+            dense *= 1 / self.scale[matrix.dense_columns, None]
+            parts = tuple(
+                p if p.values is None else replace(p, values=p.values / self.scale[p.columns.max()])
+                for p in matrix.indicators
+            )
+            matrix = replace(matrix, dense=dense, indicators=parts)
+        matrix = matrix.unpacked()
+        for stage in self.rank.stages:
+            matrix = stage(matrix)
+        return matrix
+
+    def combinations(self) -> Array:
+        """Return `Rank.combinations` in terms of the user's columns; the first is any intercept."""
+        inner = self.rank.combinations
+        scaled = np.diag(1 / self.scale) if inner is None else inner / self.scale[:, None]
+        if self.shift.any():
+            size = np.abs(scaled[0]) + np.abs(self.shift) @ np.abs(scaled)
+            scaled[0] -= self.shift @ scaled
+            scaled[0, self.rank.aliased & (np.abs(scaled[0]) < 1e-12 * size)] = 0
+        return scaled
+
+
+def to_working(family: Family, basis: Basis, block: Block) -> Block:
+    """Express a block in working coordinates."""
+    block = family.prepare(block)
+    return replace(block, matrix=basis(block.matrix))
+
+
+def pilot_rows(parameters: int) -> int:
+    """Return the size of a subsample that stands in for all rows."""
+    return max(2**14, 25 * parameters)
+
+
+def is_large(source: Source[Block], parameters: int) -> bool:
+    """Whether a subsample is worth taking."""
+    return source.n_rows >= 3 * pilot_rows(parameters) or not source.in_memory
+
+
+def find_basis(family: Family, source: Source[Block], extent: Array, intercept: bool) -> Basis:
+    """Centre, scale and test the rank of a design whose columns have this `Matrix.extent`."""
+    width = extent.shape[1]
+    large = is_large(source, family.size(width))
+    sample = source.sample(pilot_rows(family.size(width)) if large else SURVEY_ROWS)
+    shift, scale, rounding = sample.reduce(partial(_survey, family, extent, intercept))
+    reach = np.maximum(np.abs(extent[0] + shift), np.abs(extent[1] - shift)) / scale
+    basis = replace(Basis.identity(width), shift=shift, scale=scale, reach=reach, rounding=rounding)
+    unweighted = partial(_for_rank, family, basis)
+    if large and sample.map(unweighted).reduce(partial(_is_sound, rounding)):
+        return basis
+    noise = ROUNDINGS * rounding * np.sqrt(source.n_rows)
+    rank = find_rank(source.map(unweighted), noise, RELATIVE_NOISE)
+    if rank.combinations is None:
+        return basis
+    kept = np.abs(rank.combinations[:, ~rank.aliased])
+    basis = Basis(shift, scale, rank, reach @ kept, (rounding + EPSILON) @ kept)
+    if (np.count_nonzero(kept, axis=0) > 1).any():
+        bounds = source.reduce(partial(_working_extent, family, basis), np.maximum)
+        return replace(basis, reach=bounds.max(axis=0))
+    return basis
+
+
+def _is_sound(rounding: Array, block: Block) -> bool:
+    return is_sound(block.matrix.gram(block.weights), ROUNDINGS * rounding * np.sqrt(len(block)))
+
+
+def _working_extent(family: Family, basis: Basis, block: Block) -> Array:
+    return to_working(family, basis, block).matrix.extent()
+
+
+def _for_rank(family: Family, basis: Basis, block: Block) -> Block:
+    """Weight rows for the rank test, so that one wild row cannot make columns look parallel."""
+    matrix = to_working(family, basis, block).matrix
+    if basis.reach.max(initial=0) <= FAR:
+        return Block(matrix, block.response)
+    return Block(matrix, block.response, (FAR / np.maximum(matrix.row_norms(), FAR)) ** 2)
+
+
+def _survey(
+    family: Family, extent: Array, intercept: bool, block: Block
+) -> tuple[Array, Array, Array]:
+    """Return each column's shift, scale and rounding error. Outliers move none of them."""
+    if len(block) > 2 * SURVEY_ROWS:
+        block = block.thinned(SURVEY_ROWS / len(block), 0)
+    raw, matrix = block.matrix, family.prepare(block).matrix
+    median, inexact = np.zeros(raw.width), np.zeros(raw.width, bool)
+    median[raw.dense_columns] = np.sort(raw.dense, axis=1)[:, len(block) // 2]
+    inexact[raw.dense_columns] = (raw.dense != np.rint(raw.dense)).any(axis=1)
+    error = EPSILON * np.abs(median) * (inexact | (np.abs(median) > 2**53))
+
+    columns = matrix.dense_columns
+    centre = median * intercept
+    centre[:1] = 0
+    spread = np.zeros(raw.width)
+    spread[columns] = _spread(matrix.dense - centre[columns, None], ROUNDINGS * error[columns])
+    for part in matrix.indicators:
+        used = part.columns[part.columns >= 0]
+        spread[used] = 1 if part.values is None else _spread(part.values[None], np.zeros(1))[0]
+    # A column that is constant in the sample may vary elsewhere.
+    furthest = np.maximum(np.abs(extent[0] + centre), np.abs(extent[1] - centre))
+    spread = np.where(spread > 0, spread, np.where(furthest > ROUNDINGS * error, furthest, 1))
+    # Columns that are near enough already are left alone, which saves copying each block.
+    exponent = np.round(np.log2(spread))
+    scale = np.exp2(np.where(np.abs(exponent) <= 4, 0, exponent))
+    return np.where(np.abs(centre) > 8 * spread, centre, 0), scale, error / scale
+
+
+def _spread(deviations: Array, floor: Array) -> Array:
+    """Return the 90th percentile of each row's deviations above its floor, or 0."""
+    ordered = np.sort(np.abs(deviations), axis=1)
+    count = (ordered > floor[:, None]).sum(axis=1)
+    position = ordered.shape[1] - 1 - np.ceil((count - 1) / 10).astype(int)
+    spread: Array = ordered[np.arange(len(ordered)), position] * (count > 0)
+    return spread

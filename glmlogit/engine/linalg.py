@@ -1,0 +1,98 @@
+"""Linear algebra on p × p matrices."""
+
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg import lapack
+
+from glmlogit.blocks.matrix import Array
+
+# A change of coordinates: a numpy array or, when that would be large, a scipy sparse array.
+Linear: TypeAlias = Any
+
+EPSILON = float(np.finfo(float).eps)
+
+
+def compact(matrix: Array) -> Linear:
+    """Store a mostly zero matrix so that products with it cost p², not p³."""
+    if matrix.size <= 200**2:
+        return matrix
+    rows, columns = np.divmod(np.flatnonzero(matrix != 0), matrix.shape[1])
+    return sparse.csr_array((matrix[rows, columns], (rows, columns)), matrix.shape)
+
+
+def dense(matrix: Linear) -> Array:
+    """Undo `compact`."""
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+def sandwich(outer: Linear, symmetric: Array) -> Array:
+    """Return A S A'."""
+    return np.asarray(outer @ (outer @ symmetric).T)
+
+
+def pivots(rows: Array) -> Array:
+    """Choose as many well-conditioned columns as there are (independent) rows."""
+    unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.asarray(linalg.qr(unit, mode="r", pivoting=True)[1][: len(rows)])
+
+
+def free_directions(restrictions: Array) -> Linear:
+    """Return a basis, as columns, of the directions that change none of these combinations."""
+    count, size = restrictions.shape
+    held = pivots(restrictions) if count else np.zeros(0, int)
+    free = np.delete(np.arange(size), held)
+    span = np.zeros((size, size - count))
+    span[free, np.arange(size - count)] = 1
+    span[held] = -np.linalg.solve(restrictions[:, held], restrictions[:, free])
+    return compact(span)
+
+
+class Curvature:
+    """A factorised information matrix, within the span of some directions.
+
+    One that is not positive definite to working precision is damped until it is, which still
+    gives an uphill step. `damped` says so; such a matrix proves nothing.
+    """
+
+    def __init__(self, information: Array, span: Linear | None = None) -> None:
+        self.span = span
+        self.matrix = information if span is None else sandwich(span.T, information)
+        # The transpose is the same matrix in the order that LAPACK reads without a shuffle.
+        self.factor, failure = lapack.dpotrf(self.matrix.T, lower=True)
+        self.damped = bool(failure)
+        for damping in np.logspace(-12, 2, 8) if failure else ():
+            ridge = np.diag(damping * np.abs(self.matrix.diagonal()) + 1e-200)
+            self.factor, failure = lapack.dpotrf(self.matrix + ridge, lower=True)
+            if not failure:
+                break
+
+    def solve(self, vector: Array) -> Array:
+        """Multiply by the inverse."""
+        if not self.factor.size:
+            return np.zeros_like(vector)
+        inner = vector if self.span is None else self.span.T @ vector
+        solution = lapack.dpotrs(self.factor, inner, lower=True)[0]
+        return np.asarray(solution if self.span is None else self.span @ solution)
+
+    def inverse(self) -> Array:
+        """Return the inverse, which is zero outside the span."""
+        lower = lapack.dpotri(self.factor, lower=True)[0] if self.factor.size else self.factor
+        inverse: Array = lower + lower.T
+        np.fill_diagonal(inverse, lower.diagonal())
+        return inverse if self.span is None else sandwich(self.span, inverse)
+
+    @property
+    def log_determinant(self) -> float:
+        """The logarithm of the determinant."""
+        return -np.inf if self.damped else 2 * float(np.log(self.factor.diagonal()).sum())
+
+    @cached_property
+    def conditioning(self) -> float:
+        """Roughly the smallest eigenvalue after scaling the diagonal to 1."""
+        if self.damped or not self.factor.size:
+            return float(not self.damped)
+        scaled = self.factor / np.sqrt(self.matrix.diagonal())[:, None]
+        return float(lapack.dpocon(scaled, 1.0, uplo="L")[0])

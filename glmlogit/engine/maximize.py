@@ -1,0 +1,107 @@
+"""The supremum of a likelihood: its maximum or, under separation, that of its limit model."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.source import MemorySource
+from glmlogit.engine.basis import Basis, is_large, pilot_rows
+from glmlogit.engine.geometry import UndecidedError
+from glmlogit.engine.linalg import Curvature, Linear, compact, dense, pivots
+from glmlogit.engine.newton import Run, Settings, newton, proves_overlap
+from glmlogit.engine.objective import Likelihood, Ridge
+from glmlogit.engine.separation import Cone, find_cone
+from glmlogit.families.base import Family
+
+# Steps before separation is suspected. Suspicion costs only time: the answer is the same.
+PATIENCE, PATIENCE_AFTER_PILOT = 9, 2
+# The pilot's ridge, in observations: it keeps a separated subsample finite and moves little else.
+PILOT_RIDGE = 0.1
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A likelihood and a span in which it has a maximum: the limit model, if there is a cone."""
+
+    likelihood: Likelihood
+    span: Linear | None = None
+    cone: Cone | None = None
+    decided: bool = True
+
+    def maximize(self, start: Array, settings: Settings) -> Run:
+        """Find that maximum."""
+        return newton(self.likelihood, start, settings, span=self.span, bounded=self.decided)
+
+
+@dataclass(frozen=True)
+class Supremum:
+    """A run, and the model that it ran on."""
+
+    run: Run
+    limit: Limit
+
+    @property
+    def kind(self) -> str:
+        """How the data are separated. With no row left, the limit model has likelihood 1."""
+        if self.limit.cone is None:
+            return "none" if self.limit.decided else "undecided"
+        return "complete" if self.run.value == 0 else "quasi-complete"
+
+
+def find_limit(likelihood: Likelihood, span: Linear | None = None) -> Limit:
+    """Decide separation within a span, and send the separated rows to infinity."""
+    try:
+        cone = find_cone(likelihood, span)
+    except UndecidedError:
+        return Limit(likelihood, span, decided=False)
+    if cone is None:
+        return Limit(likelihood, span)
+    # The limit model is flat along the cone, so any complement of it will do.
+    directions = np.eye(len(cone.null)) if span is None else dense(span)
+    complement = compact(np.delete(directions, pivots(cone.null.T), axis=1))
+    return Limit(replace(likelihood, source=cone.limit), complement, cone)
+
+
+def pilot(likelihood: Likelihood, start: Array, total: float) -> tuple[Array, Curvature | None]:
+    """Improve a start on a subsample of large data of this total weight; guess the information."""
+    family, source = likelihood.family, likelihood.source
+    size = family.size(len(likelihood.basis.shift))
+    if not is_large(source, size):
+        return start, None
+    sample = source.sample(pilot_rows(size))
+    fit = partial(_fit_sample, family, likelihood.basis, start, total)
+    parameters, information = sample.reduce(fit)
+    return parameters, Curvature(information) if source.in_memory else None
+
+
+def _fit_sample(
+    family: Family, basis: Basis, start: Array, total: float, sample: Block
+) -> tuple[Array, Array]:
+    weight = family.totals(sample).sum()
+    strength = np.full(len(start), PILOT_RIDGE * weight / len(sample))
+    objective = Ridge(Likelihood(family, MemorySource.of(sample), basis), strength, start)
+    run = newton(objective, start, Settings(8, 0.05))
+    return run.parameters, run.curvature.matrix * (total / weight)
+
+
+def maximize(
+    likelihood: Likelihood,
+    start: Array,
+    settings: Settings,
+    *,
+    span: Linear | None = None,
+    guess: Curvature | None = None,
+) -> Supremum:
+    """Find the supremum over start + span, and decide whether it is attained."""
+    large = is_large(likelihood.source, len(start))
+    patience = PATIENCE_AFTER_PILOT if large else PATIENCE
+    first = newton(likelihood, start, settings, span=span, guess=guess, patience=patience)
+    if first.converged and proves_overlap(first, float(np.abs(first.step) @ likelihood.reach)):
+        return Supremum(first, Limit(likelihood, span))
+    limit = find_limit(likelihood, span)
+    remaining = replace(settings, max_iter=settings.max_iter - len(first.history))
+    run = limit.maximize(first.parameters, remaining)
+    return Supremum(replace(run, history=first.history + run.history), limit)

@@ -1,0 +1,179 @@
+"""Newton's method with a line search. For these likelihoods it is also IRLS and Fisher scoring."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.engine.linalg import Curvature, Linear
+from glmlogit.engine.objective import Objective, Point
+
+# Armijo's share of the promised gain that a step must deliver.
+SUFFICIENT = 1e-4
+# No step is longer than this or than the current estimate, so none leaps into a flat tail.
+RADIUS = 10.0
+# With steps shrinking at least this fast, an old information matrix is cheaper than a new one.
+FAST = 0.15
+# A step from information worse conditioned than this may be mostly rounding error.
+TRUSTED = 1e-10
+# A step this many squared standard errors long is at the floor of the arithmetic.
+FLOOR = 1e-19
+SECANTS = 10
+
+
+@dataclass(frozen=True)
+class Settings:
+    """When to stop: after `max_iter` steps, or at a step of `tol` in working coordinates."""
+
+    max_iter: int = 100
+    tol: float = 1e-9
+
+
+class Iteration(NamedTuple):
+    """One step: the objective after it, its size, and the share of it that was taken."""
+
+    loglik: float
+    step_size: float
+    step_length: float
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where Newton's method stopped: the last point evaluated, and the step from there."""
+
+    point: Point
+    step: Array
+    curvature: Curvature
+    converged: bool
+    history: tuple[Iteration, ...]
+
+    @property
+    def parameters(self) -> Array:
+        """The estimate."""
+        return (
+            np.asarray(self.point.parameters + self.step)
+            if self.converged
+            else self.point.parameters
+        )
+
+    @property
+    def value(self) -> float:
+        """The objective at the estimate."""
+        gain = float(self.point.score @ self.step) / 2 if self.converged else 0
+        return float(self.point.value + gain)
+
+
+def newton(
+    objective: Objective,
+    start: Array,
+    settings: Settings,
+    *,
+    span: Linear | None = None,
+    guess: Curvature | None = None,
+    patience: int | None = None,
+    bounded: bool = False,
+) -> Run:
+    """Maximise an objective from a start, moving only within the columns of `span`.
+
+    A `guess` at the information is used, with secant corrections, for as long as it works; the
+    run still ends on a fresh one. After `patience` steps the run gives up if it seems to be
+    heading for infinity. If the maximum is known to be `bounded`, steps may be lengthened.
+    """
+    point = objective.evaluate(start, guess is None)
+    curvature, previous, travel = guess, np.inf, np.inf
+    secants: list[tuple[Array, Array]] = []
+    history: list[Iteration] = []
+    while True:
+        fresh = point.information is not None
+        if point.information is not None:
+            curvature = Curvature(point.information, span)
+            secants = [] if objective.exact else secants
+        assert curvature is not None
+        step = _corrected_step(curvature, secants, point.score)
+        size = _size(step, point, objective.reach)
+        converged = fresh and size <= settings.tol and not curvature.damped
+        travel, last_travel = np.abs(step * objective.reach).max(initial=0), travel
+        leaving = patience is not None and len(history) >= patience and travel > 1
+        if converged or len(history) >= settings.max_iter or (leaving and travel > last_travel / 2):
+            break
+        rate = size / previous if history else FAST / 2
+        refresh = guess is None or rate > FAST or size * rate <= settings.tol
+        found = _line_search(objective, point, step, refresh, bounded and rate > 0.5)
+        if found is None:
+            break
+        trial, length = found
+        if (point.score - trial.score) @ step > 0:
+            secants = [*secants[1 - SECANTS :], (length * step, point.score - trial.score)]
+        point, previous = trial, size
+        history.append(Iteration(point.value, size, length))
+    if not fresh:
+        point = objective.evaluate(point.parameters, True)
+        assert point.information is not None
+        curvature = Curvature(point.information, span)
+        step = curvature.solve(point.score)
+    return Run(point, step, curvature, converged and np.isfinite(point.value), tuple(history))
+
+
+def proves_overlap(run: Run, movement: float) -> bool:
+    """Whether the last step, which moved no predictor further than this, proves a finite maximum.
+
+    The score is A'w with w > 0. Correcting w by the step gives A'u = 0, and u stays positive
+    while the step is short; by Stiemke's lemma no direction then separates the data.
+    """
+    return movement < 0.5 and run.curvature.conditioning > TRUSTED
+
+
+def _size(step: Array, point: Point, reach: Array) -> float:
+    """Measure a step: relative to the estimate, or absolutely where that is near zero."""
+    if not np.isfinite(step).all():
+        return np.inf
+    moves = np.abs(step)
+    if abs(point.score @ step) < FLOOR and moves @ reach < 1e-4:
+        return 0.0
+    # A far outlier forces tiny steps long before the optimum; its reach keeps them from counting.
+    units = np.maximum(np.abs(point.parameters), 1e3 / np.maximum(reach, 1e3))
+    return float((moves / units).max(initial=0))
+
+
+def _corrected_step(
+    curvature: Curvature, secants: list[tuple[Array, Array]], score: Array
+) -> Array:
+    """Solve with the information after BFGS updates (Nocedal and Wright, algorithm 7.4)."""
+    shares = []
+    for move, change in reversed(secants):
+        shares.append(move @ score / (move @ change))
+        score = score - shares[-1] * change
+    step = curvature.solve(score)
+    for (move, change), share in zip(secants, reversed(shares), strict=True):
+        step = step + (share - change @ step / (move @ change)) * move
+    return step
+
+
+def _line_search(
+    objective: Objective, point: Point, step: Array, information: bool, lengthen: bool
+) -> tuple[Point, float] | None:
+    """Return a better point along the step and the share of the step taken, if there is one."""
+    longest = np.abs(step).max(initial=0)
+    if not np.isfinite(longest):
+        return None
+    limit = max(RADIUS, np.abs(point.parameters).max(initial=0)) / max(longest, 1e-300)
+    slope, length = float(point.score @ step), float(min(1, limit))
+    rounding = 1e-13 * (1 + abs(point.value))
+    for attempt in range(30):
+        trial = objective.evaluate(point.parameters + length * step, information)
+        gain = trial.value - point.value
+        # Where rounding hides the gain, the slope at the trial still shows an overshoot.
+        level = abs(gain) < 1e4 * rounding and trial.score @ step > -slope / 2
+        if gain >= SUFFICIENT * length * slope - rounding or level:
+            break
+        length *= 0.5 if attempt < 2 else 0.2
+    else:
+        return None
+    # In the exponential tail of an outlier, each full step gains only a factor e.
+    while lengthen and trial.score @ step > 0 and 2 <= 2 * length <= limit:
+        further = objective.evaluate(point.parameters + 2 * length * step, information)
+        if not (further.score @ step > 0 and further.value >= trial.value - rounding):
+            break
+        trial, length = further, 2 * length
+    return trial, length

@@ -1,0 +1,88 @@
+"""What Newton's method maximises: a family bound to data, perhaps with a penalty."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.source import Source
+from glmlogit.engine.basis import Basis, to_working
+from glmlogit.families.base import Family
+
+
+class Point(NamedTuple):
+    """An objective at one place; `information` is None unless it was asked for."""
+
+    parameters: Array
+    value: float
+    score: Array
+    information: Array | None
+
+
+class Objective(Protocol):
+    """A smooth function to maximise."""
+
+    @property
+    def reach(self) -> Array:
+        """The most that a unit change of each parameter moves any linear predictor."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether the information is exactly minus the Hessian."""
+
+    def evaluate(self, parameters: Array, information: bool) -> Point:
+        """Return the value, the score and, on request, the information."""
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The log-likelihood of a source of blocks, in the working coordinates of a basis."""
+
+    family: Family
+    source: Source[Block]
+    basis: Basis
+    exact: bool = True
+
+    @cached_property
+    def blocks(self) -> Source[Block]:
+        """The rows in working coordinates."""
+        return self.source.map(partial(to_working, self.family, self.basis))
+
+    @cached_property
+    def reach(self) -> Array:
+        # Twice, since some families compare two rows or two classes.
+        reach: Array = 2 * self.basis.reach[self.family.columns(self.basis.width)]
+        return reach
+
+    def evaluate(self, parameters: Array, information: bool) -> Point:
+        share = partial(self.family.evaluate, parameters=parameters, information=information)
+        return Point(parameters, *self.blocks.reduce(share))
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """An objective less ½ Σ strength_j (θ_j - centre_j)²."""
+
+    inner: Objective
+    strength: Array
+    centre: Array
+
+    @property
+    def reach(self) -> Array:
+        return self.inner.reach
+
+    @property
+    def exact(self) -> bool:
+        return self.inner.exact
+
+    def evaluate(self, parameters: Array, information: bool) -> Point:
+        _, value, score, matrix = self.inner.evaluate(parameters, information)
+        pull = self.strength * (parameters - self.centre)
+        if matrix is not None:
+            matrix[np.diag_indices_from(matrix)] += self.strength
+        return Point(
+            parameters, value - pull @ (parameters - self.centre) / 2, score - pull, matrix
+        )

@@ -1,0 +1,144 @@
+"""Rank, decided on the columns themselves rather than on their Gram matrix.
+
+A Gram matrix squares the condition number, so it can only say that a column is nearly a
+combination of earlier ones. Each such column is then replaced by its residual, computed from
+the rows: a QR factorisation of just the columns that need it. A residual no larger than the
+rounding of its ingredients marks the column as aliased. Any other is a sound column.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, Matrix, overlay
+from glmlogit.blocks.source import Source
+
+# Below this share of its square left unexplained, a column costs the Gram matrix six digits.
+WEAK = 1e-6
+# Each round gains about ten digits, so two are usual.
+ROUNDS = 8
+PANEL = 64
+
+
+@dataclass(frozen=True)
+class Recombination:
+    """New columns from old: most are only moved, and the `mixed` ones are weighted sums."""
+
+    destinations: Array
+    mixed: Array
+    weights: Array
+    width: int
+
+    @classmethod
+    def of(cls, transform: Array) -> Recombination:
+        """Describe multiplication on the right by this matrix."""
+        plain = (np.count_nonzero(transform, axis=0) == 1) & (transform.sum(axis=0) == 1)
+        destinations = np.full(len(transform), -1)
+        destinations[np.nonzero(transform.T[plain])[1]] = np.flatnonzero(plain)
+        mixed = np.setdiff1d(np.arange(len(plain)), destinations)
+        return cls(destinations, mixed, transform.T[mixed], len(plain))
+
+    def __call__(self, matrix: Matrix) -> Matrix:
+        moved = matrix.moved(self.destinations, self.width)
+        if not len(self.mixed):
+            return moved
+        return overlay([moved, Matrix(matrix.times(self.weights), self.mixed, (), self.width)])
+
+
+@dataclass(frozen=True)
+class Rank:
+    """How to reach well-conditioned, independent columns.
+
+    Column j of `combinations` gives new column j in terms of the old ones or, if j is aliased,
+    the combination that vanishes. It is None when every column is sound as it is.
+    """
+
+    stages: tuple[Recombination, ...]
+    combinations: Array | None
+    aliased: Array
+
+
+@dataclass(frozen=True)
+class _StagedGram:
+    stages: tuple[Recombination, ...]
+
+    def __call__(self, block: Block) -> Array:
+        matrix = block.matrix
+        for stage in self.stages:
+            matrix = stage(matrix)
+        return matrix.gram(block.weights)
+
+
+def is_sound(gram: Array, noise: Array) -> bool:
+    """Whether every column stands well clear of the earlier ones, and of its own rounding."""
+    factor, failure = lapack.dpotrf(gram.T, lower=True)
+    floor = np.maximum(np.sqrt(WEAK * gram.diagonal()), noise)
+    return not failure and bool((factor.diagonal() > floor).all())
+
+
+def find_rank(source: Source[Block], absolute: Array, relative: float) -> Rank:
+    """Find the aliased columns, keeping the earlier of any that depend on each other.
+
+    A column's rounding error, as a length, is `absolute` plus `relative` times its own length.
+    """
+    gram = source.reduce(_StagedGram(()))
+    lengths = np.sqrt(gram.diagonal())
+    noise = absolute + relative * lengths
+    aliased = np.zeros(len(gram), bool)
+    if is_sound(gram, noise):
+        return Rank((), None, aliased)
+    combinations = np.eye(len(gram))
+    stages: list[Recombination] = []
+    for _ in range(ROUNDS):
+        live = np.flatnonzero(~aliased)
+        own = np.sqrt(gram.diagonal())
+        vanished = own <= noise @ np.abs(combinations[:, live])
+        change, weak = _residualize(gram, vanished, noise[live])
+        changed = weak | (~vanished & (own < 2**-6 * lengths[live]) & bool(stages))
+        aliased[live[vanished]] = True
+        # A small residual is brought back to the size of the column that it replaces.
+        stretched = changed & ~weak
+        change[:, stretched] *= np.exp2(np.round(np.log2(lengths[live] / own.clip(1e-300))))[
+            stretched
+        ]
+        combinations[:, live[changed]] = combinations[:, live] @ change[:, changed]
+        if vanished.any() or changed.any():
+            stages.append(Recombination.of(change[:, ~vanished]))
+        if not weak.any():
+            break
+        gram = source.reduce(_StagedGram(tuple(stages)))
+    return Rank(tuple(stages), _cleaned(combinations, aliased, lengths), aliased)
+
+
+def _residualize(gram: Array, vanished: Array, noise: Array) -> tuple[Array, Array]:
+    """Return the change that replaces weak columns by their residuals, and which those are."""
+    size = len(gram)
+    factor, strong = np.zeros((size, size)), ~vanished
+    floor = np.maximum(WEAK * gram.diagonal(), noise**2)
+    # Cholesky in the given order, passing over weak columns; in panels, to run on BLAS.
+    for first in range(0, size, PANEL):
+        last = min(first + PANEL, size)
+        panel = gram[first:, first:last] - factor[first:, :first] @ factor[first:last, :first].T
+        for j in first + np.flatnonzero(strong[first:last]):
+            column = panel[j - first :, j - first] - factor[j:, first:j] @ factor[j, first:j]
+            strong[j] = column[0] > floor[j]
+            if strong[j]:
+                factor[j:, j] = column / np.sqrt(column[0])
+    weak = ~strong & ~vanished
+    change = np.eye(size)
+    if weak.any() and strong.any():
+        triangle, rows = factor[np.ix_(strong, strong)], factor[np.ix_(weak, strong)]
+        change[np.ix_(strong, weak)] = -solve_triangular(triangle, rows.T, trans="T", lower=True)
+    return change, weak
+
+
+def _cleaned(combinations: Array, aliased: Array, lengths: Array) -> Array:
+    """Zero the entries of vanishing combinations that are only rounding error."""
+    shares = np.abs(combinations[:, aliased]) * lengths[:, None]
+    negligible = shares < 1e-12 * shares.max(axis=0, initial=0)
+    combinations[:, aliased] = np.where(negligible, 0, combinations[:, aliased])
+    return combinations

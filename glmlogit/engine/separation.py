@@ -1,0 +1,233 @@
+"""Albert and Anderson's (1984) separation, decided for any family and any source.
+
+A subsample narrows the search to a few dimensions. All rows are projected onto those, and the
+problem is solved on a small working set, which takes in violated rows until there are none.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, stack
+from glmlogit.blocks.source import Source
+from glmlogit.engine.basis import Basis, pilot_rows, to_working
+from glmlogit.engine.geometry import (
+    FEW_DIMENSIONS,
+    Split,
+    UndecidedError,
+    nearest_in_cone,
+    overlap_null_space,
+    split,
+)
+from glmlogit.engine.linalg import EPSILON, Linear, dense
+from glmlogit.engine.objective import Likelihood
+from glmlogit.engine.rank import Recombination
+from glmlogit.families.base import Constraints, Family
+
+# Rows of length 1 that agree this closely are tied: some thousand roundings, to cover the
+# error of a null space. It is raised for columns whose own rounding is larger.
+TIE = 1e-12
+ROUNDS = 500
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The constraint rows of a block, within any restriction, scaled to length 1."""
+
+    family: Family
+    basis: Basis
+    restriction: Recombination | None
+    tie: float
+
+    def __call__(self, block: Block) -> Iterator[tuple[Constraints, Array]]:
+        for piece in self.family.constraints(to_working(self.family, self.basis, block)):
+            lengths = piece.matrix.row_norms()
+            if self.restriction is not None:
+                piece = piece._replace(matrix=self.restriction(piece.matrix))
+            yield piece, 1 / np.where(lengths > 0, lengths, np.inf)
+
+    def narrow(self, sample: Block) -> Array:
+        """Return a space that holds every separating direction, from the rows of a sample."""
+        pieces, room = [], 4 * len(sample)
+        for piece, scale in self(sample):
+            pieces.append(piece.matrix.scale_rows(scale))
+            if (room := room - len(scale)) < 0:
+                break
+        rows = stack(pieces)
+        if rows.width > FEW_DIMENSIONS:
+            return overlap_null_space(rows.unpacked(), self.tie)
+        return split(rows.to_array(), self.tie).null
+
+    def project(self, null: Array, block: Block) -> Array:
+        """Return the distinct rows that do not vanish in this space."""
+        found = [np.zeros((0, null.shape[1]))]
+        for piece, scale in self(block):
+            # Three probes find the vanishing and repeated rows before the full product is made.
+            probed = piece.matrix.times(_probes(null.shape[1]) @ null.T) * scale
+            lengths = np.sqrt(np.einsum("ji,ji->i", probed, probed))
+            live = np.flatnonzero(lengths > self.tie / 100)
+            live = live[np.argsort(-lengths[live], kind="stable")]
+            live = live[np.unique(_key(probed[:, live]), return_index=True)[1]]
+            rows = (piece.matrix.take(live).times(null.T) * scale[live]).T
+            found.append(rows[np.linalg.norm(rows, axis=1) > self.tie])
+        return np.concatenate(found)
+
+    def limit(self, direction: Array, block: Block) -> Block:
+        """Return the block of the model that has gone to infinity along this direction."""
+        owners, slots = [np.zeros(0, int)], [np.zeros(0, int)]
+        for piece, scale in self(block):
+            apart = piece.matrix.times(direction) * scale > self.tie
+            owners.append(piece.owners[apart])
+            slots.append(piece.slots[apart])
+        return self.family.limit(block, np.concatenate(owners), np.concatenate(slots))
+
+
+def _probes(size: int) -> Array:
+    return np.random.default_rng(0).standard_normal((3, size))
+
+
+def _key(probed: Array) -> Array:
+    """Return a number for each column of probe values that parallel rows share."""
+    unit = np.round(probed / np.linalg.norm(probed, axis=0), 12)
+    key: Array = unit[0] + np.copysign(2, unit[2]) + 1j * unit[1]
+    return key
+
+
+def _keys(rows: Array) -> Array:
+    return _key(_probes(rows.shape[1]) @ rows.T)
+
+
+@dataclass(frozen=True)
+class _Worst:
+    """Keeps the distinct rows that a direction serves worst."""
+
+    direction: Array
+
+    def __call__(self, *pieces: Array) -> Array:
+        rows = np.concatenate(pieces)
+        rows = rows[np.unique(_keys(rows), return_index=True)[1]]
+        count = 200 + 4 * len(self.direction)
+        if not self.direction.any():
+            return rows[:: max(1, len(rows) // count)]
+        cosines = rows @ self.direction / np.linalg.norm(rows, axis=1)
+        return rows[np.argsort(cosines, kind="stable")[:count]]
+
+    def unseparated(self, null: Array, tie: float, rows: Array) -> Array:
+        """Of the rows that neither vanish in the null space nor are positive."""
+        rows = rows[rows @ self.direction <= tie]
+        return self(rows[np.linalg.norm(rows @ null, axis=1) > tie])
+
+    def negative(self, tie: float, rows: Array) -> Array:
+        """Of the rows that are negative."""
+        return self(rows[rows @ self.direction < -tie])
+
+
+@dataclass(frozen=True)
+class Cone:
+    """The separating directions.
+
+    Attributes
+    ----------
+    null
+        Orthonormal columns that span them.
+    direction
+        One that separates every row that can be separated.
+    rows, working
+        The separated rows in the coordinates of `null`: all, and those that decided.
+    limit
+        The blocks of the limit model.
+    """
+
+    null: Array
+    direction: Array
+    rows: Source[Array]
+    working: Array
+    tie: float
+    limit: Source[Block]
+
+    def signs(self, combinations: Array) -> Array:
+        """Return +1 or -1 for combinations that keep that sign over the cone, otherwise NaN.
+
+        They are given, none of them zero, in the coordinates of `null`.
+        """
+        unit = combinations / np.linalg.norm(combinations, axis=1, keepdims=True)
+        lean = unit @ (self.null.T @ self.direction)
+        signs = np.where(np.abs(lean) > self.tie, np.sign(lean), np.nan)
+        unit *= np.sign(lean)[:, None]
+        keys, first, inverse = np.unique(_keys(unit + (lean == 0)[:, None]), True, True)
+        pending = ~np.isnan(signs[first])
+        if len(keys) > 20:
+            pending &= ~self.rows.reduce(partial(_among, keys), np.logical_or)
+        return np.where(self._never_negative(unit[first], pending)[inverse], signs, np.nan)
+
+    def _never_negative(self, unit: Array, pending: Array) -> Array:
+        """By Farkas's lemma, that holds for the non-negative sums of rows and for nothing else."""
+        holds, working = np.ones(len(unit), bool), self.working
+        while len(open_ := np.flatnonzero(pending)):
+            rows = working / np.linalg.norm(working, axis=1, keepdims=True)
+            weights = nearest_in_cone(rows, unit[open_[0]])
+            witness = weights @ rows - unit[open_[0]]
+            distance = np.linalg.norm(witness)
+            if distance <= self.tie * max(1, weights.sum()):
+                support = rows[weights > 0]
+                shares = unit[open_] @ np.linalg.pinv(support)
+                misses = np.linalg.norm(shares.clip(0) @ support - unit[open_], axis=1)
+                pending[open_[misses <= self.tie]] = False
+            else:
+                error = max(self.tie, 100 * EPSILON * max(1, weights.sum()) / distance)
+                worst = _Worst(witness / distance)
+                violated = self.rows.reduce(partial(worst.negative, error), worst)
+                violated = violated[~np.isin(_keys(violated), _keys(working))]
+                if len(violated):
+                    working = np.concatenate([working, violated])
+                    continue
+                refuted = np.append(open_[unit[open_] @ worst.direction < -10 * error], open_[0])
+                holds[refuted] = pending[refuted] = False
+            pending[open_[0]] = False
+        return holds
+
+
+def _among(keys: Array, rows: Array) -> Array:
+    return np.isin(keys, _keys(rows))
+
+
+def _within(null: Array, tie: float, rows: Array) -> Array:
+    projected = rows @ null
+    return np.asarray(projected[np.linalg.norm(projected, axis=1) > tie])
+
+
+def find_cone(likelihood: Likelihood, span: Linear | None = None) -> Cone | None:
+    """Return the separating directions within a span, in its coordinates; None under overlap.
+
+    Raises UndecidedError when the arithmetic cannot tell.
+    """
+    family, source, basis = likelihood.family, likelihood.source, likelihood.basis
+    tie = max(TIE, 8 * basis.rounding.max(initial=0))
+    rows = _Rows(family, basis, None if span is None else Recombination.of(dense(span)), tie)
+    outer = source.sample(pilot_rows(family.size(len(basis.shift)))).reduce(rows.narrow)
+    size = outer.shape[1]
+    if not size:
+        return None
+    projected = source.keep(partial(rows.project, outer))
+    working, found = np.zeros((0, size)), Split(np.eye(size), np.zeros(size))
+    for _ in range(ROUNDS):
+        worst = _Worst(found.direction)
+        violated = projected.reduce(partial(worst.unseparated, found.null, tie), worst)
+        if not len(violated):
+            break
+        if np.isin(_keys(violated), _keys(working)).all():
+            raise UndecidedError
+        working = np.concatenate([working, violated])
+        found = split(working, tie)
+    else:
+        raise UndecidedError
+    if not found.direction.any():
+        return None
+    null, direction = outer @ found.null, outer @ found.direction
+    null[np.linalg.norm(null, axis=1) <= tie] = 0
+    within = partial(_within, found.null, tie)
+    limit = source.keep(partial(rows.limit, direction))
+    return Cone(null, direction, projected.keep(within), within(working), tie, limit)

@@ -1,0 +1,1 @@
+"""The mathematics of each model, for one block of rows."""

@@ -1,0 +1,110 @@
+"""What the engine and the analyses ask of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, Matrix
+
+# Log-likelihood, score, and the information if it was asked for. Tuples add across blocks.
+Sums = tuple[float, Array, Array | None]
+
+
+class Constraints(NamedTuple):
+    """Rows a of the separation problem: the likelihood rises with every a'θ.
+
+    `owners` is the block row that each belongs to; `slots` is the family's own second label.
+    """
+
+    matrix: Matrix
+    owners: Array
+    slots: Array
+
+
+class Scores(NamedTuple):
+    """The score of each independent unit at weight 1, and a block with a row per unit."""
+
+    matrix: Matrix
+    units: Block
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A likelihood in which the parameters act through linear predictors.
+
+    The defaults suit a model with one predictor, whose parameters are the design's columns.
+    """
+
+    @property
+    def n_classes(self) -> int:
+        """The number of values that the response takes."""
+        return 2
+
+    def size(self, width: int) -> int:
+        """Count the parameters for a design of this width."""
+        return width
+
+    def columns(self, width: int) -> Array:
+        """Return the design column that each parameter multiplies."""
+        return np.arange(width)
+
+    def lift(self, transform: Array) -> Array:
+        """Turn a change of the design's columns into the matching change of parameters."""
+        return transform
+
+    def prepare(self, block: Block) -> Block:
+        """Remove from the design what the likelihood cannot see."""
+        return block
+
+    def totals(self, block: Block) -> Array:
+        """Return the weight in each class."""
+        return np.bincount(block.response.astype(np.intp), block.weights, self.n_classes) * 1.0
+
+    def null_loglik(self, totals: Array) -> float | None:
+        """Return the log-likelihood with intercepts alone and no offset, if it has closed form."""
+        return float(xlogy(totals, totals / totals.sum()).sum())
+
+    @abstractmethod
+    def start(self, totals: Array, width: int, intercept: bool) -> Array:
+        """Return the parameters of the model without predictors."""
+
+    @abstractmethod
+    def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
+        """Return the block's share of the likelihood and its derivatives."""
+
+    @abstractmethod
+    def scores(self, block: Block, parameters: Array) -> Scores:
+        """Return the units' scores, for a sandwich."""
+
+    @abstractmethod
+    def constraints(self, block: Block) -> Iterator[Constraints]:
+        """Yield the rows of the separation problem, in pieces of bounded size."""
+
+    @abstractmethod
+    def limit(self, block: Block, owners: Array, slots: Array) -> Block:
+        """Return the block of the model in which these constraints have gone to infinity."""
+
+    @abstractmethod
+    def predictors(self, block: Block, direction: Array | None = None) -> list[Block]:
+        """Return each linear predictor as a matrix over the parameters, with its offset.
+
+        Where only their differences matter, they are measured from the one that grows fastest
+        along `direction`, so that none of them goes to plus infinity.
+        """
+
+    @abstractmethod
+    def probabilities(self, block: Block, predictors: Array) -> Array:
+        """Turn predictors, which may be infinite, into a row of probabilities per outcome."""
+
+    @abstractmethod
+    def log_odds(self, block: Block, predictors: Array) -> Iterator[tuple[Array, Matrix]]:
+        """Yield the logit of each of those probabilities, and its gradient by the parameters."""
+
+    def leverage(self, units: Block, parameters: Array, covariance: Array) -> Array | None:
+        """Return the hat value of one single observation in each row, where that is a number."""
+        return None

@@ -1,0 +1,213 @@
+"""The exact conditional likelihood of matched sets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, logit
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.families.base import Constraints, Family, Scores, Sums
+
+# Stands for log 0, where -inf would make NaN of a difference.
+IMPOSSIBLE = -1e30
+# Cells of the recursion's tables, or of a piece of pair differences, held at once.
+CELLS = 2**21
+
+
+def _sets(block: Block) -> tuple[Array, Array, Array]:
+    """Return each set's first row, size and number of cases."""
+    starts = block.set_starts()
+    cases = np.add.reduceat(block.response, starts).astype(np.intp)
+    return starts, np.diff(starts, append=len(block)), cases
+
+
+def _relative(matrix: Matrix, anchors: Array) -> Matrix:
+    """Subtract from each row the row at its anchor."""
+    columns = matrix.to_array().T
+    return Matrix.of((columns - columns.take(anchors, axis=1)).T)
+
+
+def _centred(block: Block, shares: Array) -> Matrix:
+    """Subtract from each row of a prepared block its set's mean, weighted by these shares."""
+    starts, columns = block.set_starts(), block.matrix.dense
+    means = np.add.reduceat(columns * shares, starts, axis=1)
+    sizes = np.diff(starts, append=len(block))
+    return replace(block.matrix, dense=columns - np.repeat(means, sizes, axis=1))
+
+
+def _spread(starts: Array, sizes: Array) -> Array:
+    """Return the rows of these sets, one set after another."""
+    rows: Array = np.arange(sizes.sum()) + np.repeat(starts - np.cumsum(sizes) + sizes, sizes)
+    return rows
+
+
+def _one_case(block: Block, linear: Array, information: bool) -> Sums:
+    """Return log-likelihood, residuals and information for sets with one case: a softmax."""
+    starts, sizes, _ = _sets(block)
+    linear = linear - np.repeat(np.maximum.reduceat(linear, starts), sizes)
+    odds = np.exp(linear)
+    totals = np.repeat(np.add.reduceat(odds, starts), sizes)
+    fitted = odds / totals
+    loglik = float(block.weighted(block.response) @ (linear - np.log(totals)))
+    residuals = (block.response - 1) * fitted
+    residuals[block.response > 0] = -np.add.reduceat(residuals, starts)
+    if not information:
+        return loglik, residuals, None
+    return loglik, residuals, _centred(block, fitted).gram(block.weighted(fitted))
+
+
+def _several_cases(block: Block, linear: Array, information: bool) -> Sums:
+    """Return the same for any sets, by the recursion of Gail, Lubin and Rubinstein (1981).
+
+    It runs in logarithms and is read as a Markov chain: `taken[i, s, k]` is the chance that row
+    i of set s is a case, given k cases among the rows up to i. Sets are padded to one size.
+    """
+    starts, sizes, cases = _sets(block)
+    real = np.arange(sizes.max())[:, None] < sizes
+    rows = np.where(real, np.arange(sizes.max())[:, None] + starts, 0)
+    # Choosing the controls instead is the same likelihood, and a smaller table.
+    sign = np.where(2 * cases > sizes, -1.0, 1.0)
+    chosen = real & ((block.response[rows] > 0) == (sign > 0))
+    count, sets = chosen.sum(axis=0), np.arange(len(starts))
+    padded = np.where(real, sign * linear[rows], IMPOSSIBLE)
+    padded -= padded.max(axis=0)
+
+    log_sums = np.full((len(starts), count.max() + 1), IMPOSSIBLE)
+    log_sums[:, 0] = 0
+    log_odds = np.empty((len(rows), len(starts), count.max()))
+    for i, values in enumerate(padded):
+        with_row = log_sums[:, :-1] + values[:, None]
+        log_odds[i] = with_row - log_sums[:, 1:]
+        log_sums[:, 1:] = np.logaddexp(with_row, log_sums[:, 1:])
+    taken, passed = expit(log_odds), expit(-log_odds)
+
+    state = np.zeros_like(log_sums)
+    state[sets, count] = 1
+    reached, residuals = log_odds, np.empty(rows.shape)
+    for i in reversed(range(len(rows))):
+        reached[i] = state[:, 1:]
+        moving = reached[i] * taken[i]
+        state[:, 1:] *= passed[i]
+        residuals[i] = np.where(chosen[i], state.sum(axis=1), -moving.sum(axis=1))
+        state[:, :-1] += moving
+
+    weights = block.weighted(np.ones(len(block)))[starts]
+    loglik = float(weights @ (np.where(chosen, padded, 0).sum(axis=0) - log_sums[sets, count]))
+    flat = (sign * residuals).T[real.T]
+    if not information:
+        return loglik, flat, None
+    spread = np.sqrt(reached * taken * passed * weights[:, None])
+    return loglik, flat, _chain_variance(block.matrix.to_array()[rows], taken, spread)
+
+
+def _chain_variance(rows: Array, taken: Array, spread: Array) -> Array:
+    """Return the variance of the cases' summed rows, step by step (law of total variance)."""
+    _, sets, width = rows.shape
+    means = np.zeros((sets, taken.shape[2] + 1, width))
+    variance = np.zeros((width, width))
+    for i, row in enumerate(rows):
+        gain = means[:, :-1] - means[:, 1:] + row[:, None]
+        means[:, 1:] += taken[i, ..., None] * gain
+        rooted = (spread[i, ..., None] * gain).reshape(spread[i].size, width)
+        variance += rooted.T @ rooted
+    return variance
+
+
+def _batches(block: Block) -> Iterator[tuple[Array, bool]]:
+    """Yield the rows of informative sets of like shape, and whether they have one case each."""
+    starts, sizes, cases = _sets(block)
+    informative = (cases > 0) & (cases < sizes)
+    single = informative & (cases == 1)
+    if single.any():
+        yield _spread(starts[single], sizes[single]), True
+    several = np.flatnonzero(informative & ~single)
+    shapes = np.ceil(2 * np.log2(sizes[several]))
+    for shape in np.unique(shapes):
+        alike = several[shapes == shape]
+        fewer = np.minimum(cases[alike], sizes[alike] - cases[alike])
+        step = max(1, CELLS // int(sizes[alike].max() * fewer.max()))
+        for first in range(0, len(alike), step):
+            batch = alike[first : first + step]
+            yield _spread(starts[batch], sizes[batch]), False
+
+
+@dataclass(frozen=True)
+class Conditional(Family):
+    """The chance of the observed cases among all choices of as many rows from their set."""
+
+    def prepare(self, block: Block) -> Block:
+        # Differences from a row of the set are exact, so a matching variable becomes exactly 0.
+        starts = block.set_starts()
+        anchors = np.repeat(starts, np.diff(starts, append=len(block)))
+        return replace(block, matrix=_relative(block.matrix, anchors))
+
+    def null_loglik(self, totals: Array) -> float | None:
+        return None
+
+    def start(self, totals: Array, width: int, intercept: bool) -> Array:
+        return np.zeros(width)
+
+    def residuals(self, block: Block, parameters: Array, information: bool = False) -> Sums:
+        """Return the log-likelihood, each row's y - P(case | its set), and the information."""
+        width = block.matrix.width
+        linear = block.predictor(parameters)
+        loglik, residuals, total = 0.0, np.zeros(len(block)), np.zeros((width, width))
+        live = np.arange(len(block)) if block.mask is None else np.flatnonzero(~block.mask)
+        undecided = block if block.mask is None else block.take(live)
+        for rows, single in _batches(undecided) if len(live) else ():
+            batch = undecided if len(rows) == len(live) else undecided.take(rows)
+            method = _one_case if single else _several_cases
+            part, residuals[live[rows]], variance = method(batch, linear[live[rows]], information)
+            loglik += part
+            total += 0 if variance is None else variance
+        return loglik, residuals, total if information else None
+
+    def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
+        loglik, residuals, total = self.residuals(block, parameters, information)
+        return loglik, block.matrix.transposed_times(block.weighted(residuals)), total
+
+    def scores(self, block: Block, parameters: Array) -> Scores:
+        starts = block.set_starts()
+        rows = block.matrix.scale_rows(self.residuals(block, parameters)[1]).to_array()
+        return Scores(Matrix.of(np.add.reduceat(rows, starts)), block.take(starts))
+
+    def constraints(self, block: Block) -> Iterator[Constraints]:
+        starts, sizes, counts = _sets(block)
+        rows = block.matrix.to_array()
+        cases, controls = np.flatnonzero(block.response), np.flatnonzero(block.response == 0)
+        rivals = np.repeat(sizes - counts, counts)
+        first_rival = np.repeat(np.searchsorted(controls, starts), counts)
+        step = max(1, CELLS // max(1, block.matrix.width * rivals.max(initial=1)))
+        for first in range(0, len(cases), step):
+            piece = slice(first, first + step)
+            case = np.repeat(cases[piece], rivals[piece])
+            control = controls[_spread(first_rival[piece], rivals[piece])]
+            yield Constraints(Matrix.of(rows[case] - rows[control]), case, control)
+
+    def limit(self, block: Block, owners: Array, slots: Array) -> Block:
+        # A row is settled once it is apart from every row of the other kind in its set.
+        _, sizes, cases = _sets(block)
+        apart = np.bincount(np.append(owners, slots), minlength=len(block))
+        rivals = np.where(block.response > 0, *np.repeat([sizes - cases, cases], sizes, axis=1))
+        return replace(block, mask=apart == rivals)
+
+    def predictors(self, block: Block, direction: Array | None = None) -> list[Block]:
+        starts = block.set_starts()
+        sizes = np.diff(starts, append=len(block))
+        if direction is None:
+            return [replace(block, matrix=_centred(block, 1 / np.repeat(sizes, sizes)))]
+        order = np.lexsort((-block.matrix.times(direction), np.repeat(starts, sizes)))
+        return [replace(block, matrix=_relative(block.matrix, np.repeat(order[starts], sizes)))]
+
+    def probabilities(self, block: Block, predictors: Array) -> Array:
+        starts = block.set_starts()
+        sizes = np.diff(starts, append=len(block))
+        odds = np.exp(predictors[0] - np.repeat(np.maximum.reduceat(predictors[0], starts), sizes))
+        shares: Array = odds / np.repeat(np.add.reduceat(odds, starts), sizes)
+        return shares[None]
+
+    def log_odds(self, block: Block, predictors: Array) -> Iterator[tuple[Array, Matrix]]:
+        shares = self.probabilities(block, predictors)[0]
+        yield logit(shares), _centred(block, shares).scale_rows(1 / (1 - shares))

@@ -1,0 +1,172 @@
+"""The proportional-odds likelihood."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, Indicator, Matrix, overlay
+from glmlogit.families.base import Constraints, Family, Scores, Sums
+
+UPPER, LOWER = 0, 1
+
+
+class Margins(NamedTuple):
+    """The likelihood of rows in terms of their margins to the cutpoints above and below.
+
+    With margins a and b, P = σ(a) σ(b) (1 - exp(-a - b)): two binary terms, and one for the
+    gap between the cutpoints. Nothing in that form cancels. Arrays are [UPPER or LOWER, row].
+    """
+
+    loglik: float
+    tails: Array
+    variances: Array
+    gap_slope: Array
+    gap_curvature: Array
+
+
+def margin_terms(block: Block, margins: Array) -> Margins:
+    """Differentiate the likelihood by the margins; an absent cutpoint has an infinite one."""
+    gap = margins.sum(axis=0)
+    if not (gap > 0).all():
+        flat = np.zeros_like(margins)
+        return Margins(-np.inf, flat, flat, flat[0], flat[0])
+    odds = np.exp(-np.abs(margins))
+    larger = 1 / (1 + odds)
+    between = -np.expm1(-gap)
+    loglik = (np.minimum(margins, 0) - np.log1p(odds)).sum(axis=0) + np.log(between)
+    slope = np.exp(-gap) / between
+    tails = np.where(margins > 0, odds * larger, larger)
+    total = float(block.weighted(loglik).sum())
+    return Margins(total, tails, odds * larger * larger, slope, slope / between)
+
+
+@dataclass(frozen=True)
+class Ordinal(Family):
+    """logit P(y ≤ j) = cut_j - x'β - offset. The parameters are β, then the cutpoints.
+
+    The design's first column is an intercept. The cutpoints take its place, and so absorb the
+    centring of the other columns.
+    """
+
+    classes: int
+
+    @property
+    def n_classes(self) -> int:
+        return self.classes
+
+    def size(self, width: int) -> int:
+        return width + self.classes - 2
+
+    def columns(self, width: int) -> Array:
+        return np.append(np.arange(1, width), np.zeros(self.classes - 1, int))
+
+    def lift(self, transform: Array) -> Array:
+        slopes = transform[1:, 1:]
+        lifted = np.zeros([self.size(length) for length in transform.shape])
+        lifted[: len(slopes), : slopes.shape[1]] = slopes
+        lifted[len(slopes) :, : slopes.shape[1]] = -transform[0, 1:]
+        lifted[len(slopes) :, slopes.shape[1] :] = transform[0, 0] * np.eye(self.classes - 1)
+        return lifted
+
+    def start(self, totals: Array, width: int, intercept: bool) -> Array:
+        totals = np.where(totals > 0, totals, totals.mean() / 100)
+        below, above = np.cumsum(totals)[:-1], np.cumsum(totals[::-1])[-2::-1]
+        return np.append(np.zeros(width - 1), np.log(below / above))
+
+    def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
+        terms = self.terms(block, parameters)
+        matrix, response = block.matrix, block.response
+
+        def by_cut(upper: Array, lower: Array) -> Array:
+            above = np.bincount(response, block.weighted(upper), self.classes)[:-1]
+            return above + np.bincount(response, block.weighted(lower), self.classes)[1:]
+
+        upper, lower = terms.tails
+        slopes = matrix.transposed_times(block.weighted(lower - upper))[1:]
+        score = np.append(slopes, by_cut(upper + terms.gap_slope, -lower - terms.gap_slope))
+        if not information:
+            return terms.loglik, score, None
+        variances = block.weighted(terms.variances)
+        spread = np.zeros((self.classes + 1, len(block)))
+        spread[response + 1, np.arange(len(block))] = variances[UPPER]
+        spread[response, np.arange(len(block))] = variances[LOWER]
+        cross = -matrix.transposed_times(spread[1:-1])[:, 1:]
+        gaps = np.bincount(response, block.weighted(terms.gap_curvature), self.classes)[1:-1]
+        cuts = np.diag(by_cut(*(terms.variances + terms.gap_curvature)))
+        cuts = cuts - np.diag(gaps, 1) - np.diag(gaps, -1)
+        gram = matrix.gram(variances.sum(axis=0))[1:, 1:]
+        return terms.loglik, score, np.block([[gram, cross.T], [cross, cuts]])
+
+    def terms(self, block: Block, parameters: Array) -> Margins:
+        """Return the derivatives of each row's likelihood by its two margins."""
+        count = block.matrix.width - 1
+        linear = block.predictor(np.append(0, parameters[:count]))
+        cuts = np.concatenate([[-np.inf], parameters[count:], [np.inf]])
+        margins = np.array([cuts[block.response + 1] - linear, linear - cuts[block.response]])
+        if block.mask is not None:
+            margins[block.mask.T] = np.inf
+        return margin_terms(block, margins)
+
+    def scores(self, block: Block, parameters: Array) -> Scores:
+        terms = self.terms(block, parameters)
+        upper, lower = terms.tails + terms.gap_slope
+        return Scores(self._by_margins(block.matrix, block.response, upper, lower), block)
+
+    def constraints(self, block: Block) -> Iterator[Constraints]:
+        above = np.flatnonzero(block.response < self.classes - 1)
+        below = np.flatnonzero(block.response > 0)
+        owners = np.append(above, below)
+        slots = np.repeat([UPPER, LOWER], [len(above), len(below)])
+        rows = self._to_cut(block.matrix.take(owners), block.response[owners] - slots)
+        yield Constraints(rows.scale_rows(1.0 - 2 * slots), owners, slots)
+
+    def limit(self, block: Block, owners: Array, slots: Array) -> Block:
+        mask = np.zeros((len(block), 2), bool)
+        mask[owners, slots] = True
+        return replace(block, mask=mask)
+
+    def predictors(self, block: Block, direction: Array | None = None) -> list[Block]:
+        offset = None if block.offset is None else -block.offset
+        return [
+            replace(block, matrix=self._to_cut(block.matrix, np.full(len(block), j)), offset=offset)
+            for j in range(self.classes - 1)
+        ]
+
+    def probabilities(self, block: Block, predictors: Array) -> Array:
+        edge = np.full((1, predictors.shape[1]), np.inf)
+        upper, lower = np.concatenate([predictors, edge]), np.concatenate([-edge, predictors])
+        # Subtract in whichever tail is smaller.
+        sign = np.where(lower > 0, -1, 1)
+        return np.asarray(np.abs(expit(sign * upper) - expit(sign * lower)))
+
+    def log_odds(self, block: Block, predictors: Array) -> Iterator[tuple[Array, Matrix]]:
+        edge = np.full((1, len(block)), np.inf)
+        bounds = np.concatenate([-edge, predictors, edge])
+        density = expit(bounds) * expit(-bounds)
+        for k, inside in enumerate(self.probabilities(block, predictors)):
+            outside = expit(bounds[k]) + expit(-bounds[k + 1])
+            upper, lower = density[[k + 1, k]] / np.maximum(inside * outside, 1e-300)
+            gradient = self._by_margins(block.matrix, np.full(len(block), k), upper, lower)
+            yield np.log(inside / outside), gradient
+
+    def _by_margins(self, matrix: Matrix, classes: Array, upper: Array, lower: Array) -> Matrix:
+        """Turn derivatives by the two margins of each row's class into ones by the parameters."""
+        cuts = np.zeros((self.classes + 1, len(matrix)))
+        cuts[classes + 1, np.arange(len(matrix))] = upper
+        cuts[classes, np.arange(len(matrix))] = -lower
+        slopes = self._slope_columns(matrix).scale_rows(lower - upper)
+        columns = np.arange(matrix.width - 1, slopes.width)
+        return overlay([slopes, Matrix(cuts[1:-1], columns, (), slopes.width)])
+
+    def _slope_columns(self, matrix: Matrix) -> Matrix:
+        return matrix.moved(np.arange(matrix.width) - 1, self.size(matrix.width))
+
+    def _to_cut(self, matrix: Matrix, cuts: Array) -> Matrix:
+        """Return the rows of cut_j - x'β, with a cutpoint j for each."""
+        slopes = self._slope_columns(matrix).scale_rows(np.full(len(matrix), -1.0))
+        own = Indicator(cuts, np.arange(matrix.width - 1, slopes.width))
+        return replace(slopes, indicators=(*slopes.indicators, own))
