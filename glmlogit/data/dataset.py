@@ -1,0 +1,260 @@
+"""A formula and a frame in, the rows of a fit out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from glmlogit.blocks.block import Block, block_rows
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.blocks.source import MemorySource, Source
+from glmlogit.data import guards
+from glmlogit.data.columns import Column, Columns
+from glmlogit.data.expressions import capture_scope
+from glmlogit.data.formula import Formula, parse_formula
+from glmlogit.data.frames import Frame
+from glmlogit.data.matching import informative_sets
+from glmlogit.data.outcomes import Outcome
+from glmlogit.data.recipe import Recipe, Rows, by_set, response_column, role_values
+from glmlogit.data.schema import Schema, learn_schema
+from glmlogit.data.selection import Exclusions, Roles, read_columns, refuse_empty, select_rows
+from glmlogit.data.survey import Sampling, find_sampling, nest_clusters
+from glmlogit.errors import DataError, FormulaError, NotDefinedError, counted, listing
+from glmlogit.families.base import Family
+
+# The information matrix then takes 3.2 GB.
+MAX_PARAMETERS = 20_000
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. `outcome` learns the response from its name and column."""
+
+    formula: str
+    outcome: Callable[[str, Column], Outcome]
+    roles: Roles
+    reference: Mapping[str, Any] = field(default_factory=dict)
+    drop_missing: bool = True
+
+    def parse(self, frame: Frame) -> tuple[Formula, tuple[str, ...]]:
+        """Return the formula, and every column that it reads."""
+        if not isinstance(self.formula, str):
+            raise FormulaError("The formula must be text, as in logit('passed ~ hours', data=df).")
+        formula = parse_formula(self.formula, frame.names, tuple(self.roles.named.values()))
+        return formula, tuple(dict.fromkeys(formula.response.columns + formula.variables))
+
+
+class Census(NamedTuple):
+    """Sums over the rows used, which add across blocks.
+
+    Attributes
+    ----------
+    nobs
+        Rows, each as often as its frequency weight.
+    classes, totals
+        Single observations in each class, and their weight in the likelihood.
+    sets
+        Matched sets, each as often as its frequency weight.
+    binomial, saturated
+        With trials: the log binomial coefficients, and the best log-likelihood without them.
+    """
+
+    nobs: float
+    classes: Array
+    totals: Array
+    sets: float
+    binomial: float
+    saturated: float
+
+
+def take_census(family: Family, block: Block, rows: Columns) -> Census:
+    """Sum up a block and the rows that it was made of."""
+    repeats, trials = role_values(rows, "freq_weights"), role_values(rows, "trials")
+    totals = classes = family.totals(block)
+    if block.weights is not block.counts:
+        classes = family.totals(replace(block, weights=block.counts))
+    each = np.broadcast_to(1.0, len(block)) if repeats is None else repeats
+    sets = 0.0 if block.groups is None else each[block.set_starts()].sum()
+    binomial = saturated = 0.0
+    if trials is not None:
+        share, events = block.response, np.rint(block.response * trials)
+        binomial = each @ (gammaln(trials + 1) - gammaln(events + 1) - gammaln(trials - events + 1))
+        saturated = block.weighted(xlogy(share, share) + xlogy(1 - share, 1 - share)).sum()
+    nobs = len(block) if repeats is None else repeats.sum()
+    return Census(nobs, np.rint(classes), totals, sets, binomial, saturated)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The rows of a fit as blocks, with what is known about them.
+
+    Attributes
+    ----------
+    level_counts
+        For each categorical factor, the single observations at each level.
+    notes
+        What was dropped from the design, in words.
+    pieces
+        The variables beside their block: one piece in memory, or one for each Dask partition.
+    local
+        The labelled rows and their one whole block, if they are in memory.
+    """
+
+    recipe: Recipe
+    source: Source[Block]
+    extent: Array
+    census: Census
+    exclusions: Exclusions
+    sampling: Sampling | None
+    level_counts: Mapping[str, Array]
+    notes: tuple[str, ...]
+    pieces: Source[tuple[Columns, Block]]
+    local: tuple[Rows, Block] | None
+
+    @property
+    def has_offset(self) -> bool:
+        """Whether the model has an offset."""
+        return self.recipe.roles.offset is not None
+
+    def in_memory(self, purpose: str) -> tuple[Rows, Block]:
+        """Return the rows and their block, in one order, for an analysis that needs them all."""
+        if self.local is None:
+            raise NotDefinedError(
+                f"{purpose} would gather every row of the Dask frame in this process, so it does "
+                "not run. Use a sample that fits in memory: frame.sample(frac=...).compute()."
+            )
+        return self.local
+
+    def check_size(self) -> None:
+        """Refuse a design that an unpenalised Newton fit cannot serve, before memory is taken."""
+        schema, outcome = self.recipe.schema, self.recipe.outcome
+        for name, counts in self.level_counts.items():
+            guards.refuse_identifier(name, counts)
+        size = outcome.family.size(schema.width)
+        if size > schema.width + len(outcome.levels) or schema.width == 1:
+            guards.refuse_identifier(outcome.name, self.census.classes)
+        if size > MAX_PARAMETERS:
+            widest = sorted(schema.term_widths.items(), key=lambda item: -item[1])[:3]
+            causes = [f"{term} has {counted(width, 'column')}" for term, width in widest]
+            causes += [f"{outcome.name} has {len(outcome.levels):,} classes"] * (
+                size > schema.width
+            )
+            raise DataError(
+                f"The model has {size:,} parameters, over the {MAX_PARAMETERS:,} of a Newton fit: "
+                f"{listing(causes, quote=False)}. Merge levels, or use fit_regularized()."
+            )
+
+
+def in_blocks(family: Family, block: Block) -> MemorySource[Block]:
+    """Cut a block into ones that fit the cache."""
+    size = block_rows(block.matrix, family.size(block.matrix.width))
+    return MemorySource.of(*block.split(size)) if len(block) > size else MemorySource.of(block)
+
+
+def read_dataset(request: Request, frame: Frame) -> Dataset:
+    """Select, check and encode the rows of a frame in memory."""
+    formula, names = request.parse(frame)
+    roles = request.roles
+    given = nest_clusters(read_columns(frame, names, roles))
+    scope = capture_scope([formula.response, *formula.factors], frame.names, given.n_rows)
+    rows, exclusions = select_rows(given, roles, request.drop_missing)
+    refuse_empty(exclusions)
+    rows, notes = by_set(rows), []
+    response = response_column(formula.response, rows, scope)
+    outcome = request.outcome(formula.response.name, response)
+    if roles.groups is not None:
+        rows, more, dropped = informative_sets(rows, outcome.encode(response, rows, None), roles)
+        refuse_empty(exclusions := exclusions + more)
+        notes += concordant_note(dropped)
+    schema, known = learn_schema(formula, rows, scope, request.reference)
+    recipe = Recipe(checked(outcome.adapt(schema)), outcome, roles, _mean_weight(rows))
+    block = recipe.block(rows, known)
+    source = in_blocks(outcome.family, block)
+    extent = source.reduce(lambda piece: piece.matrix.extent(), np.maximum)
+    if not np.abs(extent).max() < guards.LARGEST:
+        worst = int(np.abs(extent).max(axis=0).argmax())
+        values = block.matrix.times(np.arange(schema.width) == worst)
+        guards.refuse_undefined(recipe.schema.columns[worst].name, values, rows)
+    counts = {
+        name: np.bincount(known[name], block.counts, len(factor.levels))
+        for name, factor in schema.factors.items()
+        if factor.levels is not None
+    }
+    notes += level_notes(recipe, given.whole)
+    kept = _snapshot(recipe.schema, rows, block.matrix, exclusions)
+    return Dataset(
+        recipe,
+        source,
+        extent,
+        checked_census(outcome, take_census(outcome.family, block, rows)),
+        exclusions,
+        find_sampling(given, rows, roles),
+        counts,
+        tuple(notes),
+        MemorySource([(kept.columns, block)], len(block)),
+        (kept, block),
+    )
+
+
+def checked(schema: Schema) -> Schema:
+    """Refuse a design without columns."""
+    if not schema.width:
+        raise FormulaError(f"{schema.formula.text!r} leaves this model nothing to estimate.")
+    return schema
+
+
+def checked_census(outcome: Outcome, census: Census) -> Census:
+    """Refuse counts that have no events, or nothing else."""
+    if not census.classes.all():
+        raise DataError(
+            f"{outcome.modelled} gives {counted(census.classes[1], 'event')} in "
+            f"{counted(census.classes.sum(), 'trial')}. A fit needs both events and non-events."
+        )
+    return census
+
+
+def concordant_note(dropped: int) -> list[str]:
+    """Report matched sets that were left out."""
+    note = f"Left out {counted(dropped, 'matched set')} with only cases or only controls."
+    return [note] * (dropped > 0)
+
+
+def level_notes(recipe: Recipe, given: Mapping[str, Column]) -> list[str]:
+    """Report the levels of the given columns that no row of the fit has."""
+    used = {name: variable.levels for name, variable in recipe.schema.variables.items()}
+    if recipe.schema.formula.response.code is None and len(recipe.outcome.predicted) > 1:
+        used[recipe.schema.formula.response.columns[0]] = recipe.outcome.levels
+    notes = []
+    for name, levels in used.items():
+        kept = set(levels or ())
+        if lost := [level for level in given[name].levels or () if level not in kept]:
+            notes.append(f"Dropped level {listing(lost)} of {name}, which no row used has.")
+    return notes
+
+
+def _mean_weight(rows: Columns) -> float:
+    weights = role_values(rows, "sampling_weights")
+    return 1.0 if weights is None else float(weights.mean())
+
+
+def _snapshot(schema: Schema, rows: Columns, matrix: Matrix, exclusions: Exclusions) -> Rows:
+    """Copy the variables away from the caller's frame; those in the design are there already."""
+    stored = dict(zip(matrix.dense_columns.tolist(), matrix.dense, strict=True))
+    plain, columns = schema.plain_columns(), {}
+    for name in rows:
+        if name in plain:
+            columns[name] = replace(rows.whole[name], values=stored[plain[name]])
+            continue
+        column = rows[name]
+        if name in schema.variables and column.levels is not None:
+            column = column.recoded(schema.variables[name].levels or ())
+        columns[name] = replace(column, values=column.values.copy())
+    index = rows.index.copy(deep=True)
+    if not isinstance(rows.rows, np.ndarray) or (rows.rows[1:] > rows.rows[:-1]).all():
+        return Rows(Columns(columns, index), index, None, exclusions)
+    order = np.argsort(rows.rows)
+    return Rows(Columns(columns, index), index[order], np.argsort(order), exclusions)

@@ -1,0 +1,228 @@
+"""The Python expressions inside a formula: what they read, and how they are run."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import copy
+import importlib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.data.columns import Columns
+from glmlogit.data.guards import refuse_undefined
+from glmlogit.data.transforms import FUNCTIONS, HINTS
+from glmlogit.errors import FormulaError, caller, suggestion
+
+# What each stateful call (a spline's knots, a mean) learned, by its position in the expression.
+State = dict[int, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Expression:
+    """One factor of a term.
+
+    `code` is Python in which each column is written Q("name"); a plain column has none.
+    `free` lists the names that it takes from the caller's scope.
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    code: str | None = None
+    free: tuple[str, ...] = ()
+
+
+def column_expression(column: str) -> Expression:
+    """Return the factor that is just this column."""
+    return Expression("`Intercept`" if column == "Intercept" else column, (column,))
+
+
+def python_expression(
+    name: str, tree: ast.Expression, aliases: Mapping[str, str], columns: Collection[str]
+) -> Expression:
+    """Tell the columns in a syntax tree from its other names."""
+    resolver = _Resolver(name, tree, aliases, columns)
+    code = ast.unparse(resolver.visit(tree))
+    if not resolver.read:
+        unknown = resolver.free[-1] if resolver.free else name
+        raise FormulaError(
+            f"{name} uses no column of the data.{suggestion(unknown, columns)} Functions and "
+            "constants may come from your code, but rows of data must be in data=."
+        )
+    read, free = tuple(dict.fromkeys(resolver.read)), tuple(dict.fromkeys(resolver.free))
+    return Expression(name, read, None if code == f"Q({read[0]!r})" else code, free)
+
+
+def written_expression(code: str, columns: Collection[str]) -> Expression:
+    """Return the factor for code of our own, in which columns are written Q("name")."""
+    return python_expression(code, ast.parse(code, mode="eval"), {}, columns)
+
+
+def _call(function: str, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(ast.Name(function, ast.Load()), list(arguments), [])
+
+
+class _Resolver(ast.NodeTransformer):
+    """A called name is a function and any other is first a column, so C(C) can work."""
+
+    def __init__(
+        self, name: str, tree: ast.AST, aliases: Mapping[str, str], columns: Collection[str]
+    ) -> None:
+        self.name, self.aliases, self.columns = name, aliases, columns
+        self.read: list[str] = []
+        self.free: list[str] = []
+        nodes = list(ast.walk(tree))
+        if any(isinstance(node, ast.BitXor) for node in nodes):
+            raise FormulaError(
+                f"In {name}, ^ is Python's exclusive or. For a power, write "
+                f"{name.replace(' ^ ', '**')}."
+            )
+        self.functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+        self.functions |= {
+            id(node.value)
+            for node in nodes
+            if isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("np", "pd", "contr")
+        }
+        self.bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        self.bound |= {
+            n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+        }
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match node:
+            case ast.Call(ast.Name("Q"), [ast.Constant(str(column))], []):
+                return self._column(column)
+        return self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if node.id in self.aliases:
+            return self._column(self.aliases[node.id])
+        if node.id in self.bound:
+            return node
+        if node.id in self.columns and id(node) not in self.functions:
+            return self._column(node.id)
+        if node.id not in FUNCTIONS:
+            self.free.append(node.id)
+        return node
+
+    def _column(self, column: str) -> ast.AST:
+        if column not in self.columns:
+            hint = suggestion(column, self.columns)
+            raise FormulaError(f"The data have no column {column!r}, used in {self.name}.{hint}")
+        self.read.append(column)
+        return _call("Q", ast.Constant(column))
+
+
+@dataclass(frozen=True)
+class _Module:
+    """A module by name, so that a model that uses one can be pickled."""
+
+    name: str
+
+
+def capture_scope(
+    expressions: Iterable[Expression], columns: Collection[str], n_rows: int | None
+) -> dict[str, Any]:
+    """Copy the functions and constants that these expressions take from the user's code."""
+    scope: dict[str, Any] = {}
+    for expression in expressions:
+        for name in expression.free:
+            frame = caller()[0]
+            places = [p for p in (frame.f_locals, frame.f_globals, vars(builtins)) if name in p]
+            if not places or (f"{name}(" in expression.name and not callable(places[0][name])):
+                hint = (
+                    f" {HINTS[name]}" if name in HINTS else suggestion(name, [*columns, *FUNCTIONS])
+                )
+                raise FormulaError(
+                    f"{name!r} in {expression.name} is no column, function or constant.{hint}"
+                )
+            value = places[0][name]
+            sized = isinstance(value, list | tuple | np.ndarray | pd.Series | pd.Index)
+            if isinstance(value, pd.DataFrame) or (sized and np.shape(value)[:1] == (n_rows,)):
+                raise FormulaError(
+                    f"{name!r} in {expression.name} holds rows of data from outside data=, which "
+                    "need not line up with it. Add them to the data as a column."
+                )
+            if isinstance(value, ModuleType):
+                value = _Module(value.__name__)
+            scope[name] = value if callable(value) else copy.deepcopy(value)
+    return scope
+
+
+class _Instrument(ast.NodeTransformer):
+    """Give each call its own state, and keep arithmetic and comparisons from going astray."""
+
+    def __init__(self) -> None:
+        self.calls = 0
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        self.calls += 1
+        node.func = _call("_bound_", node.func, ast.Constant(self.calls))
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if not isinstance(node.op, ast.BitAnd | ast.BitOr):
+            node.left, node.right = _call("_number_", node.left), _call("_number_", node.right)
+        return node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.USub):
+            node.operand = _call("_number_", node.operand)
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        node.left = _call("_defined_", node.left)
+        node.comparators = [_call("_defined_", other) for other in node.comparators]
+        return node
+
+
+@lru_cache(maxsize=4096)
+def _compiled(code: str) -> CodeType:
+    tree = _Instrument().visit(ast.parse(code, mode="eval"))
+    return compile(ast.fix_missing_locations(tree), "<formula>", "eval")
+
+
+def _kind(value: Any) -> str:
+    return str(value.dtype.kind) if isinstance(value, np.ndarray | pd.Series) else ""
+
+
+def _number(value: Any) -> Any:
+    """True + True is 2, and small integers must not wrap."""
+    return value.astype(float) if _kind(value) in ("b", "i", "u") else value
+
+
+def run(expression: Expression, rows: Columns, scope: Mapping[str, Any], state: State) -> Any:
+    """Evaluate an expression on complete rows. Stateful calls learn what `state` lacks."""
+
+    def bound(function: Any, position: int) -> Any:
+        if not getattr(function, "__is_stateful_transform__", False):
+            return function
+        return lambda *args, **options: function(
+            *args, _state=state.setdefault(position, {}), **options
+        )
+
+    def defined(value: Any) -> Any:
+        # A comparison would turn NaN into False.
+        if _kind(value) == "f" and len(value) == rows.n_rows:
+            refuse_undefined(expression.name, np.where(np.isnan(value), np.nan, 0), rows)
+        return value
+
+    names = {name: scope[name] for name in expression.free}
+    names |= {
+        n: importlib.import_module(v.name) for n, v in names.items() if isinstance(v, _Module)
+    }
+    helpers = {"_bound_": bound, "_number_": _number, "_defined_": defined}
+    names |= FUNCTIONS | helpers | {"Q": lambda name: rows[name].to_series(), "__builtins__": {}}
+    assert expression.code is not None
+    with np.errstate(all="ignore"):
+        return eval(_compiled(expression.code), names)

@@ -1,0 +1,235 @@
+"""A formula's terms. formulaic parses it; expanding its tree here bounds and checks each step."""
+
+import ast
+import keyword
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode, Token
+
+from glmlogit.data.expressions import Expression, column_expression, python_expression
+from glmlogit.errors import FormulaError, suggestion
+
+MAX_TERMS = 50_000
+
+Term = tuple[Expression, ...]
+# Terms in their written order, by the names of their factors. The empty term is the intercept.
+_Terms = dict[frozenset[str], Term]
+
+_STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+_WORDS = re.compile(rf"`[^`]*`|{_STRING}|[\w.]+")
+_BRACKETS = re.compile(rf"{_STRING}|[][(){{}}~]")
+_ALIAS = re.compile(r"_quoted\d+_")
+_PARSERS = {flag: DefaultFormulaParser(include_intercept=flag) for flag in (False, True)}
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A response, and terms in order of degree."""
+
+    text: str
+    response: Expression
+    terms: tuple[Term, ...]
+    intercept: bool
+
+    @property
+    def factors(self) -> tuple[Expression, ...]:
+        """The distinct factors of the terms."""
+        return tuple({factor.name: factor for term in self.terms for factor in term}.values())
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that the terms use."""
+        return tuple(dict.fromkeys(name for factor in self.factors for name in factor.columns))
+
+
+def term_name(term: Term) -> str:
+    """Return formulaic's name for a term."""
+    return ":".join(factor.name for factor in term)
+
+
+@lru_cache(maxsize=256)
+def parse_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...] = ()) -> Formula:
+    """Read a formula against these column names, running none of its code.
+
+    `.` stands for every column that is neither in the response nor `reserved`.
+    """
+    reader = _Reader(text, columns)
+    left, right = _sides(reader.text, text)
+    tree = reader.tree(left, intercept=False)
+    if not isinstance(tree, Token) or tree.kind not in (Token.Kind.NAME, Token.Kind.PYTHON):
+        raise FormulaError(
+            f"The left side of {text!r} must be one column, or one expression in I(), such as "
+            "I(1 - y). For counts, put the events on the left and pass trials=. Put a name that "
+            "has spaces or signs in `backticks`."
+        )
+    response = reader.factor(tree)
+    if not right.strip():
+        raise FormulaError(f"{text!r} has no right side. For an intercept alone, write '~ 1'.")
+    reader.unused = [name for name in columns if name not in {*response.columns, *reserved}]
+    found = reader.expand(reader.tree(right, intercept=True))
+    if not found:
+        raise FormulaError(f"{text!r} has no terms and no intercept, so there is nothing to fit.")
+    terms = tuple(sorted(filter(None, found.values()), key=len))
+    formula = Formula(text, response, terms, frozenset() in found)
+    if set(response.columns) <= set(formula.variables):
+        raise FormulaError(f"The response {response.name!r} is also among the predictors.")
+    return formula
+
+
+def _sides(aliased: str, text: str) -> tuple[str, str]:
+    depth, tildes = 0, []
+    for match in _BRACKETS.finditer(aliased):
+        depth += (match[0] in "([{") - (match[0] in ")]}")
+        if match[0] == "~" and not depth:
+            tildes.append(match.start())
+    if len(tildes) != 1:
+        raise FormulaError(f"A formula has one '~', as in 'passed ~ hours'; {text!r} does not.")
+    return aliased[: tildes[0]], aliased[tildes[0] + 1 :]
+
+
+class _Reader:
+    """One formula being read. Awkward column names go through the parsers under safe aliases."""
+
+    def __init__(self, text: str, columns: tuple[str, ...]) -> None:
+        self.original, self.columns = text, dict.fromkeys(columns)
+        self.aliases: dict[str, str] = {}
+        self.written: dict[str, str] = {}
+        self.unused: list[str] = []
+        self.has_dot = False
+        self.text = _WORDS.sub(self._alias, text)
+
+    def _alias(self, match: re.Match[str]) -> str:
+        word = name = match[0]
+        if word.startswith("`"):
+            name = word[1:-1] if word[1:-1] in self.columns else word[1:-1].strip()
+            if name.isidentifier() and not keyword.iskeyword(name):
+                word = name
+        elif word not in self.columns or re.fullmatch(r"[\d.]+|[A-Za-z_]\w*", word, re.ASCII):
+            return word
+        alias = f"_quoted{len(self.aliases)}_"
+        self.aliases[alias], self.written[alias] = name, word
+        return alias
+
+    def restore(self, text: str) -> str:
+        return _ALIAS.sub(lambda match: self.written.get(match[0], match[0]), text)
+
+    def tree(self, text: str, intercept: bool) -> Any:
+        try:
+            return _PARSERS[intercept].get_ast(text, context={})
+        except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
+            reason = error.msg if isinstance(error, SyntaxError) else str(error).split("\n")[0]
+            raise FormulaError(
+                f"Cannot read the formula {self.original!r}: {self.restore(reason).rstrip('.')}. "
+                "Put a column name that has spaces or signs in `backticks`."
+            ) from None
+
+    def factor(self, token: Token) -> Expression:
+        if token.kind is Token.Kind.PYTHON:
+            tree = ast.parse(token.token, mode="eval")
+            return python_expression(self.restore(token.token), tree, self.aliases, self.columns)
+        name = self.aliases.get(token.token, token.token)
+        if name not in self.columns:
+            raise FormulaError(f"The data have no column {name!r}.{suggestion(name, self.columns)}")
+        return column_expression(name)
+
+    def expand(self, root: Any) -> _Terms:
+        """Evaluate the tree without recursion: a sum of 2,000 terms is 2,000 deep."""
+        order, waiting = [], [root]
+        while waiting:
+            order.append(node := waiting.pop())
+            if isinstance(node, ASTNode):
+                waiting.extend(list(node.args)[: 1 if node.operator.symbol in ("^", "**") else 2])
+        values: list[_Terms] = []
+        for node in reversed(order):
+            values.append(
+                self._apply(node, values) if isinstance(node, ASTNode) else self._leaf(node)
+            )
+        return values[0]
+
+    def _leaf(self, token: Token) -> _Terms:
+        if token.kind is not Token.Kind.VALUE:
+            return _collect([(self.factor(token),)])
+        if token.token != "1":
+            raise FormulaError(
+                f"{token.token} in {self.original!r} is not a term. Write arithmetic inside I(), "
+                "as in I(2 * x) or I(x / 100), and a column name in `backticks`."
+            )
+        return _collect([()])
+
+    def _apply(self, node: ASTNode[Any], values: list[_Terms]) -> _Terms:
+        symbol, arguments = node.operator.symbol, list(node.args)
+        if symbol == ".":
+            self.has_dot = True
+            return _collect((column_expression(name),) for name in self.unused)
+        if symbol in ("^", "**"):
+            return _power(values.pop(), arguments[1], symbol)
+        right = values.pop()
+        left = values.pop() if len(arguments) == 2 else {}
+        if symbol == "+":
+            return _collect(right.values(), left)
+        if symbol == "-":
+            return self._remove(left, right)
+        if symbol == ":":
+            return _product(left, right)
+        if symbol == "*":
+            return _collect([*right.values(), *_product(left, right).values()], left)
+        if symbol in ("/", "in"):
+            outer, inner = (left, right) if symbol == "/" else (right, left)
+            whole = _collect([tuple(dict.fromkeys(sum(outer.values(), ())))])
+            return _collect(_product(whole, inner).values(), outer)
+        raise FormulaError(
+            f"'{symbol}' has no meaning in this formula. For clustered errors pass cluster=; for "
+            "matched sets use clogit(..., groups=). Random effects are not fitted."
+        )
+
+    def _remove(self, terms: _Terms, removed: _Terms) -> _Terms:
+        for key, term in removed.items():
+            if terms.pop(key, None) is None and term and not self.has_dot:
+                raise FormulaError(
+                    f"'- {term_name(term)}' removes a term that the formula does not have. "
+                    "For a difference, write I(a - b)."
+                )
+        return terms
+
+
+def _collect(terms: Iterable[Term], into: _Terms | None = None) -> _Terms:
+    into = {} if into is None else into
+    for term in terms:
+        into.setdefault(frozenset(factor.name for factor in term), term)
+        if len(into) > MAX_TERMS:
+            raise FormulaError(
+                f"The formula expands to more than {MAX_TERMS:,} terms. '*' includes every "
+                "interaction; (a + b + c)**2 stops at pairs."
+            )
+    return into
+
+
+def _product(left: _Terms, right: _Terms) -> _Terms:
+    return _collect(
+        first + tuple(factor for factor in second if factor.name not in names)
+        for names, first in left.items()
+        for second in right.values()
+    )
+
+
+def _power(base: _Terms, exponent: Any, symbol: str) -> _Terms:
+    text = exponent.token if isinstance(exponent, Token) else ""
+    if len(base) == 1:
+        name = term_name(next(iter(base.values())))
+        raise FormulaError(
+            f"In a formula, {name}{symbol}{text} is just {name}. For a power, write "
+            f"I({name}**{text or 2})."
+        )
+    if not text.isdigit():
+        raise FormulaError(f"The exponent after '{symbol}' must be a positive whole number.")
+    terms, newest = dict(base), base
+    for _ in range(min(int(text), len(base)) - 1):
+        newest = {key: term for key, term in _product(newest, base).items() if key not in terms}
+        _collect(newest.values(), terms)
+    return terms

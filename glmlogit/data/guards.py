@@ -1,0 +1,101 @@
+"""Refusals of columns that would fit without complaint, but not as their owner means."""
+
+import re
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.columns import Column, Columns
+from glmlogit.errors import DataError, listing
+
+_NUMBER = r"[-+−–(<>≤≥~$€£'=\s]*[.,]?\d[\d\s.,'’_]*(?:[eE][-+]?\d+)?[-%‰)$€£\s]*"
+NUMBER = re.compile(_NUMBER)
+MEASUREMENT = re.compile(_NUMBER + r"[^\W\d]{1,5}(?:/\w{1,3})?")
+DATE = re.compile(
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]+(?:\d\d?|[^\W\d]{3,9})[-/. ]+(?:\d\d|\d{4})"
+    r"|[^\W\d]{3,9}\.? \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
+)
+# More distinct values than this, such as "70 kg", are measurements rather than named doses.
+FEW_DOSES = 12
+# From this many levels, a factor whose levels mostly occur once is taken for an identifier.
+MANY_LEVELS = 200
+# Squares and products of larger numbers overflow.
+LARGEST = 1e100
+
+
+def _mostly(pattern: re.Pattern[str], column: Column) -> list[str]:
+    """Return the levels that match, if they are most of the levels or of the rows."""
+    levels = [str(level) for level in column.levels or ()]
+    matches = np.array([pattern.fullmatch(level) is not None for level in levels], bool)
+    if not matches.any():
+        return []
+    most = matches.mean() > 0.5 or column.counts()[matches].sum() > len(column.values) / 2
+    return [level for level, match in zip(levels, matches, strict=True) if match and most]
+
+
+def refuse_dates(name: str, column: Column) -> None:
+    """Refuse a date, time or duration, which has no one meaning as a number."""
+    if column.kind == "date":
+        raise DataError(
+            f"{name!r} holds dates or times ({listing(column.levels or (), 2)}). Make a number "
+            f"of them first, such as days since the first: dates = pd.to_datetime(df[{name!r}]), "
+            "then (dates - dates.min()).dt.days. For a duration, use .dt.total_seconds()."
+        )
+
+
+def refuse_disguised(name: str, column: Column) -> None:
+    """Refuse text that is really numbers or dates, which would become one dummy per value."""
+    if column.kind != "text":
+        return
+    if dates := _mostly(DATE, column):
+        refuse_dates(name, Column("date", column.values, tuple(dates)))
+    numbers = _mostly(NUMBER, column)
+    if not numbers and len(measured := _mostly(MEASUREMENT, column)) > FEW_DOSES:
+        numbers = measured
+    if numbers:
+        others = sorted(set(map(str, column.levels or ())) - set(numbers))
+        numbers.sort(key=lambda text: re.fullmatch(r"-?\d*\.?\d+", text) is not None)
+        stray = f", and also {listing(others, 4)}" if others else ""
+        written = name if name.isidentifier() else f"`{name}`"
+        raise DataError(
+            f"{name!r} is text, but its values look like numbers: {listing(numbers, 4)}{stray}. "
+            "For a number, clean it and use pd.to_numeric, or read the file with decimal=, "
+            f"thousands= or na_values=. For categories, write C({written}) in the formula."
+        )
+
+
+def refuse_case_twins(name: str, column: Column) -> None:
+    """Refuse text labels that differ only in case, which may be a typo or genotypes Aa and aa."""
+    if column.kind != "text":
+        return
+    spellings: dict[str, list[str]] = {}
+    for level in map(str, column.levels or ()):
+        spellings.setdefault(level.casefold(), []).append(level)
+    if twins := [listing(same) for same in spellings.values() if len(same) > 1]:
+        raise DataError(
+            f"{name!r} has labels that differ only in case: {'; '.join(twins[:4])}. If they mean "
+            f"the same, use df[{name!r}].str.lower(). If they differ, use .astype('category')."
+        )
+
+
+def refuse_identifier(name: str, counts: Array) -> None:
+    """Refuse a factor that is an ID or a measurement, given its levels' counts."""
+    once = np.count_nonzero(counts <= 1)
+    if len(counts) >= MANY_LEVELS and once > len(counts) / 2:
+        raise DataError(
+            f"{name!r} has {len(counts):,} levels, and {once:,} of them occur only once. It looks "
+            "like an identifier or a measurement, so its levels cannot be estimated. Leave it out, "
+            "use it as a number, pass it as cluster= or groups=, or use fit_regularized()."
+        )
+
+
+def refuse_undefined(name: str, values: Array, rows: Columns) -> None:
+    """Refuse infinity, NaN, and numbers too large to compute with. Rows are on the last axis."""
+    if values.size and not (values.min() > -LARGEST and values.max() < LARGEST):
+        bad = ~(np.abs(np.atleast_2d(values)) < LARGEST)
+        found = listing(np.unique(np.atleast_2d(values)[bad]).tolist(), 3)
+        raise DataError(
+            f"{name!r} is infinite, undefined or too large ({found}) in "
+            f"{rows.where(bad.any(axis=0))}. Correct those values or the transform, or set them "
+            "to NaN in the data to leave the rows out."
+        )

@@ -1,0 +1,75 @@
+"""What each entry of the flat parameter vector means. Nothing else parses names."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.schema import Part
+
+
+class Parameter(NamedTuple):
+    """One parameter. `outcome` is set where each outcome has its own coefficients."""
+
+    name: str
+    term: str
+    role: Literal["intercept", "slope", "cutpoint"]
+    parts: tuple[Part, ...] = ()
+    outcome: Hashable | None = None
+
+    @property
+    def label(self) -> str:
+        """The name, with any outcome in front."""
+        return self.name if self.outcome is None else f"{self.outcome}:{self.name}"
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns of the data that it involves."""
+        return tuple(dict.fromkeys(c for p in self.parts for c in p.factor.expression.columns))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The parameters in order."""
+
+    parameters: tuple[Parameter, ...]
+
+    def __len__(self) -> int:
+        return len(self.parameters)
+
+    @cached_property
+    def outcomes(self) -> tuple[Hashable | None, ...]:
+        """The outcomes that have coefficients of their own, or just None."""
+        return tuple(dict.fromkeys(parameter.outcome for parameter in self.parameters))
+
+    @property
+    def index(self) -> pd.Index:
+        """The index of a Series of parameters."""
+        return self._index.copy()
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        if self.outcomes == (None,):
+            return pd.Index([parameter.name for parameter in self.parameters], name="term")
+        pairs = [(parameter.outcome, parameter.name) for parameter in self.parameters]
+        # Levels in their own order leave the codes sorted, so that .loc stays quick and quiet.
+        levels = [list(dict.fromkeys(column)) for column in zip(*pairs, strict=True)]
+        codes = np.divmod(np.arange(len(pairs)), len(levels[1]))
+        return pd.MultiIndex(levels, codes, names=["outcome", "term"])
+
+    @cached_property
+    def slopes(self) -> Array:
+        """Which parameters are neither intercepts nor cutpoints."""
+        return np.array([parameter.role == "slope" for parameter in self.parameters], bool)
+
+    @cached_property
+    def terms(self) -> dict[str, Array]:
+        """The positions of each term's slopes."""
+        positions: dict[str, list[int]] = {}
+        for k in np.flatnonzero(self.slopes):
+            positions.setdefault(self.parameters[k].term, []).append(int(k))
+        return {term: np.array(found) for term, found in positions.items()}

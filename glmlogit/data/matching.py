@@ -1,0 +1,40 @@
+"""Matched sets: which of them say anything, and what must be constant within them."""
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.columns import Columns
+from glmlogit.data.recipe import role_values
+from glmlogit.data.selection import Exclusions, Roles, role_key
+from glmlogit.errors import DataError, listing
+
+# The recursion holds a few tables of rows × cases for a set.
+MAX_SET_CELLS = 25_000_000
+CONCORDANT = "in matched sets whose outcome does not vary"
+
+
+def informative_sets(rows: Columns, events: Array, roles: Roles) -> tuple[Columns, Exclusions, int]:
+    """Of rows in set order, keep the sets with both outcomes; also count the sets left out."""
+    column = rows[role_key("groups")]
+    groups, names = column.values, column.levels or ()
+    for role in ("freq_weights", "sampling_weights", "cluster", "strata"):
+        if (values := role_values(rows, role)) is not None:
+            varying = groups[1:][(groups[1:] == groups[:-1]) & (values[1:] != values[:-1])]
+            if len(varying):
+                raise DataError(
+                    f"{role}= applies to whole matched sets, but {roles.named[role]!r} varies "
+                    f"within set {listing([names[k] for k in np.unique(varying)], 4)}."
+                )
+    sizes, cases = column.counts(), column.counts(events)
+    cells = sizes * np.minimum(cases, sizes - cases)
+    if cells.max(initial=0) > MAX_SET_CELLS:
+        worst = int(cells.argmax())
+        raise DataError(
+            f"Set {names[worst]!r} has {sizes[worst]:,} rows with {cases[worst]:,.0f} cases, too "
+            f"many for the exact likelihood (rows × cases may be {MAX_SET_CELLS:,}). With sets "
+            f"this large, logit with C({roles.groups}) as a term gives nearly the same answer."
+        )
+    kept = (cells > 0)[groups]
+    exclusions = Exclusions(0, {CONCORDANT: int(np.count_nonzero(~kept))}, {})
+    dropped = int(np.count_nonzero((cells == 0) & (sizes > 0)))
+    return rows.take(np.flatnonzero(kept)) if dropped else rows, exclusions, dropped

@@ -1,0 +1,325 @@
+"""The response of each model: how it is coded, and how it is spoken of."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data import guards
+from glmlogit.data.columns import Column, Columns, clean_label
+from glmlogit.data.factors import find_level, recode
+from glmlogit.data.layout import Layout, Parameter
+from glmlogit.data.schema import Schema
+from glmlogit.errors import DataError, OptionError, counted, listing
+from glmlogit.families.base import Family
+from glmlogit.families.binary import Binary
+from glmlogit.families.conditional import Conditional
+from glmlogit.families.multinomial import Multinomial
+from glmlogit.families.ordinal import Ordinal
+
+_TRUTH = {
+    **dict.fromkeys(("1", "+1", "1.0", "true", "yes", "y"), True),
+    **dict.fromkeys(("0", "0.0", "-1", "-1.0", "−1", "false", "no", "n"), False),
+}
+
+
+def _truth(label: Hashable) -> bool | None:
+    return _TRUTH.get(str(label).casefold())
+
+
+@dataclass(frozen=True)
+class Outcome(ABC):
+    """A response and its classes, in the order of their codes."""
+
+    name: str
+    levels: tuple[Hashable, ...]
+
+    # The function that makes this model, and its name in prose.
+    model: ClassVar[str]
+    title: ClassVar[str]
+    # What to do about separation: without likelihood inference, and with it.
+    GENERAL_REMEDY = "For finite estimates, merge sparse levels or use fit_regularized()."
+    remedy: ClassVar[str] = GENERAL_REMEDY
+
+    @property
+    @abstractmethod
+    def family(self) -> Family:
+        """The likelihood."""
+
+    @property
+    @abstractmethod
+    def modelled(self) -> str:
+        """What is modelled, in a few words."""
+
+    @abstractmethod
+    def odds_of(self, outcome: Hashable | None = None) -> str:
+        """Complete the phrase "the odds of"."""
+
+    @property
+    def predicted(self) -> tuple[Hashable, ...]:
+        """The classes that the family gives a probability for."""
+        return self.levels
+
+    @property
+    def predictor_names(self) -> tuple[Hashable, ...]:
+        """A label for each of the family's linear predictors."""
+        return self.predicted
+
+    @property
+    def perfect_prediction(self) -> str:
+        """Say what a separating predictor does."""
+        return f"rules out a class of {self.name} with certainty"
+
+    def having(self, code: int) -> str:
+        """Say what a row of this class has."""
+        return f"{self.name} = {self.levels[code]}"
+
+    def adapt(self, schema: Schema) -> Schema:
+        """Give the design the intercept that the family expects."""
+        return schema
+
+    def encode(self, column: Column, rows: Columns, trials: Array | None) -> Array:
+        """Return the response of a block."""
+        return recode(self.name, column, self.levels, rows).values.astype(np.intp)
+
+    def layout(self, schema: Schema) -> Layout:
+        """Name the parameters."""
+        return Layout(
+            tuple(
+                Parameter(c.name, c.term, "slope" if c.parts else "intercept", c.parts)
+                for c in schema.columns
+            )
+        )
+
+
+@dataclass(frozen=True)
+class BinaryOutcome(Outcome):
+    """Levels are (non-event, event). With `trials`, the response counts events."""
+
+    trials: str | None = None
+
+    model = "logit"
+    title = "Logistic regression"
+    remedy = 'For a finite estimate, use fit(method="firth").'
+
+    @classmethod
+    def learn(cls, name: str, column: Column, event: Any, trials: str | None) -> BinaryOutcome:
+        """Decide which value is the event."""
+        if trials is not None:
+            if event is not None:
+                raise OptionError("With trials=, the response counts the events; drop event=.")
+            return cls(name, (0, 1), trials)
+        if column.kind == "number" and _is_zero_one(column.values):
+            column = Column("category", np.arange(2), (0, 1))
+        column = column.labelled()
+        levels = column.levels or ()
+        truths = [_truth(level) for level in levels]
+        negatives = {str(level)[0] for level in levels} & {"0", "-", "−"}
+        if set(truths) == {False, True} and len(negatives) < 2:
+            no, yes = (levels[truths.index(truth)] for truth in (False, True))
+            wanted = True if event is None else _truth(clean_label(event))
+            if wanted is not None:
+                return cls(name, (no, yes) if wanted else (yes, no))
+        if None in truths:
+            guards.refuse_case_twins(name, column)
+        if len(levels) != 2 or (truths in ([True] * 2, [False] * 2) and len(negatives) < 2):
+            raise _not_binary(name, column)
+        if event is None:
+            raise DataError(
+                f"{name!r} has the values {listing(levels)}. Say which is the event: "
+                f"event={levels[0]!r} or event={levels[1]!r}."
+            )
+        return cls(name, levels if find_level(name, event, levels) else levels[::-1])
+
+    @property
+    def family(self) -> Family:
+        return Binary()
+
+    @property
+    def modelled(self) -> str:
+        if self.trials is not None:
+            return f"{self.name} out of {self.trials}"
+        return f"{self.name} = {self.levels[1]}"
+
+    def odds_of(self, outcome: Hashable | None = None) -> str:
+        return self.modelled if self.trials is None else f"an event ({self.modelled})"
+
+    @property
+    def predicted(self) -> tuple[Hashable, ...]:
+        return self.levels[1:]
+
+    @property
+    def perfect_prediction(self) -> str:
+        return f"predicts {self.name} perfectly"
+
+    def having(self, code: int) -> str:
+        return ("no events", "only events")[code] if self.trials else super().having(code)
+
+    def encode(self, column: Column, rows: Columns, trials: Array | None) -> Array:
+        if trials is not None:
+            return _shares(self, column, rows, trials)
+        if self.levels == (0, 1) and column.levels is None and _is_zero_one(column.values):
+            return column.values.astype(float)
+        column = column.labelled()
+        spelled = {_truth(level): level for level in self.levels}
+        if set(spelled) == {False, True}:
+            labels = (spelled.get(_truth(level), level) for level in column.levels or ())
+            column = replace(column, levels=tuple(labels))
+        return super().encode(column, rows, None).astype(float)
+
+
+def _is_zero_one(values: Array) -> bool:
+    ones = np.count_nonzero(values == 1)
+    return bool(0 < ones < len(values) and ones == np.count_nonzero(values))
+
+
+def _not_binary(name: str, column: Column) -> DataError:
+    levels, counts = column.levels or (), column.counts()
+    shown = [f"{v!r} ({counted(n, 'row')})" for v, n in zip(levels[:7], counts, strict=False)]
+    found = f"{name!r} has {counted(len(levels), 'value')} in the rows used: {', '.join(shown)}"
+    if len(levels) <= 2:
+        return DataError(f"{found}. A fit needs both events and non-events.")
+    return DataError(
+        f"{found}{', …' * (len(levels) > 7)}. A binary response has two. For unordered classes use "
+        "mnlogit, and for ordered ones ologit. For counts or fractions, put the number of events "
+        "on the left and pass trials=. Set any code for 'unknown' to NaN."
+    )
+
+
+def _shares(outcome: BinaryOutcome, column: Column, rows: Columns, trials: Array) -> Array:
+    if column.levels is not None:
+        guards.refuse_disguised(outcome.name, column.labelled())
+        raise DataError(f"With trials=, {outcome.name!r} must be a count of events, not labels.")
+    events = np.rint(column.values * 1.0)
+    bad = ~(np.abs(events - column.values) < 1e-6) | (events < 0) | (events > trials)
+    if bad.any():
+        raise DataError(
+            f"{outcome.name!r} must be a whole number of events from 0 to {outcome.trials!r}, "
+            f"but is {listing(column.values[bad].tolist(), 4)} in {rows.where(bad)}. Multiply a "
+            "proportion by the trials."
+        )
+    shares: Array = events / trials
+    return shares
+
+
+@dataclass(frozen=True)
+class MatchedOutcome(BinaryOutcome):
+    """A binary response compared within matched sets."""
+
+    model = "clogit"
+    title = "Conditional logistic regression"
+    remedy = Outcome.GENERAL_REMEDY
+
+    @property
+    def perfect_prediction(self) -> str:
+        return "tells cases from their matched controls perfectly"
+
+    @property
+    def family(self) -> Family:
+        return Conditional()
+
+    def odds_of(self, outcome: Hashable | None = None) -> str:
+        return f"{self.modelled} within a matched set"
+
+    def adapt(self, schema: Schema) -> Schema:
+        return replace(schema, intercept=False, implicit_intercept=True)
+
+
+def _classes(name: str, column: Column) -> Column:
+    column = column.labelled()
+    guards.refuse_case_twins(name, column)
+    if len(column.levels or ()) < 2:
+        raise DataError(
+            f"{name!r} is {listing(column.levels or ())} in every row used. A fit needs at least "
+            "two classes."
+        )
+    return column
+
+
+@dataclass(frozen=True)
+class MultinomialOutcome(Outcome):
+    """Unordered classes, each compared with the baseline."""
+
+    baseline: int = 0
+
+    model = "mnlogit"
+    title = "Multinomial logistic regression"
+
+    @classmethod
+    def learn(cls, name: str, column: Column, baseline: Any) -> MultinomialOutcome:
+        """Find the classes and the baseline."""
+        levels = _classes(name, column).levels or ()
+        return cls(name, levels, 0 if baseline is None else find_level(name, baseline, levels))
+
+    @property
+    def family(self) -> Family:
+        return Multinomial(len(self.levels), self.baseline)
+
+    @property
+    def modelled(self) -> str:
+        return f"{self.name}, against {self.levels[self.baseline]}"
+
+    def odds_of(self, outcome: Hashable | None = None) -> str:
+        named = f"each class of {self.name}" if outcome is None else f"{self.name} = {outcome}"
+        return f"{named} rather than {self.levels[self.baseline]}"
+
+    def layout(self, schema: Schema) -> Layout:
+        others = self.levels[: self.baseline] + self.levels[self.baseline + 1 :]
+        shared = super().layout(schema).parameters
+        return Layout(tuple(p._replace(outcome=level) for level in others for p in shared))
+
+
+@dataclass(frozen=True)
+class OrdinalOutcome(Outcome):
+    """Classes from lowest to highest."""
+
+    model = "ologit"
+    title = "Ordinal logistic regression (proportional odds)"
+
+    @classmethod
+    def learn(cls, name: str, column: Column, order: Sequence[Any] | None) -> OrdinalOutcome:
+        """Find the classes and their order, which is never alphabetical."""
+        levels = _classes(name, column).levels or ()
+        if order is None:
+            if not column.ordered and any(isinstance(level, str) for level in levels):
+                raise DataError(
+                    f"The classes of {name!r} have no order: {listing(levels, 10)}. Pass order= "
+                    "from lowest to highest, or make the column an ordered Categorical."
+                )
+            numbers: Any = levels
+            return cls(name, levels if column.ordered else tuple(sorted(numbers)))
+        listed = [] if isinstance(order, str | set) else [str(clean_label(v)) for v in order]
+        if not listed or len(set(listed)) < len(listed):
+            raise OptionError("order= must be a list that names each class once, lowest first.")
+        if omitted := [level for level in levels if str(level) not in listed]:
+            raise DataError(f"{name!r} has {listing(omitted)}, which order= leaves out.")
+        return cls(name, tuple(sorted(levels, key=lambda level: listed.index(str(level)))))
+
+    @property
+    def family(self) -> Family:
+        return Ordinal(len(self.levels))
+
+    @property
+    def modelled(self) -> str:
+        shown = self.levels if len(self.levels) <= 8 else (*self.levels[:3], "…", self.levels[-1])
+        return f"{self.name}: {' < '.join(map(str, shown))}"
+
+    def odds_of(self, outcome: Hashable | None = None) -> str:
+        return f"a higher class of {self.name}"
+
+    @property
+    def predictor_names(self) -> tuple[Hashable, ...]:
+        return tuple(f"{low}|{high}" for low, high in pairwise(self.levels))
+
+    def adapt(self, schema: Schema) -> Schema:
+        return replace(schema, intercept=True)
+
+    def layout(self, schema: Schema) -> Layout:
+        cuts = (Parameter(str(name), str(name), "cutpoint") for name in self.predictor_names)
+        return Layout((*super().layout(schema).parameters[1:], *cuts))

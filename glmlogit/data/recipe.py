@@ -1,0 +1,116 @@
+"""A recipe: all that turns rows into a block, and none of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.columns import Column, Columns
+from glmlogit.data.expressions import Expression
+from glmlogit.data.factors import evaluate
+from glmlogit.data.frames import Frame
+from glmlogit.data.layout import Layout
+from glmlogit.data.outcomes import Outcome
+from glmlogit.data.schema import Schema
+from glmlogit.data.selection import Exclusions, Roles, read_columns, role_key, select_rows
+from glmlogit.errors import FormulaError
+
+
+def role_values(rows: Columns, role: str) -> Array | None:
+    """Return the numbers, or the label codes, of a role that these rows have."""
+    return rows[role_key(role)].values if role_key(role) in rows else None
+
+
+def response_column(response: Expression, rows: Columns, scope: Mapping[str, Any]) -> Column:
+    """Evaluate the left side of a formula."""
+    value = evaluate(response, rows, scope, {})
+    if value.fields is not None:
+        raise FormulaError(f"The response {response.name} has several columns.")
+    return value.column
+
+
+def by_set(rows: Columns) -> Columns:
+    """Put the rows of each matched set together, if there are sets."""
+    groups = role_values(rows, "groups")
+    if groups is None or (groups[1:] >= groups[:-1]).all():
+        return rows
+    return rows.take(np.argsort(groups, kind="stable"))
+
+
+def _product(first: Array | None, second: Array | None) -> Array | None:
+    return first if second is None else second if first is None else first * second
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Complete rows in the types of a fit, and where they stand among all that were given."""
+
+    columns: Columns
+    index: pd.Index
+    positions: Array | None
+    exclusions: Exclusions
+
+    def spread(self, values: Array) -> Array:
+        """Return values, with rows on the last axis, in the order of `index` with NaN between."""
+        if self.positions is None:
+            return values
+        spread = np.full((*values.shape[:-1], len(self.index)), np.nan)
+        spread[..., self.positions] = values
+        return spread
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A schema, a response and the roles. Sampling weights are divided by `weight_scale`."""
+
+    schema: Schema
+    outcome: Outcome
+    roles: Roles
+    weight_scale: float = 1.0
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The meaning of each parameter."""
+        return self.outcome.layout(self.schema)
+
+    def read(self, data: Any, *, response: bool = False) -> Rows:
+        """Read new data: the predictors and, on request, the response and its weights too."""
+        frame, formula = Frame(data), self.schema.formula
+        names, roles = formula.variables, Roles(offset=self.roles.offset, groups=self.roles.groups)
+        if response:
+            names = tuple(dict.fromkeys(formula.response.columns + names))
+            roles = replace(self.roles, subset=None, strata=None)
+            if roles.cluster not in frame.names:
+                roles = replace(roles, cluster=None)
+        columns = read_columns(frame, names, roles)
+        rows, exclusions = select_rows(columns, roles)
+        rows = by_set(rows)
+        assert not isinstance(rows.rows, slice)
+        return Rows(self.schema.recast(rows), columns.index, rows.rows, exclusions)
+
+    def predictors(self, rows: Columns, known: Mapping[str, Array] | None = None) -> Block:
+        """Return a block without response or weights."""
+        offset, groups = role_values(rows, "offset"), role_values(rows, "groups")
+        matrix = self.schema.matrix(rows, known)
+        return Block(matrix, np.broadcast_to(0, len(matrix)), offset=offset, groups=groups)
+
+    def block(self, rows: Columns, known: Mapping[str, Array] | None = None) -> Block:
+        """Return the whole block."""
+        trials, sampling = role_values(rows, "trials"), role_values(rows, "sampling_weights")
+        column = response_column(self.schema.formula.response, rows, self.schema.scope)
+        counts = _product(role_values(rows, "freq_weights"), trials)
+        return replace(
+            self.predictors(rows, known),
+            response=self.outcome.encode(column, rows, trials),
+            weights=_product(counts, None if sampling is None else sampling / self.weight_scale),
+            counts=counts,
+            clusters=role_values(rows, "cluster"),
+            strata=role_values(rows, "strata"),
+        )

@@ -1,0 +1,299 @@
+"""The schema: what a formula learned from its rows, and so how any rows become a design."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array, Indicator, Matrix
+from glmlogit.blocks.threads import in_order
+from glmlogit.data.coding import code_terms
+from glmlogit.data.columns import Column, Columns, Kind
+from glmlogit.data.expressions import State
+from glmlogit.data.factors import Factor, learn_factor, recode, with_reference
+from glmlogit.data.formula import Formula, term_name
+from glmlogit.errors import DataError, FormulaError, listing, suggestion
+
+# No solver could use more; refusing here keeps crossed factors from exhausting memory.
+MAX_COLUMNS = 10_000_000
+# Cells of design from which filling it on threads pays.
+THREADED_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class Variable:
+    """The type that a column had in the fit."""
+
+    name: str
+    kind: Kind
+    levels: tuple[Hashable, ...] | None = None
+    ordered: bool = False
+
+    def recast(self, column: Column, rows: Columns) -> Column:
+        """Give complete new values this type, or refuse them."""
+        if self.levels is not None:
+            codes = recode(self.name, column, self.levels, rows).values
+            return Column(self.kind, codes, self.levels, self.ordered)
+        values = column.values
+        if column.levels is not None:
+            column = column.labelled()
+            if any(isinstance(level, str) for level in column.levels or ()):
+                raise DataError(
+                    f"{self.name!r} was {self.kind}s in the fit, but here it is {column.kind}: "
+                    f"{listing(column.levels or (), 4)}. Convert it, as with pd.to_numeric."
+                )
+            values = np.array(column.levels, float)[column.values]
+        if self.kind == "boolean" and (other := (values != 0) & (values != 1)).any():
+            raise DataError(
+                f"{self.name!r} must be True or False, but is not in {rows.where(other)}."
+            )
+        return Column(self.kind, values)
+
+
+class Part(NamedTuple):
+    """What one factor contributes to a design column: a level, a named field, or just itself."""
+
+    factor: Factor
+    level: Hashable | None = None
+    field: str | None = None
+
+    @property
+    def name(self) -> str:
+        """Formulaic's name."""
+        return self.factor.name if self.field is None else f"{self.factor.name}[{self.field}]"
+
+
+class DesignColumn(NamedTuple):
+    """One column of the design. The intercept has no parts."""
+
+    name: str
+    term: str
+    parts: tuple[Part, ...]
+
+
+@dataclass(frozen=True)
+class _Coded:
+    """A factor within one product, with or without its first column."""
+
+    factor: Factor
+    reduced: bool
+
+    @property
+    def dummies(self) -> bool:
+        factor = self.factor
+        return factor.levels is not None and (factor.contrasts is None or not self.reduced)
+
+    @property
+    def width(self) -> int:
+        if self.dummies:
+            return len(self.factor.levels or ()) - self.reduced
+        return len(self.factor.fields or [None]) - (self.reduced and self.factor.levels is None)
+
+    def parts(self) -> list[Part]:
+        factor = self.factor
+        if not self.dummies:
+            fields = factor.fields or [None]
+            return [Part(factor, None, name) for name in fields[len(fields) - self.width :]]
+        prefix, skipped = ("T.", factor.reference) if self.reduced else ("", None)
+        levels = enumerate(factor.levels or ())
+        return [Part(factor, level, f"{prefix}{level}") for k, level in levels if k != skipped]
+
+    def places(self) -> Array:
+        """Return each level's place among the columns, and -1 for the reference."""
+        places = np.arange(self.width)
+        return np.insert(places, self.factor.reference, -1) if self.reduced else places
+
+    def numbers(self, values: Array, position: int) -> Array:
+        if self.factor.contrasts is not None:
+            return self.factor.contrasts[:, position].take(values)
+        return values if values.ndim == 1 else values[position + self.reduced]
+
+
+@dataclass(frozen=True)
+class _Product:
+    """Consecutive design columns: all products of some factors, the first varying fastest."""
+
+    term: str
+    coded: tuple[_Coded, ...]
+    start: int
+
+    @property
+    def width(self) -> int:
+        return math.prod(coded.width for coded in self.coded)
+
+    def stride(self, position: int) -> int:
+        return math.prod(coded.width for coded in self.coded[:position])
+
+    def numeric_choices(self) -> Iterator[tuple[int, list[tuple[_Coded, int]]]]:
+        """Yield each choice of one column from every numeric factor, and where it starts."""
+        numeric = [k for k, coded in enumerate(self.coded) if not coded.dummies]
+        for choice in itertools.product(*(range(self.coded[k].width) for k in numeric[::-1])):
+            chosen = list(zip(numeric, choice[::-1], strict=True))
+            start = self.start + sum(self.stride(k) * column for k, column in chosen)
+            yield start, [(self.coded[k], column) for k, column in chosen]
+
+    def cells(self, values: Mapping[str, Array]) -> tuple[Array, Array]:
+        """Return each row's cell of the crossed dummies, and each cell's column from the start."""
+        crossed = [(k, coded) for k, coded in enumerate(self.coded) if coded.dummies]
+        count = math.prod(len(coded.factor.levels or ()) for _, coded in crossed)
+        codes, columns = np.zeros(1, np.min_scalar_type(-count - 1)), np.zeros(1, int)
+        for k, coded in crossed:
+            places = coded.places()[:, None]
+            codes = codes + values[coded.factor.name].astype(codes.dtype) * len(columns)
+            lost = (places < 0) | (columns < 0)
+            columns = np.where(lost, -1, columns + places * self.stride(k)).ravel()
+        return codes, columns
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A formula's right side, fixed by the rows of a fit.
+
+    With `implicit_intercept`, factors are coded as beside an intercept that the design lacks.
+    """
+
+    formula: Formula
+    variables: Mapping[str, Variable]
+    factors: Mapping[str, Factor]
+    scope: Mapping[str, Any]
+    intercept: bool
+    implicit_intercept: bool = False
+
+    @cached_property
+    def _products(self) -> list[_Product]:
+        factors = list(self.factors.values())
+        number = {factor.name: k for k, factor in enumerate(factors)}
+        terms = tuple(tuple(number[factor.name] for factor in t) for t in self.formula.terms)
+        spanning = frozenset(k for k, factor in enumerate(factors) if factor.spans_intercept)
+        coding = code_terms(terms, spanning, self.intercept or self.implicit_intercept)
+        products, start = [], int(self.intercept)
+        for term, coded in zip(self.formula.terms, coding, strict=True):
+            for parts in coded:
+                product = _Product(
+                    term_name(term), tuple(_Coded(factors[k], r) for k, r in parts), start
+                )
+                start += product.width
+                if start > MAX_COLUMNS:
+                    raise FormulaError(
+                        f"With {product.term}, the design has more than {MAX_COLUMNS:,} columns."
+                    )
+                products += [product] * (product.width > 0)
+        return products
+
+    @cached_property
+    def term_widths(self) -> dict[str, int]:
+        """The number of columns of each term."""
+        widths = dict.fromkeys(map(term_name, self.formula.terms), 0)
+        for product in self._products:
+            widths[product.term] += product.width
+        return widths
+
+    @property
+    def width(self) -> int:
+        """The number of design columns."""
+        return self.intercept + sum(self.term_widths.values())
+
+    @cached_property
+    def columns(self) -> tuple[DesignColumn, ...]:
+        """The design's columns, named and ordered as by formulaic."""
+        columns = [DesignColumn("Intercept", "Intercept", ())] * self.intercept
+        for product in self._products:
+            for backwards in itertools.product(*(coded.parts() for coded in product.coded[::-1])):
+                name = ":".join(part.name for part in backwards[::-1])
+                columns.append(DesignColumn(name, product.term, backwards[::-1]))
+        return tuple(columns)
+
+    def recast(self, rows: Columns) -> Columns:
+        """Give complete new rows the types of the fit."""
+        changed = {
+            name: variable.recast(rows[name], rows)
+            for name, variable in self.variables.items()
+            if not variable.kind == rows.whole[name].kind == "number"
+        }
+        return rows.assign(changed) if changed else rows
+
+    def matrix(self, rows: Columns, known: Mapping[str, Array] | None = None) -> Matrix:
+        """Build the design of recast rows, given any factor values that are known already."""
+        values = dict(known or {})
+        for name, factor in self.factors.items():
+            if name not in values and (factor.expression.code or factor.levels is not None):
+                values[name] = factor.values(rows, self.scope)
+
+        def numbers(coded: _Coded, position: int) -> Array:
+            found = values.get(coded.factor.name)
+            plain = rows[coded.factor.expression.columns[0]].values if found is None else found
+            return coded.numbers(plain, position)
+
+        def multiplied(chosen: list[tuple[_Coded, int]], target: Array) -> Array:
+            target[:] = numbers(*chosen[0]) if chosen else 1
+            with np.errstate(over="ignore"):
+                return reduce(lambda out, c: np.multiply(out, numbers(*c), out), chosen[1:], target)
+
+        wanted: list[tuple[int, list[tuple[_Coded, int]]]] = [(0, [])] * self.intercept
+        indicators = []
+        for product in self._products:
+            if not any(coded.dummies for coded in product.coded):
+                wanted += product.numeric_choices()
+                continue
+            codes, cells = product.cells(values)
+            for start, chosen in product.numeric_choices():
+                entries = multiplied(chosen, np.empty(rows.n_rows)) if chosen else None
+                indicators.append(Indicator(codes, np.where(cells < 0, -1, cells + start), entries))
+        dense = np.empty((len(wanted), rows.n_rows))
+        visit = in_order if dense.size > THREADED_CELLS else map
+        list(visit(lambda k: multiplied(wanted[k][1], dense[k]), range(len(wanted))))
+        columns = np.array([start for start, _ in wanted], np.intp)
+        return Matrix(dense, columns, tuple(indicators), self.width)
+
+    def plain_columns(self) -> dict[str, int]:
+        """Return the variables that are design columns as they stand, with their positions."""
+        return {
+            factor.expression.columns[0]: product.start
+            for product in self._products
+            for factor in [product.coded[0].factor]
+            if len(product.coded) == 1 and factor.expression.code is None and not factor.levels
+        }
+
+
+def learn_schema(
+    formula: Formula,
+    rows: Columns,
+    scope: Mapping[str, Any],
+    reference: Mapping[str, Any],
+    states: Mapping[str, State] | None = None,
+) -> tuple[Schema, dict[str, Array]]:
+    """Learn a schema from complete rows; also return the factor values found on the way."""
+    variables = {}
+    for name in formula.variables:
+        column = rows.whole[name]
+        levels = None if column.levels is None else rows[name].labelled().levels
+        variables[name] = Variable(name, column.kind, levels, column.ordered)
+    factors, known = {}, {}
+    for expression in formula.factors:
+        state = (states or {}).get(expression.name)
+        factors[expression.name], values = learn_factor(expression, rows, scope, state)
+        if values is not None:
+            known[expression.name] = values
+    for name, level in reference.items():
+        factors |= {f.name: with_reference(f, level) for f in _referenced(name, factors)}
+    return Schema(formula, variables, factors, scope, formula.intercept), known
+
+
+def _referenced(name: str, factors: Mapping[str, Factor]) -> list[Factor]:
+    named = [f for f in factors.values() if name == f.name or f.expression.columns == (name,)]
+    if not named:
+        hint = suggestion(name, [c for f in factors.values() for c in f.expression.columns])
+        raise FormulaError(f"reference= names {name!r}, which is not a predictor.{hint}")
+    coded = [f for f in named if f.levels is not None and f.contrasts is None]
+    if not coded:
+        raise FormulaError(
+            f"reference= names {name!r}, which has no reference level: it enters as a number or "
+            f"with other contrasts. To treat it as categories, write C({name})."
+        )
+    return coded

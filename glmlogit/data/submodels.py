@@ -1,0 +1,68 @@
+"""Other designs on the very rows of a fit."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.source import MemorySource
+from glmlogit.data.columns import Columns
+from glmlogit.data.dataset import Dataset, in_blocks
+from glmlogit.data.formula import Term, term_name
+from glmlogit.data.schema import learn_schema
+from glmlogit.errors import NotDefinedError
+
+
+def _moved(destinations: Array, block: Block) -> Block:
+    return replace(block, matrix=block.matrix.moved(destinations, int(destinations.max()) + 1))
+
+
+def _moved_piece(destinations: Array, piece: tuple[Columns, Block]) -> tuple[Columns, Block]:
+    return piece[0], _moved(destinations, piece[1])
+
+
+def only_terms(dataset: Dataset, names: Collection[str]) -> Dataset:
+    """Keep these terms and any intercept, as for a crude estimate. It works on Dask too."""
+    schema = dataset.recipe.schema
+    terms = tuple(term for term in schema.formula.terms if term_name(term) in names)
+    formula = replace(schema.formula, terms=terms)
+    smaller = replace(
+        schema,
+        formula=formula,
+        variables={name: schema.variables[name] for name in formula.variables},
+        factors={factor.name: schema.factors[factor.name] for factor in formula.factors},
+    )
+    kept = np.array([not column.parts or column.term in names for column in schema.columns])
+    if kept.sum() != smaller.width:
+        raise NotDefinedError("These terms are coded by way of others, so they cannot stand alone.")
+    destinations = np.where(kept, np.cumsum(kept) - 1, -1)
+    return replace(
+        dataset,
+        recipe=replace(dataset.recipe, schema=smaller),
+        source=dataset.source.map(partial(_moved, destinations)),
+        extent=dataset.extent[:, kept],
+        level_counts={n: c for n, c in dataset.level_counts.items() if n in smaller.factors},
+        pieces=dataset.pieces.map(partial(_moved_piece, destinations)),
+        local=dataset.local and (dataset.local[0], _moved(destinations, dataset.local[1])),
+    )
+
+
+def with_terms(dataset: Dataset, terms: Collection[Term], purpose: str) -> Dataset:
+    """Learn another right side, of the same variables, from rows in memory."""
+    rows, block = dataset.in_memory(purpose)
+    recipe = dataset.recipe
+    formula = replace(recipe.schema.formula, terms=tuple(sorted(terms, key=len)))
+    schema, known = learn_schema(formula, rows.columns, recipe.schema.scope, {})
+    schema = recipe.outcome.adapt(schema)
+    block = replace(block, matrix=schema.matrix(rows.columns, known))
+    return replace(
+        dataset,
+        recipe=replace(recipe, schema=schema),
+        source=in_blocks(recipe.outcome.family, block),
+        extent=block.matrix.extent(),
+        pieces=MemorySource([(rows.columns, block)], len(block)),
+        local=(rows, block),
+    )
