@@ -1,0 +1,1 @@
+"""How well a fit predicts, and which rows it hangs on."""

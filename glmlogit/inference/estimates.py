@@ -1,0 +1,135 @@
+"""Standard errors, intervals and p-values, each interval beside a p-value of its own method."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.engine.linalg import dense, sandwich
+from glmlogit.errors import InferenceWarning, check_choice, check_fraction, warn
+from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.profile import profile_limits
+from glmlogit.inference.restricted import supremum_at_zero
+from glmlogit.progress import progress
+
+
+def standard_errors(fitted: Fitted) -> Array:
+    """Return each parameter's standard error, which is NaN where its estimate is not finite."""
+    matrix = fitted.need_covariance("A standard error").matrix
+    transform = fitted.fit.coordinates.transform
+    variances = np.asarray((transform * (transform @ matrix)).sum(axis=1))
+    return np.where(np.isfinite(fitted.fit.estimates), np.sqrt(variances.clip(0)), np.nan)
+
+
+def covariance_frame(fitted: Fitted) -> pd.DataFrame:
+    """Return the covariance of the user's parameters."""
+    matrix = sandwich(
+        fitted.fit.coordinates.transform, fitted.need_covariance("A covariance").matrix
+    )
+    finite = np.isfinite(fitted.fit.estimates)
+    matrix = np.where(finite & finite[:, None], (matrix + matrix.T) / 2, np.nan)
+    return pd.DataFrame(matrix, fitted.layout.index, fitted.layout.index)
+
+
+def wald_columns(fitted: Fitted, values: Array, errors: Array, alpha: float) -> dict[str, Array]:
+    """Return the columns of a table of estimates under Wald inference."""
+    check_fraction("alpha", alpha)
+    covariance = fitted.need_covariance("An interval")
+    errors = np.where(np.isfinite(values), errors, np.nan)
+    with np.errstate(all="ignore"):
+        statistics, margin = values / errors, covariance.critical(alpha) * errors
+    return {
+        "estimate": values.copy(),
+        "std_error": errors,
+        "statistic": statistics,
+        "p_value": covariance.p_values(statistics),
+        "conf_low": values - margin,
+        "conf_high": values + margin,
+    }
+
+
+def profiled(fitted: Fitted, values: Array, method: str | None) -> Array:
+    """Decide which estimates get likelihood inference."""
+    check_choice("method", method, (None, "wald", "profile"))
+    if method == "profile":
+        fitted.need_likelihood("A profile interval")
+    if method == "wald" or not fitted.has_likelihood:
+        return np.zeros(len(values), bool)
+    return ~np.isnan(values) if method or fitted.options.method == "firth" else np.isinf(values)
+
+
+def infer(
+    fitted: Fitted,
+    values: Array,
+    rows: Array,
+    alpha: float = 0.05,
+    method: str | None = None,
+    *,
+    tested: Array | bool = True,
+    limits: bool = True,
+    allowed: Array | bool = True,
+) -> pd.DataFrame:
+    """Tabulate combinations of working parameters, given their values.
+
+    Under likelihood inference, p-values are found for the `tested` ones and intervals only if
+    `limits` are wanted, since each costs several fits. Those not `allowed` stay with Wald.
+    """
+    matrix = fitted.need_covariance("Inference").matrix
+    errors = np.sqrt(np.einsum("ij,ij->i", rows @ matrix, rows).clip(0))
+    columns = wald_columns(fitted, values, errors, alpha)
+    chosen = profiled(fitted, values, method) & allowed & rows.any(axis=1)
+    tested = np.broadcast_to(tested, len(values))
+    for k in progress(np.flatnonzero(chosen), "Profiling"):
+        ratio = _ratio(fitted, rows[k]) if tested[k] else np.nan
+        columns["p_value"][k] = special.chdtrc(1, ratio)
+        columns["statistic"][k] = np.copysign(np.sqrt(ratio), values[k])
+        if limits:
+            columns["conf_low"][k], columns["conf_high"][k] = _limits(
+                fitted, rows[k], values[k], alpha
+            )
+    columns["statistic"][np.isinf(values)] = np.nan
+    return pd.DataFrame(columns | {"method": np.where(chosen, "profile", "wald")})
+
+
+def _ratio(fitted: Fitted, row: Array) -> float:
+    solution = fitted.need_likelihood("A likelihood-ratio test")
+    held = fitted.remember(("zero", row.tobytes()), lambda: supremum_at_zero(solution, row[None]))
+    return float(np.maximum(2 * (solution.optimum.value - held), 0))
+
+
+def _limits(fitted: Fitted, row: Array, value: float, alpha: float) -> Array:
+    solution = fitted.need_likelihood("A profile interval")
+    if not fitted.fit.converged:
+        return np.full(2, np.nan)
+    critical = float(-special.ndtri(alpha / 2))
+    key = ("limits", row.tobytes(), alpha)
+    limits = fitted.remember(key, lambda: profile_limits(solution, row, value, critical))
+    if np.isnan(limits).any():
+        warn("A profile limit could not be found, and is NaN.", InferenceWarning)
+    return limits
+
+
+def infer_parameters(
+    fitted: Fitted,
+    alpha: float = 0.05,
+    method: str | None = None,
+    *,
+    tests: bool = True,
+    limits: bool = True,
+    among: Array | slice = slice(None),
+) -> pd.DataFrame:
+    """Tabulate the parameters themselves, or some `among` them."""
+    layout, fit = fitted.layout, fitted.fit
+    cutpoints = np.array([parameter.role == "cutpoint" for parameter in layout.parameters])
+    table = infer(
+        fitted,
+        fit.estimates[among],
+        dense(fit.coordinates.transform)[among],
+        alpha,
+        method,
+        tested=(~cutpoints & tests)[among],
+        limits=limits,
+        # A corrected intercept is not the maximum of the penalised likelihood.
+        allowed=(layout.slopes | (not fitted.options.flic))[among],
+    )
+    return table.set_axis(layout.index[among])

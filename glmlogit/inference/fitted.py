@@ -1,0 +1,147 @@
+"""The record that every analysis takes, and how it is made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.data.dataset import Dataset
+from glmlogit.data.layout import Layout
+from glmlogit.data.recipe import Recipe
+from glmlogit.engine.linalg import dense
+from glmlogit.engine.newton import Settings
+from glmlogit.errors import NotDefinedError
+from glmlogit.fitting import Fit, Problem, Solution, divergence, solve, with_corrected_intercept
+from glmlogit.inference.covariance import Covariance, estimate_covariance
+
+Value = TypeVar("Value")
+Method = Literal["ml", "firth", "penalized"]
+
+# A combination is estimable when its product with each invisible direction cancels this far.
+ESTIMABLE = 1e-10
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a fit was asked for."""
+
+    method: Method = "ml"
+    cov_type: str | None = None
+    flic: bool = False
+    settings: Settings = field(default_factory=Settings)
+
+
+class Combinations(NamedTuple):
+    """Linear combinations of the parameters.
+
+    `values` are ±inf or NaN where separation or aliasing makes them so; `estimable` is False for
+    the latter. `rows` are the combinations in working coordinates.
+    """
+
+    values: Array
+    rows: Array
+    estimable: Array
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A fit with its recipe and, unless it was loaded from a file, its rows.
+
+    A penalised fit has no covariance, and no solution on which to base likelihood tests.
+    """
+
+    recipe: Recipe
+    fit: Fit
+    options: Options
+    covariance: Covariance | None
+    dataset: Dataset | None = None
+    solution: Solution | None = None
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def layout(self) -> Layout:
+        """The meaning of each parameter."""
+        return self.recipe.layout
+
+    @property
+    def has_likelihood(self) -> bool:
+        """Whether profiles and likelihood-ratio tests are both valid and possible."""
+        independent = self.covariance is not None and self.covariance.kind == "model"
+        return independent and self.solution is not None
+
+    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Compute something costly once."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        value: Value = self._memo[key]
+        return value
+
+    def need_data(self, purpose: str) -> Dataset:
+        """Return the rows of the fit, or say why there are none."""
+        if self.dataset is None:
+            raise NotDefinedError(
+                f"{purpose} needs the rows of the fit, and a saved model has none. Pass data= "
+                "where that is offered, or fit the model again."
+            )
+        return self.dataset
+
+    def need_covariance(self, purpose: str) -> Covariance:
+        """Return the covariance, or say why there is none."""
+        if self.covariance is None:
+            raise NotDefinedError(
+                f"{purpose} is not defined for a penalised fit, whose estimates are biased on "
+                "purpose. For inference use fit(), or fit(method='firth') under separation."
+            )
+        return self.covariance
+
+    def need_likelihood(self, purpose: str) -> Solution:
+        """Return what likelihood tests start from, or say why they do not apply."""
+        covariance = self.need_covariance(purpose)
+        if covariance.kind != "model":
+            raise NotDefinedError(
+                f"{purpose} assumes independent rows and a correct model, but this fit's errors "
+                f"are {covariance.description}. Use Wald inference: conf_int(), wald_test() or "
+                "anova()."
+            )
+        self.need_data(purpose)
+        assert self.solution is not None
+        return self.solution
+
+    def combine(self, weights: Array) -> Combinations:
+        """Evaluate combinations of the user's parameters, one in each row."""
+        rows = dense(weights @ self.fit.coordinates.transform)
+        values = rows @ self.fit.working + divergence(self.fit.cone, Matrix.of(rows))
+        known = estimable(self.fit, Matrix.of(weights))
+        return Combinations(np.where(known, values, np.nan), rows, known)
+
+
+def estimable(fit: Fit, combinations: Matrix) -> Array:
+    """Return which combinations of the user's parameters the data can tell apart from aliases."""
+    invisible = fit.coordinates.invisible.T
+    if not len(invisible):
+        return np.ones(len(combinations), bool)
+    size = combinations.absolute().times(np.abs(invisible))
+    return np.asarray((np.abs(combinations.times(invisible)) <= ESTIMABLE * size).all(axis=0))
+
+
+def problem_of(dataset: Dataset) -> Problem:
+    """Return what the engine needs of a dataset."""
+    recipe, totals = dataset.recipe, dataset.census.totals
+    family, intercept = recipe.outcome.family, recipe.schema.intercept
+    return Problem(family, dataset.source, dataset.extent, intercept, totals, dataset.has_offset)
+
+
+def fit_dataset(dataset: Dataset, options: Options) -> Fitted:
+    """Fit by maximum likelihood or Firth's method, without a warning of any kind."""
+    dataset.check_size()
+    solution = solve(problem_of(dataset), options.settings, firth=options.method == "firth")
+    if options.flic:
+        solution = with_corrected_intercept(solution)
+    fit, limit = solution.fit, solution.supremum.limit.likelihood
+    assert fit.covariance is not None
+    covariance = estimate_covariance(dataset, limit, fit.working, fit.covariance, options.cov_type)
+    return Fitted(dataset.recipe, fit, options, covariance, dataset, solution)

@@ -1,0 +1,126 @@
+"""Tests against a smaller model whose columns need not be among the larger's."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.dataset import Dataset
+from glmlogit.data.describe import check_variable, discrete_levels
+from glmlogit.data.expressions import column_expression, written_expression
+from glmlogit.data.formula import Term
+from glmlogit.data.submodels import with_terms
+from glmlogit.engine.basis import Basis, find_basis, to_working
+from glmlogit.engine.linalg import Curvature
+from glmlogit.errors import NotDefinedError, counted
+from glmlogit.inference.fitted import Fitted, fit_dataset
+from glmlogit.inference.hypotheses import (
+    TestResult,
+    ratio_result,
+    use_likelihood,
+    wald_result,
+    wald_statistic,
+)
+from glmlogit.inference.restricted import supremum_at_zero
+
+# A column lies in a span when this share of its square, or less, lies outside.
+NESTED = 1e-9
+ROWS_AT_ONCE = 2**14
+
+
+def _restrictions(larger: Fitted, smaller: Dataset, basis: Basis, purpose: str) -> Array | None:
+    """Return the working restrictions that turn one model into the other, if any do."""
+    family, own = larger.fit.family, larger.fit.coordinates.basis
+    wide, narrow = larger.need_data(purpose).in_memory(purpose)[1], smaller.in_memory(purpose)[1]
+    gram, cross, squares = np.zeros((own.width,) * 2), np.zeros((basis.width, own.width)), 0.0
+    for outer, inner in zip(wide.split(ROWS_AT_ONCE), narrow.split(ROWS_AT_ONCE), strict=True):
+        matrix = to_working(family, own, outer).matrix
+        columns = to_working(family, basis, inner).matrix.to_array().T
+        gram += matrix.gram()
+        cross += matrix.transposed_times(columns)
+        squares += np.einsum("ji,ji->j", columns, columns)
+    embedding = Curvature(gram).solve(cross.T)
+    if (squares - np.einsum("ij,ji->j", embedding, cross) > NESTED * squares).any():
+        return None
+    return np.asarray(linalg.null_space(family.lift(embedding).T, 1e-12).T)
+
+
+def _same(first: Block, second: Block, name: str) -> bool:
+    default = np.full(len(first), 0.0 if name == "offset" else 1.0)
+    one, other = (
+        default if v is None else v for v in (getattr(first, name), getattr(second, name))
+    )
+    return bool(np.array_equal(one, other))
+
+
+def lr_test(larger: Fitted, smaller: Fitted) -> TestResult:
+    """Test a smaller fit against a larger one on the same rows."""
+    purpose = "lr_test()"
+    solution, other = larger.need_likelihood(purpose), smaller.need_likelihood(purpose)
+    kinds = [(fit.recipe.outcome.model, fit.options.method) for fit in (larger, smaller)]
+    if kinds[0] != kinds[1]:
+        raise NotDefinedError(
+            f"lr_test() needs one model and one method, not {kinds[0]} and {kinds[1]}."
+        )
+    if not (larger.fit.converged and smaller.fit.converged):
+        raise NotDefinedError("lr_test() needs two fits that converged. Raise max_iter=.")
+    (rows, wide), (fewer, narrow) = (
+        f.need_data(purpose).in_memory(purpose) for f in (larger, smaller)
+    )
+    if len(wide) != len(narrow) or not rows.index.equals(fewer.index):
+        raise NotDefinedError(
+            f"The fits are not on the same rows: {counted(len(wide), 'row')} against "
+            f"{len(narrow):,}, compared by index. Drop incomplete rows before fitting both, or use "
+            "anova(), which keeps the rows."
+        )
+    for name in ("response", "weights", "offset", "groups"):
+        if not _same(wide, narrow, name):
+            raise NotDefinedError(
+                f"The fits are not nested on the same rows: they differ in {name}."
+            )
+    basis = smaller.fit.coordinates.basis
+    restrictions = _restrictions(larger, smaller.need_data(purpose), basis, purpose)
+    if restrictions is None or not len(restrictions):
+        raise NotDefinedError(
+            "The models are not nested: the argument must be a special case, with fewer "
+            "parameters, of the fit that lr_test() is called on. Otherwise compare their aic."
+        )
+    # Firth's penalty differs between models, so the larger one's serves for both.
+    best = (
+        other.optimum.value if solution.firth is None else supremum_at_zero(solution, restrictions)
+    )
+    return ratio_result(larger, solution.optimum.value, best, len(restrictions))
+
+
+def nonlinearity_test(fitted: Fitted, variable: str, method: str | None = None) -> TestResult:
+    """Test a variable's curve against a straight line; for a straight line, try a spline."""
+    purpose, schema = "nonlinearity_test()", fitted.recipe.schema
+    dataset, name = fitted.need_data(purpose), check_variable(schema, variable)
+    likelihood, line = use_likelihood(fitted, method), column_expression(name)
+    if schema.variables[name].kind != "number" or len(discrete_levels(dataset, name) or "...") < 3:
+        raise NotDefinedError(f"{name!r} is not a number with three or more values; use anova().")
+    straight: dict[frozenset[object], Term] = {}
+    for term in schema.formula.terms:
+        changed = tuple(dict.fromkeys(line if f.columns == (name,) else f for f in term))
+        straight.setdefault(frozenset(changed), changed)
+    smaller = with_terms(dataset, straight.values(), purpose)
+    if smaller.recipe.schema.width == schema.width and line in schema.formula.factors:
+        curve = written_expression(f"cr(Q({name!r}), df=3)", [name])
+        terms = [(curve,) if term == (line,) else term for term in schema.formula.terms]
+        fitted = fit_dataset(
+            with_terms(dataset, terms, purpose), replace(fitted.options, flic=False)
+        )
+    family, intercept = fitted.fit.family, schema.intercept
+    basis = find_basis(family, smaller.source, smaller.extent, intercept)
+    rows = _restrictions(fitted, smaller, basis, purpose)
+    if rows is None or not len(rows):
+        raise NotDefinedError(
+            f"A straight line in {name!r} is not a special case of this model. Add {name} itself "
+            f"as a term, or model it with cr({name}, df=3)."
+        )
+    if not likelihood:
+        return wald_result(fitted.need_covariance(purpose), wald_statistic(fitted, rows), len(rows))
+    solution = fitted.need_likelihood(purpose)
+    return ratio_result(fitted, solution.optimum.value, supremum_at_zero(solution, rows), len(rows))

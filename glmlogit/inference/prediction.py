@@ -1,0 +1,169 @@
+"""Predictions for the rows of the fit or for new ones."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.threads import in_order
+from glmlogit.data.recipe import Rows
+from glmlogit.engine.basis import to_working
+from glmlogit.errors import (
+    InferenceWarning,
+    OptionError,
+    check_choice,
+    check_fraction,
+    counted,
+    warn,
+)
+from glmlogit.fitting import Fit, divergence
+from glmlogit.inference.fitted import Fitted, estimable
+
+# Cells of design that are built at once.
+CELLS = 2**19
+
+
+class Predicted(NamedTuple):
+    """Values with the rows on their last axis, and how many rows the data cannot estimate."""
+
+    values: Array
+    aliased: int
+
+
+def linear_predictors(fit: Fit, block: Block, *, comparable: bool = True) -> Predicted:
+    """Return a block's predictors: ±inf or NaN under separation, and NaN if not estimable.
+
+    They are fit for `Family.probabilities` if `comparable`, and otherwise on the logit scale.
+    """
+    family, cone = fit.family, fit.cone
+    own = family.predictors(family.prepare(block))
+    if cone is None:
+        values = np.array([predictor.predictor(fit.finite) for predictor in own])
+    else:
+        working = to_working(family, fit.coordinates.basis, block)
+        moved = family.predictors(working, cone.direction if comparable else None)
+        values = np.array([p.predictor(fit.working) + divergence(cone, p.matrix) for p in moved])
+    if not fit.coordinates.aliased.any():
+        return Predicted(values, 0)
+    known = np.array([estimable(fit, predictor.matrix) for predictor in own])
+    return Predicted(np.where(known, values, np.nan), int(np.count_nonzero(~known.all(axis=0))))
+
+
+def probabilities(fit: Fit, block: Block) -> Predicted:
+    """Return a block's probabilities, a row for each class that the family predicts."""
+    linear = linear_predictors(fit, block)
+    return linear._replace(values=fit.family.probabilities(block, linear.values))
+
+
+def intervals(fitted: Fitted, critical: float, block: Block) -> Predicted:
+    """Return probability, standard error and limits by class, from the logit's delta method."""
+    fit, matrix = fitted.fit, fitted.need_covariance("A prediction interval").matrix
+    linear = linear_predictors(fit, block)
+    estimates = fit.family.probabilities(block, linear.values)
+    # At the limit the delta method would give an interval of no width.
+    finite = np.where(np.isfinite(linear.values).all(axis=0), linear.values, np.nan)
+    working, table = to_working(fit.family, fit.coordinates.basis, block), []
+    for estimate, (logit, gradient) in zip(
+        estimates, fit.family.log_odds(working, finite), strict=True
+    ):
+        error = np.sqrt(gradient.quadratic(matrix).clip(0))
+        limits = expit(logit - critical * error), expit(logit + critical * error)
+        table += [estimate, error * expit(logit) * expit(-logit), *limits]
+    return linear._replace(values=np.array(table))
+
+
+def over_rows(
+    fitted: Fitted, rows: Rows, compute: Callable[[Block], Predicted], block: Block | None = None
+) -> Array:
+    """Compute block by block, building the design only a block at a time unless it is given."""
+    columns, recipe = rows.columns, fitted.recipe
+    size = max(1024, CELLS // min(len(fitted.layout), 64))
+    if block is None and recipe.roles.groups is not None:
+        block = recipe.predictors(columns)
+    if block is None:
+        cuts = range(0, columns.n_rows, size)
+        pieces: list[Any] = [columns.take(slice(start, start + size)) for start in cuts]
+    else:
+        pieces = block.split(size)
+
+    def visit(piece: Any) -> Predicted:
+        with np.errstate(all="ignore"):
+            return compute(recipe.predictors(piece) if block is None else piece)
+
+    found = list(in_order(visit, pieces))
+    values = np.concatenate([part.values for part in found], axis=-1)
+    explain_gaps(int(np.isnan(values[0]).sum()), sum(part.aliased for part in found))
+    return values
+
+
+def explain_gaps(gaps: int, aliased: int) -> None:
+    """Warn of predictions that are NaN although their rows are complete."""
+    if aliased:
+        warn(
+            f"The prediction is NaN in {counted(aliased, 'row')}: the fitted data cannot estimate "
+            "it, since it depends on an aliased column, such as an empty cell of an interaction.",
+            InferenceWarning,
+        )
+    if gaps > aliased:
+        warn(
+            f"The prediction is NaN in {counted(gaps - aliased, 'row')}: under separation it "
+            "differs between the separating directions, so the data do not determine it.",
+            InferenceWarning,
+        )
+
+
+def _frame(
+    fitted: Fitted, data: Any, compute: Callable[[Block], Predicted], labels: pd.Index
+) -> pd.DataFrame:
+    if data is None:
+        rows, block = fitted.need_data("Predicting without data=").in_memory("This prediction")
+    else:
+        rows, block = fitted.recipe.read(data), None
+    values = np.zeros((len(labels), 0))
+    if rows.columns.n_rows:
+        values = over_rows(fitted, rows, compute, block)
+    return pd.DataFrame(rows.spread(values).T, rows.index.copy(), labels, copy=False)
+
+
+def predict(fitted: Fitted, data: Any = None, scale: str = "probability") -> pd.DataFrame:
+    """Return a column of probabilities for each predicted class, or of log-odds."""
+    check_choice("scale", scale, ("probability", "logit"))
+    outcome = fitted.recipe.outcome
+    if scale == "logit":
+        compute = partial(linear_predictors, fitted.fit, comparable=False)
+        return _frame(fitted, data, compute, pd.Index(outcome.predictor_names, name=outcome.name))
+    labels = pd.Index(outcome.predicted, name=outcome.name)
+    return _frame(fitted, data, partial(probabilities, fitted.fit), labels)
+
+
+def predict_one(fitted: Fitted, data: Any = None, scale: str = "probability") -> pd.Series:
+    """Return the prediction of a model that has only one."""
+    return predict(fitted, data, scale).iloc[:, 0].rename(scale)
+
+
+def predict_interval(fitted: Fitted, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+    """Return probabilities with intervals; with several classes, under a heading for each."""
+    check_fraction("alpha", alpha)
+    critical = fitted.need_covariance("A prediction interval").critical(alpha)
+    outcome, names = fitted.recipe.outcome, ["estimate", "std_error", "conf_low", "conf_high"]
+    labels = pd.Index(names)
+    if len(outcome.predicted) > 1:
+        codes = np.divmod(np.arange(len(names) * len(outcome.predicted)), len(names))
+        labels = pd.MultiIndex([outcome.predicted, names], codes, names=[outcome.name, None])
+    return _frame(fitted, data, partial(intervals, fitted, critical), labels)
+
+
+def classify(fitted: Fitted, data: Any = None, threshold: float | None = None) -> pd.Series:
+    """Return the event where p ≥ threshold or, without one, the likeliest class."""
+    if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
+        raise OptionError(f"threshold= must be a probability from 0 to 1, not {threshold!r}.")
+    outcome, frame = fitted.recipe.outcome, predict(fitted, data)
+    values = frame.to_numpy()
+    codes = values.argmax(axis=1) if threshold is None else (values[:, 0] >= threshold) * 1
+    labels = pd.Series(outcome.levels, name=outcome.name).take(codes).set_axis(frame.index)
+    return labels.where(~np.isnan(values).any(axis=1))

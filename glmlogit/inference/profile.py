@@ -1,0 +1,91 @@
+"""Profile-likelihood limits for a linear combination of the parameters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.engine.newton import Run
+from glmlogit.fitting import Solution
+from glmlogit.inference.restricted import Restricted
+
+ITERATIONS = 100
+# A last correction of this many standard errors leaves an error of about its square.
+LAST_STEP = 1e-4
+
+
+class _Anchor(NamedTuple):
+    """A point on the profile, and how the parameters move there per unit of the combination."""
+
+    place: float
+    parameters: Array
+    tangent: Array
+
+
+def profile_limits(solution: Solution, row: Array, estimate: float, critical: float) -> Array:
+    """Return where the signed root of the likelihood ratio reaches ∓`critical`.
+
+    An infinite estimate is its own limit on that side. A limit that cannot be found is NaN.
+    """
+    restricted = Restricted.holding(solution, row[None])
+    if np.isfinite(estimate):
+        assert solution.fit.covariance is not None
+        toward = solution.fit.covariance @ row
+        width = float(np.sqrt(row @ toward))
+        anchor = _Anchor(estimate, solution.optimum.parameters, toward / width**2)
+    else:
+        width = float(np.linalg.norm(row))
+        anchor = _Anchor(float(row @ solution.origin), solution.origin, row / width**2)
+    with np.errstate(all="ignore"):
+        limits = [
+            estimate
+            if estimate == side * np.inf
+            else _limit(restricted, anchor, estimate, side, width, critical)
+            for side in (-1, 1)
+        ]
+    return np.array(limits)
+
+
+def _limit(
+    restricted: Restricted,
+    anchor: _Anchor,
+    estimate: float,
+    side: int,
+    width: float,
+    critical: float,
+) -> float:
+    """Solve by Newton's method on the root, which is nearly linear, within a bracket."""
+    top = restricted.solution.optimum.value
+    inside, outside, stride = estimate, side * np.inf, critical * width
+    place = anchor.place + (side * stride if np.isfinite(estimate) else 0)
+    for _ in range(ITERATIONS):
+        run = restricted.maximize(anchor.parameters + (place - anchor.place) * anchor.tangent)
+        if not run.converged:
+            # Too far for this start, as when cutpoints cross: go there in stages.
+            place = (place + anchor.place) / 2
+            continue
+        anchor, root, change = _correction(run, place, anchor.tangent, top, critical)
+        if abs(change) < LAST_STEP * width or abs(outside - inside) < 1e-9 * width:
+            better = restricted.best(run)
+            if better is run:
+                return place + (change if abs(change) < LAST_STEP * width else 0)
+            anchor, root, change = _correction(better, place, anchor.tangent, top, critical)
+            outside = side * np.inf
+        inside, outside = (place, outside) if root < critical else (inside, place)
+        target = place + np.clip(change, -stride, stride)
+        if not min(inside, outside) < target < max(inside, outside):
+            middle = (inside + outside) / 2
+            target = middle if np.isfinite(middle) else place + np.sign(middle) * stride
+        place, stride = float(target), 2 * stride
+    return np.nan
+
+
+def _correction(
+    run: Run, place: float, along: Array, top: float, critical: float
+) -> tuple[_Anchor, float, float]:
+    """Return the anchor at a restricted maximum, the root there, and Newton's change of place."""
+    assert run.point.information is not None
+    tangent = along - run.curvature.solve(run.point.information @ along)
+    root = np.sqrt(2 * max(top - run.value, 0))
+    change = (root - critical) * root / (run.point.score @ tangent) if root > 1e-3 else np.nan
+    return _Anchor(place, run.parameters, tangent), float(root), float(change)

@@ -1,0 +1,64 @@
+"""Tests of the proportional-odds assumption."""
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.engine.linalg import free_directions
+from glmlogit.engine.maximize import maximize
+from glmlogit.engine.newton import Settings
+from glmlogit.engine.objective import Likelihood
+from glmlogit.errors import NotDefinedError
+from glmlogit.families.cumulative import Cumulative
+from glmlogit.fitting import divergence
+from glmlogit.inference.covariance import estimate_covariance
+from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.hypotheses import (
+    TestResult,
+    quadratic_form,
+    ratio_result,
+    tabulate_tests,
+    use_likelihood,
+    wald_result,
+)
+from glmlogit.progress import progress
+
+
+def proportional_odds_test(fitted: Fitted, method: str | None = None) -> pd.DataFrame:
+    """Test whether all slopes, and each term's, are the same at every cutpoint."""
+    by_ratio = use_likelihood(fitted, method)
+    dataset, basis = fitted.need_data("This test"), fitted.fit.coordinates.basis
+    family = Cumulative(fitted.fit.family.n_classes)
+    if family.classes < 3 or basis.width < 2:
+        raise NotDefinedError(
+            "With two classes or no predictors, odds are proportional by definition."
+        )
+    likelihood = Likelihood(family, dataset.source, basis)
+    start = family.start(dataset.census.totals, basis.width, True)
+    terms = np.array([column.term for column in fitted.recipe.schema.columns])
+    slopes = ~basis.rank.aliased & (np.arange(len(terms)) > 0)
+    chosen = {"overall": slopes} | {term: slopes & (terms == term) for term in fitted.layout.terms}
+    transform = basis.combinations()[:, ~basis.rank.aliased]
+
+    def equal_slopes(columns: Array) -> Array:
+        return np.kron(np.diff(np.eye(family.classes - 1), axis=0), transform[columns])
+
+    tests: dict[str, TestResult] = {}
+    if by_ratio:
+        for name, columns in progress(chosen.items(), "Testing terms"):
+            span = free_directions(equal_slopes(slopes & ~columns))
+            run = maximize(likelihood, start, Settings(), span=span).run
+            value, df = run.value if run.converged else np.nan, len(equal_slopes(columns))
+            tests[name] = ratio_result(fitted, value, fitted.fit.loglik, df)
+        return tabulate_tests(tests)
+    found = maximize(likelihood, start, Settings())
+    run, cov_type = found.run, fitted.options.cov_type
+    covariance = estimate_covariance(
+        dataset, found.limit.likelihood, run.parameters, run.curvature.inverse(), cov_type
+    )
+    for name, columns in chosen.items():
+        rows = equal_slopes(columns)
+        finite = run.converged and (divergence(found.limit.cone, Matrix.of(rows)) == 0).all()
+        statistic = quadratic_form(covariance, rows, rows @ run.parameters) if finite else np.nan
+        tests[name] = wald_result(covariance, statistic, len(rows))
+    return tabulate_tests(tests)

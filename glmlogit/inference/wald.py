@@ -1,0 +1,113 @@
+"""Wald tests of hypotheses that users write."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from formulaic.errors import FormulaicError
+from formulaic.utils.constraints import LinearConstraints
+from scipy import linalg
+
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.engine.linalg import dense
+from glmlogit.errors import NotDefinedError, OptionError, listing
+from glmlogit.fitting import divergence
+from glmlogit.inference.fitted import Fitted, estimable
+from glmlogit.inference.hypotheses import TestResult, quadratic_form, wald_result
+
+
+def wald_test(fitted: Fitted, hypothesis: str | Sequence[str] | Array) -> TestResult:
+    """Test restrictions written as text, or whole terms, or a matrix times the parameters."""
+    covariance, fit = fitted.need_covariance("A Wald test"), fitted.fit
+    weights, targets = _restrictions(fitted, hypothesis)
+    unknown = ~estimable(fit, Matrix.of(weights)) & weights[:, fit.coordinates.aliased].any(axis=1)
+    if unknown.any() or not len(weights):
+        raise NotDefinedError(
+            "The hypothesis involves an aliased coefficient, which the data cannot estimate. "
+            "See result.aliased."
+        )
+    rows = dense(weights @ fit.coordinates.transform)
+    if (divergence(fit.cone, Matrix.of(rows)) != 0).any():
+        raise NotDefinedError(
+            "The hypothesis involves an infinite or undetermined estimate, which has no Wald test. "
+            "Use the likelihood ratio, anova() or lr_test(), or fit(method='firth')."
+        )
+    chosen = _independent(weights, targets)
+    statistic = quadratic_form(covariance, rows[chosen], (rows @ fit.working - targets)[chosen])
+    if np.isnan(statistic):
+        raise NotDefinedError(
+            f"A covariance that is {covariance.description} is singular for these "
+            f"{len(chosen)} restrictions. Test fewer at once."
+        )
+    return wald_result(covariance, statistic, len(chosen))
+
+
+def _independent(weights: Array, targets: Array) -> Array:
+    """Return the restrictions that the others do not imply."""
+    lengths = np.linalg.norm(weights, axis=1, keepdims=True)
+    if not lengths.all():
+        raise OptionError("Each restriction must involve a coefficient.")
+    unit = weights / lengths
+    rank = np.linalg.matrix_rank(unit)
+    wanted = targets / lengths[:, 0]
+    if not np.allclose(
+        unit @ np.linalg.lstsq(unit, wanted, None)[0], wanted, 1e-9, 1e-9 * np.abs(wanted).max()
+    ):
+        raise OptionError("The restrictions contradict each other.")
+    return np.sort(linalg.qr(unit.T, mode="r", pivoting=True)[1][:rank])
+
+
+def _restrictions(fitted: Fitted, hypothesis: str | Sequence[str] | Array) -> tuple[Array, Array]:
+    parameters = fitted.layout.parameters
+    parts = [hypothesis] if isinstance(hypothesis, str) else list(hypothesis)
+    if not all(isinstance(part, str) for part in parts):
+        weights = np.atleast_2d(np.asarray(hypothesis, float))
+        if weights.shape[1:] != (len(parameters),):
+            raise OptionError(f"A matrix of restrictions needs {len(parameters)} columns.")
+        return weights, np.zeros(len(weights))
+    # A name stands for one coefficient or, alone, for all those of a term or a variable.
+    names: dict[str, list[int]] = {}
+    for k, parameter in enumerate(parameters):
+        own = parameter.variables if len(parameter.variables) == 1 else ()
+        for name in {parameter.name, parameter.term, *own}:
+            names.setdefault(name, []).append(k)
+    names |= {parameter.label: [k] for k, parameter in enumerate(parameters)}
+    ordered = sorted(names, key=len, reverse=True)
+    # Spaces are optional, so that I(x**2) finds I(x ** 2).
+    choices = "|".join(f"({re.escape(name).replace(chr(92) + ' ', ' ?')})" for name in ordered)
+    pattern = re.compile(rf"(?<![\w.])`?(?:{choices})`?(?![\w\[(])")
+    text = pattern.sub(
+        lambda match: f" p{(match.lastindex or 1) - 1}_ ", ", ".join(map(str, parts))
+    )
+    found = [
+        _restriction(fitted, part, [names[name] for name in ordered]) for part in text.split(",")
+    ]
+    if any(one is None for one in found):
+        raise OptionError(
+            f"Cannot read the hypothesis {hypothesis!r}. Write linear equations such as "
+            "'a = b, c = 0', or name a term. The coefficients are "
+            f"{listing([parameter.label for parameter in parameters], 12)}."
+        )
+    rows, targets = zip(*filter(None, found), strict=True)
+    return np.concatenate(rows), np.concatenate(targets)
+
+
+def _restriction(fitted: Fitted, text: str, groups: list[list[int]]) -> tuple[Array, Array] | None:
+    size = len(fitted.layout)
+    if whole := re.fullmatch(r"\s*p(\d+)_\s*(?:=\s*0\s*)?", text):
+        group = groups[int(whole[1])]
+        kept = [k for k in group if not fitted.fit.coordinates.aliased[k]] or group
+        return (np.array(kept)[:, None] == np.arange(size)) * 1.0, np.zeros(len(kept))
+    used = list(dict.fromkeys(re.findall(r"p(\d+)_", text)))
+    if not used or any(len(groups[int(k)]) > 1 for k in used):
+        return None
+    # formulaic reads neither exponents nor a sign straight after "=".
+    text = re.sub(r"\d*\.?\d+[eE][-+]?\d+", lambda m: np.format_float_positional(float(m[0])), text)
+    left, _, right = text.replace("==", "=").partition("=")
+    try:
+        parsed = LinearConstraints.from_spec(f"({left}) = ({right or 0})", [f"p{k}_" for k in used])
+    except (FormulaicError, KeyError, RuntimeError, ValueError, ZeroDivisionError):
+        return None
+    weights = np.zeros((1, size))
+    np.add.at(weights[0], [groups[int(k)][0] for k in used], parsed.constraint_matrix[0])
+    return weights, np.asarray(parsed.constraint_values, float)

@@ -1,0 +1,287 @@
+"""The four models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any, Generic, TypeVar
+
+from glmlogit.data.columns import Column
+from glmlogit.data.dataset import Dataset, Request, read_dataset
+from glmlogit.data.frames import Frame
+from glmlogit.data.outcomes import (
+    BinaryOutcome,
+    MatchedOutcome,
+    MultinomialOutcome,
+    OrdinalOutcome,
+    Outcome,
+)
+from glmlogit.data.selection import Roles
+from glmlogit.engine.newton import Settings
+from glmlogit.errors import (
+    NotDefinedError,
+    OptionError,
+    check_choice,
+    check_fraction,
+    suggestion,
+    warn,
+)
+from glmlogit.inference.alerts import alerts
+from glmlogit.inference.covariance import HC_TYPES
+from glmlogit.inference.fitted import Method, Options, fit_dataset
+from glmlogit.inference.separation import Separation, describe_separation
+from glmlogit.results import (
+    ConditionalResult,
+    LogitResult,
+    MultinomialResult,
+    OrdinalResult,
+    Result,
+)
+
+Returned = TypeVar("Returned", bound=Result)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model(Generic[Returned]):
+    """A formula bound to checked rows, ready to fit."""
+
+    _dataset: Dataset
+    _result: type[Returned]
+
+    def __repr__(self) -> str:
+        recipe = self._dataset.recipe
+        return f"<{recipe.outcome.model} model {recipe.schema.formula.text!r}; see .fit()>"
+
+    def fit(
+        self,
+        method: Method = "ml",
+        cov_type: str | None = None,
+        *,
+        flic: bool = False,
+        max_iter: int = Settings.max_iter,
+        tol: float = Settings.tol,
+    ) -> Returned:
+        """Fit the model, and decide whether its maximum-likelihood estimate exists.
+
+        Parameters
+        ----------
+        method : {"ml", "firth"}
+            Maximum likelihood or, for a binary model, Firth's penalised likelihood.
+        cov_type : {"HC0", "HC1", "HC2", "HC3"}, optional
+            A robust covariance. `cluster=` and `sampling_weights=` bring their own.
+        flic : bool
+            After Firth, refit the intercept so that predictions average to the observed rate.
+        max_iter : int
+            The most Newton steps.
+        tol : float
+            The size of the last step, on centred and scaled columns.
+
+        Warns
+        -----
+        SeparationWarning, ConvergenceWarning, DesignWarning, InferenceWarning
+        """
+        options = Options(method, cov_type, flic, Settings(max_iter, tol))
+        _check_options(self._dataset, options)
+        fitted = fit_dataset(self._dataset, options)
+        for message, category in alerts(fitted):
+            warn(message, category)
+        return self._result(fitted)
+
+    def check_separation(self) -> Separation:
+        """Decide whether the maximum-likelihood estimate exists, without any warning."""
+        return describe_separation(fit_dataset(self._dataset, Options()))
+
+
+def _check_options(dataset: Dataset, options: Options) -> None:
+    check_choice("method", options.method, ("ml", "firth"))
+    check_choice("cov_type", options.cov_type, (None, *HC_TYPES))
+    check_fraction("tol", options.settings.tol)
+    if not isinstance(options.settings.max_iter, Integral) or options.settings.max_iter < 0:
+        raise OptionError(f"max_iter= must be a whole number, not {options.settings.max_iter!r}.")
+    if dataset.sampling is not None and options.cov_type not in (None, "HC0"):
+        raise OptionError("Clusters and sampling weights set the covariance; drop cov_type=.")
+    if options.flic and not (options.method == "firth" and dataset.recipe.schema.intercept):
+        raise OptionError("flic=True corrects the intercept of a fit with method='firth'.")
+    if options.method == "firth" and dataset.recipe.outcome.model != "logit":
+        raise NotDefinedError("Firth's method is for logit(). Here, use fit_regularized().")
+    if options.method == "firth" and (options.cov_type or dataset.sampling):
+        raise NotDefinedError(
+            "Firth's method assumes independent rows, so it has no robust, clustered or survey "
+            "errors. Drop those, or use fit() and merge sparse levels."
+        )
+
+
+_SHARED = ("freq_weights", "sampling_weights", "cluster", "strata", "subset")
+
+
+def _dataset(
+    formula: str,
+    data: Any,
+    outcome: Callable[[str, Column], Outcome],
+    roles: Roles,
+    reference: Mapping[str, Any] | None,
+    missing: str,
+    unknown: Mapping[str, Any],
+) -> Dataset:
+    if "weights" in unknown:
+        raise OptionError(
+            "Which weights are meant? freq_weights= repeats each row, sampling_weights= is for "
+            "survey or inverse-probability weights, and trials= makes the response a count."
+        )
+    for name in unknown:
+        hint = suggestion(name, [o for o in (*_SHARED, "reference", "missing") if o != name])
+        raise TypeError(f"This model has no option {name}=.{hint}")
+    check_choice("missing", missing, ("drop", "raise"))
+    if not isinstance(reference, Mapping | None):
+        raise OptionError("reference= takes a dict, such as reference={'race': 'white'}.")
+    request = Request(formula, outcome, roles, dict(reference or {}), missing == "drop")
+    return read_dataset(request, Frame(data))
+
+
+def logit(
+    formula: str,
+    data: Any,
+    *,
+    event: Any = None,
+    reference: Mapping[str, Any] | None = None,
+    trials: str | None = None,
+    offset: str | None = None,
+    freq_weights: str | None = None,
+    sampling_weights: str | None = None,
+    cluster: str | None = None,
+    strata: str | None = None,
+    subset: str | None = None,
+    missing: str = "drop",
+    **unknown: Any,
+) -> Model[LogitResult]:
+    """Set up a logistic regression.
+
+    Parameters
+    ----------
+    formula : str
+        Such as "low ~ age + C(race) * smoke".
+    data : DataFrame
+        A pandas, polars, pyarrow or Dask table. It is never changed.
+    event : optional
+        The value of the response to model. Not needed for 0/1, True/False or yes/no.
+    reference : dict, optional
+        The reference level of categorical predictors; by default, the first.
+    trials : str, optional
+        The column of totals, when the response counts events.
+    offset : str, optional
+        A column added to the log-odds.
+    freq_weights : str, optional
+        A column of counts: how many times each row occurred.
+    sampling_weights : str, optional
+        A column of survey or inverse-probability weights. Inference is then design-based.
+    cluster, strata : str, optional
+        The columns of cluster ids and of survey strata.
+    subset : str, optional
+        A boolean column of the rows to analyse, within the full survey design.
+    missing : {"drop", "raise"}
+        What to do with rows that lack a value in any column used.
+
+    Raises
+    ------
+    FormulaError, DataError
+        Naming the term or column at fault, and what to do.
+    """
+    roles = Roles(trials, offset, freq_weights, sampling_weights, cluster, strata, subset)
+    outcome = partial(BinaryOutcome.learn, event=event, trials=trials)
+    return Model(_dataset(formula, data, outcome, roles, reference, missing, unknown), LogitResult)
+
+
+def mnlogit(
+    formula: str,
+    data: Any,
+    *,
+    baseline: Any = None,
+    reference: Mapping[str, Any] | None = None,
+    freq_weights: str | None = None,
+    sampling_weights: str | None = None,
+    cluster: str | None = None,
+    strata: str | None = None,
+    subset: str | None = None,
+    missing: str = "drop",
+    **unknown: Any,
+) -> Model[MultinomialResult]:
+    """Set up a multinomial (softmax) regression.
+
+    Parameters
+    ----------
+    baseline : optional
+        The class that the others are compared with; by default, the first.
+    formula, data, reference, freq_weights, sampling_weights, cluster, strata, subset, missing
+        As in `logit`.
+    """
+    roles = Roles(None, None, freq_weights, sampling_weights, cluster, strata, subset)
+    outcome = partial(MultinomialOutcome.learn, baseline=baseline)
+    dataset = _dataset(formula, data, outcome, roles, reference, missing, unknown)
+    return Model(dataset, MultinomialResult)
+
+
+def ologit(
+    formula: str,
+    data: Any,
+    *,
+    order: Sequence[Any] | None = None,
+    reference: Mapping[str, Any] | None = None,
+    offset: str | None = None,
+    freq_weights: str | None = None,
+    sampling_weights: str | None = None,
+    cluster: str | None = None,
+    strata: str | None = None,
+    subset: str | None = None,
+    missing: str = "drop",
+    **unknown: Any,
+) -> Model[OrdinalResult]:
+    """Set up a proportional-odds regression: logit P(y ≤ j) = cut_j - x'β.
+
+    Parameters
+    ----------
+    order : list, optional
+        The classes from lowest to highest. Not needed for numbers or an ordered Categorical.
+    formula, data, reference, offset, freq_weights, sampling_weights, cluster, strata, subset
+        As in `logit`, as is `missing`.
+    """
+    roles = Roles(None, offset, freq_weights, sampling_weights, cluster, strata, subset)
+    outcome = partial(OrdinalOutcome.learn, order=order)
+    return Model(
+        _dataset(formula, data, outcome, roles, reference, missing, unknown), OrdinalResult
+    )
+
+
+def clogit(
+    formula: str,
+    data: Any,
+    *,
+    groups: str,
+    event: Any = None,
+    reference: Mapping[str, Any] | None = None,
+    offset: str | None = None,
+    freq_weights: str | None = None,
+    sampling_weights: str | None = None,
+    cluster: str | None = None,
+    strata: str | None = None,
+    subset: str | None = None,
+    missing: str = "drop",
+    **unknown: Any,
+) -> Model[ConditionalResult]:
+    """Set up a conditional logistic regression, with the exact likelihood for any matching.
+
+    Parameters
+    ----------
+    groups : str
+        The column that names each row's matched set or choice set. Weights, clusters and strata
+        apply to whole sets.
+    formula, data, event, reference, offset, freq_weights, sampling_weights, cluster, strata, subset
+        As in `logit`, as is `missing`.
+    """
+    if groups is None:
+        raise OptionError("clogit() needs groups=, the column that names each matched set.")
+    roles = Roles(None, offset, freq_weights, sampling_weights, cluster, strata, subset, groups)
+    outcome = partial(MatchedOutcome.learn, event=event, trials=None)
+    dataset = _dataset(formula, data, outcome, roles, reference, missing, unknown)
+    return Model(dataset, ConditionalResult)

@@ -1,0 +1,1 @@
+"""What readers see: the summary, tables, figures and reports."""

@@ -1,0 +1,92 @@
+"""The summary of a fit, as text and as HTML."""
+
+import html
+import textwrap
+from dataclasses import dataclass
+
+from tabulate import tabulate
+
+WIDTH = 100
+NARROWEST_NAME = 14
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """A fit at a glance. It shows itself at the prompt and in a notebook; every cell is text."""
+
+    title: str
+    formula: str
+    alerts: tuple[str, ...]
+    facts: tuple[tuple[str, str], ...]
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    notes: tuple[str, ...]
+
+    def as_text(self) -> str:
+        """Return the summary in at most 100 columns."""
+        indent = max(len(name) for name, _ in self.facts) + 2
+        facts = [_fill(name.ljust(indent) + value, indent) for name, value in self.facts]
+        sections = [
+            [_fill(f"{self.title}: {self.formula}", 4)],
+            [_fill(f"! {alert}", 2) for alert in self.alerts],
+            facts,
+            [self._text_table()],
+            [_fill(note, 2) for note in self.notes],
+        ]
+        return "\n\n".join("\n".join(section) for section in sections if section)
+
+    def _text_table(self) -> str:
+        columns = list(zip(self.header, *self.rows, strict=True))
+        # tabulate gives each header two spaces of its own, and puts two between columns.
+        taken = sum(max(len(column[0]) + 2, *map(len, column)) + 2 for column in columns[1:])
+        room = max(WIDTH - taken, NARROWEST_NAME)
+        rows = [(_wrapped(row[0], room), *row[1:]) for row in self.rows]
+        return "\n".join(line.rstrip() for line in self._table(rows, "simple").splitlines())
+
+    def _table(self, rows: list[tuple[str, ...]], form: str) -> str:
+        alignment = ["left"] + ["right"] * (len(self.header) - 1)
+        return tabulate(
+            rows,
+            self.header,
+            form,
+            disable_numparse=True,
+            colalign=alignment,
+            preserve_whitespace=True,
+        )
+
+    def as_html(self) -> str:
+        """Return the summary as an HTML fragment."""
+        left = 'style="text-align: left"'
+        facts = "".join(
+            f"<tr><th {left}>{html.escape(name)}</th><td {left}>{html.escape(value)}</td></tr>"
+            for name, value in self.facts
+        )
+        table = self._table(list(self.rows), "html").replace("<td>", f"<td {left}>")
+        parts = [
+            f"<p><strong>{self.title}</strong>: <code>{html.escape(self.formula)}</code></p>",
+            *(
+                f'<p role="alert"><strong>{html.escape(alert)}</strong></p>'
+                for alert in self.alerts
+            ),
+            f"<table>{facts}</table>",
+            table.replace("<th>", f"<th {left}>"),
+            *(f"<p><small>{html.escape(note)}</small></p>" for note in self.notes),
+        ]
+        # The classes keep a notebook from reading $ in a label as mathematics.
+        return '<div class="tex2jax_ignore mathjax_ignore">\n' + "\n".join(parts) + "\n</div>"
+
+    def __str__(self) -> str:
+        return self.as_text()
+
+    __repr__ = __str__
+    _repr_html_ = as_html
+
+
+def _fill(text: str, indent: int) -> str:
+    return textwrap.fill(text, WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False)
+
+
+def _wrapped(name: str, room: int) -> str:
+    # A character outside ASCII may be two columns wide.
+    room = room if name.isascii() or all(ord(c) < 0x2E80 for c in name) else room // 2
+    return textwrap.fill(name, room, subsequent_indent="  ", break_on_hyphens=False)

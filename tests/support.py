@@ -1,0 +1,77 @@
+"""Data and comparisons that several test files share."""
+
+import json
+import warnings
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import glmlogit
+
+ROOT = Path(__file__).parent.parent
+BIRTHWT = "low ~ age + lwt + C(race) + smoke + ht + ui"
+
+
+def dataset(name):
+    return pd.read_csv(ROOT / "datasets" / f"{name}.csv")
+
+
+@contextmanager
+def quietly():
+    """Ignore the package's own warnings, and no others."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", glmlogit.GlmlogitWarning)
+        yield
+
+
+def close(actual, expected, rtol=1e-9, atol=1e-12):
+    np.testing.assert_allclose(np.asarray(actual, float), np.asarray(expected, float), rtol, atol)
+
+
+def same_fit(first, second, rtol=1e-9):
+    close(first.params, second.params, rtol, rtol / 10)
+    close(first.bse, second.bse, rtol)
+    close(first.llf, second.llf, rtol)
+
+
+def simulated(seed=0, rows=300):
+    """Predictors of each kind, a response for each model, and the columns of each role."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "x": random.normal(size=rows),
+            "z": random.uniform(1, 5, rows),
+            "g": random.choice(["a", "b", "c"], rows),
+            "h": random.choice(["p", "q"], rows),
+            "w": random.integers(1, 4, rows),
+            "site": random.integers(0, 40, rows),
+            "set": np.arange(rows) // 5,
+        }
+    )
+    linear = 0.8 * frame.x - 0.3 * (frame.z - 3) + 0.5 * (frame.g == "b")
+    frame["y"] = (random.random(rows) < expit(linear - 0.4)).astype(int)
+    frame["grade"] = np.digitize(linear + random.logistic(size=rows), [-1, 0.2, 1.3])
+    return frame
+
+
+def reference_cases(*files):
+    folder = ROOT / "tests" / "reference"
+    return [c for file in files for c in json.loads((folder / file).read_text())["cases"]]
+
+
+def fit_case(case):
+    frame = dataset(case["data"])
+    for name, expression in case.get("derive", {}).items():
+        frame[name] = frame.eval(expression)
+    with quietly():
+        model = getattr(glmlogit, case["model"])(case["formula"], frame, **case["options"])
+        return model.fit(**case["fit"]), frame
+
+
+def by_name(values):
+    """Key a multinomial Series or DataFrame by "outcome:term"."""
+    labels = [":".join(map(str, key)) if isinstance(key, tuple) else key for key in values.index]
+    return values.set_axis(labels)
