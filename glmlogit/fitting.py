@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -11,7 +10,7 @@ import numpy as np
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import Source
-from glmlogit.blocks.threads import one_blas_thread
+from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.basis import Basis, find_basis, is_large
 from glmlogit.engine.firth import Firth
 from glmlogit.engine.geometry import UndecidedError
@@ -158,9 +157,8 @@ class Solution:
 def solve(problem: Problem, settings: Settings, *, firth: bool = False) -> Solution:
     """Fit by maximum likelihood or by Firth's method, and decide separation."""
     family = problem.family
-    # Held throughout, since BLAS threads left spinning between passes would slow our own.
     large = is_large(problem.source, family.size(problem.width))
-    with one_blas_thread() if large else nullcontext(), np.errstate(all="ignore"):
+    with calm_blas(family.size(problem.width)), np.errstate(all="ignore"):
         basis = find_basis(family, problem.source, problem.extent, problem.intercept)
         likelihood = Likelihood(family, problem.source, basis)
         origin = family.start(problem.totals, basis.width, problem.intercept)

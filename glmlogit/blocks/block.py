@@ -72,6 +72,10 @@ class Block:
             cuts = np.unique(starts[np.searchsorted(starts, cuts)])
         return [self.take(slice(cuts[k], cuts[k + 1])) for k in range(len(cuts) - 1)]
 
+    def for_threads(self) -> list[Block]:
+        """Cut a sample into blocks for threads, if it is wide enough to pay for them."""
+        return self.split(2**12) if len(self.matrix.dense) > 64 else [self]
+
     def thinned(self, share: float, seed: int) -> Block:
         """Keep a share of the rows, or of the matched sets, spread over the whole block."""
         starts = None if self.groups is None else self.set_starts()
@@ -108,6 +112,6 @@ def block_rows(matrix: Matrix, parameters: int) -> int:
     """Choose how many rows a block has: enough to pay for its p × p result, few enough to cache."""
     if matrix.indicators and parameters > 4 * len(matrix.dense) + 64:
         return max(2**15, parameters**2 // 10)
-    return int(
-        np.clip(2**19 // max(parameters, 1), max(2048, 2 * parameters), 2**15 + 2 * parameters)
-    )
+    # Threads each hold a copy of a block, so smaller data get smaller blocks.
+    cells = np.clip(len(matrix) * parameters // 12, 2**18, 2**20)
+    return int(max(min(cells // max(parameters, 1), 2**16), 2048, 2 * parameters))

@@ -14,6 +14,9 @@ Array: TypeAlias = NDArray[Any]
 
 # Up to this many columns, BLAS on a block's temporary dummies beats counting by code.
 NARROW_FACTOR = 8
+# `@` keeps the GIL unless its result has more entries than this. np.dot always releases it, but
+# first copies an array that is not contiguous.
+GIL_OUTPUTS = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +73,7 @@ class Matrix:
     def transposed_times(self, residuals: Array) -> Array:
         """Return X'r for a vector r, or for each row of a stack of them."""
         product = np.zeros((*residuals.shape[:-1], self.width + 1))
-        product[..., self.dense_columns] = residuals @ self.dense.T
+        product[..., self.dense_columns] = _long_product(residuals, self.dense)
         for part in self.indicators:
             for index in np.ndindex(residuals.shape[:-1]):
                 product[index][part.columns] = part.totals(part.weighted(residuals[index]))
@@ -80,7 +83,7 @@ class Matrix:
         """Return X'WX for non-negative weights."""
         # A product of an array with its own transpose costs half: numpy calls syrk.
         rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
-        inner: Array = rooted @ rooted.T
+        inner: Array = np.dot(rooted, rooted.T) if rooted.flags.forc else rooted @ rooted.T
         dense = self.dense_columns
         if len(dense) == self.width and (dense[1:] > dense[:-1]).all():
             return inner
@@ -137,7 +140,9 @@ class Matrix:
 
     def take(self, rows: Array | slice) -> Matrix:
         """Select rows by position; a slice copies nothing."""
-        dense = self.dense[:, rows] if isinstance(rows, slice) else _gather(self.dense, rows)
+        # take() would first copy all of a view, and indexing returns the transposed layout.
+        dense = self.dense[:, rows]
+        dense = dense if isinstance(rows, slice) else np.ascontiguousarray(dense)
         parts = tuple(
             Indicator(p.codes[rows], p.columns, None if p.values is None else p.values[rows])
             for p in self.indicators
@@ -204,12 +209,17 @@ class Matrix:
         return total
 
 
-def _gather(dense: Array, rows: Array) -> Array:
-    # take() would first copy all of a view; indexing would return the transposed layout.
-    gathered = np.empty((len(dense), len(rows)))
-    for target, column in zip(gathered, dense, strict=True):
-        target[:] = column[rows]
-    return gathered
+def _long_product(left: Array, right: Array) -> Array:
+    """Return left @ right.T, for few rows of great length, while letting other threads run."""
+    length, outputs = right.shape[1], len(right) * (left.size // max(right.shape[1], 1))
+    if length < 4096 or not 0 < outputs <= GIL_OUTPUTS:
+        return np.asarray(left @ right.T)
+    batches = GIL_OUTPUTS // outputs + 1
+    whole = length // batches * batches
+    first = left[..., :whole].reshape(-1, batches, whole // batches).transpose(1, 0, 2)
+    second = right[:, :whole].reshape(len(right), batches, -1).transpose(1, 2, 0)
+    rest = left[..., whole:] @ right[:, whole:].T
+    return np.asarray(rest + (first @ second).sum(axis=0).reshape(rest.shape))
 
 
 def overlay(pieces: Sequence[Matrix]) -> Matrix:

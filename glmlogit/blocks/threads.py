@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,6 +14,9 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# From this many parameters, a factorisation gains more from threads than it loses.
+THREADED_LAPACK = 2000
 
 
 @cache
@@ -48,6 +51,15 @@ def one_blas_thread() -> Iterator[int]:
                 _Hold.limiter.restore_original_limits()
 
 
+def calm_blas(size: int) -> AbstractContextManager[object]:
+    """Hold BLAS to one thread through a whole computation, unless its matrices are very large.
+
+    numpy and scipy each bring a pool whose threads spin after a call. Alternating between them,
+    or with our own threads, can take several times as long as using neither.
+    """
+    return one_blas_thread() if size < THREADED_LAPACK else nullcontext()
+
+
 def in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Yield the function's results in the items' order, with few of them waiting at once."""
     if len(items) <= 1:
@@ -61,7 +73,7 @@ def in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Itera
             waiting: deque[Future[Result]] = deque()
             for item in items:
                 waiting.append(pool.submit(function, item))
-                if len(waiting) > threads:
+                if len(waiting) > 4 * threads:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()

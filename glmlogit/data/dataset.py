@@ -246,6 +246,8 @@ def _snapshot(schema: Schema, rows: Columns, matrix: Matrix, exclusions: Exclusi
     stored = dict(zip(matrix.dense_columns.tolist(), matrix.dense, strict=True))
     plain, columns = schema.plain_columns(), {}
     for name in rows:
+        if name in schema.formula.response.columns and name not in schema.variables:
+            continue
         if name in plain:
             columns[name] = replace(rows.whole[name], values=stored[plain[name]])
             continue

@@ -141,7 +141,7 @@ def _scan(columns: Columns, key: str) -> tuple[Array | None, bool]:
         return column.missing(), False
     # One pass settles the usual case: a sum of squares is modest only if every value is.
     with np.errstate(all="ignore"):
-        if float(column.values @ column.values) < guards.LARGEST**2:
+        if float(np.dot(column.values, column.values)) < guards.LARGEST**2:
             return None, False
     return column.missing(), True
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
-from glmlogit.blocks.source import Source
+from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.engine.linalg import EPSILON
 from glmlogit.engine.rank import Rank, find_rank, is_sound
 from glmlogit.families.base import Family
@@ -119,7 +119,8 @@ def find_basis(family: Family, source: Source[Block], extent: Array, intercept: 
 
 
 def _is_sound(rounding: Array, block: Block) -> bool:
-    return is_sound(block.matrix.gram(block.weights), ROUNDINGS * rounding * np.sqrt(len(block)))
+    gram = MemorySource.of(*block.for_threads()).reduce(lambda part: part.matrix.gram(part.weights))
+    return is_sound(gram, ROUNDINGS * rounding * np.sqrt(len(block)))
 
 
 def _working_extent(family: Family, basis: Basis, block: Block) -> Array:

@@ -59,13 +59,14 @@ class Curvature:
 
     def __init__(self, information: Array, span: Linear | None = None) -> None:
         self.span = span
-        self.matrix = information if span is None else sandwich(span.T, information)
+        matrix = information if span is None else sandwich(span.T, information)
+        self.diagonal = matrix.diagonal().copy()
         # The transpose is the same matrix in the order that LAPACK reads without a shuffle.
-        self.factor, failure = lapack.dpotrf(self.matrix.T, lower=True)
+        self.factor, failure = lapack.dpotrf(matrix.T, lower=True)
         self.damped = bool(failure)
         for damping in np.logspace(-12, 2, 8) if failure else ():
-            ridge = np.diag(damping * np.abs(self.matrix.diagonal()) + 1e-200)
-            self.factor, failure = lapack.dpotrf(self.matrix + ridge, lower=True)
+            ridge = np.diag(damping * np.abs(self.diagonal) + 1e-200)
+            self.factor, failure = lapack.dpotrf(matrix + ridge, lower=True)
             if not failure:
                 break
 
@@ -94,5 +95,5 @@ class Curvature:
         """Roughly the smallest eigenvalue after scaling the diagonal to 1."""
         if self.damped or not self.factor.size:
             return float(not self.damped)
-        scaled = self.factor / np.sqrt(self.matrix.diagonal())[:, None]
+        scaled = self.factor / np.sqrt(self.diagonal)[:, None]
         return float(lapack.dpocon(scaled, 1.0, uplo="L")[0])

@@ -8,7 +8,7 @@ import numpy as np
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
-from glmlogit.engine.basis import Basis, is_large, pilot_rows
+from glmlogit.engine.basis import Basis, is_large, pilot_rows, to_working
 from glmlogit.engine.geometry import UndecidedError
 from glmlogit.engine.linalg import Curvature, Linear, compact, dense, pivots
 from glmlogit.engine.newton import Run, Settings, newton, proves_overlap
@@ -19,7 +19,7 @@ from glmlogit.families.base import Family
 # Steps before separation is suspected. Suspicion costs only time: the answer is the same.
 PATIENCE, PATIENCE_AFTER_PILOT = 9, 2
 # The pilot's ridge, in observations: it keeps a separated subsample finite and moves little else.
-PILOT_RIDGE = 0.1
+PILOT_RIDGE = 1.0
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,13 @@ def _fit_sample(
 ) -> tuple[Array, Array]:
     weight = family.totals(sample).sum()
     strength = np.full(len(start), PILOT_RIDGE * weight / len(sample))
-    objective = Ridge(Likelihood(family, MemorySource.of(sample), basis), strength, start)
-    run = newton(objective, start, Settings(8, 0.05))
-    return run.parameters, run.curvature.matrix * (total / weight)
+    working = MemorySource.of(*to_working(family, basis, sample).for_threads())
+    objective = Ridge(Likelihood(family, working, Basis.identity(basis.width)), strength, start)
+    first = objective.evaluate(start, True).information
+    assert first is not None
+    run = newton(objective, start, Settings(5, 1e-3), guess=Curvature(first))
+    assert run.point.information is not None
+    return run.parameters, run.point.information * (total / weight)
 
 
 def maximize(

@@ -13,8 +13,6 @@ from glmlogit.engine.objective import Objective, Point
 SUFFICIENT = 1e-4
 # No step is longer than this or than the current estimate, so none leaps into a flat tail.
 RADIUS = 10.0
-# With steps shrinking at least this fast, an old information matrix is cheaper than a new one.
-FAST = 0.15
 # A step from information worse conditioned than this may be mostly rounding error.
 TRUSTED = 1e-10
 # A step this many squared standard errors long is at the floor of the arithmetic.
@@ -71,7 +69,7 @@ def newton(
     *,
     span: Linear | None = None,
     guess: Curvature | None = None,
-    patience: int | None = None,
+    patience: float = np.inf,
     bounded: bool = False,
 ) -> Run:
     """Maximise an objective from a start, moving only within the columns of `span`.
@@ -81,7 +79,7 @@ def newton(
     heading for infinity. If the maximum is known to be `bounded`, steps may be lengthened.
     """
     point = objective.evaluate(start, guess is None)
-    curvature, previous, travel = guess, np.inf, np.inf
+    curvature, previous, exact_travel = guess, np.inf, np.inf
     secants: list[tuple[Array, Array]] = []
     history: list[Iteration] = []
     while True:
@@ -93,12 +91,16 @@ def newton(
         step = _corrected_step(curvature, secants, point.score)
         size = _size(step, point, objective.reach)
         converged = fresh and size <= settings.tol and not curvature.damped
-        travel, last_travel = np.abs(step * objective.reach).max(initial=0), travel
-        leaving = patience is not None and len(history) >= patience and travel > 1
-        if converged or len(history) >= settings.max_iter or (leaving and travel > last_travel / 2):
+        # Under separation, exact steps keep moving some predictor by about 1.
+        travel = np.abs(step * objective.reach).max(initial=0)
+        leaving = fresh and travel > max(1, exact_travel * 0.7) and len(history) >= patience
+        if converged or leaving or len(history) >= settings.max_iter:
             break
-        rate = size / previous if history else FAST / 2
-        refresh = guess is None or rate > FAST or size * rate <= settings.tol
+        exact_travel = travel if fresh else exact_travel
+        rate = size / previous
+        refresh = guess is None or (travel > 1 and len(history) + 1 >= patience)
+        refresh = refresh or _worth_refreshing(size, rate, settings.tol, len(step), fresh)
+        point = point._replace(information=None)  # frees p × p numbers for the pass
         found = _line_search(objective, point, step, refresh, bounded and rate > 0.5)
         if found is None:
             break
@@ -107,7 +109,7 @@ def newton(
             secants = [*secants[1 - SECANTS :], (length * step, point.score - trial.score)]
         point, previous = trial, size
         history.append(Iteration(point.value, size, length))
-    if not fresh:
+    if point.information is None:
         point = objective.evaluate(point.parameters, True)
         assert point.information is not None
         curvature = Curvature(point.information, span)
@@ -122,6 +124,15 @@ def proves_overlap(run: Run, movement: float) -> bool:
     while the step is short; by Stiemke's lemma no direction then separates the data.
     """
     return movement < 0.5 and run.curvature.conditioning > TRUSTED
+
+
+def _worth_refreshing(size: float, rate: float, tol: float, parameters: int, fresh: bool) -> bool:
+    """Whether the next pass should form the information: to finish, or because steps are slow."""
+    if fresh or not rate:
+        return size * size <= tol
+    # Measured: such a pass costs about this many that give the score alone.
+    price = min(2 + parameters / 30, 15)
+    return bool(2 * size * rate <= tol or size * min(rate, 1) ** (price + 5) > tol)
 
 
 def _size(step: Array, point: Point, reach: Array) -> float:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.newton import Run
 from glmlogit.fitting import Solution
 from glmlogit.inference.restricted import Restricted
@@ -36,7 +37,7 @@ def profile_limits(solution: Solution, row: Array, estimate: float, critical: fl
     else:
         width = float(np.linalg.norm(row))
         anchor = _Anchor(float(row @ solution.origin), solution.origin, row / width**2)
-    with np.errstate(all="ignore"):
+    with calm_blas(len(solution.origin)), np.errstate(all="ignore"):
         limits = [
             estimate
             if estimate == side * np.inf

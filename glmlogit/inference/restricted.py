@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.firth import Firth
 from glmlogit.engine.linalg import Linear, free_directions
 from glmlogit.engine.maximize import Limit, find_limit
@@ -81,7 +82,7 @@ def supremum_at_zero(solution: Solution, rows: Array) -> float:
     restricted = Restricted.holding(solution, rows)
     start = solution.origin - np.linalg.lstsq(rows, rows @ solution.origin, rcond=None)[0]
     covariance = solution.fit.covariance
-    with np.errstate(all="ignore"):
+    with calm_blas(len(solution.origin)), np.errstate(all="ignore"):
         if solution.supremum.kind == "none" and covariance is not None:
             # The quadratic approximation is usually the better start.
             estimate, toward = solution.optimum.parameters, covariance @ rows.T
