@@ -15,13 +15,8 @@ from glmlogit.errors import (
     SeparationWarning,
 )
 from glmlogit.models import Model, clogit, logit, mnlogit, ologit
-from glmlogit.results import (
-    ConditionalResult,
-    LogitResult,
-    MultinomialResult,
-    OrdinalResult,
-    Result,
-)
+from glmlogit.results.kinds import ConditionalResult, LogitResult, MultinomialResult, OrdinalResult
+from glmlogit.results.publication import Result
 
 __all__ = [
     "ConditionalResult",

@@ -9,8 +9,8 @@ from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 from glmlogit.data.columns import Column
-from glmlogit.data.dataset import Dataset, Request, read_dataset
-from glmlogit.data.frames import Frame
+from glmlogit.data.dataset import Dataset, Request
+from glmlogit.data.opening import open_dataset
 from glmlogit.data.outcomes import (
     BinaryOutcome,
     MatchedOutcome,
@@ -32,13 +32,8 @@ from glmlogit.inference.alerts import alerts
 from glmlogit.inference.covariance import HC_TYPES
 from glmlogit.inference.fitted import Method, Options, fit_dataset
 from glmlogit.inference.separation import Separation, describe_separation
-from glmlogit.results import (
-    ConditionalResult,
-    LogitResult,
-    MultinomialResult,
-    OrdinalResult,
-    Result,
-)
+from glmlogit.results.kinds import ConditionalResult, LogitResult, MultinomialResult, OrdinalResult
+from glmlogit.results.publication import Result
 
 Returned = TypeVar("Returned", bound=Result)
 
@@ -137,7 +132,7 @@ def _dataset(
     if not isinstance(reference, Mapping | None):
         raise OptionError("reference= takes a dict, such as reference={'race': 'white'}.")
     request = Request(formula, outcome, roles, dict(reference or {}), missing == "drop")
-    return read_dataset(request, Frame(data))
+    return open_dataset(request, data)
 
 
 def logit(

@@ -51,7 +51,8 @@ class Combinations(NamedTuple):
 class Fitted:
     """A fit with its recipe and, unless it was loaded from a file, its rows.
 
-    A penalised fit has no covariance, and no solution on which to base likelihood tests.
+    A penalised fit has no covariance, and no solution on which to base likelihood tests; its
+    `penalty_note` says in words how it was penalised.
     """
 
     recipe: Recipe
@@ -60,6 +61,7 @@ class Fitted:
     covariance: Covariance | None
     dataset: Dataset | None = None
     solution: Solution | None = None
+    penalty_note: str = ""
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property

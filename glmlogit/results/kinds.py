@@ -1,0 +1,116 @@
+"""What only some models offer."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import pandas as pd
+
+from glmlogit.errors import NotDefinedError
+from glmlogit.evaluation import calibration
+from glmlogit.inference import (
+    prediction,
+    proportional,
+)
+from glmlogit.inference.hypotheses import TestResult
+from glmlogit.results.publication import Result
+
+
+class LogitResult(Result):
+    """A fitted binary model."""
+
+    @property
+    def event(self) -> Hashable:
+        """The value of the response whose probability is modelled."""
+        return self._fitted.recipe.outcome.levels[1]
+
+    def predict(self, data: Any = None, scale: str = "probability") -> pd.Series:
+        """Predict the probability of the event, or its log-odds.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            New rows; by default, those of the fit. A row with a missing value gets NaN.
+        scale : {"probability", "logit"}
+        """
+        return prediction.predict_one(self._checked, data, scale)
+
+    def classify(self, data: Any = None, threshold: float = 0.5) -> pd.Series:
+        """Predict the event where its probability is at least `threshold`, in the data's labels."""
+        return prediction.classify(self._checked, data, threshold)
+
+    def hosmer_lemeshow(self, data: Any = None, bins: int = 10) -> TestResult:
+        """Test calibration in the bins of `calibration_table`."""
+        return calibration.hosmer_lemeshow(self._checked, data, bins)
+
+
+class MultinomialResult(Result):
+    """A fitted model with a probability for each of several classes."""
+
+    @property
+    def classes(self) -> list[Hashable]:
+        """The classes, in the order of the columns of `predict`."""
+        return list(self._fitted.recipe.outcome.levels)
+
+    def predict(self, data: Any = None, scale: str = "probability") -> pd.DataFrame:
+        """Predict a column of probabilities for each class.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            New rows; by default, those of the fit. A row with a missing value gets NaN.
+        scale : {"probability", "logit"}
+            Log-odds are against the baseline or, in an ordinal model, cumulative.
+        """
+        return prediction.predict(self._checked, data, scale)
+
+    def classify(self, data: Any = None) -> pd.Series:
+        """Predict the likeliest class, in the data's labels."""
+        return prediction.classify(self._checked, data)
+
+
+class OrdinalResult(MultinomialResult):
+    """A fitted proportional-odds model."""
+
+    def proportional_odds_test(self, method: str | None = None) -> pd.DataFrame:
+        """Test whether the odds ratios are the same at every cutpoint, overall and by term.
+
+        Parameters
+        ----------
+        method : {"lr", "wald"}, optional
+            As in `anova`. The likelihood ratio frees one term at a time; Wald frees all at once.
+        """
+        return proportional.proportional_odds_test(self._checked, method)
+
+
+class ConditionalResult(Result):
+    """A fitted model of matched sets."""
+
+    def predict(self, data: Any = None, scale: str = "probability") -> pd.Series:
+        """Predict each row's chance of being the case of its set, if the set has one.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            New rows with their `groups` column; by default, those of the fit.
+        scale : {"probability", "logit"}
+            "logit" is the linear predictor, with the design centred within each set.
+        """
+        return prediction.predict_one(self._checked, data, scale)
+
+    def margins(self, variable: str, **options: Any) -> pd.DataFrame:
+        """Not defined: matching removes the baseline risk."""
+        raise NotDefinedError(
+            "Matching removes each set's baseline risk, so a conditional model has no risks to "
+            "average. Use odds_ratios() or contrast()."
+        )
+
+    def calibration_table(
+        self, data: Any = None, bins: int = 10, alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """Not defined: matching fixes the number of cases."""
+        raise NotDefinedError(
+            "Matching fixes the number of cases in each set, so a conditional model has no rates "
+            "to calibrate. Use predict() for the shares within sets."
+        )

@@ -1,0 +1,54 @@
+"""Imports point one way, and importing the package loads no extra."""
+
+import ast
+import subprocess
+import sys
+
+from support import ROOT
+
+# Each layer may import only from itself and from those before it.
+LAYERS = [
+    "_version",
+    "errors",
+    "files",
+    "progress",
+    "blocks",
+    "families",
+    "engine",
+    "fitting",
+    "data",
+    "penalized",
+    "inference",
+    "evaluation",
+    "storage",
+    "report",
+    "results",
+    "models",
+    "sklearn",
+    "__init__",
+]
+EXTRAS = {"matplotlib", "docx", "openpyxl", "sklearn", "dask", "distributed"}
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_point_one_way():
+    for path in (ROOT / "glmlogit").rglob("*.py"):
+        layer = path.relative_to(ROOT / "glmlogit").parts[0].removesuffix(".py")
+        for name in imported(path):
+            if name.startswith("glmlogit."):
+                assert LAYERS.index(name.split(".")[1]) <= LAYERS.index(layer), (path, name)
+
+
+def test_import_loads_no_extra():
+    code = "import sys, glmlogit; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "glmlogit" in loaded
+    assert not EXTRAS & set(loaded)
