@@ -99,9 +99,11 @@ class Dataset:
     notes
         What was dropped from the design, in words.
     pieces
-        The variables beside their block: one piece in memory, or one for each Dask partition.
+        The variables beside their block: one piece in memory, and many on Dask.
     local
         The labelled rows and their one whole block, if they are in memory.
+    lazily
+        On Dask, maps a function over frames of the rows used, given its result for no rows.
     """
 
     recipe: Recipe
@@ -114,6 +116,7 @@ class Dataset:
     notes: tuple[str, ...]
     pieces: Source[tuple[Columns, Block]]
     local: tuple[Rows, Block] | None
+    lazily: Callable[[Callable[[Any], Any], Any], Any] | None = None
 
     @property
     def has_offset(self) -> bool:
@@ -151,7 +154,7 @@ class Dataset:
 
 def in_blocks(family: Family, block: Block) -> MemorySource[Block]:
     """Cut a block into ones that fit the cache."""
-    size = block_rows(block.matrix, family.size(block.matrix.width))
+    size = block_rows(block.matrix, family.size(block.matrix.width), len(block))
     return MemorySource.of(*block.split(size)) if len(block) > size else MemorySource.of(block)
 
 
@@ -175,10 +178,7 @@ def read_dataset(request: Request, frame: Frame) -> Dataset:
     block = recipe.block(rows, known)
     source = in_blocks(outcome.family, block)
     extent = source.reduce(lambda piece: piece.matrix.extent(), np.maximum)
-    if not np.abs(extent).max() < guards.LARGEST:
-        worst = int(np.abs(extent).max(axis=0).argmax())
-        values = block.matrix.times(np.arange(schema.width) == worst)
-        guards.refuse_undefined(recipe.schema.columns[worst].name, values, rows)
+    guards.refuse_overflow(extent, block.matrix, rows, lambda k: recipe.schema.columns[k].name)
     counts = {
         name: np.bincount(known[name], block.counts, len(factor.levels))
         for name, factor in schema.factors.items()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -25,6 +25,7 @@ class Distribution:
 
     values: Array
     weights: Array
+    exact: bool = True
 
     @classmethod
     def of(cls, values: Array, weights: Array | None, limit: int | None = None) -> Distribution:
@@ -36,14 +37,15 @@ class Distribution:
         running = np.cumsum(tally)
         ends = np.searchsorted(running, np.linspace(0, running[-1], limit)).clip(max=len(tally) - 1)
         ends = np.union1d(ends, [len(tally) - 1])
-        return cls(distinct[ends] * 1.0, np.diff(running[ends], prepend=0))
+        return cls(distinct[ends] * 1.0, np.diff(running[ends], prepend=0), False)
 
     def __add__(self, other: Distribution) -> Distribution:
         values, weights = (
             np.append(self.values, other.values),
             np.append(self.weights, other.weights),
         )
-        return Distribution.of(values, weights, 16 * SKETCH)
+        both = Distribution.of(values, weights, 16 * SKETCH)
+        return replace(both, exact=both.exact and self.exact and other.exact)
 
     def quantiles(self, levels: Sequence[float] | Array) -> Array:
         """Return numpy's and R's default quantiles of the rows repeated by their weights."""

@@ -18,10 +18,24 @@ import pandas as pd
 from glmlogit.data.columns import Columns
 from glmlogit.data.guards import refuse_undefined
 from glmlogit.data.transforms import FUNCTIONS, HINTS
-from glmlogit.errors import FormulaError, caller, suggestion
+from glmlogit.errors import FormulaError, GlmlogitError, caller, suggestion
 
 # What each stateful call (a spline's knots, a mean) learned, by its position in the expression.
 State = dict[int, dict[str, Any]]
+
+
+class FrozenState(State):
+    """State that one partition's rows may not add to."""
+
+
+class UnlearnedCall(GlmlogitError):
+    """A stateful call was reached that a FrozenState knows nothing of."""
+
+    def __init__(
+        self, position: int, function: Any, arguments: tuple[Any, ...], options: dict[str, Any]
+    ) -> None:
+        self.position, self.function = position, function
+        self.arguments, self.options = arguments, options
 
 
 @dataclass(frozen=True)
@@ -207,9 +221,13 @@ def run(expression: Expression, rows: Columns, scope: Mapping[str, Any], state: 
     def bound(function: Any, position: int) -> Any:
         if not getattr(function, "__is_stateful_transform__", False):
             return function
-        return lambda *args, **options: function(
-            *args, _state=state.setdefault(position, {}), **options
-        )
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            if isinstance(state, FrozenState) and position not in state:
+                raise UnlearnedCall(position, function, arguments, options)
+            return function(*arguments, _state=state.setdefault(position, {}), **options)
+
+        return call
 
     def defined(value: Any) -> Any:
         # A comparison would turn NaN into False.

@@ -6,13 +6,19 @@ from typing import Any
 import narwhals.stable.v1 as narwhals
 import pandas as pd
 
-from glmlogit.errors import DataError, suggestion
+from glmlogit.blocks.partitioned import is_dask
+from glmlogit.errors import DataError, NotDefinedError, suggestion
 
 
 class Frame:
     """Read access to columns by name. Spaces around a header are ignored."""
 
     def __init__(self, data: Any) -> None:
+        if is_dask(data):
+            raise NotDefinedError(
+                "This would gather every row of the Dask frame in this process, so it does not "
+                "run. Pass a sample that fits in memory: frame.sample(frac=...).compute()."
+            )
         if isinstance(data, pd.Series):
             data = data.to_frame().T.infer_objects()
         elif isinstance(data, Mapping):

@@ -1,10 +1,11 @@
 """Refusals of columns that would fit without complaint, but not as their owner means."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
-from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.columns import Column, Columns
 from glmlogit.errors import DataError, listing
 
@@ -99,3 +100,12 @@ def refuse_undefined(name: str, values: Array, rows: Columns) -> None:
             f"{rows.where(bad.any(axis=0))}. Correct those values or the transform, or set them "
             "to NaN in the data to leave the rows out."
         )
+
+
+def refuse_overflow(
+    extent: Array, matrix: Matrix, rows: Columns, name_of: Callable[[int], str]
+) -> None:
+    """Refuse a design in which a product of sound factors is too large."""
+    if not np.abs(extent).max() < LARGEST:
+        worst = int(np.abs(extent).max(axis=0).argmax())
+        refuse_undefined(name_of(worst), matrix.times(np.arange(matrix.width) == worst), rows)

@@ -1,9 +1,12 @@
 """Matched sets: which of them say anything, and what must be constant within them."""
 
 import numpy as np
+import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Columns
+from glmlogit.data.columns import Column, Columns
+from glmlogit.data.outcomes import BinaryOutcome
+from glmlogit.data.outcomes import _truth as truth_of
 from glmlogit.data.recipe import role_values
 from glmlogit.data.selection import Exclusions, Roles, role_key
 from glmlogit.errors import DataError, listing
@@ -38,3 +41,14 @@ def informative_sets(rows: Columns, events: Array, roles: Roles) -> tuple[Column
     exclusions = Exclusions(0, {CONCORDANT: int(np.count_nonzero(~kept))}, {})
     dropped = int(np.count_nonzero((cells == 0) & (sizes > 0)))
     return rows.take(np.flatnonzero(kept)) if dropped else rows, exclusions, dropped
+
+
+def two_values(response: Column) -> Array:
+    """Code one partition's response as 0 and 1, either way round, before the event is known."""
+    column = response.labelled()
+    if len(column.levels or ()) > 2:
+        # Only several spellings of yes and no can be this many; anything else is refused here.
+        outcome = BinaryOutcome.learn("The response", column, None, None)
+        return outcome.encode(column, Columns({}, pd.RangeIndex(len(column.values))), None)
+    truths = {truth_of(level) for level in column.levels or ()}
+    return column.values * float(truths not in ({True}, {False}))

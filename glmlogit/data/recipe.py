@@ -80,15 +80,19 @@ class Recipe:
         """The meaning of each parameter."""
         return self.outcome.layout(self.schema)
 
+    def reads(self, *, response: bool = False) -> tuple[tuple[str, ...], Roles]:
+        """Return the formula's columns and the roles that are read from new data."""
+        formula = self.schema.formula
+        if not response:
+            return formula.variables, Roles(offset=self.roles.offset, groups=self.roles.groups)
+        names = tuple(dict.fromkeys(formula.response.columns + formula.variables))
+        return names, replace(self.roles, subset=None, strata=None)
+
     def read(self, data: Any, *, response: bool = False) -> Rows:
         """Read new data: the predictors and, on request, the response and its weights too."""
-        frame, formula = Frame(data), self.schema.formula
-        names, roles = formula.variables, Roles(offset=self.roles.offset, groups=self.roles.groups)
-        if response:
-            names = tuple(dict.fromkeys(formula.response.columns + names))
-            roles = replace(self.roles, subset=None, strata=None)
-            if roles.cluster not in frame.names:
-                roles = replace(roles, cluster=None)
+        frame, (names, roles) = Frame(data), self.reads(response=response)
+        if roles.cluster not in frame.names:
+            roles = replace(roles, cluster=None)
         columns = read_columns(frame, names, roles)
         rows, exclusions = select_rows(columns, roles)
         rows = by_set(rows)

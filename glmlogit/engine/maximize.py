@@ -54,15 +54,16 @@ class Supremum:
 def find_limit(likelihood: Likelihood, span: Linear | None = None) -> Limit:
     """Decide separation within a span, and send the separated rows to infinity."""
     try:
-        cone = find_cone(likelihood, span)
+        found = find_cone(likelihood, span)
     except UndecidedError:
         return Limit(likelihood, span, decided=False)
-    if cone is None:
+    if found is None:
         return Limit(likelihood, span)
+    cone, source = found
     # The limit model is flat along the cone, so any complement of it will do.
     directions = np.eye(len(cone.null)) if span is None else dense(span)
     complement = compact(np.delete(directions, pivots(cone.null.T), axis=1))
-    return Limit(replace(likelihood, source=cone.limit), complement, cone)
+    return Limit(replace(likelihood, source=source), complement, cone)
 
 
 def pilot(likelihood: Likelihood, start: Array, total: float) -> tuple[Array, Curvature | None]:

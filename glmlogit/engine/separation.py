@@ -12,7 +12,7 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, stack
-from glmlogit.blocks.source import Source
+from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.engine.basis import Basis, pilot_rows, to_working
 from glmlogit.engine.geometry import (
     FEW_DIMENSIONS,
@@ -31,6 +31,7 @@ from glmlogit.families.base import Constraints, Family
 # error of a null space. It is raised for columns whose own rounding is larger.
 TIE = 1e-12
 ROUNDS = 500
+FEW_CELLS = 2**19
 
 
 @dataclass(frozen=True)
@@ -137,8 +138,6 @@ class Cone:
         One that separates every row that can be separated.
     rows, working
         The separated rows in the coordinates of `null`: all, and those that decided.
-    limit
-        The blocks of the limit model.
     """
 
     null: Array
@@ -146,7 +145,6 @@ class Cone:
     rows: Source[Array]
     working: Array
     tie: float
-    limit: Source[Block]
 
     def signs(self, combinations: Array) -> Array:
         """Return +1 or -1 for combinations that keep that sign over the cone, otherwise NaN.
@@ -199,9 +197,21 @@ def _within(null: Array, tie: float, rows: Array) -> Array:
     return np.asarray(projected[np.linalg.norm(projected, axis=1) > tie])
 
 
-def find_cone(likelihood: Likelihood, span: Linear | None = None) -> Cone | None:
-    """Return the separating directions within a span, in its coordinates; None under overlap.
+def _if_few(*pieces: Array | None) -> Array | None:
+    """Return the distinct rows, unless they are too many to bring from a distributed source."""
+    if any(piece is None for piece in pieces):
+        return None
+    rows = np.concatenate([piece for piece in pieces if piece is not None])
+    rows = rows[np.unique(_keys(rows), return_index=True)[1]]
+    return rows if rows.size <= FEW_CELLS else None
 
+
+def find_cone(
+    likelihood: Likelihood, span: Linear | None = None
+) -> tuple[Cone, Source[Block]] | None:
+    """Return the separating directions within a span, and the limit model; None under overlap.
+
+    The directions are in the coordinates of the span.
     Raises UndecidedError when the arithmetic cannot tell.
     """
     family, source, basis = likelihood.family, likelihood.source, likelihood.basis
@@ -229,5 +239,8 @@ def find_cone(likelihood: Likelihood, span: Linear | None = None) -> Cone | None
     null, direction = outer @ found.null, outer @ found.direction
     null[np.linalg.norm(null, axis=1) <= tie] = 0
     within = partial(_within, found.null, tie)
-    limit = source.keep(partial(rows.limit, direction))
-    return Cone(null, direction, projected.keep(within), within(working), tie, limit)
+    separated = projected.keep(within)
+    if not separated.in_memory and (few := separated.reduce(_if_few, _if_few)) is not None:
+        separated = MemorySource([few], len(few))
+    cone = Cone(null, direction, separated, within(working), tie)
+    return cone, source.keep(partial(rows.limit, direction))

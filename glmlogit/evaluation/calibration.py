@@ -1,5 +1,7 @@
 """Observed against predicted rates, in bins of predicted probability."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,8 +9,9 @@ import pandas as pd
 from scipy import special
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.data.describe import SKETCH, Distribution
 from glmlogit.errors import NotDefinedError, OptionError, check_fraction
-from glmlogit.evaluation.scored import Scored, score_rows
+from glmlogit.evaluation.scored import Scored, scored_source
 from glmlogit.inference.fitted import Fitted
 from glmlogit.inference.hypotheses import TestResult
 
@@ -16,15 +19,19 @@ from glmlogit.inference.hypotheses import TestResult
 TIED = 1e-11
 
 
+def bin_edges(spread: Distribution, bins: int) -> Array:
+    """Return the top of each bin but the last: a quantile, with every prediction tied to it."""
+    values = spread.values
+    last_of_tie = np.append(np.flatnonzero(np.diff(values) > TIED * values[1:]), len(values) - 1)
+    running = np.cumsum(spread.weights)[last_of_tie]
+    ranks = np.floor(np.round((running[-1] - 1) * np.arange(1, bins) / bins, 6))
+    ends = np.searchsorted(running, ranks + 1e-6, "right")
+    return np.unique(values[last_of_tie[ends[ends < len(running) - 1]]]) * (1 + TIED / 2)
+
+
 def assign_bins(predicted: Array, weights: Array, bins: int) -> Array:
     """Cut at weighted quantiles, closed on the right; ties stay together, so bins may be fewer."""
-    order = np.argsort(predicted)
-    ordered = predicted[order]
-    last_of_tie = np.append(np.flatnonzero(np.diff(ordered) > TIED * ordered[1:]), len(order) - 1)
-    running = np.cumsum(weights[order])[last_of_tie]
-    ranks = np.floor(np.round((running[-1] - 1) * np.arange(1, bins) / bins, 6))
-    ends = np.searchsorted(running, ranks + 1e-6, "right").clip(max=len(running) - 1)
-    return np.searchsorted(np.unique(ordered[last_of_tie[ends]]), predicted)
+    return np.searchsorted(bin_edges(Distribution.of(predicted, weights), bins), predicted)
 
 
 def wilson(rates: Array, sizes: Array, alpha: float) -> tuple[Array, Array]:
@@ -35,38 +42,66 @@ def wilson(rates: Array, sizes: Array, alpha: float) -> tuple[Array, Array]:
     return np.where(rates > 0, low, 0), np.where(rates < 1, high, 1)
 
 
-def bin_table(scored: Scored, k: int, labels: Array, alpha: float) -> pd.DataFrame:
-    """Tabulate class k in the given bins."""
-    predicted, observed, weights = scored.predicted[k], scored.observed[k], scored.weights
-    total, counts = np.bincount(labels, weights), scored.counts
-    rates = np.bincount(labels, weights * observed) / total
-    means = np.bincount(labels, weights * predicted) / total
-    # Unequal weights (Kish) and clusters both make a bin worth fewer observations.
-    sizes = total**2 / np.bincount(labels, weights**2 / counts)
-    if scored.clusters is not None:
-        cells = (
-            pd.Series(weights * (observed - rates[labels])).groupby([labels, scored.clusters]).sum()
-        )
-        squares = (cells**2).groupby(level=0).agg(["sum", "size"]).to_numpy().T
-        with np.errstate(all="ignore"):
-            clustered = (
-                rates * (1 - rates) * total**2 * (squares[1] - 1) / (squares[0] * squares[1])
-            )
-        sizes = np.fmin(sizes, np.maximum(clustered, 1))
-    low, high = wilson(rates, sizes, alpha)
-    ranges = pd.Series(predicted).groupby(labels).agg(["min", "max"]).to_numpy().T
-    table = {
-        "low": ranges[0],
-        "high": ranges[1],
-        "n": np.rint(np.bincount(labels, counts)).astype(np.int64),
-        "events": np.rint(np.bincount(labels, counts * observed)).astype(np.int64),
-        "expected": np.bincount(labels, counts * predicted),
-        "predicted": means,
-        "observed": rates,
-        "conf_low": low,
-        "conf_high": high,
-    }
-    return pd.DataFrame(table, pd.RangeIndex(1, len(total) + 1, name="bin"))
+@dataclass(frozen=True)
+class _Bins:
+    """Sums by bin, the bins' ranges (-minimum, maximum), and sums by bin and cluster."""
+
+    sums: Array
+    ranges: Array
+    clusters: pd.DataFrame | None
+
+    @classmethod
+    def of(cls, scored: Scored, k: int, edges: Array) -> "_Bins":
+        predicted, observed = scored.predicted[k], scored.observed[k]
+        labels, weights, counts = np.searchsorted(edges, predicted), scored.weights, scored.counts
+        terms = [size * value for size in (weights, counts) for value in (1, observed, predicted)]
+        sums = [np.bincount(labels, term, len(edges) + 1) for term in [*terms, weights**2 / counts]]
+        ranges = np.full((2, len(edges) + 1), -np.inf)
+        np.maximum.at(ranges[0], labels, -predicted)
+        np.maximum.at(ranges[1], labels, predicted)
+        clusters = None
+        if scored.clusters is not None:
+            rows = pd.DataFrame({"weight": weights, "events": terms[1]})
+            clusters = rows.groupby([labels, scored.clusters]).sum()
+        return cls(np.array(sums), ranges, clusters)
+
+    def __add__(self, other: "_Bins") -> "_Bins":
+        both = None if self.clusters is None else self.clusters.add(other.clusters, fill_value=0)
+        return _Bins(self.sums + other.sums, np.maximum(self.ranges, other.ranges), both)
+
+    def table(self, alpha: float) -> pd.DataFrame:
+        total, events, expected, n, counted_events, counted_expected, squares = self.sums
+        rates = events / total
+        # Unequal weights (Kish) and clusters both make a bin worth fewer observations.
+        sizes = total**2 / squares
+        if self.clusters is not None:
+            own = rates[self.clusters.index.get_level_values(0)]
+            misses = (self.clusters["events"] - own * self.clusters["weight"]) ** 2
+            spread, count = misses.groupby(level=0).agg(["sum", "size"]).to_numpy().T
+            with np.errstate(all="ignore"):
+                clustered = rates * (1 - rates) * total**2 * (count - 1) / (spread * count)
+            sizes = np.fmin(sizes, np.maximum(clustered, 1))
+        low, high = wilson(rates, sizes, alpha)
+        table = {
+            "low": -self.ranges[0],
+            "high": self.ranges[1],
+            "n": np.rint(n).astype(np.int64),
+            "events": np.rint(counted_events).astype(np.int64),
+            "expected": counted_expected,
+            "predicted": expected / total,
+            "observed": rates,
+            "conf_low": low,
+            "conf_high": high,
+        }
+        return pd.DataFrame(table, pd.RangeIndex(1, len(total) + 1, name="bin"))
+
+
+def _spreads(limit: int | None, scored: Scored) -> tuple[Distribution, ...]:
+    return tuple(Distribution.of(row, scored.weights, limit) for row in scored.predicted)
+
+
+def _binned(edges: list[Array], scored: Scored) -> tuple[_Bins, ...]:
+    return tuple(_Bins.of(scored, k, own) for k, own in enumerate(edges))
 
 
 def calibration_table(
@@ -76,16 +111,14 @@ def calibration_table(
     if isinstance(bins, bool) or not isinstance(bins, int | np.integer) or not 1 <= bins <= 10_000:
         raise OptionError(f"bins= must be a whole number from 1 to 10,000, not {bins!r}.")
     check_fraction("alpha", alpha)
-    scored, classes = (
-        score_rows(fitted, data, "A calibration table"),
-        fitted.recipe.outcome.predicted,
-    )
-    tables = [
-        bin_table(scored, k, assign_bins(scored.predicted[k], scored.weights, bins), alpha)
-        for k in range(len(classes))
-    ]
+    source = scored_source(fitted, data, "A calibration table")
+    spreads = source.reduce(partial(_spreads, None if source.in_memory else SKETCH))
+    found = source.reduce(partial(_binned, [bin_edges(spread, bins) for spread in spreads]))
+    tables, classes = [one.table(alpha) for one in found], fitted.recipe.outcome.predicted
     table = tables[0] if len(tables) == 1 else pd.concat(tables, keys=classes, names=["outcome"])
-    table.attrs["in_sample"] = scored.in_sample
+    if not all(spread.exact for spread in spreads):
+        table["note"] = "edges are approximate quantiles; the counts are exact"
+    table.attrs["in_sample"] = data is None
     return table
 
 

@@ -1,6 +1,6 @@
 """Predictions beside what was observed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -8,10 +8,15 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.partitioned import DaskSource, is_dask
+from glmlogit.blocks.source import MemorySource, Source
+from glmlogit.data.partitions import needed
+from glmlogit.data.recipe import Recipe
 from glmlogit.data.selection import refuse_empty
 from glmlogit.errors import InferenceWarning, NotDefinedError, counted, warn
+from glmlogit.fitting import Fit
 from glmlogit.inference.fitted import Fitted
-from glmlogit.inference.prediction import over_rows, probabilities
+from glmlogit.inference.prediction import over_rows, portable, probabilities
 
 
 @dataclass(frozen=True)
@@ -49,9 +54,43 @@ def score_rows(fitted: Fitted, data: Any, purpose: str) -> Scored:
             warn(f"Left out of data=: {rows.exclusions}.", InferenceWarning)
         block = fitted.recipe.block(rows.columns)
     predicted = over_rows(fitted, rows, partial(probabilities, fitted.fit), block)
+    return _complete(block, predicted, data is None, purpose)
+
+
+def scored_source(fitted: Fitted, data: Any, purpose: str) -> Source[Scored]:
+    """Return the same as a source, for an analysis that is a sum and so can run on Dask."""
+    if is_dask(data):
+        recipe = fitted.recipe
+        names, roles = recipe.reads(response=True)
+        # Cluster codes would not hold across partitions.
+        if roles.cluster is not None and roles.cluster in data.columns:
+            raise NotDefinedError(
+                f"{purpose} on a new Dask frame cannot allow for clusters. Drop {roles.cluster!r} "
+                "from it to treat the rows as independent."
+            )
+        frame = needed(data, (*names, *replace(roles, cluster=None).named.values()), roles.groups)
+        blocks: Source[Block] = DaskSource(frame.to_delayed(), partial(_new_block, recipe))
+    elif data is None and not fitted.need_data(purpose).source.in_memory:
+        blocks = fitted.need_data(purpose).source
+    else:
+        scored = score_rows(fitted, data, purpose)
+        return MemorySource([scored], len(scored.weights))
+    return blocks.map(partial(_score, portable(fitted.fit), data is None, purpose))
+
+
+def _new_block(recipe: Recipe, number: int, partition: Any) -> list[Block]:
+    rows = recipe.read(partition, response=True).columns
+    return [recipe.block(rows)] if rows.n_rows else []
+
+
+def _score(fit: Fit, in_sample: bool, purpose: str, block: Block) -> Scored:
+    return _complete(block, probabilities(fit, block).values, in_sample, purpose)
+
+
+def _complete(block: Block, predicted: Array, in_sample: bool, purpose: str) -> Scored:
     if (gaps := np.count_nonzero(np.isnan(predicted).any(axis=0))) > 0:
         raise NotDefinedError(
             f"{purpose} needs a prediction for every row, and {counted(gaps, 'row')} have none. "
             "For a separated fit, use fit(method='firth') or fit_regularized()."
         )
-    return Scored.of(block, predicted, data is None)
+    return Scored.of(block, predicted, in_sample)

@@ -21,7 +21,7 @@ from glmlogit.inference.coefficients import UNDETERMINED, joined_notes
 from glmlogit.inference.contrasts import NOT_ESTIMABLE, compared_values, labelled_index
 from glmlogit.inference.estimates import wald_columns
 from glmlogit.inference.fitted import Fitted
-from glmlogit.inference.prediction import linear_predictors
+from glmlogit.inference.prediction import linear_predictors, portable
 from glmlogit.inference.scenarios import checked_values, column_of
 
 # Step of a central difference, in standard deviations: truncation and rounding both near 1e-10.
@@ -154,7 +154,7 @@ def margins(
     groups = (None,) if by is None else discrete_levels(dataset, by)
     if groups is None or by == name:
         raise OptionError(f"by= must name another, categorical predictor; {by!r} is not one.")
-    averaging = _Averaging(fitted.recipe, fitted.fit, name, by, groups)
+    averaging = _Averaging(fitted.recipe, portable(fitted.fit), name, by, groups)
     sizes = np.array([dataset.census.totals.sum()])
     if by is not None:
         sizes = dataset.pieces.reduce(_Pass(_group_sizes, averaging))[0]

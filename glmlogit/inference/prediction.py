@@ -1,6 +1,7 @@
 """Predictions for the rows of the fit or for new ones."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,11 +11,14 @@ from scipy.special import expit
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.partitioned import is_dask, map_frame
 from glmlogit.blocks.threads import in_order
+from glmlogit.data.partitions import needed
 from glmlogit.data.recipe import Rows
 from glmlogit.engine.basis import to_working
 from glmlogit.errors import (
     InferenceWarning,
+    NotDefinedError,
     OptionError,
     check_choice,
     check_fraction,
@@ -108,13 +112,46 @@ def explain_gaps(gaps: int, aliased: int) -> None:
             f"The prediction is NaN in {counted(aliased, 'row')}: the fitted data cannot estimate "
             "it, since it depends on an aliased column, such as an empty cell of an interaction.",
             InferenceWarning,
+            NotDefinedError,
         )
     if gaps > aliased:
         warn(
             f"The prediction is NaN in {counted(gaps - aliased, 'row')}: under separation it "
             "differs between the separating directions, so the data do not determine it.",
             InferenceWarning,
+            NotDefinedError,
         )
+
+
+def portable(fit: Fit) -> Fit:
+    """Return a fit that workers can predict with, which must not itself read a Dask frame."""
+    if fit.cone is not None and not fit.cone.rows.in_memory:
+        raise NotDefinedError(
+            "Too many distinct rows are separated to predict from their limit on Dask. Use "
+            "fit(method='firth') or fit_regularized()."
+        )
+    return fit
+
+
+def wherever(analysis: Callable[..., Any], fitted: Fitted, data: Any, *options: Any) -> Any:
+    """Apply a row-by-row analysis at once or, if the rows are a Dask frame's, lazily."""
+    lazily = fitted.dataset.lazily if data is None and fitted.dataset else None
+    if lazily is None and not is_dask(data):
+        return analysis(fitted, data, *options)
+    variables, roles = fitted.recipe.reads()
+    bare = replace(fitted, fit=portable(fitted.fit), dataset=None, solution=None)
+    names = (*variables, *roles.named.values())
+    function = partial(_with_options, analysis, bare, options)
+    empty = function(pd.DataFrame(columns=list(dict.fromkeys(names)), dtype=float))
+    if lazily is not None:
+        return lazily(function, empty)
+    return map_frame(needed(data, names, roles.groups), function, empty)
+
+
+def _with_options(
+    analysis: Callable[..., Any], fitted: Fitted, options: tuple[Any, ...], data: pd.DataFrame
+) -> Any:
+    return analysis(fitted, data, *options)
 
 
 def _frame(
@@ -132,6 +169,10 @@ def _frame(
 
 def predict(fitted: Fitted, data: Any = None, scale: str = "probability") -> pd.DataFrame:
     """Return a column of probabilities for each predicted class, or of log-odds."""
+    return wherever(_predict, fitted, data, scale)
+
+
+def _predict(fitted: Fitted, data: Any, scale: str) -> pd.DataFrame:
     check_choice("scale", scale, ("probability", "logit"))
     outcome = fitted.recipe.outcome
     if scale == "logit":
@@ -148,6 +189,10 @@ def predict_one(fitted: Fitted, data: Any = None, scale: str = "probability") ->
 
 def predict_interval(fitted: Fitted, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
     """Return probabilities with intervals; with several classes, under a heading for each."""
+    return wherever(_predict_interval, fitted, data, alpha)
+
+
+def _predict_interval(fitted: Fitted, data: Any, alpha: float) -> pd.DataFrame:
     check_fraction("alpha", alpha)
     critical = fitted.need_covariance("A prediction interval").critical(alpha)
     outcome, names = fitted.recipe.outcome, ["estimate", "std_error", "conf_low", "conf_high"]
@@ -160,9 +205,13 @@ def predict_interval(fitted: Fitted, data: Any = None, alpha: float = 0.05) -> p
 
 def classify(fitted: Fitted, data: Any = None, threshold: float | None = None) -> pd.Series:
     """Return the event where p ≥ threshold or, without one, the likeliest class."""
+    return wherever(_classify, fitted, data, threshold)
+
+
+def _classify(fitted: Fitted, data: Any, threshold: float | None) -> pd.Series:
     if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
         raise OptionError(f"threshold= must be a probability from 0 to 1, not {threshold!r}.")
-    outcome, frame = fitted.recipe.outcome, predict(fitted, data)
+    outcome, frame = fitted.recipe.outcome, _predict(fitted, data, "probability")
     values = frame.to_numpy()
     codes = values.argmax(axis=1) if threshold is None else (values[:, 0] >= threshold) * 1
     labels = pd.Series(outcome.levels, name=outcome.name).take(codes).set_axis(frame.index)

@@ -11,11 +11,11 @@ import pandas as pd
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.source import Source
 from glmlogit.data.columns import Column, clean_label
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.layout import Parameter
 from glmlogit.data.recipe import role_values
-from glmlogit.engine.separation import Cone
 from glmlogit.errors import NotDefinedError, counted, listing
 from glmlogit.inference.fitted import Fitted
 
@@ -98,13 +98,15 @@ def _describe(fitted: Fitted) -> Separation:
     lost = np.flatnonzero(~np.isfinite(fit.estimates) & ~fit.coordinates.aliased)
     direction = np.zeros(len(layout))
     direction[lost] = (fit.coordinates.transform @ cone.direction)[lost]
-    causes, rows, count = _causes(dataset, cone, [layout.parameters[k] for k in lost])
+    causes, rows, remaining = _causes(
+        dataset, supremum.limit.likelihood.source, [layout.parameters[k] for k in lost]
+    )
     effects = _effects([layout.parameters[k] for k in lost], fit.estimates[lost])
     finding = f"{kind.capitalize()} separation. {causes}, so {effects}."
     if fitted.options.method == "firth":
         finding = f"{kind.capitalize()} separation. {causes}, so by maximum likelihood {effects}."
     elif np.isfinite(fit.estimates).any():
-        rest = f"the remaining {counted(dataset.census.nobs - count, 'row')}"
+        rest = f"the remaining {counted(remaining, 'row')}"
         several = len(fitted.recipe.outcome.levels) > 2
         finding += (
             f" The other estimates rest on {'the classes that still overlap' if several else rest}."
@@ -152,9 +154,9 @@ def _separated(block: Block) -> Array:
 
 
 def _causes(
-    dataset: Dataset, cone: Cone, lost: list[Parameter]
+    dataset: Dataset, limit: Source[Block], lost: list[Parameter]
 ) -> tuple[str, pd.Index | None, float]:
-    """Return the cause in words, the separated rows if they are at hand, and their number."""
+    """Return the cause in words, the separated rows if they are at hand, and how many remain."""
     outcome = dataset.recipe.outcome
     sets = list(dict.fromkeys(p.variables for p in lost if p.variables))
     names = list(dict.fromkeys(name for found in sets for name in found)) or list(
@@ -162,11 +164,11 @@ def _causes(
     )
     findings: list[str] = []
     if dataset.local is None:
-        index, count = None, cone.limit.reduce(_count_separated)
-        unexplained = count
+        index, unexplained = None, limit.reduce(_count_separated)
+        remaining = limit.n_rows - unexplained
     else:
         rows, block = dataset.local
-        separated = np.concatenate(cone.limit.reduce(lambda piece: [_separated(piece)]))
+        separated = np.concatenate(limit.reduce(lambda piece: [_separated(piece)]))
         index = rows.index[np.flatnonzero(rows.spread(separated))]
         repeats = role_values(rows.columns, "freq_weights")
         evidence = _Evidence(
@@ -176,7 +178,7 @@ def _causes(
             np.ones(len(block)) if repeats is None else repeats,
             separated.copy(),
         )
-        count = evidence.repeats[separated].sum()
+        remaining = evidence.repeats[~separated].sum()
         if block.groups is None:
             for chosen in dict.fromkeys([*((name,) for name in names), *sets]):
                 if evidence.unexplained.any():
@@ -191,7 +193,7 @@ def _causes(
         where = counted(unexplained, "more row" if findings else "row")
         findings.append(f"{subject} {outcome.perfect_prediction} in {where}")
     text = "; ".join(findings)
-    return text if text.startswith(tuple(names)) else text[0].upper() + text[1:], index, count
+    return text if text.startswith(tuple(names)) else text[0].upper() + text[1:], index, remaining
 
 
 def _count_separated(block: Block) -> float:
