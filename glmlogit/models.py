@@ -28,11 +28,15 @@ from glmlogit.errors import (
     suggestion,
     warn,
 )
-from glmlogit.inference.alerts import alerts
+from glmlogit.inference.alerts import alerts, path_alerts
 from glmlogit.inference.covariance import HC_TYPES
-from glmlogit.inference.fitted import Method, Options, fit_dataset
+from glmlogit.inference.fitted import Method, Options, fit_dataset, problem_of
+from glmlogit.inference.penalized import FittedPath
 from glmlogit.inference.separation import Separation, describe_separation
+from glmlogit.penalized.fits import solve_path, task_of
+from glmlogit.penalized.request import Penalty, term_names
 from glmlogit.results.kinds import ConditionalResult, LogitResult, MultinomialResult, OrdinalResult
+from glmlogit.results.path import RegularizationPath
 from glmlogit.results.publication import Result
 
 Returned = TypeVar("Returned", bound=Result)
@@ -79,6 +83,103 @@ class Model(Generic[Returned]):
         """
         options = Options(method, cov_type, flic, Settings(max_iter, tol))
         _check_options(self._dataset, options)
+        return self._fit(options)
+
+    def fit_regularized(
+        self,
+        alpha: float | str | None = None,
+        *,
+        C: float | None = None,
+        l1_ratio: float = 0.0,
+        standardize: bool | None = None,
+        unpenalized: str | Sequence[str] | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        solver: str = "auto",
+        max_iter: int | None = None,
+        tol: float | None = None,
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        folds: int = Penalty.folds,
+        rule: str = Penalty.rule,
+        seed: int = Penalty.seed,
+    ) -> Returned:
+        """Minimise the mean log loss + alpha (l1_ratio ‖w‖₁ + ½ (1 - l1_ratio) ‖w‖²).
+
+        Intercepts and cutpoints are not penalised. Estimates are in original units, and have no
+        standard errors. A multinomial fit has coefficients for every class.
+
+        Parameters
+        ----------
+        alpha : float or "cv"
+            The strength, which is glmnet's lambda. "cv" chooses it by cross-validation.
+        C : float
+            Instead of alpha, scikit-learn's scale: alpha = 1 / (C n), n the sum of the weights.
+        l1_ratio : float
+            From 0, a ridge, to 1, a lasso.
+        standardize : bool, optional
+            Whether to penalise coefficients per standard deviation: by default with `alpha`, and
+            not with `C`.
+        unpenalized : str or list, optional
+            Terms to exempt, such as the exposure.
+        class_weight : dict or "balanced", optional
+            A weight for each class. It shifts the predicted probabilities.
+        solver : {"auto", "newton", "newton-cg", "lbfgs", "coordinate", "gd", "sgd", "saga"}
+            With `l1_ratio` above 0, only "coordinate", "gd" and "saga".
+        max_iter, tol : optional
+            The most steps or passes, and the allowed violation of the optimality conditions.
+            Each solver has its own defaults.
+        learning_rate, batch_size : optional
+            For "gd", "sgd" and "saga". With a rate, the solver starts from zero.
+        folds, rule : int, {"min", "1se"}
+            For alpha="cv": the least loss, or the strongest penalty within one standard error.
+        seed : int
+            For the folds and the batches.
+
+        Warns
+        -----
+        ConvergenceWarning, SeparationWarning, DesignWarning
+            The last two concern terms without a penalty.
+        """
+        shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
+        solving = (solver, max_iter, tol, learning_rate, batch_size)
+        penalty = Penalty(alpha, C, *shape, *solving, folds, rule, seed)
+        return self._fit(Options("penalized", penalty=penalty))
+
+    def regularization_path(
+        self,
+        l1_ratio: float = 1.0,
+        alphas: int | Sequence[float] | None = None,
+        folds: int | None = None,
+        *,
+        standardize: bool = True,
+        unpenalized: str | Sequence[str] | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        solver: str = "auto",
+        max_iter: int | None = None,
+        tol: float | None = None,
+        seed: int = Penalty.seed,
+    ) -> RegularizationPath[Returned]:
+        """Fit at many strengths of penalty, each from the last, and perhaps cross-validate them.
+
+        Parameters
+        ----------
+        alphas : int or list, optional
+            The strengths, or how many to space from where the first slope enters; by default 100.
+        folds : int, optional
+            The folds of a stratified cross-validation. Clusters and matched sets stay whole.
+        l1_ratio, standardize, unpenalized, class_weight, solver, max_iter, tol, seed
+            As in `fit_regularized`, but the default is a lasso.
+        """
+        shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
+        count = Penalty.folds if folds is None else folds
+        penalty = Penalty(1.0, None, *shape, solver, max_iter, tol, folds=count, seed=seed)
+        task = task_of(self._dataset, problem_of(self._dataset), penalty)
+        found = FittedPath(self._dataset, penalty, solve_path(task, alphas, folds is not None))
+        for message, category in path_alerts(found):
+            warn(message, category)
+        return RegularizationPath(found, self._result)
+
+    def _fit(self, options: Options) -> Returned:
         fitted = fit_dataset(self._dataset, options)
         for message, category in alerts(fitted):
             warn(message, category)

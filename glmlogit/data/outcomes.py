@@ -22,6 +22,7 @@ from glmlogit.families.binary import Binary
 from glmlogit.families.conditional import Conditional
 from glmlogit.families.multinomial import Multinomial
 from glmlogit.families.ordinal import Ordinal
+from glmlogit.families.symmetric import Symmetric
 
 _TRUTH = {
     **dict.fromkeys(("1", "+1", "1.0", "true", "yes", "y"), True),
@@ -79,6 +80,14 @@ class Outcome(ABC):
     def having(self, code: int) -> str:
         """Say what a row of this class has."""
         return f"{self.name} = {self.levels[code]}"
+
+    def symmetric(self) -> Outcome:
+        """Return the response as a penalty sees it: with no class singled out."""
+        return self
+
+    def anchored(self) -> Outcome:
+        """Return the response in a form whose coefficients are log odds ratios."""
+        return self
 
     def adapt(self, schema: Schema) -> Schema:
         """Give the design the intercept that the family expects."""
@@ -244,9 +253,9 @@ def _classes(name: str, column: Column) -> Column:
 
 @dataclass(frozen=True)
 class MultinomialOutcome(Outcome):
-    """Unordered classes, each compared with the baseline."""
+    """Unordered classes, each compared with the baseline. A penalised fit has none."""
 
-    baseline: int = 0
+    baseline: int | None = 0
 
     model = "mnlogit"
     title = "Multinomial logistic regression"
@@ -259,18 +268,29 @@ class MultinomialOutcome(Outcome):
 
     @property
     def family(self) -> Family:
-        return Multinomial(len(self.levels), self.baseline)
+        classes = len(self.levels)
+        return Symmetric(classes) if self.baseline is None else Multinomial(classes, self.baseline)
+
+    def symmetric(self) -> Outcome:
+        return replace(self, baseline=None)
+
+    def anchored(self) -> Outcome:
+        return replace(self, baseline=self.baseline or 0)
 
     @property
     def modelled(self) -> str:
+        if self.baseline is None:
+            return f"{self.name}, with no baseline class"
         return f"{self.name}, against {self.levels[self.baseline]}"
 
     def odds_of(self, outcome: Hashable | None = None) -> str:
         named = f"each class of {self.name}" if outcome is None else f"{self.name} = {outcome}"
+        if self.baseline is None:
+            return f"{named} rather than another class, once divided by that class's ratio"
         return f"{named} rather than {self.levels[self.baseline]}"
 
     def layout(self, schema: Schema) -> Layout:
-        others = self.levels[: self.baseline] + self.levels[self.baseline + 1 :]
+        others = [level for k, level in enumerate(self.levels) if k != self.baseline]
         shared = super().layout(schema).parameters
         return Layout(tuple(p._replace(outcome=level) for level in others for p in shared))
 

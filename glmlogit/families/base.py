@@ -1,8 +1,10 @@
 """What the engine and the analyses ask of a model."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +59,25 @@ class Family(ABC):
         """Turn a change of the design's columns into the matching change of parameters."""
         return transform
 
+    def unscale(self, parameters: Array, shift: Array, scale: Array) -> Array:
+        """Turn parameters of the columns (x - shift) / scale into those of x, as `lift` would."""
+        slopes = parameters.reshape(-1, len(scale)) / scale
+        slopes[:, 0] -= slopes @ shift
+        return np.asarray(slopes.ravel())
+
+    @property
+    def anchored(self) -> Family:
+        """The same model, without any leading parameters that the likelihood cannot identify."""
+        return self
+
+    def centre(self, parameters: Array, average: Callable[..., Array] = np.mean) -> Array:
+        """Of the parameters, on the first axis, that give one likelihood, choose the central."""
+        return parameters
+
+    def reweigh(self, factors: Array, block: Block) -> Block:
+        """Multiply the weight of each observation by the factor of its class."""
+        return replace(block, weights=block.weighted(factors[block.response]))
+
     def prepare(self, block: Block) -> Block:
         """Remove from the design what the likelihood cannot see."""
         return block
@@ -76,6 +97,20 @@ class Family(ABC):
     @abstractmethod
     def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
         """Return the block's share of the likelihood and its derivatives."""
+
+    def curvature(self, block: Block, parameters: Array) -> Callable[[Array], Array]:
+        """Return multiplication by the block's information, which is never formed.
+
+        A difference of scores gives about seven digits, more than conjugate gradients use.
+        """
+        score = self.evaluate(block, parameters, False)[1]
+
+        def times(vector: Array) -> Array:
+            step = 1e-7 / (np.abs(vector).max() or 1)
+            moved = self.evaluate(block, parameters + step * vector, False)[1]
+            return np.asarray((score - moved) / step)
+
+        return times
 
     @abstractmethod
     def scores(self, block: Block, parameters: Array) -> Scores:

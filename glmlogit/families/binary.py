@@ -1,6 +1,6 @@
 """The binomial likelihood with the logit link."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,6 +70,11 @@ class Binary(Family):
         share = block.response
         return np.array([block.weighted(1 - share).sum(), block.weighted(share).sum()], float)
 
+    def reweigh(self, factors: Array, block: Block) -> Block:
+        events = block.response * factors[1]
+        mean = events + (1 - block.response) * factors[0]
+        return replace(block, response=events / mean, weights=block.weighted(mean))
+
     def start(self, totals: Array, width: int, intercept: bool) -> Array:
         start = np.zeros(width)
         if intercept and totals.all():
@@ -80,6 +85,10 @@ class Binary(Family):
         loglik, residual, variance = pointwise(block, linear_predictor(block, parameters))
         score = block.matrix.transposed_times(block.weighted(residual))
         return loglik, score, block.matrix.gram(block.weighted(variance)) if information else None
+
+    def curvature(self, block: Block, parameters: Array) -> Callable[[Array], Array]:
+        variance = block.weighted(pointwise(block, linear_predictor(block, parameters))[2])
+        return lambda vector: block.matrix.transposed_times(variance * block.matrix.times(vector))
 
     def scores(self, block: Block, parameters: Array) -> Scores:
         units, _ = single_trials(block)

@@ -27,16 +27,16 @@ class Multinomial(Family):
         return np.flatnonzero(np.arange(self.classes) != self.baseline)
 
     def size(self, width: int) -> int:
-        return width * (self.classes - 1)
+        return width * len(self.others)
 
     def columns(self, width: int) -> Array:
-        return np.tile(np.arange(width), self.classes - 1)
+        return np.tile(np.arange(width), len(self.others))
 
     def lift(self, transform: Array) -> Array:
-        return np.kron(np.eye(self.classes - 1), transform)
+        return np.kron(np.eye(len(self.others)), transform)
 
     def start(self, totals: Array, width: int, intercept: bool) -> Array:
-        start = np.zeros((self.classes - 1, width))
+        start = np.zeros((len(self.others), width))
         if intercept and totals.all():
             start[:, 0] = np.log(totals[self.others] / totals[self.baseline])
         return start.ravel()
@@ -95,7 +95,7 @@ class Multinomial(Family):
 
     def _linear(self, matrix: Matrix, parameters: Array) -> Array:
         coefficients = np.zeros((self.classes, matrix.width))
-        coefficients[self.others] = parameters.reshape(self.classes - 1, matrix.width)
+        coefficients[self.others] = parameters.reshape(len(self.others), matrix.width)
         return matrix.times(coefficients)
 
     def _difference(self, matrix: Matrix, plus: Array, minus: Array) -> Matrix:

@@ -72,6 +72,10 @@ class Ordinal(Family):
         lifted[len(slopes) :, slopes.shape[1] :] = transform[0, 0] * np.eye(self.classes - 1)
         return lifted
 
+    def unscale(self, parameters: Array, shift: Array, scale: Array) -> Array:
+        slopes = parameters[: len(scale) - 1] / scale[1:]
+        return np.append(slopes, parameters[len(slopes) :] + slopes @ shift[1:])
+
     def start(self, totals: Array, width: int, intercept: bool) -> Array:
         totals = np.where(totals > 0, totals, totals.mean() / 100)
         below, above = np.cumsum(totals)[:-1], np.cumsum(totals[::-1])[-2::-1]

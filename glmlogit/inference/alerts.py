@@ -13,7 +13,7 @@ from glmlogit.errors import (
 )
 from glmlogit.inference.covariance import FEW_CLUSTERS
 from glmlogit.inference.fitted import Fitted
-from glmlogit.inference.separation import describe_separation
+from glmlogit.inference.penalized import FittedPath, separation_of, shortfall_message
 
 Alert = tuple[str, type[GlmlogitWarning]]
 
@@ -21,10 +21,19 @@ Alert = tuple[str, type[GlmlogitWarning]]
 def convergence_message(fitted: Fitted) -> str:
     """Say that a fit did not converge, and what may help."""
     steps = len(fitted.fit.history)
+    if fitted.applied is not None and fitted.options.penalty is not None:
+        return shortfall_message(fitted.applied, steps, fitted.options.penalty)
     advice = "Raise max_iter=."
     if steps < fitted.options.settings.max_iter:
         advice = "The information is nearly singular: look for extreme values, weights or offsets."
     return f"The fit did not converge in {counted(steps, 'step')}. Do not report it. {advice}"
+
+
+def _untuned_message(count: int) -> str:
+    return (
+        f"Within cross-validation, {counted(count, 'fit')} did not converge, so the choice of "
+        "alpha may be wrong. Raise max_iter=, or use solver='auto'."
+    )
 
 
 def aliasing_message(fitted: Fitted) -> str:
@@ -53,9 +62,11 @@ def alerts(fitted: Fitted) -> list[Alert]:
     found: list[Alert] = []
     if not fitted.fit.converged:
         found.append((convergence_message(fitted), ConvergenceWarning))
-    separated = fitted.solution is not None and fitted.solution.supremum.kind != "none"
-    if separated and fitted.options.method != "firth":
-        found.append((str(describe_separation(fitted)), SeparationWarning))
+    if fitted.applied is not None and fitted.applied.unconverged:
+        found.append((_untuned_message(fitted.applied.unconverged), ConvergenceWarning))
+    supremum = fitted.unpenalized if fitted.solution is None else fitted.solution.supremum
+    if supremum is not None and supremum.kind != "none" and fitted.options.method != "firth":
+        found.append((str(separation_of(fitted)), SeparationWarning))
     if fitted.fit.coordinates.aliased.any():
         found.append((aliasing_message(fitted), DesignWarning))
     for name, factor in fitted.recipe.schema.factors.items():
@@ -75,3 +86,15 @@ def alerts(fitted: Fitted) -> list[Alert]:
         )
         found.append((message, InferenceWarning))
     return found
+
+
+def path_alerts(found: FittedPath) -> list[Alert]:
+    """Return what is wrong with a path: with its first unconverged fit, or else with any."""
+    short = [k for k, solved in enumerate(found.path.fits) if not solved.fit.converged]
+    listed, validation = alerts(found.at(short[0] if short else 0)), found.path.validation
+    if short:
+        where = f"At {len(short)} of {len(found.path.fits)} alphas the path is not at its optimum."
+        listed[0] = f"{where} {listed[0][0]}", ConvergenceWarning
+    if validation is not None and validation.unconverged:
+        listed.append((_untuned_message(validation.unconverged), ConvergenceWarning))
+    return listed

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.layout import Layout
 from glmlogit.data.recipe import Recipe
 from glmlogit.engine.linalg import dense
+from glmlogit.engine.maximize import Supremum
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import NotDefinedError
 from glmlogit.fitting import Fit, Problem, Solution, divergence, solve, with_corrected_intercept
 from glmlogit.inference.covariance import Covariance, estimate_covariance
+from glmlogit.penalized.fits import solve_task, task_of
+from glmlogit.penalized.request import AppliedPenalty, Penalty
+from glmlogit.penalized.task import Solved
 
 Value = TypeVar("Value")
 Method = Literal["ml", "firth", "penalized"]
@@ -33,6 +38,7 @@ class Options:
     cov_type: str | None = None
     flic: bool = False
     settings: Settings = field(default_factory=Settings)
+    penalty: Penalty | None = None
 
 
 class Combinations(NamedTuple):
@@ -52,7 +58,8 @@ class Fitted:
     """A fit with its recipe and, unless it was loaded from a file, its rows.
 
     A penalised fit has no covariance, and no solution on which to base likelihood tests; its
-    `penalty_note` says in words how it was penalised.
+    `penalty_note` says in words how it was penalised. Unless it was loaded, `applied` has the
+    same in figures, and `unpenalized` is the verdict on any terms that were exempt.
     """
 
     recipe: Recipe
@@ -62,6 +69,8 @@ class Fitted:
     dataset: Dataset | None = None
     solution: Solution | None = None
     penalty_note: str = ""
+    applied: AppliedPenalty | None = None
+    unpenalized: Supremum | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
@@ -75,6 +84,18 @@ class Fitted:
         independent = self.covariance is not None and self.covariance.kind == "model"
         return independent and self.solution is not None
 
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether every class has coefficients, so that only their differences are odds ratios."""
+        return self.fit.family.anchored != self.fit.family
+
+    def against_baseline(self) -> Fitted:
+        """Return the fit with parameters that are log odds ratios, as most fits' are already.
+
+        It is for tables of estimates and contrasts. Predictions come from the fit itself.
+        """
+        return self.remember("anchored", lambda: _anchored(self)) if self.is_symmetric else self
+
     def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Compute something costly once."""
         if key not in self._memo:
@@ -85,8 +106,9 @@ class Fitted:
     def need_data(self, purpose: str) -> Dataset:
         """Return the rows of the fit, or say why there are none."""
         if self.dataset is None:
+            kind = "a saved model" if self.applied is None else "a sparse or streamed fit"
             raise NotDefinedError(
-                f"{purpose} needs the rows of the fit, and a saved model has none. Pass data= "
+                f"{purpose} needs the rows of the fit, and {kind} has none. Pass data= "
                 "where that is offered, or fit the model again."
             )
         return self.dataset
@@ -121,6 +143,24 @@ class Fitted:
         return Combinations(np.where(known, values, np.nan), rows, known)
 
 
+def _anchored(fitted: Fitted) -> Fitted:
+    """Subtract the coefficients of the model's baseline class from those of the others."""
+    outcome = (fitted.dataset or fitted).recipe.outcome.anchored()
+    recipe, old = replace(fitted.recipe, outcome=outcome), fitted.fit.coordinates
+    kept = np.array([level in recipe.layout.outcomes for level in outcome.levels])
+    by_class = np.eye(len(kept))[kept] - ~kept
+    differences = sparse.kron(by_class, sparse.eye_array(recipe.schema.width), "csr")
+    rows = np.repeat(kept, recipe.schema.width)
+    coordinates = replace(
+        old,
+        transform=differences @ old.transform,
+        aliased=old.aliased[rows],
+        invisible=differences @ old.invisible[:, rows[old.aliased]],
+    )
+    fit = replace(fitted.fit, family=outcome.family, coordinates=coordinates)
+    return replace(fitted, recipe=recipe, fit=fit)
+
+
 def estimable(fit: Fit, combinations: Matrix) -> Array:
     """Return which combinations of the user's parameters the data can tell apart from aliases."""
     invisible = fit.coordinates.invisible.T
@@ -137,8 +177,21 @@ def problem_of(dataset: Dataset) -> Problem:
     return Problem(family, dataset.source, dataset.extent, intercept, totals, dataset.has_offset)
 
 
+def penalized_fitted(
+    recipe: Recipe, penalty: Penalty, solved: Solved, dataset: Dataset | None
+) -> Fitted:
+    """Put a penalised fit beside its recipe."""
+    if (outcome := recipe.outcome.symmetric()) != recipe.outcome:
+        recipe = replace(recipe, outcome=outcome)
+    options, (fit, applied, supremum) = Options("penalized", penalty=penalty), solved
+    return Fitted(recipe, fit, options, None, dataset, None, str(applied), applied, supremum)
+
+
 def fit_dataset(dataset: Dataset, options: Options) -> Fitted:
-    """Fit by maximum likelihood or Firth's method, without a warning of any kind."""
+    """Fit by maximum likelihood, Firth's method or a penalty, without a warning of any kind."""
+    if options.penalty is not None:
+        solved = solve_task(task_of(dataset, problem_of(dataset), options.penalty))
+        return penalized_fitted(dataset.recipe, options.penalty, solved, dataset)
     dataset.check_size()
     solution = solve(problem_of(dataset), options.settings, firth=options.method == "firth")
     if options.flic:

@@ -1,5 +1,7 @@
 """Choosing and wording what a summary says."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
@@ -15,6 +17,8 @@ from glmlogit.report.numbers import number, p_value, ratio_with_interval
 from glmlogit.report.summary import Summary
 
 LONGEST_FORMULA = 400
+# A lasso's zeros are listed up to this many, and beyond it only counted.
+MOST_ZEROS = 20
 _FOOTNOTES = {
     remarks.INTERACTION: "A ratio of odds ratios, or one within a level; see contrast().",
     remarks.CONDITIONAL: "Holds only with its modifiers at 0 or their reference; see contrast().",
@@ -36,6 +40,8 @@ def summarize(fitted: Fitted, alpha: float = 0.05, method: str | None = None) ->
     if fitted.dataset is not None:
         facts += _data_facts(fitted.dataset) + _fit_facts(fitted)
         notes += fitted.dataset.notes
+    if fitted.penalty_note:
+        facts.append(("Penalty", fitted.penalty_note))
     if fitted.covariance is not None:
         facts.append(("Standard errors", fitted.covariance.description))
     if fitted.solution is not None:
@@ -79,6 +85,8 @@ def _fit_facts(fitted: Fitted) -> list[tuple[str, str]]:
     name = "weighted pseudo-likelihood" if survey else "maximum likelihood"
     if options.method == "firth":
         name = "Firth's penalised likelihood" + " with corrected intercept (FLIC)" * options.flic
+    if options.method == "penalized":
+        name = "penalised " + name.removeprefix("maximum ")
     state = "converged" if fitted.fit.converged else "NOT CONVERGED"
     facts = [("Method", f"{name}, {state} in {counted(len(fitted.fit.history), 'step')}")]
     figures = [f"McFadden R² {statistics.mcfadden(fitted):.3f}"]
@@ -109,11 +117,13 @@ def _coefficients(
     methods = table["method"] if "method" in table else [usual] * len(table)
     marks: dict[str, str] = {}
     rows, previous = [], None
+    zeros = fitted.layout.slopes & (fitted.fit.estimates == 0) & (fitted.covariance is None)
+    hidden = zeros & (zeros.sum() > MOST_ZEROS)
     described = zip(
         fitted.layout.parameters, conditions(fitted), meanings(fitted), methods, strict=True
     )
-    for (parameter, condition, meaning, used), found, ratio in zip(
-        described, values.to_numpy(), ratios, strict=True
+    for (parameter, condition, meaning, used), found, ratio in compress(
+        zip(described, values.to_numpy(), ratios, strict=True), ~hidden
     ):
         if parameter.outcome != previous:
             previous = parameter.outcome
@@ -138,7 +148,8 @@ def _coefficients(
     )
     notes = [f"Odds ratios are for the odds of {fitted.recipe.outcome.odds_of()}."]
     if fitted.covariance is None:
-        kept = (0, 1, 5)
+        kept = (0, 1) if fitted.is_symmetric else (0, 1, 5)
+        notes = _penalty_notes(fitted, notes[0], int(zeros.sum()))
         header, rows = tuple(header[k] for k in kept), [tuple(row[k] for k in kept) for row in rows]
     elif usual == "wald":
         notes[0] += " Intervals and p-values are Wald."
@@ -151,6 +162,16 @@ def _coefficients(
         tuple(rows),
         notes + [f"({letter}) {_FOOTNOTES[key]}" for key, letter in marks.items()],
     )
+
+
+def _penalty_notes(fitted: Fitted, odds: str, zeros: int) -> list[str]:
+    if fitted.is_symmetric:
+        odds = "Only differences between classes are log odds ratios; odds_ratios() gives those."
+    notes = [odds, "A penalised fit has no standard errors, intervals or p-values."]
+    if zeros:
+        unlisted = ", and not listed" * (zeros > MOST_ZEROS)
+        notes.append(f"Exactly zero{unlisted}: {zeros:,} of {fitted.layout.slopes.sum():,} slopes.")
+    return notes
 
 
 def _cells(found: np.ndarray, ratio: tuple[float, ...] | None, condition: str) -> list[str]:

@@ -16,7 +16,9 @@ from glmlogit.inference import (
 )
 from glmlogit.inference.alerts import convergence_message
 from glmlogit.inference.fitted import Fitted
-from glmlogit.inference.separation import Separation, describe_separation
+from glmlogit.inference.penalized import applied_penalty, separation_of
+from glmlogit.inference.separation import Separation
+from glmlogit.penalized.request import AppliedPenalty
 from glmlogit.report.summarize import summarize
 from glmlogit.report.summary import Summary
 
@@ -119,6 +121,7 @@ class Estimates:
     @property
     def df_resid(self) -> int:
         """The residual degrees of freedom; for a survey, those of its t distribution."""
+        self._fitted.need_covariance("df_resid")
         return statistics.residual_df(self._fitted)
 
     @property
@@ -144,8 +147,26 @@ class Estimates:
 
     @property
     def separation(self) -> Separation:
-        """Whether the maximum-likelihood estimate exists for these data, and why not."""
-        return describe_separation(self._fitted)
+        """Whether the maximum-likelihood estimate exists for these data, and why not.
+
+        For a penalised fit, the verdict is on the terms that have no penalty.
+        """
+        return separation_of(self._fitted)
+
+    @property
+    def penalty(self) -> AppliedPenalty:
+        """The penalty of `fit_regularized`: `alpha`, `C`, `objective` and more."""
+        return applied_penalty(self._fitted)
+
+    @property
+    def alpha(self) -> float:
+        """The strength of the penalty, whether it was given, found from `C` or cross-validated."""
+        return self.penalty.alpha
+
+    @property
+    def solver(self) -> str:
+        """The solver that found the estimates."""
+        return self.penalty.solver if self._fitted.options.method == "penalized" else "newton"
 
     def summary(self, alpha: float = 0.05, method: str | None = None) -> Summary:
         """Summarise the fit, for the prompt or a notebook.
@@ -216,4 +237,4 @@ class Estimates:
             `odds_ratio`, `conf_low`, `conf_high`, `p_value`, `method`, the unit `per`, and a
             `note` on any that is no plain odds ratio. `attrs["odds_of"]` says of what.
         """
-        return coefficients.odds_ratio_table(self._fitted, units, alpha, method)
+        return coefficients.odds_ratio_table(self._fitted.against_baseline(), units, alpha, method)

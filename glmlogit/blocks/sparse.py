@@ -1,0 +1,97 @@
+"""A matrix for wide designs: dense columns beside a scipy sparse array."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from glmlogit.blocks.matrix import Array, Matrix
+
+
+@dataclass(frozen=True)
+class WideMatrix(Matrix):
+    """A Matrix whose other columns are in `entries`, a CSR array of the full width, or None.
+
+    It has the three products and can select rows and columns, which is all that the penalised
+    solvers ask. The rest of Matrix sees only the dense columns, so it serves nothing else.
+    """
+
+    entries: Any = None
+
+    @staticmethod
+    def like(matrix: Matrix) -> WideMatrix:
+        """Store narrow factors as dense columns, and wide ones as sparse entries."""
+        if isinstance(matrix, WideMatrix):
+            return matrix
+        matrix, entries = matrix.unpacked(), None
+        if matrix.indicators:
+            factors = replace(matrix, dense=matrix.dense[:0], dense_columns=np.zeros(0, int))
+            entries = factors.sums_by(np.arange(len(matrix)), len(matrix))
+        return WideMatrix(matrix.dense, matrix.dense_columns, (), matrix.width, entries)
+
+    @staticmethod
+    def of_sparse(rows: Any, full: Array, intercept: bool) -> WideMatrix:
+        """Copy a CSR array, after a column of ones if asked. The `full` columns become dense."""
+        dense = np.ones((intercept + len(full), rows.shape[0]))
+        width = rows.shape[1] + intercept
+        parts = rows.data.astype(float), rows.indices + intercept, rows.indptr.copy()
+        entries = sparse.csr_array(parts, (rows.shape[0], width))
+        if len(full):
+            dense[int(intercept) :] = rows[:, full].toarray().T
+            entries.data[np.isin(rows.indices, full)] = 0
+            entries.eliminate_zeros()
+        columns = np.append(np.zeros(int(intercept), int), full + intercept)
+        return WideMatrix(dense, columns, (), width, entries)
+
+    def times(self, coefficients: Array) -> Array:
+        own, dense = coefficients[..., self.dense_columns], self.dense
+        if len(dense) > 64:
+            # Under a lasso most columns have no coefficient, and need not be read.
+            used = np.flatnonzero(np.atleast_2d(own).any(axis=0))
+            if 4 * len(used) < len(dense):
+                own, dense = own[..., used], dense[used]
+        product: Array = np.dot(own, dense)
+        if self.entries is not None:
+            product += (self.entries @ coefficients.T).T
+        return product
+
+    def transposed_times(self, residuals: Array) -> Array:
+        shape = (*residuals.shape[:-1], self.width)
+        product = np.zeros(shape) if self.entries is None else (self.entries.T @ residuals.T).T
+        product[..., self.dense_columns] = np.dot(residuals, self.dense.T)
+        return product
+
+    def gram(self, weights: Array | None = None) -> Array:
+        gram = super().gram(weights)
+        if self.entries is not None:
+            weighted = self.entries.T if weights is None else self.entries.T.multiply(weights)
+            cross = weighted @ self.dense.T
+            gram = gram + (weighted @ self.entries).toarray()
+            gram[:, self.dense_columns] += cross
+            gram[self.dense_columns] += cross.T
+        return gram
+
+    def take(self, rows: Array | slice) -> WideMatrix:
+        entries = None if self.entries is None else self.entries[rows]
+        return replace(self, dense=np.ascontiguousarray(self.dense[:, rows]), entries=entries)
+
+    def only(self, columns: Array) -> WideMatrix:
+        """Select columns by position, in rising order."""
+        places = np.full(self.width, -1)
+        places[columns] = np.arange(len(columns))
+        places = places[self.dense_columns]
+        kept = np.flatnonzero(places >= 0)
+        entries = None if len(kept) == len(columns) else self.entries[:, columns]
+        return WideMatrix(self.dense[kept], places[kept], (), len(columns), entries)
+
+    def rescaled(self, shift: Array, scale: Array) -> WideMatrix:
+        """Subtract a shift from the dense columns, and divide all columns by a scale."""
+        dense = np.subtract(self.dense, shift[self.dense_columns, None], order="C")
+        dense *= 1 / scale[self.dense_columns, None]
+        if (old := self.entries) is None:
+            return replace(self, dense=dense)
+        parts = old.data / scale.take(old.indices), old.indices, old.indptr
+        return replace(self, dense=dense, entries=sparse.csr_array(parts, old.shape))

@@ -1,0 +1,1 @@
+"""Ridge, lasso and elastic net: one objective, its solvers, paths and cross-validation."""

@@ -1,0 +1,185 @@
+"""The objective of every solver. Like the engine, they maximise: it is minus the penalised loss."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.source import Source
+from glmlogit.blocks.sparse import WideMatrix
+from glmlogit.engine.newton import RADIUS, SUFFICIENT, Iteration
+from glmlogit.engine.objective import Point, Ridge
+from glmlogit.families.base import Family
+
+# The share of the objective that a sum over rows may get wrong.
+ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class MeanLikelihood:
+    """The log-likelihood of blocks that are ready for it, over their total weight."""
+
+    family: Family
+    source: Source[Block]
+    total: float
+    width: int
+    reach: Array
+    exact: bool = True
+
+    def evaluate(self, parameters: Array, information: bool) -> Point:
+        share = partial(self.family.evaluate, parameters=parameters, information=information)
+        value, score, matrix = self.source.reduce(share)
+        if matrix is not None:
+            matrix /= self.total
+        return Point(parameters, value / self.total, score / self.total, matrix)
+
+
+@dataclass(frozen=True)
+class Penalized:
+    """A mean log-likelihood less Σ lasso_j |θ_j| + ½ ridge_j (θ_j - centre_j)².
+
+    `evaluate` gives the smooth part, without the lasso. Parameters that are `held` never move.
+    """
+
+    likelihood: MeanLikelihood
+    lasso: Array
+    ridge: Array
+    held: Array
+    centre: Array
+
+    def evaluate(self, parameters: Array, information: bool = False) -> Point:
+        return Ridge(self.likelihood, self.ridge, self.centre).evaluate(parameters, information)
+
+    def value(self, point: Point) -> float:
+        """Return the whole objective."""
+        return float(point.value - self.lasso @ np.abs(point.parameters))
+
+    def slope(self, point: Point) -> Array:
+        """Return the shortest subgradient, which is zero exactly at the optimum."""
+        signs = np.sign(point.parameters)
+        pull = np.where(signs, signs * self.lasso, point.score.clip(-self.lasso, self.lasso))
+        return np.where(self.held, 0, point.score - pull)
+
+    def violation(self, point: Point) -> float:
+        """Measure the optimality conditions.
+
+        They are relative to the objective: with rare events or near separation, the loss and all
+        its derivatives are small together, long before the optimum.
+        """
+        if not np.isfinite(point.value):
+            return np.inf
+        return float(np.abs(self.slope(point)).max(initial=0) / max(-self.value(point), 1e-300))
+
+    def diagonal(self, point: Point) -> Array:
+        """Guess the diagonal of the information. A row's variance is about a third of its loss."""
+        return np.asarray(self.ridge + min(max(-point.value / 3, 1e-12), 0.25))
+
+    def curvature(self, parameters: Array) -> Callable[[Array], Array]:
+        """Return multiplication by the information."""
+        likelihood = self.likelihood
+        parts = likelihood.source.keep(partial(likelihood.family.curvature, parameters=parameters))
+        return lambda v: parts.reduce(partial(_applied, v)) / likelihood.total + self.ridge * v
+
+    def shrunk(self, parameters: Array, score: Array, rate: float) -> Array:
+        """Take a proximal step along the likelihood's score: the penalty is applied exactly."""
+        moved = parameters + rate * (score + self.ridge * self.centre)
+        moved -= moved.clip(-rate * self.lasso, rate * self.lasso)
+        return np.where(self.held, parameters, moved / (1 + rate * self.ridge))
+
+    def penalize(self, point: Point) -> Point:
+        """Turn a point of the likelihood into one of the smooth part."""
+        away = point.parameters - self.centre
+        pull = self.ridge * away
+        return Point(point.parameters, point.value - pull @ away / 2, point.score - pull, None)
+
+    def within(self, columns: Array) -> tuple[Penalized, Array]:
+        """Return the objective on some design columns, and the positions of its parameters."""
+        old = self.likelihood
+        chosen = np.zeros(old.width, bool)
+        chosen[columns] = True
+        kept = np.flatnonzero(chosen[old.family.columns(old.width)])
+        if len(columns) == old.width:
+            return self, kept
+        source = held_in_memory(old.source, partial(_only, columns))
+        likelihood = replace(old, source=source, width=len(columns), reach=old.reach[kept])
+        parts = (self.lasso, self.ridge, self.held, self.centre)
+        return Penalized(likelihood, *(part[kept] for part in parts)), kept
+
+    def record(self, before: Point, after: Point, length: float = 1.0) -> Iteration:
+        """Describe a step, with the objective on the scale of a log-likelihood."""
+        size = float(np.abs(after.parameters - before.parameters).max(initial=0))
+        return Iteration(self.value(after) * self.likelihood.total, size, length)
+
+
+def held_in_memory(source: Source[Block], change: Callable[[Block], Block]) -> Source[Block]:
+    """Change blocks once if they are in memory, and otherwise at each visit."""
+    return source.keep(change) if source.in_memory else source.map(change)
+
+
+def _only(columns: Array, block: Block) -> Block:
+    return replace(block, matrix=WideMatrix.like(block.matrix).only(columns))
+
+
+def _applied(vector: Array, times: Callable[[Array], Array]) -> Array:
+    return times(vector)
+
+
+@dataclass(frozen=True)
+class Controls:
+    """When a solver stops, and what the first-order ones may be told."""
+
+    max_iter: int
+    tol: float
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    seed: int = 0
+
+
+class Start(NamedTuple):
+    """Where a solver begins, with whatever it `carried` away from a neighbouring objective."""
+
+    parameters: Array
+    carried: Any = None
+
+
+class Ascent(NamedTuple):
+    """Where a solver stopped, and how it got there."""
+
+    point: Point
+    history: tuple[Iteration, ...]
+    carried: Any = None
+
+
+def search(
+    objective: Penalized,
+    point: Point,
+    step: Array,
+    *,
+    information: bool = False,
+    orthant: Array | None = None,
+) -> tuple[Point, float] | None:
+    """Backtrack along a step, stopping at zero any parameter that leaves its `orthant`.
+
+    Returns a better point and the share of the step taken, if there is one.
+    """
+    start, value = point.parameters, objective.value(point)
+    longest = np.abs(step).max(initial=0)
+    if not 0 < longest < np.inf:
+        return None
+    length = min(1.0, max(RADIUS, np.abs(start).max()) / longest)
+    for attempt in range(30):
+        moved = start + length * step
+        if orthant is not None:
+            moved[moved * orthant < 0] = 0
+        promised = point.score @ (moved - start) - objective.lasso @ (np.abs(moved) - np.abs(start))
+        trial = objective.evaluate(moved, information)
+        if objective.value(trial) - value >= SUFFICIENT * max(promised, 0) - ROUNDING * abs(value):
+            return trial, length
+        length *= 0.5 if attempt < 2 else 0.2
+    return None

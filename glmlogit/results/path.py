@@ -1,0 +1,94 @@
+"""Penalised fits along a range of strengths."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import pandas as pd
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.inference.penalized import FittedPath
+from glmlogit.report.plots.path import coefficient_paths, validation_curve
+from glmlogit.results.publication import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Returned = TypeVar("Returned", bound=Result)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PathPlots:
+    """The figures of a path. Each draws on `ax`, or on new axes, and returns them."""
+
+    _found: FittedPath
+
+    def path(self, standardized: bool = True, *, ax: Axes | None = None) -> Axes:
+        """Plot the slopes against alpha: per standard deviation, or else in original units."""
+        return coefficient_paths(self._found, standardized, ax)
+
+    def cross_validation(self, *, ax: Axes | None = None) -> Axes:
+        """Plot the cross-validated log loss against alpha, with the choices of both rules."""
+        return validation_curve(self._found, ax)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RegularizationPath(Generic[Returned]):
+    """Fits from the strongest penalty to the weakest."""
+
+    _found: FittedPath
+    _result: type[Returned]
+
+    def __repr__(self) -> str:
+        alphas, kind = self.alphas, self._found.path.fits[0].applied.kind
+        text = f"{kind} path of {len(alphas)} alphas from {alphas[0]:.3g} to {alphas[-1]:.3g}"
+        if self._found.path.validation is not None:
+            text += f", alpha_min {self.alpha_min:.3g}, alpha_1se {self.alpha_1se:.3g}"
+        return f"<{text}; see .table()>"
+
+    @property
+    def alphas(self) -> Array:
+        """The strengths, in falling order."""
+        return self._found.path.alphas.copy()
+
+    @property
+    def params(self) -> pd.DataFrame:
+        """The estimates in original units: a row for each alpha, and a column for each term."""
+        return self._found.coefficient_frame()
+
+    @property
+    def alpha_min(self) -> float:
+        """The strength with the least cross-validated log loss."""
+        return float(self.alphas[self._found.need_validation("alpha_min").best("min")])
+
+    @property
+    def alpha_1se(self) -> float:
+        """The greatest strength whose loss is within one standard error of the least."""
+        return float(self.alphas[self._found.need_validation("alpha_1se").best("1se")])
+
+    @property
+    def plot(self) -> PathPlots:
+        """The figures: `plot.path()` and `plot.cross_validation()`."""
+        return PathPlots(self._found)
+
+    def table(self) -> pd.DataFrame:
+        """Tabulate the fits.
+
+        Returns
+        -------
+        DataFrame
+            By alpha: `C`, the count of `nonzero` slopes, the in-sample `log_loss`, the
+            `objective` and `converged`. With folds, also `cv_log_loss` and its `std_error`.
+        """
+        return self._found.table()
+
+    def result(self, alpha: float | str = "min") -> Returned:
+        """Return one fit as a full result.
+
+        Parameters
+        ----------
+        alpha : {"min", "1se"} or float
+            A rule of cross-validation, or one of `alphas`.
+        """
+        return self._result(self._found.chosen(alpha))
