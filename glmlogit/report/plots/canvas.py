@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import io
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from glmlogit.errors import require
 
@@ -16,6 +20,17 @@ FONT_SIZE = 8
 COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00")
 DASHES = ("-", "--", "-.", ":")
 MARKERS = ("o", "s", "^", "D", "v")
+# matplotlib's own font has no Chinese, Japanese or Korean, which begin at this code point.
+FIRST_CJK = "\u2e80"
+CJK_FONTS = (
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "Microsoft YaHei",
+    "Malgun Gothic",
+    "Hiragino Sans GB",
+    "Arial Unicode MS",
+    "WenQuanYi Zen Hei",
+)
 
 
 def axes(ax: Axes | None, width: float = COLUMN_WIDTH, height: float = 2.8) -> Axes:
@@ -35,5 +50,78 @@ def plain(text: object) -> str:
 
 def label(ax: Axes, x: str, y: str) -> None:
     """Name the two axes."""
-    ax.set_xlabel(plain(x), fontsize=FONT_SIZE)
-    ax.set_ylabel(plain(y), fontsize=FONT_SIZE)
+    ax.set_xlabel(wrapped(x, 50), fontsize=FONT_SIZE)
+    ax.set_ylabel(wrapped(y, 38), fontsize=FONT_SIZE)
+
+
+def wrapped(text: object, width: int) -> str:
+    """Break users' text into lines."""
+    return plain("\n".join(textwrap.fill(line, width) for line in str(text).splitlines()))
+
+
+def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], title: str = "") -> None:
+    """Put a key above the axes, where it hides no data."""
+    longest = max(map(len, names), default=0)
+    ax.legend(
+        handles,
+        [wrapped(name, 44) for name in names],
+        title=wrapped(title, 48),
+        title_fontsize=FONT_SIZE - 1,
+        fontsize=FONT_SIZE - 1,
+        frameon=False,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=min(max(50 // (longest + 8), 1), 4),
+        borderpad=0,
+        columnspacing=1.2,
+    )
+
+
+def caption(ax: Axes, text: str, width: int = 56) -> None:
+    """Add small print below the name of the horizontal axis."""
+    if text:
+        ax.annotate(
+            wrapped(text, width),
+            (0.5, 0),
+            (0, -3),
+            xycoords=ax.xaxis.label,
+            textcoords="offset points",
+            ha="center",
+            va="top",
+            fontsize=FONT_SIZE - 1.5,
+        )
+
+
+def ratio_ticks(low: float, high: float, room: float) -> list[float]:
+    """Choose round ratios between two logarithms: 1, and others this share of the axis apart."""
+    wide = [10.0**k for k in range(-7, 8)]
+    wide += [m * 10.0**k for m in (2, 5, 3) for k in (0, -1, 1, -2, 2)] + [1.5, 0.7]
+    step = 10.0 ** math.floor(math.log10((high - low) / 2))
+    near = [1 + sign * k * step for k in (5, 2, 1, 10, 20) for sign in (-1, 1) if k * step < 1]
+    ticks = [1.0]
+    for tick in wide if high - low > 1 else near:
+        apart = min(abs(math.log(tick / other)) for other in ticks) >= room * (high - low)
+        ticks += [tick] * bool(apart and low <= math.log(tick) <= high)
+    return sorted(ticks)
+
+
+def finish(ax: Axes) -> Axes:
+    """Give text that the usual font lacks an installed font that has it."""
+    texts = ax.findobj(require("matplotlib.text", "plot").Text)
+    if wide := [text for text in texts if max(text.get_text(), default="") >= FIRST_CJK]:
+        fonts = require("matplotlib.font_manager", "plot").fontManager.get_font_names()
+        spare = [name for name in CJK_FONTS if name in fonts]
+        for text in wide:
+            text.set_fontfamily([*dict.fromkeys([*text.get_fontfamily(), *spare])])
+    return ax
+
+
+def png(draw: Callable[[Axes], object], width: float, height: float) -> bytes:
+    """Draw on a figure that pyplot never learns of, and so never shows."""
+    figure = require("matplotlib.figure", "plot").Figure((width, height), layout="constrained")
+    ax, buffer = figure.subplots(), io.BytesIO()
+    ax.spines[["top", "right"]].set_visible(False)
+    draw(ax)
+    finish(ax)
+    figure.savefig(buffer, format="png", dpi=min(300, 12_000 / height))
+    return buffer.getvalue()

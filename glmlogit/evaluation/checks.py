@@ -1,0 +1,378 @@
+"""What to look at before publishing a fit. Each check gives evidence and a remedy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.describe import distribution
+from glmlogit.data.selection import MISSING, role_key
+from glmlogit.errors import (
+    DesignWarning,
+    FormulaError,
+    InferenceWarning,
+    NotDefinedError,
+    counted,
+    listing,
+)
+from glmlogit.evaluation.collinearity import variance_inflation
+from glmlogit.evaluation.deletion import Deletion, deletions, newly_lost
+from glmlogit.inference import statistics
+from glmlogit.inference.alerts import alerts, convergence_message
+from glmlogit.inference.coefficients import CURVE, meanings
+from glmlogit.inference.estimates import infer_parameters, standard_errors
+from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.hypotheses import positions_of
+from glmlogit.inference.nested import nonlinearity_test
+from glmlogit.inference.penalized import separation_of
+from glmlogit.inference.predictors import Predictor, cross_tabulate, find_predictors
+from glmlogit.inference.proportional import proportional_odds_test
+from glmlogit.progress import progress
+
+# Conventions, not laws; docs/checks.md lists them.
+SPARSE = 5
+EVENTS_PER_PARAMETER, TOO_FEW_EVENTS = 10, 5
+INFLATION = 10
+STANDARD_ERRORS_MOVED = 1
+# The chance that a test of the model's form raises a false alarm, over all its variables.
+FALSE_ALARM = 0.01
+# How far a profile limit may lie from Wald's, as a share of Wald's half-width.
+LIMIT_SHIFT = 0.2
+SHARE_LOST = 0.1
+# Rows × parameters² × refits that one check may spend: some seconds.
+MOST_WORK = 2e10
+MOST_CELLS = 100_000
+
+Status = Literal["problem", "caution", "ok", "skipped"]
+
+
+class Finding(NamedTuple):
+    """A problem forbids reporting the fit as it is; a caution belongs in the paper."""
+
+    check: str
+    status: Status
+    evidence: str
+    remedy: str = ""
+
+
+# A check yields a status, evidence and a remedy for each thing that it finds.
+Found = Iterator[tuple[Status, str, str]]
+
+
+def _some(items: list[str]) -> str:
+    return "; ".join(items[:5]) + f"; and {len(items) - 5:,} more" * (len(items) > 5)
+
+
+def _shrink(fitted: Fitted) -> str:
+    """Name the method that this fit can turn to for small counts."""
+    if fitted.options.method != "ml":
+        return "report the estimates as imprecise"
+    firth = "firth" in fitted.recipe.outcome.remedy and fitted.has_likelihood
+    return 'use fit(method="firth")' if firth else "use fit_regularized()"
+
+
+def _affordable(fitted: Fitted) -> int:
+    """Count the refits that a check may make."""
+    rows = fitted.need_data("check()").source.n_rows
+    return int(MOST_WORK / (rows * max(len(fitted.layout), 30) ** 2))
+
+
+def _convergence(fitted: Fitted) -> Found:
+    if not fitted.fit.converged:
+        evidence, _, remedy = convergence_message(fitted).partition(". ")
+        yield "problem", f"{evidence}.", remedy
+
+
+def _separation(fitted: Fitted) -> Found:
+    found = separation_of(fitted)
+    if found.kind != "none" and fitted.options.method == "firth":
+        remedy = "Firth's estimates are finite. Report the separation, and the profile intervals."
+        yield "caution", found.finding, remedy
+    elif found.kind != "none":
+        yield "problem", found.finding, found.remedy
+
+
+def _design(fitted: Fitted) -> Found:
+    for message, category in alerts(fitted):
+        if category is DesignWarning:
+            yield "problem", message, "Drop the redundant term, or merge levels."
+
+
+def _clusters(fitted: Fitted) -> Found:
+    for message, category in alerts(fitted):
+        if category is InferenceWarning:
+            yield "caution", message, "Treat intervals and p-values as optimistic, and say so."
+
+
+def _where(fitted: Fitted, deletion: Deletion) -> str:
+    """Name removed observations by the caller's index, or by their matched sets."""
+    rows, block = fitted.need_data("check()").in_memory("check()")
+    positions, noun = list(dict.fromkeys(deletion.rows)), "row"
+    labels: list[Hashable] = rows.columns.index[positions].tolist()
+    if block.groups is not None:
+        sets, noun = rows.columns[role_key("groups")], "matched set"
+        labels = [(sets.levels or ())[code] for code in sets.values[positions]]
+    text = f"{noun}{'s' * (len(labels) > 1)} {listing(labels)}"
+    if block.counts is not None and (block.counts[positions] > 1).any():
+        return f"{counted(len(deletion.rows), 'observation')} of {text}"
+    return text
+
+
+def _near_separation(fitted: Fitted) -> Found:
+    told: set[int] = set()
+    cases = []
+    for deletion in deletions(fitted):
+        if lost := [k for k in newly_lost(fitted, deletion.fit) if k not in told]:
+            told.update(lost)
+            names = listing([fitted.layout.parameters[k].label for k in lost], quote=False)
+            cases.append(
+                f"without {_where(fitted, deletion)}, {names} would have no finite estimate"
+            )
+    if cases:
+        remedy = f"Check those rows for errors; merge levels, or {_shrink(fitted)}."
+        yield "caution", f"An estimate hangs on a row or two: {_some(cases)}.", remedy
+
+
+def _rarer_side(counts: Array) -> Array:
+    """Return the fewer of those above the lowest class and those below the highest."""
+    return np.asarray(np.minimum(counts[..., 1:].sum(axis=-1), counts[..., :-1].sum(axis=-1)))
+
+
+def _sparse_cells(fitted: Fitted) -> Found:
+    outcome, predictors = fitted.recipe.outcome, find_predictors(fitted)
+    crossed = ([p for p in involved if p.levels] for involved in predictors.of_term.values())
+    groups: list[list[Predictor]] = [
+        group
+        for group in {frozenset(group): group for group in crossed}.values()
+        if 1 < np.prod([len(p.levels or ()) for p in group], dtype=float) <= MOST_CELLS
+    ]
+    cells = []
+    for group, table in zip(
+        groups, cross_tabulate(fitted.need_data("check()"), groups), strict=True
+    ):
+        # Classes that share their slopes lend each other strength.
+        fewest = _rarer_side(table) if fitted.layout.outcomes == (None,) else table.min(axis=-1)
+        for place in map(tuple, np.argwhere(fewest < SPARSE)):
+            pairs = zip(group, place, strict=True)
+            where = " and ".join(f"{p.name} = {(p.levels or ())[k]}" for p, k in pairs)
+            counts = listing(
+                [f"{n:,.0f} {v}" for v, n in zip(outcome.levels, table[place], strict=True)],
+                quote=False,
+            )
+            if len(outcome.predicted) == 1:
+                counts = f"{counted(table[place][1], 'event')} in {table[place].sum():,.0f}"
+            cells.append((fewest[place], f"{where} has {counts}"))
+    if cells:
+        shown = _some([text for _, text in sorted(cells, key=lambda cell: cell[0])])
+        evidence = f"Odds ratios tend to be exaggerated where a count is under {SPARSE}: {shown}."
+        yield "caution", evidence, f"Merge sparse levels, or {_shrink(fitted)}."
+
+
+def _events(fitted: Fitted) -> Found:
+    classes, outcomes = fitted.need_data("check()").census.classes, fitted.layout.outcomes
+    slopes = statistics.model_df(fitted) // len(outcomes)
+    below = np.cumsum(classes)[:-1]
+    events = np.minimum(below, classes.sum() - below).max() if len(outcomes) == 1 else classes.min()
+    if fitted.covariance is None:
+        raise NotDefinedError("The penalty, not the count of parameters, limits this fit.")
+    if events < EVENTS_PER_PARAMETER * slopes:
+        side = "on the rarer side of the best split" if len(classes) > 2 else "of the rarer outcome"
+        side = "of the rarest class" if len(outcomes) > 1 else side
+        grave = events < TOO_FEW_EVENTS * slopes and fitted.options.method == "ml"
+        yield (
+            "problem" if grave else "caution",
+            f"There are {np.floor(10 * events / slopes) / 10:g} events per parameter "
+            f"({events:,.0f} {side} for {counted(slopes, 'slope')}); under "
+            f"{EVENTS_PER_PARAMETER}, estimates tend to be too extreme.",
+            f"Use fewer terms, or {_shrink(fitted)}.",
+        )
+
+
+def _collinearity(fitted: Fitted) -> Found:
+    table = variance_inflation(fitted).sort_values("per_df", ascending=False)
+    inflated = [
+        f"{name} {gvif:,.1f}" + f" on {df} df" * (df > 1)
+        for name, gvif, df, per_df in table.itertuples()
+        if per_df > INFLATION
+    ]
+    if inflated:
+        yield (
+            "caution",
+            f"Other predictors inflate these variances (GVIF): {_some(inflated)}.",
+            "Their separate effects are poorly determined. Drop or combine some, or test them "
+            "jointly with wald_test().",
+        )
+
+
+def _influential(fitted: Fitted) -> Found:
+    singles = [deletion for deletion in deletions(fitted) if len(deletion.rows) == 1]
+    errors, estimates, cases = standard_errors(fitted), fitted.fit.estimates, []
+    for deletion in singles:
+        with np.errstate(all="ignore"):
+            moves = np.abs(deletion.fit.estimates - estimates) / errors
+        moves = np.where(np.isfinite(moves) & fitted.layout.slopes, moves, 0)
+        k = int(moves.argmax())
+        if moves[k] > STANDARD_ERRORS_MOVED and not len(newly_lost(fitted, deletion.fit)):
+            cases.append(
+                f"without {_where(fitted, deletion)}, the coefficient of "
+                f"{fitted.layout.parameters[k].label} goes from {estimates[k]:.3g} to "
+                f"{deletion.fit.estimates[k]:.3g} ({moves[k]:.1f} standard errors)"
+            )
+    if cases:
+        yield (
+            "caution",
+            f"A single row moves an estimate: {_some(cases)}.",
+            "Check those rows for errors, and report the fit with and without them. See "
+            "influence().",
+        )
+
+
+def _p(value: float) -> str:
+    return "p < 0.0001" if value < 0.0001 else f"p = {value:.2g}"
+
+
+def _non_linearity(fitted: Fitted) -> Found:
+    dataset, tests, untested = fitted.need_data("check()"), {}, []
+    names = [
+        p.name
+        for p in find_predictors(fitted).each
+        if p.linear and not (p.levels or p.derived)
+        if np.isfinite(fitted.fit.estimates[positions_of(fitted, p.term_names)]).all()
+    ]
+    if names:
+        fitted.need_covariance("A test of linearity")
+        dataset.in_memory("A test of linearity")
+    if 2 * len(names) > _affordable(fitted):
+        raise NotDefinedError("A refit for each variable would be slow. Use nonlinearity_test().")
+    for name in progress(names, "Trying splines"):
+        try:
+            if len(distribution(dataset, name).values) > 2:
+                tests[name] = nonlinearity_test(fitted, name).p_value
+        except (NotDefinedError, FormulaError):
+            untested.append(name)
+    if untested := untested + [name for name, p in tests.items() if np.isnan(p)]:
+        yield "skipped", f"No spline could be tried for {listing(untested, quote=False)}.", ""
+    if bent := [name for name, p in tests.items() if p < FALSE_ALARM / len(tests)]:
+        shown = _some([f"{name} ({_p(tests[name])})" for name in bent])
+        written = bent[0] if bent[0].isidentifier() else f"`{bent[0]}`"
+        yield (
+            "caution",
+            f"The log-odds are not linear: a spline fits better than a straight line in {shown}.",
+            f"Model the curve, as with cr({written}, df=3), and look at plot.effect().",
+        )
+
+
+def _wald_and_profile(fitted: Fitted) -> Found:
+    fitted.need_likelihood("A profile interval")
+    dataset, fit = fitted.need_data("check()"), fitted.fit
+    if dataset.local is None or not (count := _affordable(fitted) // 10):
+        raise NotDefinedError("Profiling would be slow. Use conf_int(method='profile').")
+    # The likelihood is least like a parabola where the log-odds are least certain.
+    spread = (
+        standard_errors(fitted)
+        * dataset.extent.sum(axis=0)[fit.family.columns(dataset.extent.shape[1])]
+    )
+    plain = np.array(meanings(fitted)) != CURVE
+    candidates = np.flatnonzero(np.isfinite(spread) & fitted.layout.slopes & plain)
+    among = candidates[np.argsort(-spread[candidates])][: min(count, 30)]
+    wald, profile = (
+        infer_parameters(fitted, method=method, among=among, tests=False)[
+            ["conf_low", "conf_high"]
+        ].to_numpy()
+        for method in ("wald", "profile")
+    )
+    cases = []
+    for k, first, second in zip(among, wald, profile, strict=True):
+        shifted = np.abs(first - second).max() > LIMIT_SHIFT * np.ptp(first) / 2
+        if shifted or (first * second < 0).any():
+            with np.errstate(over="ignore"):
+                one, other = ("{:.4g} to {:.4g}".format(*np.exp(v)) for v in (first, second))
+            cases.append(f"{fitted.layout.parameters[k].label} {one} against {other}")
+    if cases:
+        yield (
+            "caution",
+            f"Wald and profile 95% intervals of an odds ratio disagree: {_some(cases)}.",
+            'Report the profile intervals: table(method="profile").',
+        )
+
+
+def _proportional_odds(fitted: Fitted) -> Found:
+    cuts = sum(parameter.role == "cutpoint" for parameter in fitted.layout.parameters)
+    if cuts < 2 or not statistics.model_df(fitted):
+        return
+    if (len(fitted.layout.terms) + 1) * cuts**2 > _affordable(fitted):
+        raise NotDefinedError("The refits would be slow. Use proportional_odds_test().")
+    tests = proportional_odds_test(fitted)["p_value"].iloc[1:]
+    if len(failed := tests[tests < FALSE_ALARM / len(tests)]):
+        shown = _some([f"{term} ({_p(p)})" for term, p in failed.items()])
+        yield (
+            "caution",
+            f"The odds ratio differs between cutpoints for {shown}.",
+            "Read it as an average over the cutpoints, or use mnlogit().",
+        )
+
+
+def _rows_lost(fitted: Fitted) -> Found:
+    dataset = fitted.need_data("check()")
+    exclusions, used = dataset.exclusions, dataset.source.n_rows
+    lost = exclusions.reasons.get(MISSING, 0)
+    if lost > SHARE_LOST * (lost + used):
+        gaps = sorted(exclusions.missing.items(), key=lambda item: -item[1])
+        yield (
+            "caution",
+            f"{lost:,} of {lost + used:,} rows ({lost / (lost + used):.0%}) were left out for "
+            f"missing values: {_some([f'{name} {count:,}' for name, count in gaps if count])}.",
+            "Compare those rows with the rest, and consider multiple imputation or doing without "
+            "the least complete variable.",
+        )
+
+
+_CHECKS: dict[str, Callable[[Fitted], Found]] = {
+    "convergence": _convergence,
+    "separation": _separation,
+    "aliasing": _design,
+    "few clusters": _clusters,
+    "sparse cells": _sparse_cells,
+    "events per parameter": _events,
+    "rows lost": _rows_lost,
+}
+# These start from the optimum.
+_AT_OPTIMUM: dict[str, Callable[[Fitted], Found]] = {
+    "near-separation": _near_separation,
+    "collinearity": _collinearity,
+    "influential rows": _influential,
+    "non-linearity": _non_linearity,
+    "Wald and profile": _wald_and_profile,
+    "proportional odds": _proportional_odds,
+}
+
+
+def _applies(fitted: Fitted, name: str) -> bool:
+    if name == "proportional odds":
+        return any(parameter.role == "cutpoint" for parameter in fitted.layout.parameters)
+    if name in ("Wald and profile", "near-separation") and fitted.options.method == "firth":
+        return False
+    if name == "Wald and profile":
+        return fitted.covariance is None or fitted.covariance.kind == "model"
+    return name != "few clusters" or fitted.need_data("check()").sampling is not None
+
+
+def run_checks(fitted: Fitted) -> list[Finding]:
+    """Return an entry for each check that applies, the gravest first."""
+    fitted.need_data("check()")
+    findings = []
+    for name, check in (_CHECKS | _AT_OPTIMUM).items():
+        if not _applies(fitted, name):
+            continue
+        try:
+            if name in _AT_OPTIMUM and not fitted.fit.converged:
+                raise NotDefinedError("The fit did not converge.")
+            found = [Finding(name, *one) for one in check(fitted)]
+        except NotDefinedError as reason:
+            found = [Finding(name, "skipped", str(reason))]
+        findings += found or [Finding(name, "ok", "")]
+    order = ["problem", "caution", "skipped", "ok"]
+    return sorted(findings, key=lambda finding: order.index(finding.status))

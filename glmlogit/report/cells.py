@@ -1,0 +1,162 @@
+"""Estimates and counts as the cells of a table, and as the columns of its DataFrame."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from glmlogit.data.outcomes import Outcome
+from glmlogit.errors import OptionError, check_choice, check_fraction
+from glmlogit.inference.coefficients import ABSORBS, ALIASED, INFINITE, NOT_CONVERGED, UNDETERMINED
+from glmlogit.inference.effects import REFERENCE, Effect
+from glmlogit.inference.hypotheses import TestResult
+from glmlogit.report.grid import Cell, Column, Figure
+from glmlogit.report.lines import Content, Line
+from glmlogit.report.numbers import p_value, ratio_with_interval
+
+INTERVALS = {"to": "({} to {})", "dash": "({}–{})", "comma": "({}, {})", "brackets": "[{}, {}]"}
+MARKS = {INFINITE: "†", UNDETERMINED: "†", ALIASED: "‡", ABSORBS: "‡", NOT_CONVERGED: "§"}
+# An ordinal table counts each class, up to this many.
+MOST_CLASSES = 6
+
+
+@dataclass(frozen=True)
+class Style:
+    """How numbers are written."""
+
+    digits: int = 2
+    p_digits: int = 3
+    interval: str = "to"
+    alpha: float = 0.05
+
+    def __post_init__(self) -> None:
+        check_fraction("alpha", self.alpha)
+        check_choice("interval", self.interval, INTERVALS)
+        for name in ("digits", "p_digits"):
+            value = getattr(self, name)
+            if isinstance(value, bool | float) or value not in range(1, 11):
+                raise OptionError(f"{name}= must be a whole number from 1 to 10, not {value!r}.")
+
+    @property
+    def confidence(self) -> str:
+        """The level, such as 95%."""
+        return f"{100 * (1 - self.alpha):g}%"
+
+    def columns(self, group: str, inference: bool) -> list[Column]:
+        """Return the headings of one set of estimates."""
+        if not inference:
+            return [Column("OR", group, ("OR",))]
+        limits = (f"{self.confidence} CI low", f"{self.confidence} CI high")
+        heading = "OR [{} CI]" if self.interval == "brackets" else "OR ({} CI)"
+        return [
+            Column(heading.format(self.confidence), group, ("OR", *limits)),
+            Column("p", group, ("p",)),
+        ]
+
+    def ratio(self, effect: Effect) -> Cell:
+        """Write an odds ratio with its interval, or say why there is none."""
+        marks = MARKS.get(effect.condition, "") + MARKS[NOT_CONVERGED] * (not effect.converged)
+        if effect.condition == REFERENCE:
+            return Cell("Reference")
+        if math.isnan(effect.estimate):
+            return Cell(effect.condition.capitalize(), marks=marks)
+        ratios = effect.ratios
+        if math.isfinite(effect.estimate) and ratios[0] in (0, math.inf):
+            return Cell(f"Too {'large' if ratios[0] else 'small'}; see units=", marks=marks)
+        texts = [text.replace("inf", "∞") for text in ratio_with_interval(ratios, self.digits)]
+        limits = INTERVALS[self.interval].format(*(text or "?" for text in texts[1:]))
+        text = f"{texts[0]} {limits}" if any(texts[1:]) else texts[0]
+        return Cell(text, tuple(map(Figure, ratios, texts)), marks)
+
+    def p(self, value: float) -> Cell:
+        """Write a p-value."""
+        text = p_value(value, self.p_digits, self.alpha)
+        if text.startswith("1"):
+            text = f">0.{'9' * self.p_digits}"
+        return Cell(text, (Figure(value, text),) if text else ())
+
+    def cells(self, line: Line | None, position: int, inference: bool) -> list[Cell]:
+        """Write one set of a line's estimates."""
+        effect, test = _picked(line, position)
+        found = effect or test
+        cells = [self.ratio(effect) if effect else Cell()]
+        return cells + [self.p(found.p_value) if found else Cell()] * inference
+
+
+def _picked(line: Line | None, position: int) -> tuple[Effect | None, TestResult | None]:
+    return (
+        line.effects[position] if line and line.effects else None,
+        line.tests[position] if line and line.tests else None,
+    )
+
+
+def _events(outcome: Outcome, line: Line) -> int | None:
+    """Return the class whose count is the line's events; an ordinal model has none."""
+    if line.outcome is not None:
+        return outcome.levels.index(line.outcome)
+    return 1 if len(outcome.predicted) == 1 else None
+
+
+def count_column(content: Content) -> Column:
+    """Return the heading of the counts."""
+    outcome = content.names.outcome(content.fitted.recipe.outcome)
+    if len(outcome.predicted) == 1 or content.fitted.layout.outcomes != (None,):
+        events = "Cases" if content.fitted.recipe.roles.groups else "Events"
+        return Column(f"{events}/N", "", (events, "N"))
+    if len(outcome.levels) > MOST_CLASSES:
+        return Column("N", "", ("N",))
+    classes = tuple(map(str, outcome.levels))
+    return Column("/".join(classes), f"N by {outcome.name}", classes)
+
+
+def count_cell(outcome: Outcome, line: Line) -> Cell:
+    """Write a line's events and total, or its count in each class."""
+    if line.counts is None:
+        return Cell()
+    events, total = _events(outcome, line), line.counts.sum()
+    shown = list(line.counts) if len(line.counts) <= MOST_CLASSES else [total]
+    if events is not None:
+        shown = [line.counts[events], total]
+    figures = tuple(Figure(round(count), f"{count:,.0f}") for count in shown)
+    return Cell("/".join(figure.text for figure in figures), figures)
+
+
+def records(content: Content) -> list[dict[str, Any]]:
+    """Return a record of unrounded numbers for each line that is more than a heading."""
+    outcome, found = content.fitted.recipe.outcome, []
+    tests: tuple[TestResult | None, ...] = ()
+    for line in content.lines:
+        tests = line.tests if line.bold or line.tests else tests
+        if not (line.effects or line.counts is not None or (line.tests and not line.bold)):
+            continue
+        record: dict[str, Any] = {"variable": line.variable, "level": line.level}
+        record["within"] = line.within
+        if line.outcome is not None:
+            record["outcome"] = content.names.outcome_level(outcome, line.outcome)
+        if line.counts is not None:
+            record["n"] = round(line.counts.sum())
+            if (events := _events(outcome, line)) is not None:
+                record["events"] = round(line.counts[events])
+            else:
+                classes = zip(content.names.outcome(outcome).levels, line.counts, strict=True)
+                record |= {f"n_{level}": round(count) for level, count in classes}
+        for position, prefix in enumerate(["crude_"] * content.crude + [""]):
+            effect, test = _picked(line, position)[0], tests[position] if tests else None
+            figures = _figures(effect, test, content.fitted.fit.converged or bool(prefix))
+            record |= {prefix + name: value for name, value in figures.items()}
+        found.append(record)
+    return found
+
+
+def _figures(effect: Effect | None, test: TestResult | None, converged: bool) -> dict[str, Any]:
+    nothing = (math.nan,) * 3
+    ratio, low, high = effect.ratios if effect else nothing
+    failed = not (effect.converged if effect else converged)
+    notes = (NOT_CONVERGED * failed, effect.condition if effect else "")
+    return {
+        "odds_ratio": ratio,
+        "conf_low": low,
+        "conf_high": high,
+        "p_value": effect.p_value if effect else math.nan,
+        "p_global": test.p_value if test else math.nan,
+        "note": "; ".join(filter(None, notes)),
+    }

@@ -1,0 +1,77 @@
+"""The findings of check(), as text, as HTML and as a DataFrame."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+from glmlogit.errors import counted, listing
+from glmlogit.evaluation.checks import Finding
+from glmlogit.report.formats import html, plain
+from glmlogit.report.formats.parts import Alert
+from glmlogit.report.grid import printable
+
+
+@dataclass(frozen=True, repr=False)
+class Checks:
+    """What was found before publishing. It shows itself at the prompt and in a notebook.
+
+    Its length is the number of findings, and iterating yields them: each has a `check`, a
+    `status` of "problem" or "caution", `evidence` and a `remedy`.
+    """
+
+    _entries: tuple[Finding, ...]
+
+    def __iter__(self) -> Iterator[Finding]:
+        return (entry for entry in self._entries if entry.status in ("problem", "caution"))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the checks that could run found nothing."""
+        return not len(self)
+
+    def to_frame(self, passed: bool = False) -> pd.DataFrame:
+        """Tabulate `check`, `status`, `evidence` and `remedy`.
+
+        Parameters
+        ----------
+        passed : bool
+            Also list the checks with status "ok", and the "skipped" ones with the reason.
+        """
+        return pd.DataFrame(list(self._entries if passed else self), columns=Finding._fields)
+
+    def paragraphs(self) -> list[str]:
+        """Return the verdict, then the findings and what was not checked."""
+        statuses = [entry.status for entry in self._entries]
+        counts = [counted(statuses.count(s), s) for s in ("problem", "caution") if s in statuses]
+        passed = counted(statuses.count("ok"), "check")
+        verdict = f"{' and '.join(counts)}; {passed} passed." if counts else ""
+        texts = [verdict or f"All clear: {passed} found nothing."]
+        texts += [
+            printable(f"{status.capitalize()}, {check}. {evidence} Remedy: {remedy}")
+            for check, status, evidence, remedy in self
+        ]
+        if skipped := [entry.check for entry in self._entries if entry.status == "skipped"]:
+            texts.append(f"Not checked for this fit: {listing(skipped, 20, quote=False)}.")
+        return texts
+
+    def __str__(self) -> str:
+        return "\n\n".join(
+            "\n".join(
+                plain.paragraph(f"{'Remedy: ' * bool(k)}{part}", 2, "  " * k)
+                for k, part in enumerate(text.rsplit(" Remedy: ", 1))
+            )
+            for text in self.paragraphs()
+        )
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        verdict, *rest = self.paragraphs()
+        body = "\n".join([html.fragment(Alert(verdict)), *map(html.fragment, rest)])
+        return f'<div class="tex2jax_ignore mathjax_ignore">\n{body}\n</div>'

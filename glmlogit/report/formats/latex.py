@@ -1,0 +1,124 @@
+"""LaTeX that needs only booktabs, and that pdflatex compiles whatever the labels hold."""
+
+import re
+import unicodedata
+
+from glmlogit.errors import OptionError
+from glmlogit.report.grid import Grid, Row
+
+_TEXT = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    # After \\, a bracket or a star would be read as its argument.
+    **{character: f"{{{character}}}" for character in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r'\texttt{"}',
+    "†": r"\textsuperscript{\dag}",
+    "‡": r"\textsuperscript{\ddag}",
+    "§": r"\textsuperscript{\S}",
+}
+_SYMBOLS = r"\infty \geq \leq \neq \approx \times \pm - \rightarrow \leftarrow \uparrow \downarrow"
+_MATHEMATICS = {
+    **dict(zip("∞≥≤≠≈×±−→←↑↓", _SYMBOLS.split(), strict=True)),
+    **{c: f"^{{{unicodedata.digit(c)}}}" for c in "⁰¹²³⁴⁵⁶⁷⁸⁹"},
+    **{c: f"_{{{unicodedata.digit(c)}}}" for c in "₀₁₂₃₄₅₆₇₈₉"},
+    **{c: f"\\{unicodedata.name(c).split()[-1].lower()}" for c in "αβγδεζηθικμνξπρστυφχψω"},
+    **{c: f"\\{unicodedata.name(c).split()[-1].title()}" for c in "ΓΔΘΞΠΣΦΨΩ"},
+    "λ": r"\lambda",
+    "Λ": r"\Lambda",
+    "µ": r"\mu",
+    "⁺": "^{+}",
+    "⁻": "^{-}",
+}
+_ESCAPES = str.maketrans(_TEXT | {c: f"\\ensuremath{{{m}}}" for c, m in _MATHEMATICS.items()})
+_BEYOND_PDFLATEX = re.compile(r"[^\x00-\u017f\u2010-\u2026€]")
+
+# A float cannot break, so a longer table is continued in another. These fit a page of `article`.
+LINES_PER_PAGE = 42
+NOTE_CHARACTERS = 85
+LONGEST_LABEL = 26
+# The characters of a row that fit the line at each size.
+_SIZES = ((68, r"\small"), (84, r"\footnotesize"))
+
+
+def escaped(text: str) -> str:
+    """Make text print as it is."""
+    return re.sub("-(?=-)", "-{}", text.translate(_ESCAPES))
+
+
+def _row(row: Row, wraps: bool) -> str:
+    label = f"\\textbf{{{escaped(row.label)}}}" if row.bold else escaped(row.label)
+    label = f"\\hspace*{{{row.depth}em}}" * bool(row.depth) + label
+    if wraps:
+        label = f"\\raggedright\\hangindent={row.depth + 1}em {label}"
+    cells = [label, *(escaped(str(cell)) for cell in row.cells)]
+    return "\\midrule\n" * row.ruled + " & ".join(cells) + r" \\"
+
+
+def _head(grid: Grid) -> list[str]:
+    lines, rules, first = [r"\toprule"], "", 2
+    if grid.spans:
+        cells = [f"\\multicolumn{{{n}}}{{c}}{{{escaped(group)}}}" for group, n in grid.spans]
+        for group, size in grid.spans:
+            rules += f"\\cmidrule(lr){{{first}-{first + size - 1}}}" * bool(group)
+            first += size
+        lines += [" & ".join(["", *cells]) + r" \\", rules]
+    headings = [grid.stub, *(column.heading for column in grid.columns)]
+    return [*lines, " & ".join(map(escaped, headings)) + r" \\", r"\midrule"]
+
+
+def _pages(grid: Grid) -> list[list[Row]]:
+    """Split the rows, between variables where that leaves a page reasonably full."""
+    prose = sum(1 + len(text) // NOTE_CHARACTERS for text in (*grid.alerts, *grid.notes))
+    room, used = max(LINES_PER_PAGE - prose, 12), 0
+    pages: list[list[Row]] = [[]]
+    for row in grid.rows:
+        height = 1 + (len(row.label) + 2 * row.depth - 1) // LONGEST_LABEL
+        if pages[-1] and used + height > room - 4 * row.bold:
+            pages.append([])
+            used = 0
+        pages[-1].append(row)
+        used += height
+    heights = sum(1 + len(row.label) // LONGEST_LABEL for row in grid.rows)
+    return [list(grid.rows)] if heights <= room else pages
+
+
+def table(grid: Grid, label: str | None = None) -> str:
+    """Render one float, or several if the table is longer than a page."""
+    if label is not None and not re.fullmatch(r"[\w:.-]+", str(label), re.ASCII):
+        raise OptionError(f"label= may hold letters, digits and : . _ - only, not {label!r}.")
+    longest, *lengths = grid.lengths
+    wraps = longest > LONGEST_LABEL
+    width = min(longest, LONGEST_LABEL) + sum(length + 2 for length in lengths)
+    size = next((size for limit, size in _SIZES if width <= limit), r"\scriptsize")
+    first = f"p{{{LONGEST_LABEL * 0.58:.0f}em}}" if wraps else "l"
+    floats, pages = [], _pages(grid)
+    for number, rows in enumerate(pages):
+        caption = [r"\textit{Continued}\par\smallskip"]
+        if not number:
+            caption = [f"\\caption{{{escaped(grid.title)}}}\\smallskip"] * bool(grid.title or label)
+            caption += [f"\\label{{{label}}}"] * bool(label)
+        notes = grid.notes if number == len(pages) - 1 else ()
+        lines = [
+            r"\begin{table}[htbp]",
+            *caption,
+            size + r"\setlength{\tabcolsep}{4pt}",
+            *(f"\\textbf{{{escaped(alert)}}}\\par\\smallskip" for alert in grid.alerts),
+            # A table that is still too wide then overhangs both margins equally.
+            f"\\makebox[\\linewidth]{{\\begin{{tabular}}{{{first}{'r' * len(lengths)}}}",
+            *_head(grid),
+            *(_row(row, wraps) for row in rows),
+            r"\bottomrule",
+            r"\end{tabular}}\par\smallskip\raggedright",
+            *(f"{escaped(note)}\\par" for note in notes),
+            r"\end{table}",
+        ]
+        floats.append("\n".join(lines))
+    body = "\n\n".join(floats)
+    fonts = ", and xelatex or lualatex with a font for the labels"
+    return f"% Needs \\usepackage{{booktabs}}{fonts * bool(_BEYOND_PDFLATEX.search(body))}\n{body}"

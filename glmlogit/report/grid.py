@@ -1,0 +1,78 @@
+"""A finished table: what every format renders."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+# Line breaks would break a row, and XML cannot hold the other control characters.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]+")
+
+
+def printable(text: object) -> str:
+    """Return a user's label on one line."""
+    return _UNPRINTABLE.sub(" ", str(text)).strip()
+
+
+class Figure(NamedTuple):
+    """A number for a spreadsheet, and how the table writes it."""
+
+    value: float
+    text: str
+
+
+class Cell(NamedTuple):
+    """Text for a reader. A spreadsheet stores the `figures` instead, if there are any."""
+
+    text: str = ""
+    figures: tuple[Figure, ...] = ()
+    marks: str = ""
+
+    def __str__(self) -> str:
+        return self.text + self.marks
+
+
+class Column(NamedTuple):
+    """A heading, one that it shares with its neighbours, and those of its cells' figures."""
+
+    heading: str
+    group: str = ""
+    parts: tuple[str, ...] = ()
+
+
+class Row(NamedTuple):
+    """A label and a cell for each column. `ruled` sets it off from the rows above."""
+
+    label: str
+    cells: tuple[Cell, ...]
+    depth: int = 0
+    bold: bool = False
+    ruled: bool = False
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table whose `alerts` stand above it, and whose `notes` stand below."""
+
+    title: str
+    stub: str
+    columns: tuple[Column, ...]
+    rows: tuple[Row, ...]
+    alerts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def spans(self) -> list[tuple[str, int]]:
+        """Each shared heading and the columns under it; nothing if there is none."""
+        runs = itertools.groupby(column.group for column in self.columns)
+        spans = [(group, len(list(run))) for group, run in runs]
+        return spans if any(group for group, _ in spans) else []
+
+    @property
+    def lengths(self) -> list[int]:
+        """The characters in each column's longest cell or heading, with the labels' first."""
+        labels = [len(self.stub), *(len(row.label) + 2 * row.depth for row in self.rows)]
+        return [max(labels)] + [
+            max([len(column.heading), *(len(str(row.cells[k])) for row in self.rows)])
+            for k, column in enumerate(self.columns)
+        ]

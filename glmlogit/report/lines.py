@@ -1,0 +1,168 @@
+"""The lines of an odds-ratio table, which tables, comparisons and forest plots all show."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.inference.comparisons import Comparison, Section, plan_sections
+from glmlogit.inference.effects import (
+    Effect,
+    Estimated,
+    crude_sections,
+    estimate_sections,
+    interaction_tests,
+)
+from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.hypotheses import TestResult
+from glmlogit.inference.predictors import cross_tabulate
+from glmlogit.report.names import Names, as_dict, value_text
+
+INTERACTIONS = "Interaction"
+
+
+@dataclass(frozen=True)
+class Line:
+    """A heading, a level or a test.
+
+    Attributes
+    ----------
+    path
+        Identifies the line across models; a heading's is the start of those beneath it.
+    counts
+        The single observations in each class.
+    effects, tests
+        One for each set of estimates, crude first; or none.
+    """
+
+    path: tuple[Hashable, ...]
+    label: str
+    depth: int
+    outcome: Hashable | None = None
+    variable: str = ""
+    within: str = ""
+    level: str = ""
+    bold: bool = False
+    counts: Array | None = None
+    effects: tuple[Effect, ...] = ()
+    tests: tuple[TestResult | None, ...] = ()
+
+
+@dataclass(frozen=True)
+class Content:
+    """All that a table says of one fit."""
+
+    fitted: Fitted
+    names: Names
+    sections: tuple[Section, ...]
+    lines: tuple[Line, ...]
+    alpha: float
+    crude: bool
+
+    @property
+    def effects(self) -> list[Effect]:
+        """Every estimate shown."""
+        return [effect for line in self.lines for effect in line.effects]
+
+    @property
+    def tests(self) -> list[TestResult]:
+        """Every joint test shown."""
+        return [test for line in self.lines for test in line.tests if test is not None]
+
+
+def gather(
+    fitted: Fitted,
+    names: Names,
+    *,
+    units: Any = None,
+    at: Any = None,
+    alpha: float = 0.05,
+    method: str | None = None,
+    crude: bool = False,
+    tests: bool = True,
+) -> Content:
+    """Estimate and label the lines of a fit."""
+    fitted = fitted.against_baseline()
+    sections = plan_sections(fitted, as_dict("units", units), as_dict("at", at))
+    ways = [crude_sections] * crude + [estimate_sections]
+    estimated = [way(fitted, sections, alpha, method, tests=tests) for way in ways]
+    counts, outcome, lines = _counts(fitted, sections), fitted.recipe.outcome, []
+    for level in fitted.layout.outcomes:
+        if level is not None:
+            label = names.outcome(outcome).odds_of(names.outcome_level(outcome, level))
+            lines.append(Line((level,), label, 0, level, bold=True))
+        for section, table, *found in zip(sections, counts, *estimated, strict=True):
+            top = Line((level, section.predictor.name), "", int(level is not None), level)
+            top = replace(top, variable=names.variable(section.predictor))
+            lines += _section_lines(top, names, section, table, found)
+    if tests and (crossed := interaction_tests(fitted, method)):
+        lines.append(Line((INTERACTIONS, None), INTERACTIONS, 0, bold=True))
+        for predictors, test in crossed.items():
+            label = " × ".join(map(names.variable, predictors))
+            path = (INTERACTIONS, None, frozenset(p.name for p in predictors))
+            lines.append(Line(path, label, 1, variable=label, tests=(*[None] * crude, test)))
+    return Content(fitted, names, tuple(sections), tuple(lines), alpha, crude)
+
+
+def _counts(fitted: Fitted, sections: Sequence[Section]) -> Sequence[Array | None]:
+    """Count each section by its level, if it has levels, within those of its modifiers."""
+    if fitted.dataset is None:
+        return [None] * len(sections)
+    groups = [[*section.modifiers * section.has_cells, section.predictor] for section in sections]
+    return cross_tabulate(fitted.dataset, [[p for p in group if p.levels] for group in groups])
+
+
+def _section_lines(
+    top: Line, names: Names, section: Section, table: Array | None, found: Sequence[Estimated]
+) -> Iterator[Line]:
+    predictor, first = section.predictor, section.comparisons[0]
+    tests = tuple(estimated.test for estimated in found)
+    effects = zip(*(estimated.effects[top.outcome] for estimated in found), strict=True)
+    per = "" if first.unit is None else f"per {_unit_text(first.unit)}"
+    head = replace(
+        top, path=(*top.path, per), label=", ".join(filter(None, (top.variable, per))), bold=True
+    )
+    if per and not section.held:
+        counts = None if predictor.levels else table
+        yield replace(head, level=per, counts=counts, effects=next(effects), tests=tests)
+        return
+    yield replace(head, tests=tests)
+    below = replace(head, depth=head.depth + 1, bold=False)
+    if table is not None and predictor.levels and not section.has_cells:
+        for value, counts in zip(predictor.levels, table, strict=True):
+            label = names.level(predictor, value)
+            yield replace(below, path=(*head.path, value), label=label, level=label, counts=counts)
+    pairs = zip(section.comparisons, effects, strict=True)
+    for within, run in itertools.groupby(pairs, lambda pair: pair[0].within):
+        stratum = below
+        if within:
+            label = names.setting(within)
+            stratum = replace(below, path=(*head.path, label), label=label, within=label)
+        if within and not per:
+            yield stratum
+            stratum = replace(stratum, depth=stratum.depth + 1)
+        for comparison, effect in run:
+            line = replace(stratum, counts=_cell(section, comparison, table), effects=effect)
+            label = per or names.level(predictor, comparison.value)
+            if not per:
+                line = replace(line, path=(*line.path, comparison.value), label=label)
+            yield replace(line, level=label)
+
+
+def _unit_text(unit: float) -> str:
+    """Write a unit as given, or to four digits if it is a measured spread."""
+    exact = value_text(unit)
+    return exact if len(exact) <= 8 else np.format_float_positional(unit, 4, True, False, "-")
+
+
+def _cell(section: Section, comparison: Comparison, table: Array | None) -> Array | None:
+    predictor, setting = section.predictor, list(comparison.within)
+    if table is None or not section.has_cells or bool(predictor.levels) == bool(comparison.unit):
+        return None
+    setting += [(predictor, comparison.value)] * bool(predictor.levels)
+    return np.asarray(table[tuple((p.levels or ()).index(value) for p, value in setting)])

@@ -1,0 +1,142 @@
+"""Pictures of what can go wrong in a fit."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glmlogit.data.selection import role_key
+from glmlogit.errors import NotDefinedError, counted
+from glmlogit.evaluation.influence import row_figures
+from glmlogit.evaluation.overlap import overlap
+from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.profile_curve import find_slope, profile_curve
+from glmlogit.inference.statistics import history_frame
+from glmlogit.report.names import Names
+from glmlogit.report.numbers import number
+from glmlogit.report.plots import canvas
+from glmlogit.report.plots.canvas import COLOURS, FONT_SIZE
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_DOTS, NAMED_ROWS = 3000, 3
+GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.6, "zorder": 0}
+
+
+def separation(fitted: Fitted, names: Names, ax: Axes | None = None) -> Axes:
+    """Draw each class along the direction that separates them, or comes closest."""
+    found, outcome = overlap(fitted), names.outcome(fitted.recipe.outcome)
+    random, count = np.random.default_rng(0), len(outcome.levels)
+    ax = canvas.axes(ax, height=min(1.7 + 0.35 * count, 9))
+    handles, texts = [], []
+    for apart, text, face in ((False, "Overlapping", "none"), (True, "Separated", "black")):
+        if len(own := random.permutation(np.flatnonzero(found.separated == apart))[:MOST_DOTS]):
+            heights = found.classes[own] + random.uniform(-0.25, 0.25, len(own))
+            look: dict[str, Any] = {"color": "black" if apart else "0.4", "mfc": face, "mew": 0.6}
+            handles += ax.plot(found.places[own], heights, "^" if apart else "o", ms=3, **look)
+            texts.append(text)
+    verdict = {"none": "No separation", "undecided": "Separation is undecided"}
+    canvas.legend(
+        ax, handles, texts, verdict.get(found.kind, f"{found.kind.capitalize()} separation")
+    )
+    ax.set_yticks(range(count), [canvas.wrapped(level, 14) for level in outcome.levels])
+    ax.set_ylim(-0.5, count - 0.5)
+    axis = "Fitted log-odds, less the intercept"
+    if found.separated.any():
+        axis = "Separating combination of the predictors"
+    if len(found.involved) == 1:
+        axis = names.parameter(found.involved[0])
+    elif found.outcome is not None:
+        axis += f", for {names.outcome_level(fitted.recipe.outcome, found.outcome)}"
+    axis += ", less that of the set's cases" * bool(fitted.recipe.roles.groups)
+    canvas.label(ax, axis, outcome.name)
+    canvas.caption(ax, "A random sample of the rows." * (len(found.places) > MOST_DOTS))
+    return canvas.finish(ax)
+
+
+def profile(
+    fitted: Fitted, term: str | None, names: Names, alpha: float, ax: Axes | None = None
+) -> Axes:
+    """Draw a coefficient's profile beside the parabola that Wald's interval assumes."""
+    fitted.need_likelihood("A profile")
+    position = find_slope(fitted, term)
+    curve, parameter = profile_curve(fitted, position, alpha), fitted.layout.parameters[position]
+    ax = canvas.axes(ax, height=3)
+    handles = ax.plot(curve.values, curve.drops, color=COLOURS[0], linewidth=1.2)
+    if np.isfinite(curve.estimate):
+        parabola = ((curve.values - curve.estimate) / curve.std_error) ** 2
+        handles += ax.plot(curve.values, parabola, "--", color=COLOURS[1], linewidth=1)
+    canvas.legend(ax, handles, ["Profile", "Wald"][: len(handles)])
+    finite = curve.limits[np.isfinite(curve.limits)]
+    ax.axhline(curve.cutoff, **GUIDE)
+    ax.vlines(finite, 0, curve.cutoff, linestyles=":", **GUIDE)
+    ax.set_ylim(0, 2.2 * curve.cutoff)
+    name = names.parameter(parameter)
+    if parameter.outcome is not None:
+        name += f", for {names.outcome_level(fitted.recipe.outcome, parameter.outcome)}"
+    penalised = "penalised " * (fitted.options.method == "firth")
+    canvas.label(ax, f"Coefficient of {name}", f"Twice the drop in {penalised}log-likelihood")
+    estimate, low, high = (
+        number(v, 2).replace("inf", "∞") for v in (curve.estimate, *curve.limits)
+    )
+    canvas.caption(ax, f"Estimate {estimate}; {100 * (1 - alpha):g}% interval {low} to {high}.")
+    return canvas.finish(ax)
+
+
+def influence(fitted: Fitted, ax: Axes | None = None) -> Axes:
+    """Draw residual against leverage, with area by Cook's distance and the largest named."""
+    rows, block = fitted.need_data("plot.influence()").in_memory("plot.influence()")
+    figures, labels = row_figures(fitted, changes=False), rows.columns.index
+    leverage, residual = figures["leverage"], figures["pearson_residual"]
+    distance = np.nan_to_num(figures["cooks_distance"])
+    order = np.lexsort((-np.abs(residual), -distance))
+    named = order[:NAMED_ROWS]
+    if block.groups is not None:
+        named = order[np.sort(np.unique(block.groups[order], return_index=True)[1])[:NAMED_ROWS]]
+        sets = rows.columns[role_key("groups")]
+        labels = np.array([f"set {level}" for level in sets.levels or ()])[sets.values]
+    rest = np.random.default_rng(0).permutation(order[MOST_DOTS // 3 :])[: 2 * MOST_DOTS // 3]
+    shown = np.append(order[: MOST_DOTS // 3], rest)
+    ax = canvas.axes(ax, height=3)
+    areas = 3 + 130 * distance[shown] / (distance.max() or 1)
+    ax.scatter(
+        leverage[shown], residual[shown], areas, facecolors="none", edgecolors="0.25", lw=0.6
+    )
+    for rank, k in enumerate(named):
+        ax.annotate(
+            canvas.plain(labels[k]),
+            (leverage[k], residual[k]),
+            [(0, 8), (0, -13), (-8, -2)][rank],
+            textcoords="offset points",
+            ha="right" if rank == 2 else "center",
+            fontsize=FONT_SIZE - 1,
+        )
+    ax.axhline(0, **GUIDE)
+    ax.margins(0.1, 0.13)
+    canvas.label(ax, "Leverage" + " of the set" * (block.groups is not None), "Pearson residual")
+    text = f"Area grows with Cook's distance, up to {distance.max():.2g}."
+    canvas.caption(ax, text + " Lesser rows are sampled." * (len(order) > MOST_DOTS))
+    return canvas.finish(ax)
+
+
+def convergence(fitted: Fitted, ax: Axes | None = None) -> Axes:
+    """Draw the size of each step; under Newton's method its exponent doubles near the end."""
+    history = history_frame(fitted)
+    if history.empty:
+        raise NotDefinedError("This fit has no steps to draw. A saved model keeps none.")
+    sizes = history["step_size"].to_numpy().clip(1e-17)
+    ax = canvas.axes(ax, height=2.5)
+    marker = "o" * (len(history) <= 50)
+    ax.plot(history.index, sizes, marker=marker, color=COLOURS[0], linewidth=1, markersize=3)
+    if (short := (history["step_length"] < 1).to_numpy()).any() and marker:
+        handles = ax.plot(history.index[short], sizes[short], "s", color="black", mfc="white", ms=4)
+        canvas.legend(ax, handles, ["Shortened step"])
+    ax.set_yscale("log")
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    canvas.label(ax, "Step", "Size of the step")
+    state = "Converged" if fitted.fit.converged else "Did NOT converge"
+    limit = ", on the model that is left after separation" * (fitted.fit.cone is not None)
+    canvas.caption(ax, f"{state} in {counted(len(history), 'step')}{limit}.")
+    return ax

@@ -1,0 +1,115 @@
+"""The table that users hold: one record, many formats."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from glmlogit.errors import OptionError
+from glmlogit.files import PathLike, write_atomically
+from glmlogit.report.formats import html, latex, plain, sheets, word
+from glmlogit.report.grid import Grid
+
+# The order of a frame's first columns. The rest keep theirs.
+_FIRST = ("model", "outcome", "variable", "within", "level", "events", "n")
+
+
+def extension(path: PathLike, known: Collection[str]) -> str:
+    """Return the extension that chooses a file's format."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in known:
+        raise OptionError(
+            f"The extension chooses the format, and must be one of {', '.join(known)}; "
+            f"not {Path(path).name!r}."
+        )
+    return suffix
+
+
+def frame_of(records: list[dict[str, Any]]) -> pd.DataFrame:
+    """Turn records into a frame, with whole counts and no column of blank strata."""
+    frame = pd.DataFrame(records, columns=None if records else ["variable", "level", "odds_ratio"])
+    counts = [name for name in frame if name in ("events", "n") or name.startswith("n_")]
+    first = [name for name in _FIRST if name in frame]
+    frame = frame[list(dict.fromkeys([*first, *counts, *frame]))]
+    if "within" in frame and not frame["within"].astype(bool).any():
+        frame = frame.drop(columns="within")
+    return frame.astype(dict.fromkeys(counts, "Int64"))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Table:
+    """A table for a paper. It shows itself at the prompt and in a notebook."""
+
+    _grid: Grid
+    _frame: pd.DataFrame
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Any alerts, and then the footnotes."""
+        return self._grid.alerts + self._grid.notes
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the unrounded numbers, with a row for each level, unit or interaction.
+
+        Returns
+        -------
+        DataFrame
+            `variable`, `level`, `events`, `n`, `odds_ratio`, `conf_low`, `conf_high`, `p_value`,
+            `p_global` and `note`. Where they apply, also `model`, `outcome`, `within`, and the
+            crude figures under the prefix `crude_`. `attrs["notes"]` has the footnotes.
+        """
+        frame = self._frame.copy()
+        frame.attrs["notes"] = self.notes
+        return frame
+
+    def to_text(self) -> str:
+        """Return the table in plain text."""
+        return plain.text(self._grid)
+
+    def to_markdown(self) -> str:
+        """Return a pipe table, as GitHub and Pandoc read it."""
+        return plain.markdown(self._grid)
+
+    def to_html(self) -> str:
+        """Return an HTML fragment that carries its own styles."""
+        return html.table(self._grid)
+
+    def to_latex(self, label: str | None = None) -> str:
+        r"""Return LaTeX that needs only the booktabs package.
+
+        Parameters
+        ----------
+        label : str, optional
+            A key for \ref.
+        """
+        return latex.table(self._grid, label)
+
+    def save(self, path: PathLike) -> None:
+        """Write the table. If that fails, an existing file is left whole.
+
+        Parameters
+        ----------
+        path : str or path
+            Ending in .docx, .xlsx, .csv, .html, .tex, .md or .txt.
+        """
+        grid = self._grid
+        writers: dict[str, Callable[[], bytes]] = {
+            ".docx": lambda: word.document([grid]),
+            ".xlsx": lambda: sheets.workbook(grid),
+            ".csv": lambda: sheets.csv(self._frame),
+            ".html": lambda: html.document([grid], grid.title or "Odds ratios").encode(),
+            ".tex": lambda: f"{self.to_latex()}\n".encode(),
+            ".md": lambda: f"{self.to_markdown()}\n".encode(),
+            ".txt": lambda: f"{self.to_text()}\n".encode(),
+        }
+        write_atomically(path, writers[extension(path, writers)]())
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+    __repr__ = __str__
+    _repr_html_ = to_html
