@@ -21,8 +21,8 @@ from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.separation import Cone
 from glmlogit.families.base import Family
 
-# Information conditioned worse than this leaves a standard error fewer than three digits.
-SINGULAR = 1e-13
+# Information conditioned worse than this leaves a standard error fewer than five digits.
+SINGULAR = 1e-11
 
 
 @dataclass(frozen=True)
@@ -212,7 +212,9 @@ def null_loglik(problem: Problem) -> float:
         return closed
     source = problem.source.map(partial(_first_columns, width))
     likelihood = Likelihood(family, source, Basis.identity(width))
-    return fit_intercepts(likelihood, family.start(problem.totals, width, problem.intercept)).value
+    with np.errstate(all="ignore"):
+        run = fit_intercepts(likelihood, family.start(problem.totals, width, problem.intercept))
+    return run.value if run.converged else np.nan
 
 
 def _first_columns(width: int, block: Block) -> Block:

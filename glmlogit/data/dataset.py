@@ -137,6 +137,7 @@ class Dataset:
         schema, outcome = self.recipe.schema, self.recipe.outcome
         for name, counts in self.level_counts.items():
             guards.refuse_identifier(name, counts)
+        guards.refuse_underflow(self.extent, lambda k: schema.columns[k].name)
         size = outcome.family.size(schema.width)
         if size > schema.width + len(outcome.levels) or schema.width == 1:
             guards.refuse_identifier(outcome.name, self.census.classes)

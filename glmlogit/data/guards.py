@@ -105,7 +105,18 @@ def refuse_undefined(name: str, values: Array, rows: Columns) -> None:
 def refuse_overflow(
     extent: Array, matrix: Matrix, rows: Columns, name_of: Callable[[int], str]
 ) -> None:
-    """Refuse a design in which a product of sound factors is too large."""
-    if not np.abs(extent).max() < LARGEST:
-        worst = int(np.abs(extent).max(axis=0).argmax())
+    """Refuse a design with a product of sound factors that is too large."""
+    sizes = np.abs(extent).max(axis=0)
+    if not sizes.max() < LARGEST:
+        worst = int(sizes.argmax())
         refuse_undefined(name_of(worst), matrix.times(np.arange(matrix.width) == worst), rows)
+
+
+def refuse_underflow(extent: Array, name_of: Callable[[int], str]) -> None:
+    """Refuse a column that is too small throughout."""
+    sizes = np.abs(extent).max(axis=0)
+    if (tiny := (sizes > 0) & (sizes < 1 / LARGEST)).any():
+        raise DataError(
+            f"{name_of(int(tiny.argmax()))!r} is never above {1 / LARGEST:g} in size, so the "
+            "variance of its coefficient would overflow. Give it in smaller units."
+        )

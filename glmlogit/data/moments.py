@@ -64,7 +64,7 @@ class Evidence:
         if detail is not None and other.detail is not None:
             stacked = np.vstack([detail, other.detail])
             polynomial = self.transform == "poly"
-            detail = np.linalg.qr(stacked, "r") if polynomial else stacked.sum(axis=0)
+            detail = _triangle(stacked) if polynomial else stacked.sum(axis=0)
         moments = self.moments.merged(other.moments)
         return Evidence(self.position, self.transform, self.options, moments, detail)
 
@@ -90,11 +90,15 @@ def gather_evidence(name: str, call: UnlearnedCall, earlier: Moments | None) -> 
     detail = None
     if earlier is not None and transform == "poly":
         standard = (values - earlier.mean) / earlier.spread
-        detail = np.linalg.qr(np.vander(standard, options.get("degree", 1) + 1, True), "r")
+        detail = _triangle(np.vander(standard, options.get("degree", 1) + 1, True))
     elif earlier is not None:
         basis = _spline(transform, values, _bounded(options, earlier) | {"constraints": None}, {})
         detail = np.array([column.sum() for column in basis.values()])
     return Evidence(call.position, transform, options, moments, detail)
+
+
+def _triangle(matrix: Array) -> Array:
+    return np.asarray(np.linalg.qr(matrix, "r"))
 
 
 def _spline(transform: str, values: Array, options: dict[str, Any], state: dict[str, Any]) -> Any:

@@ -13,6 +13,8 @@ from glmlogit.blocks.matrix import Array
 Linear: TypeAlias = Any
 
 EPSILON = float(np.finfo(float).eps)
+# Dividing by less information than this could overflow.
+VANISHING = 1e-200
 
 
 def compact(matrix: Array) -> Linear:
@@ -63,9 +65,9 @@ class Curvature:
         self.diagonal = matrix.diagonal().copy()
         # The transpose is the same matrix in the order that LAPACK reads without a shuffle.
         self.factor, failure = lapack.dpotrf(matrix.T, lower=True)
-        self.damped = bool(failure)
-        for damping in np.logspace(-12, 2, 8) if failure else ():
-            ridge = np.diag(damping * np.abs(self.diagonal) + 1e-200)
+        self.damped = bool(failure or self.diagonal.min(initial=1) < VANISHING)
+        for damping in np.logspace(-12, 2, 8) if self.damped else ():
+            ridge = np.diag(damping * np.abs(self.diagonal) + VANISHING)
             self.factor, failure = lapack.dpotrf(matrix + ridge, lower=True)
             if not failure:
                 break

@@ -26,7 +26,7 @@ def bin_edges(spread: Distribution, bins: int) -> Array:
     running = np.cumsum(spread.weights)[last_of_tie]
     ranks = np.floor(np.round((running[-1] - 1) * np.arange(1, bins) / bins, 6))
     ends = np.searchsorted(running, ranks + 1e-6, "right")
-    return np.unique(values[last_of_tie[ends[ends < len(running) - 1]]]) * (1 + TIED / 2)
+    return np.unique(values[last_of_tie[ends[ends < len(running) - 1]]] * (1 + TIED / 2))
 
 
 def assign_bins(predicted: Array, weights: Array, bins: int) -> Array:

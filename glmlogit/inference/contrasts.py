@@ -86,7 +86,7 @@ def _strata(dataset: Dataset, name: str, by: By) -> dict[str, list[Hashable]]:
     return strata
 
 
-def _parameter_weights(fitted: Fitted, differences: Array) -> Array:
+def parameter_weights(fitted: Fitted, differences: Array) -> Array:
     """Turn differences of design rows into combinations of parameters, outcome by outcome."""
     layout = fitted.layout
     spread = differences[:, fitted.fit.family.columns(differences.shape[1])] * layout.slopes
@@ -126,7 +126,7 @@ def contrast(
         for cell in cells
     ]
     design = schema.matrix(made_up_rows(dataset, settings)).to_array()
-    found = fitted.combine(_parameter_weights(fitted, design[: len(cells)] - design[len(cells) :]))
+    found = fitted.combine(parameter_weights(fitted, design[: len(cells)] - design[len(cells) :]))
     if fitted.covariance is None and method is None:
         table = pd.DataFrame({"estimate": found.values})
     else:

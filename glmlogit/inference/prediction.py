@@ -112,14 +112,12 @@ def explain_gaps(gaps: int, aliased: int) -> None:
             f"The prediction is NaN in {counted(aliased, 'row')}: the fitted data cannot estimate "
             "it, since it depends on an aliased column, such as an empty cell of an interaction.",
             InferenceWarning,
-            NotDefinedError,
         )
     if gaps > aliased:
         warn(
             f"The prediction is NaN in {counted(gaps - aliased, 'row')}: under separation it "
             "differs between the separating directions, so the data do not determine it.",
             InferenceWarning,
-            NotDefinedError,
         )
 
 

@@ -11,8 +11,8 @@ from glmlogit.fitting import Solution
 from glmlogit.inference.restricted import Restricted
 
 ITERATIONS = 100
-# A last correction of this many standard errors leaves an error of about its square.
-LAST_STEP = 1e-4
+# From a root this near its target, Newton's last correction leaves an error of about the square.
+NEAR = 1e-4
 
 
 class _Anchor(NamedTuple):
@@ -66,10 +66,10 @@ def _limit(
             place = (place + anchor.place) / 2
             continue
         anchor, root, change = _correction(run, place, anchor.tangent, top, critical)
-        if abs(change) < LAST_STEP * width or abs(outside - inside) < 1e-9 * width:
+        if abs(root - critical) < NEAR:
             better = restricted.best(run)
             if better is run:
-                return place + (change if abs(change) < LAST_STEP * width else 0)
+                return place + change
             anchor, root, change = _correction(better, place, anchor.tangent, top, critical)
             outside = side * np.inf
         inside, outside = (place, outside) if root < critical else (inside, place)
