@@ -78,6 +78,17 @@ class WideMatrix(Matrix):
         entries = None if self.entries is None else self.entries[rows]
         return replace(self, dense=np.ascontiguousarray(self.dense[:, rows]), entries=entries)
 
+    def above(self, other: WideMatrix) -> WideMatrix:
+        """Put these rows above others that store their columns alike."""
+        entries = self.entries
+        entries = None if entries is None else sparse.vstack([entries, other.entries], "csr")
+        return replace(self, dense=np.hstack([self.dense, other.dense]), entries=entries)
+
+    def squared(self) -> WideMatrix:
+        """Square each entry."""
+        entries = None if self.entries is None else _refilled(self.entries, self.entries.data**2)
+        return replace(self, dense=self.dense**2, entries=entries)
+
     def only(self, columns: Array) -> WideMatrix:
         """Select columns by position, in rising order."""
         places = np.full(self.width, -1)
@@ -93,5 +104,9 @@ class WideMatrix(Matrix):
         dense *= 1 / scale[self.dense_columns, None]
         if (old := self.entries) is None:
             return replace(self, dense=dense)
-        parts = old.data / scale.take(old.indices), old.indices, old.indptr
-        return replace(self, dense=dense, entries=sparse.csr_array(parts, old.shape))
+        return replace(self, dense=dense, entries=_refilled(old, old.data / scale[old.indices]))
+
+
+def _refilled(entries: Any, values: Array) -> Any:
+    """Return other values in the same places, sharing the indices."""
+    return sparse.csr_array((values, entries.indices, entries.indptr), entries.shape)

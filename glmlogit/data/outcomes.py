@@ -253,9 +253,13 @@ def _classes(name: str, column: Column) -> Column:
 
 @dataclass(frozen=True)
 class MultinomialOutcome(Outcome):
-    """Unordered classes, each compared with the baseline. A penalised fit has none."""
+    """Unordered classes, each compared with the baseline.
+
+    A penalised fit has no baseline, and keeps the model's as the `anchor` of its odds ratios.
+    """
 
     baseline: int | None = 0
+    anchor: int = 0
 
     model = "mnlogit"
     title = "Multinomial logistic regression"
@@ -272,10 +276,10 @@ class MultinomialOutcome(Outcome):
         return Symmetric(classes) if self.baseline is None else Multinomial(classes, self.baseline)
 
     def symmetric(self) -> Outcome:
-        return replace(self, baseline=None)
+        return self if self.baseline is None else replace(self, baseline=None, anchor=self.baseline)
 
     def anchored(self) -> Outcome:
-        return replace(self, baseline=self.baseline or 0)
+        return replace(self, baseline=self.anchor, anchor=0) if self.baseline is None else self
 
     @property
     def modelled(self) -> str:

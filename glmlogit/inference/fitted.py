@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from glmlogit.blocks.matrix import Array, Matrix
@@ -71,6 +72,8 @@ class Fitted:
     penalty_note: str = ""
     applied: AppliedPenalty | None = None
     unpenalized: Supremum | None = None
+    # The profile limits and p-values of a loaded Firth fit, which has no rows to find them from.
+    saved_profile: pd.DataFrame | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
@@ -145,7 +148,7 @@ class Fitted:
 
 def _anchored(fitted: Fitted) -> Fitted:
     """Subtract the coefficients of the model's baseline class from those of the others."""
-    outcome = (fitted.dataset or fitted).recipe.outcome.anchored()
+    outcome = fitted.recipe.outcome.anchored()
     recipe, old = replace(fitted.recipe, outcome=outcome), fitted.fit.coordinates
     kept = np.array([level in recipe.layout.outcomes for level in outcome.levels])
     by_class = np.eye(len(kept))[kept] - ~kept

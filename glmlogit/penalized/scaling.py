@@ -7,7 +7,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
@@ -40,9 +39,7 @@ class Moments(NamedTuple):
         if not total:
             return cls(total, mean, squares, dense)
         if (entries := matrix.entries) is not None:
-            squared = sparse.csr_array(
-                (entries.data**2, entries.indices, entries.indptr), entries.shape
-            )
+            squared = replace(matrix, dense=matrix.dense[:0]).squared().entries
             mean = entries.T @ weights / total
             squares = (squared.T @ weights - total * mean**2).clip(0)
         step = max(1, CELLS // len(block))

@@ -205,7 +205,7 @@ def prepare(task: Task, *, path: bool = False) -> Prepared:
     given, seen = measure(family, source)
     if problem is not posed:
         given = measure(family, weighted(posed.source))[0]
-    scaling, units = _scaling(penalty, reduction, source, seen), np.zeros(problem.width)
+    scaling, units = choose_scaling(penalty, reduction, source, seen), np.zeros(problem.width)
     units[~reduction.free] = given.unit[~exempt] if penalty.standardized else 1
     reach = 2 * np.sqrt(source.n_rows) * scaling.spread[columns]
     working = held_in_memory(source, scaling)
@@ -223,7 +223,7 @@ def prepare(task: Task, *, path: bool = False) -> Prepared:
     )
 
 
-def _scaling(
+def choose_scaling(
     penalty: Penalty, reduction: Reduction, source: Source[Block], moments: Moments
 ) -> Scaling:
     """Choose the working columns of a source that has these moments."""

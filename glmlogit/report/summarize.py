@@ -40,6 +40,8 @@ def summarize(fitted: Fitted, alpha: float = 0.05, method: str | None = None) ->
     if fitted.dataset is not None:
         facts += _data_facts(fitted.dataset) + _fit_facts(fitted)
         notes += fitted.dataset.notes
+    else:
+        facts.append(("Method", _method(fitted)))
     if fitted.penalty_note:
         facts.append(("Penalty", fitted.penalty_note))
     if fitted.covariance is not None:
@@ -80,15 +82,22 @@ def _data_facts(dataset: Dataset) -> list[tuple[str, str]]:
     return facts + [(label, column) for label, column in named if column]
 
 
-def _fit_facts(fitted: Fitted) -> list[tuple[str, str]]:
+def _method(fitted: Fitted) -> str:
     options, survey = fitted.options, fitted.recipe.roles.is_survey
     name = "weighted pseudo-likelihood" if survey else "maximum likelihood"
     if options.method == "firth":
         name = "Firth's penalised likelihood" + " with corrected intercept (FLIC)" * options.flic
     if options.method == "penalized":
         name = "penalised " + name.removeprefix("maximum ")
+    if fitted.dataset is None and fitted.applied is None:
+        return f"{name}, loaded from a file"
     state = "converged" if fitted.fit.converged else "NOT CONVERGED"
-    facts = [("Method", f"{name}, {state} in {counted(len(fitted.fit.history), 'step')}")]
+    return f"{name}, {state} in {counted(len(fitted.fit.history), 'step')}"
+
+
+def _fit_facts(fitted: Fitted) -> list[tuple[str, str]]:
+    options, survey = fitted.options, fitted.recipe.roles.is_survey
+    facts = [("Method", _method(fitted))]
     figures = [f"McFadden R² {statistics.mcfadden(fitted):.3f}"]
     if not survey:
         loglik, null = statistics.loglik(fitted), statistics.null_model_loglik(fitted)
@@ -108,9 +117,7 @@ def _fit_facts(fitted: Fitted) -> list[tuple[str, str]]:
 def _coefficients(
     fitted: Fitted, table: pd.DataFrame, alpha: float, method: str | None
 ) -> tuple[tuple[str, ...], tuple[tuple[str, ...], ...], list[str]]:
-    usual = method or (
-        "profile" if fitted.options.method == "firth" and fitted.has_likelihood else "wald"
-    )
+    usual = method or ("profile" if fitted.options.method == "firth" else "wald")
     columns = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
     values = table.reindex(columns=columns)
     ratios = exponentiated(values).to_numpy()

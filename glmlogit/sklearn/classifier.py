@@ -1,0 +1,266 @@
+"""The estimator's side of scikit-learn's contract. Only this module imports scikit-learn."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.outcomes import Outcome
+from glmlogit.errors import DataError, FormulaError, OptionError, check_choice, listing
+from glmlogit.penalized.request import Penalty, term_names
+from glmlogit.penalized.stream import Stream, check_streamable
+from glmlogit.results.kinds import LogitResult, MultinomialResult
+from glmlogit.sklearn import training
+from glmlogit.sklearn.designs import (
+    ArrayDesign,
+    FormulaDesign,
+    Labels,
+    outcome_of,
+    split_formula,
+    unused,
+)
+
+_NUMBERS = {"accept_sparse": "csr", "dtype": np.float64}
+
+
+class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Penalised logistic regression, binary or multinomial, with scikit-learn's objective.
+
+    Parameters
+    ----------
+    C : float
+        The inverse strength of the penalty. With `np.inf` there is none, and separation is checked.
+    alpha : float or "cv", optional
+        Instead of `C`, the strength on the scale of the mean loss.
+    l1_ratio : float
+        From 0, a ridge, to 1, a lasso.
+    formula : str, optional
+        The terms to make of a DataFrame, such as "age + C(race)". Without one, every column is a
+        term, and text is categorical.
+    fit_intercept : bool
+    standardize : bool
+        Whether to penalise coefficients per standard deviation. `coef_` is in original units.
+    unpenalized, class_weight, solver, max_iter, tol, folds, rule
+        As in `Model.fit_regularized`.
+    random_state : int or RandomState, optional
+        For folds and batches; by default 0.
+
+    Attributes
+    ----------
+    classes_ : array
+    coef_, intercept_ : array
+        One row for two classes, and otherwise one for each class. With a formula, the columns are
+        those of `result_.params`.
+    alpha_ : float
+    solver_ : str
+    n_iter_ : array
+    n_features_in_, feature_names_in_
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        alpha: float | str | None = None,
+        l1_ratio: float = 0.0,
+        formula: str | None = None,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        unpenalized: str | Sequence[str] | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        solver: str = "auto",
+        max_iter: int | None = None,
+        tol: float | None = None,
+        folds: int = 10,
+        rule: str = "min",
+        random_state: Any = None,
+    ) -> None:
+        self.C = C
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.formula = formula
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.unpenalized = unpenalized
+        self.class_weight = class_weight
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.folds = folds
+        self.rule = rule
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_trained")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to an array, a sparse matrix or a DataFrame. Rows of weight 0 are left out."""
+        vars(self).pop("_trained", None)
+        penalty, (name, right) = self._penalty(), self._formula(X, y)
+        X, y, weights = self._rows(X, y, sample_weight, right is not None, reset=True)
+        classes, codes = np.unique(y, return_inverse=True)
+        labels = Labels(_outcome(name, classes), codes, weights)
+        if right is None:
+            names = getattr(self, "feature_names_in_", None)
+            trained = training.train_array(X, names, bool(self.fit_intercept), labels, penalty)
+        else:
+            trained = training.train_formula(X, right, labels, penalty)
+        return self._keep(trained, classes, labels.outcome)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add a chunk of a stream, whose rows should come in random order.
+
+        The first call needs `classes`, every class of the stream. With `C`, the n of the penalty is
+        the weight of all rows so far, so a row that is passed twice counts twice.
+        """
+        penalty, first = self._penalty(), not self.__sklearn_is_fitted__()
+        check_streamable(penalty)
+        if first and classes is None:
+            raise OptionError("The first call to partial_fit needs classes=, with every class.")
+        known = self.classes_ if classes is None else np.unique(classes)
+        if not (first or np.array_equal(known, self.classes_)):
+            raise OptionError(f"classes= was {self.classes_} at first, and cannot become {known}.")
+        name, right = self._formula(X, y) if first else ("", None)
+        framed = right is not None if first else isinstance(self._trained.design, FormulaDesign)
+        X, y, weights = self._rows(X, y, sample_weight, framed, reset=first)
+        if len(unknown := np.setdiff1d(y, known)):
+            raise DataError(f"y has {listing(unknown.tolist())}, which classes= leaves out.")
+        outcome = _outcome(name, known) if first else self._response
+        design: training.Design
+        if not first:
+            design = self._trained.design
+        elif right is None:
+            names = getattr(self, "feature_names_in_", None)
+            design = ArrayDesign.learn(X, outcome, names, bool(self.fit_intercept))
+        else:
+            design = training.stream_design(X, right, outcome)
+        stream = Stream() if first else self._trained.stream
+        labels = Labels(outcome, np.searchsorted(known, y), weights)
+        return self._keep(training.train_more(design, stream, X, labels, penalty), known, outcome)
+
+    @property
+    def result_(self) -> LogitResult | MultinomialResult:
+        """The full result, made on first use. After sparse input or a stream, it has no rows."""
+        check_is_fitted(self)
+        return (LogitResult if len(self.classes_) == 2 else MultinomialResult)(self._trained.fitted)
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the log-odds of the second class or, with more classes, a score for each."""
+        check_is_fitted(self)
+        if not isinstance(self._trained.design, FormulaDesign):
+            X = validate_data(self, X, reset=False, **_NUMBERS)
+        predictors = self._trained.predictors(X)
+        return np.asarray(predictors[0] if len(predictors) == 1 else predictors.T)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of each class's probability."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return np.asarray(special.log_expit(np.column_stack([-scores, scores])))
+        return np.asarray(special.log_softmax(scores, axis=1))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return each class's probability, in the order of `classes_`."""
+        return np.asarray(np.exp(self.predict_log_proba(X)))
+
+    def predict(self, X: Any) -> Array:
+        """Return the likeliest class."""
+        scores = self.decision_function(X)
+        if np.isnan(scores).any():
+            raise DataError(
+                "Without a penalty, the data do not determine the class of some of these rows: "
+                "predict_proba is NaN there. Use a finite C, with every term penalised."
+            )
+        return np.asarray(self.classes_[(scores > 0) * 1 if scores.ndim == 1 else scores.argmax(1)])
+
+    def _penalty(self) -> Penalty:
+        check_choice("fit_intercept", self.fit_intercept, (True, False))
+        seed = self.random_state or 0
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        return Penalty(
+            self.alpha,
+            None if self.alpha is not None and self.C == 1 else self.C,
+            self.l1_ratio,
+            self.standardize or False,
+            term_names(self.unpenalized),
+            self.class_weight,
+            self.solver,
+            self.max_iter,
+            self.tol,
+            folds=self.folds,
+            rule=self.rule,
+            seed=int(seed),
+        )
+
+    def _formula(self, X: Any, y: Any) -> tuple[str, str | None]:
+        """Return a name for the response, and the right side of the formula if there is one."""
+        framed = isinstance(X, pd.DataFrame)
+        name, right = None, None
+        if self.formula is not None:
+            if not framed:
+                raise FormulaError(f"formula= needs a pandas DataFrame, not {type(X).__name__}.")
+            name, right = split_formula(self.formula)
+        elif framed and any(dtype.kind not in "biuf" for dtype in set(X.dtypes)):
+            right = "."
+        if right is not None and not self.fit_intercept:
+            right += " - 1"
+        own = getattr(y, "name", None)
+        return name or unused(
+            own if isinstance(own, str) else "y", getattr(X, "columns", ())
+        ), right
+
+    def _rows(
+        self, X: Any, y: Any, weights: Any, framed: bool, reset: bool
+    ) -> tuple[Any, Array, Array | None]:
+        """Check the input, and drop the rows without weight."""
+        if framed:
+            validate_data(self, X, y, reset=reset, skip_check_array=True)
+            y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+            check_consistent_length(X, y)
+        else:
+            X, y = validate_data(self, X, y, reset=reset, **_NUMBERS)
+        check_classification_targets(y)
+        if sparse.issparse(X) and not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        if weights is None:
+            return X, y, None
+        weights = np.full(len(y), weights) if np.isscalar(weights) else weights
+        weights = check_array(weights, ensure_2d=False, dtype=float, copy=True)
+        if weights.shape != y.shape or weights.min() < 0 or not weights.any():
+            raise DataError(
+                f"sample_weight needs one weight for each of the {len(y):,} rows: none negative, "
+                "and not all zero."
+            )
+        return (X, y, weights) if (kept := weights > 0).all() else (X[kept], y[kept], weights[kept])
+
+    def _keep(self, trained: training.Trained, classes: Array, outcome: Outcome) -> Self:
+        parameters, intercept = trained.parameters, int(trained.design.intercept)
+        self._trained, self._response, self.classes_ = trained, outcome, classes
+        self.coef_ = parameters[:, intercept:].copy()
+        self.intercept_ = parameters[:, :intercept].sum(axis=1)
+        self.alpha_, self.solver_ = trained.solved.applied.alpha, trained.solved.applied.solver
+        self.n_iter_ = np.array([len(trained.solved.fit.history)])
+        return self
+
+
+def _outcome(name: str, classes: Array) -> Outcome:
+    if len(classes) < 2:
+        raise DataError(f"y has only one class, {listing(classes.tolist())}. A fit needs two.")
+    return outcome_of(name, classes)

@@ -1,0 +1,143 @@
+"""Training the estimator, at once or from a stream, and what it keeps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.blocks.source import MemorySource, Source
+from glmlogit.data.dataset import Dataset
+from glmlogit.data.outcomes import BinaryOutcome, Outcome
+from glmlogit.errors import warn
+from glmlogit.fitting import Problem
+from glmlogit.inference.alerts import alerts
+from glmlogit.inference.fitted import Fitted, penalized_fitted, problem_of
+from glmlogit.inference.prediction import explain_gaps, linear_predictors
+from glmlogit.penalized.fits import solve_task, task_of
+from glmlogit.penalized.request import Penalty
+from glmlogit.penalized.stream import Stream, absorb
+from glmlogit.penalized.task import Solved, Task
+from glmlogit.sklearn.designs import (
+    ArrayDesign,
+    FormulaDesign,
+    Labels,
+    as_source,
+    densified,
+    read_frame,
+)
+
+Design = ArrayDesign | FormulaDesign
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A fit with its design, and either its rows or the stream that they went into."""
+
+    design: Design
+    penalty: Penalty
+    solved: Solved
+    rows: tuple[Matrix, Labels] | Stream
+    dataset: Dataset | None = None
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        """The record of a full result."""
+        dataset = self.dataset
+        if isinstance(self.design, ArrayDesign) and not isinstance(self.rows, Stream):
+            dataset = self.design.dataset(*self.rows)
+        recipe = self.design.recipe if dataset is None else dataset.recipe
+        return penalized_fitted(recipe, self.penalty, self.solved, dataset)
+
+    @property
+    def stream(self) -> Stream:
+        """The stream that goes on from this fit."""
+        if isinstance(self.rows, Stream):
+            return self.rows
+        return Stream(held=self.rows[1].block(self.rows[0]))
+
+    @cached_property
+    def parameters(self) -> Array:
+        """A row of the design's coefficients for each predictor. An aliased column has 0."""
+        fit = self.solved.fit
+        values = np.where(fit.coordinates.aliased, 0, fit.estimates)
+        return values.reshape(-1, len(fit.coordinates.basis.rank.aliased))
+
+    def warn(self) -> Trained:
+        """Give the warnings of the fit. Wording them takes the full result, so look first."""
+        fit, applied, supremum = self.solved
+        if self.dataset or supremum or applied.unconverged or not fit.converged:
+            for message, category in alerts(self.fitted):
+                warn(message, category)
+        return self
+
+    def predictors(self, data: Any) -> Array:
+        """Return a row for each linear predictor. Under separation, they are its limits."""
+        fit, design = self.solved.fit, self.design
+        if fit.cone is None and not fit.coordinates.aliased.any():
+            if isinstance(design, FormulaDesign):
+                return design.matrix(data).times(self.parameters)
+            linear = np.asarray(data @ self.parameters[:, int(design.intercept) :].T).T
+            return linear + self.parameters[:, :1] if design.intercept else linear
+        matrix = design.matrix(data)
+        with np.errstate(all="ignore"):
+            found = linear_predictors(fit, Block(matrix, np.zeros(len(matrix))))
+        explain_gaps(int(np.isnan(found.values).any(axis=0).sum()), found.aliased)
+        return found.values
+
+
+def train_formula(frame: Any, right: str, labels: Labels, penalty: Penalty) -> Trained:
+    """Fit a formula to a DataFrame."""
+    dataset = read_frame(frame, right, labels)
+    solved = solve_task(task_of(dataset, problem_of(dataset), penalty))
+    rows = dataset.in_memory("The estimator")[1].matrix, labels
+    return Trained(FormulaDesign(dataset.recipe), penalty, solved, rows, dataset).warn()
+
+
+def train_array(
+    data: Any, names: Any, intercept: bool, labels: Labels, penalty: Penalty
+) -> Trained:
+    """Fit the columns of an array or a CSR matrix."""
+    checked = penalty.vanishes or bool(penalty.unpenalized)
+    data = densified(data) if checked and sparse.issparse(data) else data
+    design = ArrayDesign.learn(data, labels.outcome, names, intercept)
+    matrix = design.matrix(data)
+    # Weights that are no counts are scaled as sampling weights are, to match the full result.
+    scale = 1.0 if labels.weights is None or labels.are_counts else float(labels.weights.mean())
+    source = as_source(labels.outcome.family, labels.block(matrix, scale))
+    task = _task(source, matrix.width, intercept, labels.outcome, penalty)
+    # Only the check of unpenalised columns reads their extent.
+    problem = replace(task.problem, extent=matrix.extent()) if checked else task.problem
+    task = Task(problem, penalty, design.exempt(penalty.unpenalized), task.levels, scale)
+    return Trained(design, penalty, solve_task(task), (matrix, labels)).warn()
+
+
+def stream_design(frame: Any, right: str, outcome: Outcome) -> FormulaDesign:
+    """Learn a formula from a first chunk, which need not have every class."""
+    stand_in = Labels(BinaryOutcome(outcome.name, (0, 1)), np.arange(len(frame)) % 2, None)
+    return FormulaDesign(replace(read_frame(frame, right, stand_in).recipe, outcome=outcome))
+
+
+def train_more(
+    design: Design, stream: Stream, data: Any, labels: Labels, penalty: Penalty
+) -> Trained:
+    """Add a chunk to a stream."""
+    rows = stream.joined(labels.block(design.matrix(data)))
+    task = _task(
+        MemorySource.of(rows), rows.matrix.width, design.intercept, labels.outcome, penalty
+    )
+    stream, solved = absorb(stream, task, rows)
+    return Trained(design, penalty, solved, stream).warn()
+
+
+def _task(
+    source: Source[Block], width: int, intercept: bool, outcome: Outcome, penalty: Penalty
+) -> Task:
+    family = outcome.symmetric().family
+    problem = Problem(family, source, np.zeros((2, width)), intercept, source.reduce(family.totals))
+    return Task(problem, penalty, np.zeros(width, bool), outcome.levels)
