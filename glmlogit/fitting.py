@@ -212,8 +212,7 @@ def null_loglik(problem: Problem) -> float:
         return closed
     source = problem.source.map(partial(_first_columns, width))
     likelihood = Likelihood(family, source, Basis.identity(width))
-    with np.errstate(all="ignore"):
-        run = fit_intercepts(likelihood, family.start(problem.totals, width, problem.intercept))
+    run = fit_intercepts(likelihood, family.start(problem.totals, width, problem.intercept))
     return run.value if run.converged else np.nan
 
 

@@ -17,6 +17,8 @@ Result = TypeVar("Result")
 
 # From this many parameters, a factorisation gains more from threads than it loses.
 THREADED_LAPACK = 2000
+# Shorter columns spend their time in Python, under the GIL; smaller tasks in being handed over.
+LONG_COLUMN, TASK_CELLS = 2**14, 2**20
 
 
 @cache
@@ -77,3 +79,14 @@ def in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Itera
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
+
+
+def by_column(function: Callable[[Item], Result], items: Sequence[Item], rows: int) -> list[Result]:
+    """Do light work on columns of this length: on threads, in tasks that are long enough to pay."""
+    step = -(-TASK_CELLS // max(rows, 1))
+    if rows < LONG_COLUMN or len(items) <= step:
+        return list(map(function, items))
+    tasks = [items[first : first + step] for first in range(0, len(items), step)]
+    return [
+        one for found in in_order(lambda task: list(map(function, task)), tasks) for one in found
+    ]

@@ -250,7 +250,7 @@ def _snapshot(schema: Schema, rows: Columns, matrix: Matrix, exclusions: Exclusi
         if name in schema.formula.response.columns and name not in schema.variables:
             continue
         if name in plain:
-            columns[name] = replace(rows.whole[name], values=stored[plain[name]])
+            columns[name] = Column(rows.whole[name].kind, stored[plain[name]])
             continue
         column = rows[name]
         if name in schema.variables and column.levels is not None:

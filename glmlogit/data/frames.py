@@ -1,13 +1,18 @@
 """The caller's frame, whichever library made it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v1 as narwhals
+import numpy as np
 import pandas as pd
 
+from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import is_dask
+from glmlogit.blocks.threads import LONG_COLUMN
 from glmlogit.errors import DataError, NotDefinedError, suggestion
+
+WIDE = 32
 
 
 class Frame:
@@ -52,6 +57,18 @@ class Frame:
         if len(found) > 1:
             raise DataError(f"The data have {len(found)} columns named {name!r}. Keep only one.")
         return found[0]
+
+    def floats(self, names: Sequence[str]) -> dict[str, Array]:
+        """Return the float64 columns among these at once, if a Series for each would cost more."""
+        frame = self._data
+        if not isinstance(frame, pd.DataFrame) or len(names) < WIDE or len(frame) >= LONG_COLUMN:
+            return {}
+        headers = {name: self.header(name) for name in names}
+        places = {header: place for place, header in enumerate(frame.columns.tolist())}
+        plain = (frame.dtypes == np.dtype(float)).tolist()
+        chosen = {name: places[header] for name, header in headers.items() if plain[places[header]]}
+        values = np.ascontiguousarray(frame.iloc[:, list(chosen.values())].to_numpy().T)
+        return dict(zip(chosen, values, strict=True))
 
     def read(self, names: Iterable[str]) -> tuple[dict[str, pd.Series], pd.Index]:
         """Return these columns, which may share the caller's memory, and the row labels."""

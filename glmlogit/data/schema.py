@@ -6,13 +6,13 @@ import itertools
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmlogit.blocks.matrix import Array, Indicator, Matrix
-from glmlogit.blocks.threads import in_order
+from glmlogit.blocks.threads import by_column
 from glmlogit.data.coding import code_terms
 from glmlogit.data.columns import Column, Columns, Kind
 from glmlogit.data.expressions import State
@@ -22,8 +22,6 @@ from glmlogit.errors import DataError, FormulaError, listing, suggestion
 
 # No solver could use more; refusing here keeps crossed factors from exhausting memory.
 MAX_COLUMNS = 10_000_000
-# Cells of design from which filling it on threads pays.
-THREADED_CELLS = 2**21
 
 
 @dataclass(frozen=True)
@@ -77,8 +75,7 @@ class DesignColumn(NamedTuple):
     parts: tuple[Part, ...]
 
 
-@dataclass(frozen=True)
-class _Coded:
+class _Coded(NamedTuple):
     """A factor within one product, with or without its first column."""
 
     factor: Factor
@@ -115,23 +112,22 @@ class _Coded:
         return values if values.ndim == 1 else values[position + self.reduced]
 
 
-@dataclass(frozen=True)
-class _Product:
+class _Product(NamedTuple):
     """Consecutive design columns: all products of some factors, the first varying fastest."""
 
     term: str
     coded: tuple[_Coded, ...]
     start: int
-
-    @property
-    def width(self) -> int:
-        return math.prod(coded.width for coded in self.coded)
+    width: int
 
     def stride(self, position: int) -> int:
         return math.prod(coded.width for coded in self.coded[:position])
 
     def numeric_choices(self) -> Iterator[tuple[int, list[tuple[_Coded, int]]]]:
         """Yield each choice of one column from every numeric factor, and where it starts."""
+        if self.width == len(self.coded) == 1 and not self.coded[0].dummies:
+            yield self.start, [(self.coded[0], 0)]
+            return
         numeric = [k for k, coded in enumerate(self.coded) if not coded.dummies]
         for choice in itertools.product(*(range(self.coded[k].width) for k in numeric[::-1])):
             chosen = list(zip(numeric, choice[::-1], strict=True))
@@ -175,9 +171,8 @@ class Schema:
         products, start = [], int(self.intercept)
         for term, coded in zip(self.formula.terms, coding, strict=True):
             for parts in coded:
-                product = _Product(
-                    term_name(term), tuple(_Coded(factors[k], r) for k, r in parts), start
-                )
+                own = tuple(_Coded(factors[k], reduced) for k, reduced in parts)
+                product = _Product(term_name(term), own, start, math.prod(c.width for c in own))
                 start += product.width
                 if start > MAX_COLUMNS:
                     raise FormulaError(
@@ -232,8 +227,10 @@ class Schema:
 
         def multiplied(chosen: list[tuple[_Coded, int]], target: Array) -> Array:
             target[:] = numbers(*chosen[0]) if chosen else 1
-            with np.errstate(over="ignore"):
-                return reduce(lambda out, c: np.multiply(out, numbers(*c), out), chosen[1:], target)
+            for other in chosen[1:]:
+                with np.errstate(over="ignore"):
+                    target *= numbers(*other)
+            return target
 
         wanted: list[tuple[int, list[tuple[_Coded, int]]]] = [(0, [])] * self.intercept
         indicators = []
@@ -246,8 +243,7 @@ class Schema:
                 entries = multiplied(chosen, np.empty(rows.n_rows)) if chosen else None
                 indicators.append(Indicator(codes, np.where(cells < 0, -1, cells + start), entries))
         dense = np.empty((len(wanted), rows.n_rows))
-        visit = in_order if dense.size > THREADED_CELLS else map
-        list(visit(lambda k: multiplied(wanted[k][1], dense[k]), range(len(wanted))))
+        by_column(lambda k: multiplied(wanted[k][1], dense[k]), range(len(wanted)), rows.n_rows)
         columns = np.array([start for start, _ in wanted], np.intp)
         return Matrix(dense, columns, tuple(indicators), self.width)
 

@@ -9,14 +9,11 @@ from functools import partial
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.blocks.threads import in_order
+from glmlogit.blocks.threads import by_column
 from glmlogit.data import guards
 from glmlogit.data.columns import Column, Columns, read_column, read_labels
 from glmlogit.data.frames import Frame
 from glmlogit.errors import DataError, OptionError, counted, listing
-
-# Rows from which scanning the columns on threads pays.
-THREADED_ROWS = 2**17
 
 
 @dataclass(frozen=True)
@@ -93,8 +90,13 @@ MISSING = "with missing values"
 def read_columns(frame: Frame, names: Iterable[str], roles: Roles) -> Columns:
     """Read the formula's columns and those of the roles."""
     names = list(names)
-    series, index = frame.read(dict.fromkeys([*names, *roles.named.values()]))
-    columns = {name: read_column(name, series[name]) for name in names}
+    floats = frame.floats(names)
+    others = [name for name in names if name not in floats]
+    series, index = frame.read(dict.fromkeys([*others, *roles.named.values()]))
+    columns = {
+        name: Column("number", floats[name]) if name in floats else read_column(name, series[name])
+        for name in names
+    }
     for name, column in columns.items():
         guards.refuse_dates(name, column)
     for role, name in roles.named.items():
@@ -149,8 +151,8 @@ def _scan(columns: Columns, key: str) -> tuple[Array | None, bool]:
 def select_rows(columns: Columns, roles: Roles, drop: bool = True) -> tuple[Columns, Exclusions]:
     """Keep the complete rows of the subset that have any weight."""
     names = {key: key for key in columns} | {role_key(r): n for r, n in roles.named.items()}
-    visit = in_order if columns.n_rows > THREADED_ROWS else map
-    scans = dict(zip(columns, visit(partial(_scan, columns), list(columns)), strict=True))
+    found = by_column(partial(_scan, columns), list(columns), columns.n_rows)
+    scans = dict(zip(columns, found, strict=True))
     left_out, reasons = np.zeros(columns.n_rows, bool), {}
 
     def exclude(reason: str, rows: Array) -> None:

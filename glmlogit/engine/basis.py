@@ -95,6 +95,7 @@ def is_large(source: Source[Block], parameters: int) -> bool:
     return source.n_rows >= 3 * pilot_rows(parameters) or not source.in_memory
 
 
+@np.errstate(all="ignore")
 def find_basis(family: Family, source: Source[Block], extent: Array, intercept: bool) -> Basis:
     """Centre, scale and test the rank of a design whose columns have this `Matrix.extent`."""
     width = extent.shape[1]

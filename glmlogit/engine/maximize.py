@@ -51,6 +51,7 @@ class Supremum:
         return "complete" if self.run.value == 0 else "quasi-complete"
 
 
+@np.errstate(all="ignore")
 def find_limit(likelihood: Likelihood, span: Linear | None = None) -> Limit:
     """Decide separation within a span, and send the separated rows to infinity."""
     try:

@@ -62,6 +62,7 @@ class Run:
         return float(self.point.value + gain)
 
 
+@np.errstate(all="ignore")
 def newton(
     objective: Objective,
     start: Array,

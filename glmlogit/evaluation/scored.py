@@ -11,7 +11,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import DaskSource, is_dask
 from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.data.partitions import needed
-from glmlogit.data.recipe import Recipe
+from glmlogit.data.recipe import Recipe, Rows
 from glmlogit.data.selection import refuse_empty
 from glmlogit.errors import InferenceWarning, NotDefinedError, counted, warn
 from glmlogit.fitting import Fit
@@ -43,16 +43,20 @@ class Scored:
         return cls(predicted, observed, block.weighted(ones), counts, block.clusters, in_sample)
 
 
-def score_rows(fitted: Fitted, data: Any, purpose: str) -> Scored:
-    """Predict the rows of the fit, or the complete rows of new data that hold the response."""
+def rows_to_judge(fitted: Fitted, data: Any, purpose: str) -> tuple[Rows, Block]:
+    """Return the rows of the fit, or the complete rows of new data that hold the response."""
     if data is None:
-        rows, block = fitted.need_data(purpose).in_memory(purpose)
-    else:
-        rows = fitted.recipe.read(data, response=True)
-        refuse_empty(rows.exclusions)
-        if any(rows.exclusions.missing.values()):
-            warn(f"Left out of data=: {rows.exclusions}.", InferenceWarning)
-        block = fitted.recipe.block(rows.columns)
+        return fitted.need_data(purpose).in_memory(purpose)
+    rows = fitted.recipe.read(data, response=True)
+    refuse_empty(rows.exclusions)
+    if any(rows.exclusions.missing.values()):
+        warn(f"Left out of data=: {rows.exclusions}.", InferenceWarning)
+    return rows, fitted.recipe.block(rows.columns)
+
+
+def score_rows(fitted: Fitted, data: Any, purpose: str) -> Scored:
+    """Predict those rows."""
+    rows, block = rows_to_judge(fitted, data, purpose)
     predicted = over_rows(fitted, rows, partial(probabilities, fitted.fit), block)
     return _complete(block, predicted, data is None, purpose)
 
@@ -90,7 +94,7 @@ def _score(fit: Fit, in_sample: bool, purpose: str, block: Block) -> Scored:
 def _complete(block: Block, predicted: Array, in_sample: bool, purpose: str) -> Scored:
     if (gaps := np.count_nonzero(np.isnan(predicted).any(axis=0))) > 0:
         raise NotDefinedError(
-            f"{purpose} needs a prediction for every row, and {counted(gaps, 'row')} have none. "
-            "For a separated fit, use fit(method='firth') or fit_regularized()."
+            f"{purpose} needs a prediction for every row, and the fit gives none for "
+            f"{counted(gaps, 'row')}. Leave out those where predict() is NaN."
         )
     return Scored.of(block, predicted, in_sample)

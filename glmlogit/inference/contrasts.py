@@ -108,6 +108,7 @@ def contrast(
     method: str | None = None,
 ) -> pd.DataFrame:
     """Tabulate odds ratios between values of a variable, within each setting of its modifiers."""
+    fitted = fitted.against_baseline()
     dataset, schema = fitted.need_data("contrast()"), fitted.recipe.schema
     name = check_variable(schema, variable)
     if fitted.recipe.roles.offset == name:

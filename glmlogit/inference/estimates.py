@@ -6,7 +6,7 @@ from scipy import special
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.engine.linalg import dense, sandwich
-from glmlogit.errors import InferenceWarning, check_choice, check_fraction, warn
+from glmlogit.errors import InferenceWarning, NotDefinedError, check_choice, check_fraction, warn
 from glmlogit.inference.fitted import Fitted
 from glmlogit.inference.profile import profile_limits
 from glmlogit.inference.restricted import supremum_at_zero
@@ -119,6 +119,13 @@ def infer_parameters(
     among: Array | slice = slice(None),
 ) -> pd.DataFrame:
     """Tabulate the parameters themselves, or some `among` them."""
+    if fitted.saved_profile is not None and method in (None, "profile"):
+        if limits and alpha != 0.05:
+            raise NotDefinedError(
+                "A saved Firth fit holds its profile limits at 95% only. For another level, pass "
+                "method='wald' or fit the model again."
+            )
+        return fitted.saved_profile.iloc[among].copy()
     layout, fit = fitted.layout, fitted.fit
     cutpoints = np.array([parameter.role == "cutpoint" for parameter in layout.parameters])
     table = infer(

@@ -108,7 +108,11 @@ def dropping(fitted: Fitted, positions: Array) -> Array:
 def use_likelihood(fitted: Fitted, method: str | None) -> bool:
     """Decide between the likelihood ratio, where it is valid, and Wald."""
     check_choice("method", method, (None, "wald", "lr"))
-    fitted.need_covariance("A test")
+    loaded = fitted.need_covariance("A test").kind == "model" and fitted.dataset is None
+    if method is None and loaded:
+        raise NotDefinedError(
+            "A saved model has no rows for a likelihood ratio. Use method='wald'."
+        )
     if method == "lr":
         fitted.need_likelihood("A likelihood-ratio test")
     return method != "wald" and fitted.has_likelihood

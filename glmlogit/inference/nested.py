@@ -15,6 +15,7 @@ from glmlogit.data.submodels import with_terms
 from glmlogit.engine.basis import Basis, find_basis, to_working
 from glmlogit.engine.linalg import Curvature
 from glmlogit.errors import NotDefinedError, counted
+from glmlogit.inference.contrasts import is_linear
 from glmlogit.inference.fitted import Fitted, fit_dataset
 from glmlogit.inference.hypotheses import (
     TestResult,
@@ -106,9 +107,11 @@ def nonlinearity_test(fitted: Fitted, variable: str, method: str | None = None) 
         changed = tuple(dict.fromkeys(line if f.columns == (name,) else f for f in term))
         straight.setdefault(frozenset(changed), changed)
     smaller = with_terms(dataset, straight.values(), purpose)
-    if smaller.recipe.schema.width == schema.width and line in schema.formula.factors:
+    if is_linear(schema, name):
+        if (line,) not in straight.values():
+            raise NotDefinedError(f"{name!r} has no term of its own to bend. Add it as one.")
         curve = written_expression(f"cr(Q({name!r}), df=3)", [name])
-        terms = [(curve,) if term == (line,) else term for term in schema.formula.terms]
+        terms = [(curve,), *(term for term in straight.values() if term != (line,))]
         fitted = fit_dataset(
             with_terms(dataset, terms, purpose), replace(fitted.options, flic=False)
         )
