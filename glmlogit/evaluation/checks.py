@@ -40,7 +40,7 @@ STANDARD_ERRORS_MOVED = 1
 # The chance that a test of the model's form raises a false alarm, over all its variables.
 FALSE_ALARM = 0.01
 # How far a profile limit may lie from Wald's, as a share of Wald's half-width.
-LIMIT_SHIFT = 0.2
+LIMIT_SHIFT = 0.15
 SHARE_LOST = 0.1
 # Rows × parameters² × refits that one check may spend: some seconds.
 MOST_WORK = 2e10

@@ -47,8 +47,8 @@ def overlap(fitted: Fitted) -> Overlap:
         cases = np.add.reduceat(np.array([places * block.response, block.response]), starts, axis=1)
         places = places - np.repeat(cases[0] / cases[1], np.diff(starts, append=len(block)))
     separated = np.zeros(len(block), bool)
-    if (cone := fitted.solution.supremum.limit.cone) is not None:
-        masks = np.concatenate(cone.limit.reduce(lambda piece: [piece.mask]))
+    if (limit := fitted.solution.supremum.limit).cone is not None:
+        masks = np.concatenate(limit.likelihood.source.reduce(lambda piece: [piece.mask]))
         separated = masks.reshape(len(block), -1).any(axis=1)
     units, owners = single_trials(block)
     involved = tuple(layout.parameters[k] for k in own)

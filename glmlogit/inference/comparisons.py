@@ -167,7 +167,6 @@ def _tally(schema: Schema, predictor: Predictor, piece: tuple[Columns, Block]) -
 
 
 def _landmarks(fitted: Fitted, predictor: Predictor, levels: tuple[float, ...]) -> list[Hashable]:
-    """Return round values near these quantiles, or all values if there are as few."""
     dataset = fitted.dataset
     if dataset is None:
         raise NotDefinedError(
@@ -180,6 +179,11 @@ def _landmarks(fitted: Fitted, predictor: Predictor, levels: tuple[float, ...]) 
         found = fitted.remember(
             ("distribution", predictor.name), lambda: distribution(dataset, predictor.name)
         )
+    return round_values(found, levels)
+
+
+def round_values(found: Distribution, levels: tuple[float, ...]) -> list[Hashable]:
+    """Return round values near these quantiles, or all values if there are as few."""
     low, high, points = found.values[0], found.values[-1], found.quantiles(levels)
     if len(found.values) <= len(levels):
         middle = found.values[np.abs(found.values - points[0]).argmin()]

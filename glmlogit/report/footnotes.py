@@ -114,18 +114,23 @@ def method_text(content: Content) -> str:
     if covariance.kind != "model":
         inference += f", from standard errors that are {printable(covariance.description)}"
     text = f"{title} by {how}; {inference}."
-    if content.tests:
-        scope = ", over all classes" * (len(fitted.layout.outcomes) > 1)
-        scope += ", including its interactions" * any(s.held for s in content.sections)
-        test = content.tests[0].method.lower().replace("wald", "Wald").replace("d r", "d-r")
-        if any(line.bold and not line.effects and any(line.tests) for line in content.lines):
-            text += f" The p-value on a heading is a {test} test of the whole variable{scope}."
-        if any(line.tests and not line.bold for line in content.lines):
-            text += f" Interactions have {test} tests."
     if firth and separation_kind(fitted) in ("complete", "quasi-complete"):
         text += f" The data show {separation_kind(fitted)} separation, so maximum-likelihood"
         text += " estimates do not exist."
     return text
+
+
+def tests_text(contents: Sequence[Content]) -> str:
+    """Say what the p-values are that stand beside no odds ratio."""
+    lines = [line for content in contents for line in content.lines if not line.effects]
+    kinds = dict.fromkeys(test.method for content in contents for test in content.tests)
+    test = " or ".join(kinds).lower().replace("wald", "Wald").replace("d ratio", "d-ratio")
+    scope = ", over all classes" * any(len(c.fitted.layout.outcomes) > 1 for c in contents)
+    scope += ", including its interactions" * any(s.held for c in contents for s in c.sections)
+    whole = f"The p-value on a heading is a {test} test of the whole variable{scope}."
+    tested = {line.bold for line in lines if any(line.tests)}
+    texts = [whole] * (True in tested) + [f"Interactions have {test} tests."] * (False in tested)
+    return " ".join(texts)
 
 
 def reading_notes(content: Content) -> list[str]:
@@ -186,4 +191,5 @@ def footnotes(content: Content) -> list[str]:
         offset = ", and the offset" * bool(fitted.recipe.roles.offset)
         model = f"Crude: each variable alone{partners}{offset}, on the same rows. {model}"
     rest = [*dropped_notes(fitted, names), *reading_notes(content)]
-    return [first, " ".join([model, *rest]), method_text(content), *mark_notes([content])]
+    method = f"{method_text(content)} {tests_text([content])}".strip()
+    return [first, " ".join([model, *rest]), method, *mark_notes([content])]

@@ -1,8 +1,10 @@
 """A finished table: what every format renders."""
 
+from __future__ import annotations
+
 import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 # Line breaks would break a row, and XML cannot hold the other control characters.
@@ -75,4 +77,22 @@ class Grid:
         return [max(labels)] + [
             max([len(column.heading), *(len(str(row.cells[k])) for row in self.rows)])
             for k, column in enumerate(self.columns)
+        ]
+
+    def panels(self, room: int) -> list[Grid]:
+        """Split between shared headings, so that no panel's cells take more characters."""
+        lengths, cuts, end = self.lengths[1:], [0], 0
+        for _, size in self.spans:
+            start, end = end, end + size
+            if start > cuts[-1] and sum(length + 2 for length in lengths[cuts[-1] : end]) > room:
+                cuts.append(start)
+        return [
+            replace(
+                self,
+                title="" if start else self.title,
+                columns=self.columns[start:end],
+                rows=tuple(row._replace(cells=row.cells[start:end]) for row in self.rows),
+                notes=self.notes if end is None else (),
+            )
+            for start, end in itertools.zip_longest(cuts, cuts[1:])
         ]

@@ -21,7 +21,7 @@ from glmlogit.inference.effects import (
 from glmlogit.inference.fitted import Fitted
 from glmlogit.inference.hypotheses import TestResult
 from glmlogit.inference.predictors import cross_tabulate
-from glmlogit.report.names import Names, as_dict, value_text
+from glmlogit.report.names import Names, as_dict, brief_text
 
 INTERACTIONS = "Interaction"
 
@@ -88,7 +88,8 @@ def gather(
 ) -> Content:
     """Estimate and label the lines of a fit."""
     fitted = fitted.against_baseline()
-    sections = plan_sections(fitted, as_dict("units", units), as_dict("at", at))
+    planned = plan_sections(fitted, as_dict("units", units), as_dict("at", at))
+    sections = [_in_order(section, names) for section in planned]
     ways = [crude_sections] * crude + [estimate_sections]
     estimated = [way(fitted, sections, alpha, method, tests=tests) for way in ways]
     counts, outcome, lines = _counts(fitted, sections), fitted.recipe.outcome, []
@@ -109,6 +110,19 @@ def gather(
     return Content(fitted, names, tuple(sections), tuple(lines), alpha, crude)
 
 
+def _in_order(section: Section, names: Names) -> Section:
+    """Put levels in the order in which the user named them."""
+    strata = dict.fromkeys(comparison.within for comparison in section.comparisons)
+    places = {
+        within: ([(section.modifiers.index(p), names.rank(p, value)) for p, value in within], k)
+        for k, within in enumerate(strata)
+    }
+    ranks = {c.value: 0 for c in section.comparisons}
+    ranks = {value: names.rank(section.predictor, value) for value in ranks}
+    ordered = sorted(section.comparisons, key=lambda c: (places[c.within], ranks[c.value]))
+    return replace(section, comparisons=tuple(ordered))
+
+
 def _counts(fitted: Fitted, sections: Sequence[Section]) -> Sequence[Array | None]:
     """Count each section by its level, if it has levels, within those of its modifiers."""
     if fitted.dataset is None:
@@ -123,7 +137,9 @@ def _section_lines(
     predictor, first = section.predictor, section.comparisons[0]
     tests = tuple(estimated.test for estimated in found)
     effects = zip(*(estimated.effects[top.outcome] for estimated in found), strict=True)
-    per = "" if first.unit is None else f"per {_unit_text(first.unit)}"
+    per = (
+        "" if first.unit is None else f"per {'unit' if first.unit == 1 else brief_text(first.unit)}"
+    )
     head = replace(
         top, path=(*top.path, per), label=", ".join(filter(None, (top.variable, per))), bold=True
     )
@@ -134,15 +150,16 @@ def _section_lines(
     yield replace(head, tests=tests)
     below = replace(head, depth=head.depth + 1, bold=False)
     if table is not None and predictor.levels and not section.has_cells:
-        for value, counts in zip(predictor.levels, table, strict=True):
+        tallies = zip(predictor.levels, table, strict=True)
+        for value, counts in sorted(tallies, key=lambda pair: names.rank(predictor, pair[0])):
             label = names.level(predictor, value)
             yield replace(below, path=(*head.path, value), label=label, level=label, counts=counts)
     pairs = zip(section.comparisons, effects, strict=True)
     for within, run in itertools.groupby(pairs, lambda pair: pair[0].within):
         stratum = below
         if within:
-            label = names.setting(within)
-            stratum = replace(below, path=(*head.path, label), label=label, within=label)
+            label, key = names.setting(within), tuple((p.name, value) for p, value in within)
+            stratum = replace(below, path=(*head.path, key), label=label, within=label)
         if within and not per:
             yield stratum
             stratum = replace(stratum, depth=stratum.depth + 1)
@@ -152,12 +169,6 @@ def _section_lines(
             if not per:
                 line = replace(line, path=(*line.path, comparison.value), label=label)
             yield replace(line, level=label)
-
-
-def _unit_text(unit: float) -> str:
-    """Write a unit as given, or to four digits if it is a measured spread."""
-    exact = value_text(unit)
-    return exact if len(exact) <= 8 else np.format_float_positional(unit, 4, True, False, "-")
 
 
 def _cell(section: Section, comparison: Comparison, table: Array | None) -> Array | None:

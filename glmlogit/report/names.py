@@ -46,6 +46,14 @@ def value_text(value: Hashable) -> str:
     return printable(value)
 
 
+def brief_text(value: Hashable) -> str:
+    """Write a value as it was given, or shorten a measured one such as a median."""
+    exact = value_text(value)
+    if not isinstance(value, float) or len(exact) <= 8:
+        return exact
+    return np.format_float_positional(value, max(4, len(f"{value:.0f}")), True, False, "-")
+
+
 @dataclass(frozen=True)
 class Names:
     """The user's labels for variables, and for their levels."""
@@ -106,7 +114,24 @@ class Names:
 
     def value(self, column: str, value: Hashable) -> str:
         """Name a level or a value of a column."""
-        return self._level([_key(column), _key(f"C({column})")], value) or value_text(value)
+        return self._level([_key(column), _key(f"C({column})")], value) or brief_text(value)
+
+    def rank(self, predictor: Predictor, value: Hashable) -> int:
+        """Return a level's place in `levels`, if that names them all; and otherwise 0."""
+        order = self._order(_keys(predictor), predictor.levels) if predictor.levels else {}
+        return order.get(str(value), 0)
+
+    def in_order(self, column: str, levels: Sequence[Hashable]) -> list[Any]:
+        """Sort a column's levels likewise."""
+        order = self._order([_key(column), _key(f"C({column})")], levels)
+        return sorted(levels, key=lambda level: order.get(str(level), 0))
+
+    def _order(self, keys: Iterable[str], levels: Sequence[Hashable]) -> dict[str, int]:
+        for key in (key for key in keys if key in self.levels):
+            order = {str(level): k for k, level in enumerate(self.levels[key])}
+            if all(str(level) in order for level in levels):
+                return order
+        return {}
 
     def _level(self, keys: Iterable[str], value: Hashable) -> str | None:
         for mapping in (self.levels[key] for key in keys if key in self.levels):

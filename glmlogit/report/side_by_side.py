@@ -156,7 +156,9 @@ def _notes(contents: Mapping[str, Content], names: Names) -> list[str]:
 
     general = "CI, confidence interval. Each odds ratio is adjusted for the others in its column."
     first = " ".join([*each(event), general, *each(excluded), *each(reading)])
-    return [first, *each(footnotes.method_text), *footnotes.mark_notes(list(contents.values()))]
+    listed = list(contents.values())
+    methods = " ".join([*each(footnotes.method_text), footnotes.tests_text(listed)]).strip()
+    return [first, methods, *footnotes.mark_notes(listed)]
 
 
 def side_by_side(

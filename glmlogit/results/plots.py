@@ -10,7 +10,7 @@ from glmlogit.inference.fitted import Fitted
 from glmlogit.report.cells import Style
 from glmlogit.report.lines import gather
 from glmlogit.report.names import Labels, Levels, Names, as_dict
-from glmlogit.report.plots import diagnostics, effects, evaluation, forest
+from glmlogit.report.plots import boundary, diagnostics, effects, evaluation, forest
 from glmlogit.report.plots.canvas import finish
 from glmlogit.results.estimates import Estimates
 
@@ -112,7 +112,7 @@ class Plots:
             As in `effect`.
         """
         names = self._names(labels, levels)
-        return effects.boundary(self._checked, x, y, names, at=as_dict("at", at), ax=ax)
+        return boundary.boundary(self._checked, x, y, names, at=as_dict("at", at), ax=ax)
 
     def separation(
         self, *, ax: Axes | None = None, labels: Labels = None, levels: Levels = None

@@ -1,7 +1,9 @@
 """LaTeX that needs only booktabs, and that pdflatex compiles whatever the labels hold."""
 
+import math
 import re
 import unicodedata
+from collections.abc import Iterator
 
 from glmlogit.errors import OptionError
 from glmlogit.report.grid import Grid, Row
@@ -38,12 +40,11 @@ _MATHEMATICS = {
 _ESCAPES = str.maketrans(_TEXT | {c: f"\\ensuremath{{{m}}}" for c, m in _MATHEMATICS.items()})
 _BEYOND_PDFLATEX = re.compile(r"[^\x00-\u017f\u2010-\u2026€]")
 
-# A float cannot break, so a longer table is continued in another. These fit a page of `article`.
-LINES_PER_PAGE = 42
-NOTE_CHARACTERS = 85
-LONGEST_LABEL = 26
-# The characters of a row that fit the line at each size.
-_SIZES = ((68, r"\small"), (84, r"\footnotesize"))
+# A float cannot break, so a larger table is continued in another. These fit a page of `article`:
+# the characters of a row, the type size for it, and the lines of a page at that size.
+_SIZES = ((68, r"\small", 42), (88, r"\footnotesize", 49), (math.inf, r"\scriptsize", 58))
+_CONTINUED = [r"\textit{Continued}\par\smallskip"]
+NOTE_CHARACTERS, LONGEST_LABEL, WIDEST = 75, 26, 100
 
 
 def escaped(text: str) -> str:
@@ -72,41 +73,32 @@ def _head(grid: Grid) -> list[str]:
     return [*lines, " & ".join(map(escaped, headings)) + r" \\", r"\midrule"]
 
 
-def _pages(grid: Grid) -> list[list[Row]]:
+def _pages(grid: Grid, lines: int) -> list[list[Row]]:
     """Split the rows, between variables where that leaves a page reasonably full."""
     prose = sum(1 + len(text) // NOTE_CHARACTERS for text in (*grid.alerts, *grid.notes))
-    room, used = max(LINES_PER_PAGE - prose, 12), 0
+    heights = [1 + (len(row.label) + 2 * row.depth) // LONGEST_LABEL for row in grid.rows]
+    room, used = max(lines - prose, 12), 0
     pages: list[list[Row]] = [[]]
-    for row in grid.rows:
-        height = 1 + (len(row.label) + 2 * row.depth - 1) // LONGEST_LABEL
-        if pages[-1] and used + height > room - 4 * row.bold:
+    for row, height in zip(grid.rows, heights, strict=True):
+        if pages[-1] and sum(heights) > room and used + height > room - 8 * row.bold:
             pages.append([])
             used = 0
         pages[-1].append(row)
         used += height
-    heights = sum(1 + len(row.label) // LONGEST_LABEL for row in grid.rows)
-    return [list(grid.rows)] if heights <= room else pages
+    return pages
 
 
-def table(grid: Grid, label: str | None = None) -> str:
-    """Render one float, or several if the table is longer than a page."""
-    if label is not None and not re.fullmatch(r"[\w:.-]+", str(label), re.ASCII):
-        raise OptionError(f"label= may hold letters, digits and : . _ - only, not {label!r}.")
+def _floats(grid: Grid, caption: list[str]) -> Iterator[str]:
     longest, *lengths = grid.lengths
     wraps = longest > LONGEST_LABEL
     width = min(longest, LONGEST_LABEL) + sum(length + 2 for length in lengths)
-    size = next((size for limit, size in _SIZES if width <= limit), r"\scriptsize")
+    size, per_page = next((size, lines) for limit, size, lines in _SIZES if width <= limit)
     first = f"p{{{LONGEST_LABEL * 0.58:.0f}em}}" if wraps else "l"
-    floats, pages = [], _pages(grid)
-    for number, rows in enumerate(pages):
-        caption = [r"\textit{Continued}\par\smallskip"]
-        if not number:
-            caption = [f"\\caption{{{escaped(grid.title)}}}\\smallskip"] * bool(grid.title or label)
-            caption += [f"\\label{{{label}}}"] * bool(label)
-        notes = grid.notes if number == len(pages) - 1 else ()
+    pages = _pages(grid, per_page)
+    for rows in pages:
         lines = [
             r"\begin{table}[htbp]",
-            *caption,
+            *(caption if rows is pages[0] else _CONTINUED),
             size + r"\setlength{\tabcolsep}{4pt}",
             *(f"\\textbf{{{escaped(alert)}}}\\par\\smallskip" for alert in grid.alerts),
             # A table that is still too wide then overhangs both margins equally.
@@ -115,10 +107,21 @@ def table(grid: Grid, label: str | None = None) -> str:
             *(_row(row, wraps) for row in rows),
             r"\bottomrule",
             r"\end{tabular}}\par\smallskip\raggedright",
-            *(f"{escaped(note)}\\par" for note in notes),
+            *(f"{escaped(note)}\\par" for note in grid.notes if rows is pages[-1]),
             r"\end{table}",
         ]
-        floats.append("\n".join(lines))
-    body = "\n\n".join(floats)
+        yield "\n".join(lines)
+
+
+def table(grid: Grid, label: str | None = None) -> str:
+    """Render one float, or several if the table is longer or wider than a page."""
+    if label is not None and not re.fullmatch(r"[\w:.-]+", str(label), re.ASCII):
+        raise OptionError(f"label= may hold letters, digits and : . _ - only, not {label!r}.")
+    # LaTeX numbers its own tables.
+    title = escaped(re.sub(r"^Table \d+[.:] ", "", grid.title))
+    caption = [f"\\caption{{{title}}}\\smallskip"] * bool(title or label)
+    caption += [f"\\label{{{label}}}"] * bool(label)
+    panels = enumerate(grid.panels(WIDEST))
+    body = "\n\n".join(f for k, one in panels for f in _floats(one, _CONTINUED if k else caption))
     fonts = ", and xelatex or lualatex with a font for the labels"
     return f"% Needs \\usepackage{{booktabs}}{fonts * bool(_BEYOND_PDFLATEX.search(body))}\n{body}"

@@ -10,7 +10,7 @@ from glmlogit.report.grid import Grid
 WIDTH = 100
 NARROWEST_LABEL = 30
 # "<" before a digit opens no tag, so <0.001 stays legible in the source.
-_MARKUP = re.compile(r"[\\`*_|\[\]$~^@]|<(?![\d ])|&(?=[#\w])|^[#>+=:-]|(?<=\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*_|\[\]$~^@]|<(?![\d ])|&(?=[#\w])|^[#>+-]|(?<=\d)[.)](?= )")
 
 
 def paragraph(text: str, indent: int = 0, first: str = "") -> str:

@@ -9,9 +9,14 @@ from glmlogit.errors import require
 from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
 from glmlogit.report.grid import Grid
 
-# Lengths are in points. A character's width is generous for Times at TABLE_SIZE.
-TABLE_SIZE, NOTE_SIZE, MARGIN, INDENT = 9, 8, 72, 9
-CHARACTER, PADDING = 4.6, 13
+# Lengths are in points. A character's width is generous for Times in a cell.
+MARGIN, INDENT = 72, 9
+# Paragraph styles, which restyle a whole table at once in Word: their size, and the space around.
+CELL, TITLE, NOTE = "TableText", "TableTitle", "TableNote"
+STYLES = {CELL: (9, 1), TITLE: (10, 4), NOTE: (8, 2)}
+CHARACTER, PADDING = 4.5, 14
+# The characters of cells that fit across a page turned sideways.
+WIDEST = 115
 NARROWEST_LABEL, TALLEST_PICTURE = 90, 560
 # Word counts rules in eighths of a point.
 HEAVY, LIGHT = 8, 4
@@ -31,13 +36,11 @@ def _add(parent: Any, tag: str, **attributes: object) -> Any:
     return element
 
 
-def _write(paragraph: Any, text: str, size: float, *, bold: bool = False, gap: float = 1) -> Any:
-    run = paragraph.add_run(text)
-    run.font.size, run.bold = _points(size), bold or None
-    form = paragraph.paragraph_format
-    form.space_before = form.space_after = _points(gap)
-    form.line_spacing = 1
-    return form
+def _write(paragraph: Any, text: str, style: str, *, bold: bool = False) -> Any:
+    # Assigning paragraph.style would search all the styles again for every cell.
+    paragraph._p.style = style
+    paragraph.add_run(text).bold = bold or None
+    return paragraph.paragraph_format
 
 
 def _rule(cells: Sequence[Any], **sides: int) -> None:
@@ -62,14 +65,14 @@ def _head(table: Any, grid: Grid) -> None:
         kept = [cells[0]]
         for group, size in grid.spans:
             kept.append(cells[first].merge(cells[first + size - 1]))
-            _write(kept[-1].paragraphs[0], group, TABLE_SIZE, bold=True).alignment = align.CENTER
+            _write(kept[-1].paragraphs[0], group, CELL, bold=True).alignment = align.CENTER
             first += size
-        _write(cells[0].paragraphs[0], "", TABLE_SIZE)
+        _write(cells[0].paragraphs[0], "", CELL)
         _rule(kept, top=HEAVY)
     cells, headings = table.add_row().cells, [column.heading for column in grid.columns]
-    _write(cells[0].paragraphs[0], grid.stub, TABLE_SIZE, bold=True)
+    _write(cells[0].paragraphs[0], grid.stub, CELL, bold=True)
     for cell, heading in zip(cells[1:], headings, strict=True):
-        _write(cell.paragraphs[0], heading, TABLE_SIZE, bold=True).alignment = align.RIGHT
+        _write(cell.paragraphs[0], heading, CELL, bold=True).alignment = align.RIGHT
     _rule(cells, **({} if grid.spans else {"top": HEAVY}), bottom=LIGHT)
     for row in table.rows:
         _add(row._tr.get_or_add_trPr(), "tblHeader")
@@ -78,9 +81,13 @@ def _head(table: Any, grid: Grid) -> None:
 def _table(file: Any, grid: Grid, room: float) -> None:
     right = require("docx.enum.text", "office").WD_ALIGN_PARAGRAPH.RIGHT
     for text in filter(None, (grid.title, *grid.alerts)):
-        _write(file.add_paragraph(), text, TABLE_SIZE + 1, bold=True, gap=4).keep_with_next = True
+        _write(file.add_paragraph(), text, TITLE, bold=True).keep_with_next = True
     table = file.add_table(0, 1 + len(grid.columns))
     table.autofit = False
+    margins = _add(table._tbl.tblPr, "tblCellMar")
+    margins.getprevious().addprevious(margins)  # The schema wants it before tblLook.
+    for side in ("left", "right"):
+        _add(margins, side, w=50, type="dxa")
     for column, width in zip(table.columns, _widths(grid, room), strict=True):
         column.width = _points(width)
     _head(table, grid)
@@ -88,15 +95,15 @@ def _table(file: Any, grid: Grid, room: float) -> None:
         added = table.add_row()
         _add(added._tr.get_or_add_trPr(), "cantSplit")
         cells = added.cells
-        form = _write(cells[0].paragraphs[0], row.label, TABLE_SIZE, bold=row.bold)
+        form = _write(cells[0].paragraphs[0], row.label, CELL, bold=row.bold)
         form.left_indent = _points(INDENT * row.depth)
         form.keep_with_next = not any(cell.text for cell in row.cells[:-1]) or None
         for cell, content in zip(cells[1:], row.cells, strict=True):
-            _write(cell.paragraphs[0], str(content), TABLE_SIZE).alignment = right
+            _write(cell.paragraphs[0], str(content), CELL).alignment = right
         sides = {"top": LIGHT} if row.ruled else {}
         _rule(cells, **sides, **({"bottom": HEAVY} if row is grid.rows[-1] else {}))
     for note in grid.notes or [""]:
-        _write(file.add_paragraph(), note, NOTE_SIZE, gap=2)
+        _write(file.add_paragraph(), note, NOTE)
 
 
 def _picture(file: Any, picture: Picture, room: float) -> None:
@@ -106,7 +113,7 @@ def _picture(file: Any, picture: Picture, room: float) -> None:
     shape = paragraph.add_run().add_picture(io.BytesIO(picture.png), _points(width))
     if (excess := shape.height.pt / TALLEST_PICTURE) > 1:
         shape.width, shape.height = _points(width / excess), _points(TALLEST_PICTURE)
-    _write(file.add_paragraph(), picture.caption, NOTE_SIZE + 1, gap=2)
+    _write(file.add_paragraph(), picture.caption, NOTE)
 
 
 def _blank(parts: Sequence[Part]) -> tuple[Any, float]:
@@ -116,6 +123,12 @@ def _blank(parts: Sequence[Part]) -> tuple[Any, float]:
     properties.author = properties.comments = ""
     properties.created = properties.modified = datetime.datetime.now(datetime.UTC)
     file.styles["Normal"].font.name = "Times New Roman"
+    kind = require("docx.enum.style", "office").WD_STYLE_TYPE.PARAGRAPH
+    for name, (size, gap) in STYLES.items():
+        style = file.styles.add_style(name, kind)
+        style.base_style, style.font.size = file.styles["Normal"], _points(size)
+        form = style.paragraph_format
+        form.space_before, form.space_after, form.line_spacing = _points(gap), _points(gap), 1
     page = file.sections[0]
     page.left_margin = page.right_margin = _points(MARGIN)
     grids = [part for part in parts if isinstance(part, Grid)]
@@ -138,7 +151,8 @@ def document(parts: Sequence[Part]) -> bytes:
             case Picture():
                 _picture(file, part, room)
             case Grid():
-                _table(file, part, room)
+                for panel in part.panels(WIDEST):
+                    _table(file, panel, room)
             case _:
                 file.add_paragraph(part)
     buffer = io.BytesIO()

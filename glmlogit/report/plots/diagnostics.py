@@ -50,7 +50,7 @@ def separation(fitted: Fitted, names: Names, ax: Axes | None = None) -> Axes:
         axis = names.parameter(found.involved[0])
     elif found.outcome is not None:
         axis += f", for {names.outcome_level(fitted.recipe.outcome, found.outcome)}"
-    axis += ", less that of the set's cases" * bool(fitted.recipe.roles.groups)
+    axis += ", relative to the set's cases" * bool(fitted.recipe.roles.groups)
     canvas.label(ax, axis, outcome.name)
     canvas.caption(ax, "A random sample of the rows." * (len(found.places) > MOST_DOTS))
     return canvas.finish(ax)
@@ -77,7 +77,9 @@ def profile(
     if parameter.outcome is not None:
         name += f", for {names.outcome_level(fitted.recipe.outcome, parameter.outcome)}"
     penalised = "penalised " * (fitted.options.method == "firth")
-    canvas.label(ax, f"Coefficient of {name}", f"Twice the drop in {penalised}log-likelihood")
+    canvas.label(
+        ax, f"Coefficient of {name}", f"{penalised}likelihood-ratio statistic".capitalize()
+    )
     estimate, low, high = (
         number(v, 2).replace("inf", "∞") for v in (curve.estimate, *curve.limits)
     )
@@ -108,13 +110,14 @@ def influence(fitted: Fitted, ax: Axes | None = None) -> Axes:
         ax.annotate(
             canvas.plain(labels[k]),
             (leverage[k], residual[k]),
-            [(0, 8), (0, -13), (-8, -2)][rank],
+            [(0, 13), (0, -18), (20, 8)][rank],
             textcoords="offset points",
-            ha="right" if rank == 2 else "center",
+            ha="center",
+            arrowprops={"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0, "shrinkB": 0},
             fontsize=FONT_SIZE - 1,
         )
     ax.axhline(0, **GUIDE)
-    ax.margins(0.1, 0.13)
+    ax.margins(0.12, 0.16)
     canvas.label(ax, "Leverage" + " of the set" * (block.groups is not None), "Pearson residual")
     text = f"Area grows with Cook's distance, up to {distance.max():.2g}."
     canvas.caption(ax, text + " Lesser rows are sampled." * (len(order) > MOST_DOTS))

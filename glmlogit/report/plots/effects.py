@@ -1,4 +1,4 @@
-"""What the model predicts as one variable changes, or two."""
+"""What the model predicts as one variable changes."""
 
 from __future__ import annotations
 
@@ -11,20 +11,19 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.describe import check_variable, discrete_levels, distribution
 from glmlogit.errors import OptionError, check_choice, listing
-from glmlogit.families.binary import single_trials
+from glmlogit.inference.comparisons import round_values
 from glmlogit.inference.contrasts import contrast, modifiers
 from glmlogit.inference.fitted import Fitted
 from glmlogit.inference.scenarios import checked_values, typical_value
-from glmlogit.inference.surfaces import banded_surface, held_values, surface
+from glmlogit.inference.surfaces import banded_surface, held_values
 from glmlogit.report.names import Names
 from glmlogit.report.plots import canvas
-from glmlogit.report.plots.canvas import COLOURS, DASHES, FONT_SIZE, MARKERS
+from glmlogit.report.plots.canvas import COLOURS, DASHES, MARKERS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-POINTS, GRID = 101, 120
-MOST_CURVES, MOST_DOTS = 20, 3000
+POINTS, MOST_CURVES = 101, 20
 
 
 class Curve(NamedTuple):
@@ -44,12 +43,13 @@ def _strata(dataset: Dataset, by: str | Mapping[str, Any] | None) -> list[dict[s
     ((given, values),) = asked.items()
     name = check_variable(dataset.recipe.schema, given)
     if values is None:
-        quartiles = distribution(dataset, name).quantiles([0.25, 0.5, 0.75]).tolist()
-        values = list(discrete_levels(dataset, name) or dict.fromkeys(quartiles))
+        quartiles: list[Any] = round_values(distribution(dataset, name), (0.25, 0.5, 0.75))
+        values = list(discrete_levels(dataset, name) or sorted(set(quartiles)))
     return [{name: value} for value in checked_values(dataset, name, values)]
 
 
-def _span(dataset: Dataset, name: str, points: int) -> list[Any]:
+def span(dataset: Dataset, name: str, points: int) -> list[Any]:
+    """Return evenly spaced values over a variable's range."""
     values = distribution(dataset, name).values
     return list(np.linspace(values[0], values[-1], points).tolist())
 
@@ -68,9 +68,10 @@ def _ratio_curves(
     return np.asarray(values.reshape(-1, len(grid), 3).transpose(0, 2, 1))
 
 
-def _held_text(fitted: Fitted, names: Names, held: Mapping[str, Hashable]) -> str:
+def held_text(names: Names, held: Mapping[str, Hashable], offset: str | None) -> str:
+    """Say where the variables are that a figure does not draw."""
     settings = [f"{names.column(n)} = {names.value(n, value)}" for n, value in held.items()]
-    settings += ["the mean offset"] * (fitted.recipe.roles.offset not in (None, *held))
+    settings += ["the mean offset"] * (offset not in (None, *held))
     if len(settings) > 6:
         return "Other variables are at their reference or median, or as given."
     return f"At {listing(settings, 7, quote=False)}." * bool(settings)
@@ -120,7 +121,7 @@ def effect(
     if not 0 < len(strata) * len(classes) <= MOST_CURVES or name in strata[0]:
         raise OptionError(f"by= must name another variable, for at most {MOST_CURVES} curves.")
     levels, held = discrete_levels(dataset, name), held_values(dataset, [name, *strata[0]], at)
-    grid = list(levels or _span(dataset, name, POINTS))
+    grid = names.in_order(name, levels) if levels else span(dataset, name, POINTS)
     found = [
         _ratio_curves(fitted, name, grid, held | stratum, alpha)
         if ratios
@@ -138,14 +139,13 @@ def effect(
         _key(ax, fitted, names, handles, curves, strata)
     _scale(ax, fitted, names, name, ratios)
     if ratios:
-        held = {
-            other: held[other] for other in modifiers(fitted.recipe.schema, name) if other in held
-        }
-    band = f" {'Bars' if levels else 'Bands'} are {100 * (1 - alpha):g}% Wald intervals."
-    gaps = " Where missing, the data give none." * any(np.isnan(c.values).any() for c in curves)
-    canvas.caption(
-        ax, (_held_text(fitted, names, held) + (band + gaps) * bool(fitted.covariance)).strip()
-    )
+        held = {n: held[n] for n in modifiers(fitted.recipe.schema, name) if n in held}
+    offset = fitted.recipe.roles.offset
+    text = held_text(names, held, None if ratios or offset in (name, *strata[0]) else offset)
+    if fitted.covariance is not None:
+        text += f" {'Bars' if levels else 'Bands'} are {100 * (1 - alpha):g}% Wald intervals."
+        text += " Where missing, the data give none." * bool(np.isnan(found).any())
+    canvas.caption(ax, text.strip())
     return canvas.finish(ax)
 
 
@@ -186,98 +186,3 @@ def _scale(ax: Axes, fitted: Fitted, names: Names, name: str, ratios: bool) -> N
         ax.set_ylim(max(ax.get_ylim()[0], -0.01), min(ax.get_ylim()[1], 1.01))
         event = outcome.odds_of() if len(outcome.predicted) == 1 else "each class"
         canvas.label(ax, names.column(name), f"Probability of {event}")
-
-
-def _plane(dataset: Dataset, x: str | None, y: str | None) -> tuple[str, str]:
-    """Return the two variables: those named, then the first continuous ones."""
-    schema = dataset.recipe.schema
-    given = [None if name is None else check_variable(schema, name) for name in (x, y)]
-    spare = (n for n in schema.variables if n not in given and not discrete_levels(dataset, n))
-    first, second = (name or next(spare, None) for name in given)
-    if (
-        first is None
-        or second is None
-        or first == second
-        or any(discrete_levels(dataset, name) for name in (first, second))
-    ):
-        raise OptionError(
-            "A boundary needs two continuous predictors. For one, or for a categorical one, use "
-            "plot.effect(variable, by=...)."
-        )
-    return first, second
-
-
-def _dots(ax: Axes, fitted: Fitted, names: Names, x: str, y: str) -> None:
-    dataset, outcome = fitted.need_data("plot.boundary()"), names.outcome(fitted.recipe.outcome)
-    if dataset.local is None:
-        return
-    rows, (units, owners) = dataset.local[0].columns, single_trials(dataset.local[1])
-    shown = np.random.default_rng(0).permutation(len(owners))[:MOST_DOTS]
-    handles = []
-    for k in range(len(outcome.levels)):
-        own = owners[shown[units.response[shown] == k]]
-        colour = COLOURS[k % len(COLOURS)]
-        look: dict[str, Any] = {"color": colour, "mfc": colour if k % 2 else "none", "mew": 0.6}
-        places = rows[x].values[own], rows[y].values[own]
-        handles += ax.plot(*places, MARKERS[k % len(MARKERS)], ms=2.8, clip_on=False, **look)
-    texts = [outcome.having(k) for k in range(len(handles))]
-    sample = f"{MOST_DOTS:,} rows at random" * (len(owners) > MOST_DOTS)
-    canvas.legend(ax, handles, texts, sample)
-
-
-def boundary(
-    fitted: Fitted,
-    x: str | None,
-    y: str | None,
-    names: Names,
-    *,
-    at: Mapping[str, Any],
-    ax: Axes | None,
-) -> Axes:
-    """Draw contours of the probability over two variables, and the rows."""
-    dataset = fitted.need_data("plot.boundary()")
-    x, y = _plane(dataset, x, y)
-    held, grids = held_values(dataset, [x, y], at), [_span(dataset, n, GRID) for n in (x, y)]
-    across, up = (values.ravel().tolist() for values in np.meshgrid(*grids))
-    found = surface(fitted, {x: across, y: up}, held).reshape(-1, GRID, GRID)
-    several = len(found) > 1
-    height = found.max(axis=0)
-    ax = canvas.axes(ax, height=3.4)
-    ax.contourf(
-        *grids,
-        np.nan_to_num(height, nan=-1),
-        np.linspace(0, 1, 11) + np.linspace(-1, 1, 11) * 1e-9,
-        cmap="Greys",
-        vmin=0,
-        vmax=3.5,
-    )
-    if np.isnan(height).any():
-        ax.contourf(*grids, np.isnan(height) * 1.0, [0.5, 1.5], colors="none", hatches=["...."])
-    _contours(ax, grids, found)
-    _dots(ax, fitted, names, x, y)
-    canvas.label(ax, names.column(x), names.column(y))
-    event = "the likeliest class" if several else names.outcome(fitted.recipe.outcome).odds_of()
-    text = f"Contours: probability of {event}. {_held_text(fitted, names, held)}"
-    canvas.caption(ax, text + " Dotted: not determined." * bool(np.isnan(height).any()))
-    return canvas.finish(ax)
-
-
-def _contours(ax: Axes, grids: list[list[Any]], found: Array) -> None:
-    """Draw thin lines of equal probability, and a thick one where the likeliest class changes."""
-    height = np.ma.masked_invalid(found.max(axis=0))
-    if not height.count():
-        return
-    levels = [p for p in (0.1, 0.25, 0.5, 0.75, 0.9) if height.min() < p < height.max()]
-    if len(levels) < 3 and (inner := height[(height > 1e-6) & (height < 1 - 1e-6)]).count():
-        levels = sorted(
-            {float(f"{p:.2g}") for p in np.quantile(inner.compressed(), [0.15, 0.5, 0.85])}
-            | {*levels}
-        )
-    if levels and np.unique(height.compressed()).size > 2:
-        lines = ax.contour(*grids, height, levels, colors="0.3", linewidths=0.5)
-        ax.clabel(lines, fmt="%g", fontsize=FONT_SIZE - 1.5)
-    classes = found if len(found) > 1 else np.concatenate([1 - found, found])
-    for k in range(1, len(classes)):
-        lead = np.ma.masked_invalid(classes[k] - np.delete(classes, k, axis=0).max(axis=0))
-        if lead.min() < 0 < lead.max():
-            ax.contour(*grids, lead, [0], colors="black", linewidths=1.3)

@@ -45,7 +45,7 @@ def _label(line: Line) -> str:
 
 
 def _heights(lines: list[Line]) -> list[float]:
-    return [max(1 + 0.7 * _label(line).count("\n"), len(line.effects) * 0.85) for line in lines]
+    return [max(1 + 0.7 * _label(line).count("\n"), len(line.effects) * 1.0) for line in lines]
 
 
 def _estimates(line: Line, style: Style) -> list[str]:
@@ -151,7 +151,7 @@ def forest(content: Content, style: Style, ax: Axes | None = None) -> Axes:
     ax.set(xlim=np.exp(limits), ylim=(sum(heights) + 0.2, -0.2))
     _labels(ax, lines, places)
     outcome = content.names.outcome(content.fitted.recipe.outcome)
-    ax.set_xlabel(canvas.wrapped(f"Odds ratio for {outcome.odds_of()}", 40), fontsize=SIZE)
+    ax.set_xlabel(canvas.wrapped(f"Odds ratio for {outcome.odds_of()}", 48), fontsize=SIZE)
     key = "Grey circles are crude, and black squares adjusted. " * content.crude
     canvas.caption(ax, key + _small_print(content), 52)
     return ax
