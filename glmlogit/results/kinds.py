@@ -8,13 +8,15 @@ from typing import Any
 import pandas as pd
 
 from glmlogit.errors import NotDefinedError
-from glmlogit.evaluation import calibration
+from glmlogit.evaluation import calibration, performance
+from glmlogit.files import PathLike
 from glmlogit.inference import (
     prediction,
     proportional,
 )
 from glmlogit.inference.hypotheses import TestResult
 from glmlogit.results.publication import Result
+from glmlogit.storage import document
 
 
 class LogitResult(Result):
@@ -43,6 +45,10 @@ class LogitResult(Result):
     def hosmer_lemeshow(self, data: Any = None, bins: int = 10) -> TestResult:
         """Test calibration in the bins of `calibration_table`."""
         return calibration.hosmer_lemeshow(self._checked, data, bins)
+
+    def spiegelhalter_test(self, data: Any = None) -> TestResult:
+        """Test calibration without bins. The statistic is the square of `spiegelhalter_z`."""
+        return performance.spiegelhalter_test(self._checked, data)
 
 
 class MultinomialResult(Result):
@@ -114,3 +120,32 @@ class ConditionalResult(Result):
             "Matching fixes the number of cases in each set, so a conditional model has no rates "
             "to calibrate. Use predict() for the shares within sets."
         )
+
+
+_KINDS: dict[str, type[LogitResult | MultinomialResult | ConditionalResult]] = {
+    "logit": LogitResult,
+    "mnlogit": MultinomialResult,
+    "ologit": OrdinalResult,
+    "clogit": ConditionalResult,
+}
+
+
+def load(path: PathLike) -> LogitResult | MultinomialResult | ConditionalResult:
+    """Read a model that `save` wrote. Only expressions on an allow-list are accepted.
+
+    Parameters
+    ----------
+    path : str or Path
+
+    Returns
+    -------
+    Result
+        Of the kind that was saved. It has no rows, so predictions and evaluations need `data=`.
+
+    Raises
+    ------
+    DataError
+        If the file is damaged, is of a newer format, or holds code outside the allow-list.
+    """
+    fitted = document.load(path)
+    return _KINDS[fitted.recipe.outcome.model](fitted)

@@ -1,0 +1,92 @@
+"""The numbers behind the figures that judge predictions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.evaluation.calibration import calibration_table
+from glmlogit.evaluation.forecast import forecast_rows, need_risks, questions
+from glmlogit.evaluation.performance import Judge, Measure
+from glmlogit.evaluation.smoothing import Curve, smooth
+from glmlogit.evaluation.thresholds import cut_table, decision_rows, need_both_classes
+from glmlogit.evaluation.uncertainty import Sample
+from glmlogit.inference.fitted import Fitted
+
+BARS, THRESHOLDS = 50, 200
+
+
+class CalibrationCurve(NamedTuple):
+    """Bins, a smooth curve, and the weight of others and of events between `edges`."""
+
+    bins: pd.DataFrame
+    smooth: Curve
+    edges: Array
+    spread: Array
+
+    @property
+    def reach(self) -> float:
+        """The largest probability to show."""
+        return float(max(self.edges[-1], self.bins["conf_high"].max(), self.smooth.observed.max()))
+
+
+class RankingCurve(NamedTuple):
+    """Every cut, and the two areas."""
+
+    cuts: pd.DataFrame
+    auc: Measure
+    average_precision: Measure
+
+
+def calibration_curves(
+    fitted: Fitted, data: Any, bins: int, alpha: float
+) -> dict[str, CalibrationCurve]:
+    """Describe the calibration of the event, or of each class against the rest."""
+    need_risks(fitted, "A calibration plot")
+    table, outcome = calibration_table(fitted, data, bins, alpha), fitted.recipe.outcome
+    forecast, block = forecast_rows(fitted, data, "A calibration plot")
+    sample, codes, found = Sample.of(block), np.arange(len(outcome.levels)), {}
+    for k in codes[len(codes) == 2 :]:
+        part = forecast.merged(codes == k)
+        with np.errstate(all="ignore"):
+            curve = smooth(part, sample.squares(part.weights), sample.count)
+        edges = np.linspace(0, max(part.probabilities[1].max(), 1e-12), BARS + 1)
+        spread = [np.histogram(part.probabilities[1], edges, weights=w)[0] for w in part.tallies]
+        own = table if len(outcome.predicted) == 1 else table.xs(outcome.levels[k])
+        name = outcome.having(k) if len(codes) > 2 else ""
+        found[name] = CalibrationCurve(own, curve, edges, np.array(spread))
+    return found
+
+
+def ranking_curves(
+    fitted: Fitted, data: Any, alpha: float, purpose: str
+) -> dict[str, RankingCurve]:
+    """Describe how each yes-or-no question is ranked."""
+    forecast, block = forecast_rows(fitted, data, purpose)
+    judge, found = Judge(Sample.of(block), alpha), {}
+    for name, part in questions(fitted, forecast).items():
+        need_both_classes(part, purpose)
+        with np.errstate(all="ignore"):
+            areas = judge.auc(part, [part]), judge.average_precision(part)
+        found[name] = RankingCurve(cut_table(part), *areas)
+    return found
+
+
+def net_benefits(fitted: Fitted, data: Any, limits: tuple[float, float] | None) -> pd.DataFrame:
+    """Return by threshold the net benefit of the `model` and of treating `all` (Vickers, 2006)."""
+    forecast = decision_rows(fitted, data, "A decision curve")
+    need_both_classes(forecast, "A decision curve")
+    prevalence = forecast.totals[1] / forecast.totals.sum()
+    # Beyond nearly all predictions the curve is flat, and would squeeze the rest into a corner.
+    last = np.quantile(
+        forecast.probabilities[1], 0.998, method="inverted_cdf", weights=forecast.weights
+    )
+    low, high = limits or (0, max(1.1 * last, 1.5 * prevalence))
+    # A false alarm has infinite cost at a threshold of 1.
+    cuts = np.linspace(low, min(high, max(0.99, (1 + low) / 2)), THRESHOLDS)
+    benefits = {
+        "model": cut_table(forecast, cuts)["net_benefit"].to_numpy(),
+        "all": prevalence - (1 - prevalence) * cuts / (1 - cuts),
+    }
+    return pd.DataFrame(benefits, pd.Index(cuts, name="threshold"))

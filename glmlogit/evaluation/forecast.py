@@ -1,0 +1,145 @@
+"""Probabilities of all classes beside what happened, and the yes-or-no questions within them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.partitioned import is_dask
+from glmlogit.errors import NotDefinedError, counted
+from glmlogit.evaluation.ranking import Ranking
+from glmlogit.evaluation.scored import rows_to_judge
+from glmlogit.families.base import Family
+from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.prediction import linear_predictors, over_rows
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Arrays of (class, ..., row): probabilities, and the weight observed in each class.
+
+    Even two classes each have their own probability, since 1 - p is lost once p rounds to 1.
+    Any axes in the middle hold separate forecasts, such as one for each resample.
+    """
+
+    probabilities: Array
+    tallies: Array
+
+    @cached_property
+    def weights(self) -> Array:
+        """The weight of each row."""
+        return np.asarray(self.tallies.sum(axis=0))
+
+    @cached_property
+    def totals(self) -> Array:
+        """The weight of each class."""
+        return np.asarray(self.tallies.sum(axis=-1))
+
+    @cached_property
+    def log_losses(self) -> Array:
+        """The loss if each class were to happen; 0 where it did not, lest 0 × inf make NaN."""
+        return np.asarray(-np.log(np.where(self.tallies > 0, self.probabilities, 1)))
+
+    @cached_property
+    def squared_errors(self) -> Array:
+        """The Brier loss if each class were to happen: of the event, or summed over classes."""
+        if len(self.probabilities) == 2:
+            return np.asarray(self.probabilities[::-1] ** 2)
+        return np.asarray((self.probabilities**2).sum(axis=0) - 2 * self.probabilities + 1)
+
+    @cached_property
+    def log_odds(self) -> Array:
+        """The log-odds of the second of two classes."""
+        return np.asarray(np.log(self.probabilities[1]) - np.log(self.probabilities[0]))
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        """The rows in order of their log-odds."""
+        return Ranking.of(self.log_odds)
+
+    def mean(self, values: Array) -> Array:
+        """Average values by class and row over what happened."""
+        total = np.einsum("k...n,k...n->...", self.tallies, values)
+        return np.asarray(total / self.totals.sum(axis=0))
+
+    def shares(self) -> Forecast:
+        """Return the forecast that gives every row the observed share of each class."""
+        return Forecast((self.totals / self.totals.sum(axis=0))[..., None], self.tallies)
+
+    def merged(self, chosen: Array) -> Forecast:
+        """Return the forecast of two classes: the rest, and those chosen."""
+        sides = np.array([~chosen, chosen], float)
+        return Forecast(
+            np.tensordot(sides, self.probabilities, 1), np.tensordot(sides, self.tallies, 1)
+        )
+
+
+def class_probabilities(family: Family, block: Block, linear: Array) -> Array:
+    """Turn linear predictors into the probability of every class."""
+    found = family.probabilities(block, linear)
+    if len(found) > 1:
+        return found
+    return np.concatenate([family.probabilities(block, -linear), found])
+
+
+def class_shares(family: Family, block: Block) -> Array:
+    """Return the share of each row's single observations in each class."""
+    if family.n_classes == 2:
+        return np.array([1 - block.response, block.response], float)
+    return np.asarray(np.arange(family.n_classes)[:, None] == block.response, float)
+
+
+def is_ordered(fitted: Fitted) -> bool:
+    """Whether the classes have an order."""
+    return fitted.layout.parameters[-1].role == "cutpoint"
+
+
+def questions(fitted: Fitted, forecast: Forecast) -> dict[str, Forecast]:
+    """Split a forecast into yes-or-no ones: each class against the rest, or above each cut."""
+    name, levels = fitted.recipe.outcome.name, fitted.recipe.outcome.levels
+    codes = np.arange(len(levels))
+    if len(levels) == 2:
+        return {"": forecast}
+    if is_ordered(fitted):
+        return {f"{name} > {levels[k]}": forecast.merged(codes > k) for k in codes[:-1]}
+    return {f"{name} = {levels[k]}": forecast.merged(codes == k) for k in codes}
+
+
+def need_risks(fitted: Fitted, purpose: str, *, binary: bool = False) -> None:
+    """Refuse a model that predicts no risks or, if asked, that predicts several."""
+    if fitted.recipe.roles.groups is not None:
+        raise NotDefinedError(
+            f"{purpose} judges predicted risks, and matching removes each set's baseline risk. "
+            "Compare conditional models by prsquared, aic or lr_test()."
+        )
+    if binary and len(fitted.recipe.outcome.levels) > 2:
+        raise NotDefinedError(
+            f"{purpose} is for one event against its absence. With several classes, use "
+            "classify() and performance(), or fit logit() to the class that the decision is about."
+        )
+
+
+def forecast_rows(fitted: Fitted, data: Any, purpose: str) -> tuple[Forecast, Block]:
+    """Return the forecast of the fitted rows or of new data, and their block."""
+    need_risks(fitted, purpose)
+    if is_dask(data):
+        raise NotDefinedError(
+            f"{purpose} sorts all rows, so it takes no Dask frame. Use calibration_table(), or "
+            "a sample that fits in memory: frame.sample(frac=...).compute()."
+        )
+    (rows, block), family = rows_to_judge(fitted, data, purpose), fitted.fit.family
+    linear = over_rows(fitted, rows, partial(linear_predictors, fitted.fit), block)
+    with np.errstate(all="ignore"):
+        probabilities = class_probabilities(family, block, linear)
+    if gaps := np.count_nonzero(np.isnan(probabilities).any(axis=0)):
+        raise NotDefinedError(
+            f"{purpose} needs a prediction for every row, and the fit gives none for "
+            f"{counted(gaps, 'row')}. Leave out those where predict() is NaN, or use "
+            "fit_regularized()."
+        )
+    return Forecast(probabilities, block.weighted(class_shares(family, block))), block

@@ -1,0 +1,107 @@
+"""Refitting a model to resamples, and predicting all of its rows from each refit."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.resampling import Resampler
+from glmlogit.engine.basis import to_working
+from glmlogit.engine.batch import fit_many
+from glmlogit.errors import DataError
+from glmlogit.evaluation.forecast import class_probabilities, class_shares
+from glmlogit.inference.fitted import Fitted, fit_dataset
+from glmlogit.inference.prediction import linear_predictors
+from glmlogit.inference.soundness import is_separated
+
+# Why a resample gives no model to judge.
+SEPARATED, INCOMPLETE, UNCONVERGED = "separated", "incomplete", "not_converged"
+# Cells of design that are fitted at once, and the fewest resamples for which that pays.
+CELLS, FEWEST = 2**18, 2
+
+
+@dataclass(frozen=True)
+class Refitter:
+    """Refits as the original was fitted, and counts what went wrong.
+
+    `copies` says whether samples repeat observations. `left_out` counts resamples by reason.
+    `tamed` counts separated ones that were used, since Firth's method gives them finite estimates.
+    """
+
+    fitted: Fitted
+    resampler: Resampler
+    copies: bool
+    left_out: Counter[str] = field(default_factory=Counter)
+    tamed: Counter[str] = field(default_factory=Counter)
+
+    @cached_property
+    def tallies(self) -> Array:
+        """The weight of each class in each row."""
+        block = self.resampler.block
+        return block.weighted(class_shares(self.fitted.fit.family, block))
+
+    @cached_property
+    def _batch(self) -> int:
+        """How many resamples to fit at once; 1 unless they are small, plain and binary."""
+        fitted = self.fitted
+        plain = fitted.options.method == "ml" and len(fitted.recipe.outcome.predicted) == 1
+        size = CELLS // (len(self.resampler.block) * max(len(fitted.layout), 4))
+        return size if plain and size >= FEWEST and len(fitted.fit.working) else 1
+
+    @cached_property
+    def _whitened(self) -> tuple[Array, Array]:
+        """Return columns whose information is the total weight times I, and the estimate."""
+        fit = self.fitted.fit
+        assert fit.covariance is not None
+        root = np.linalg.cholesky(fit.covariance * self.tallies.sum())
+        working = to_working(fit.family, fit.coordinates.basis, self.resampler.block)
+        return working.matrix.times(root.T), np.linalg.solve(root, fit.working)
+
+    def refit(self, samples: Iterable[Array]) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield stacks of samples, which are usable, and probabilities by (class, sample, row)."""
+        waiting = iter(samples)
+        while batch := list(islice(waiting, self._batch)):
+            factors = np.array(batch)
+            probabilities, usable = self._at_once(factors)
+            for k in np.flatnonzero(~usable):
+                found = self._one(factors[k])
+                if isinstance(found, str):
+                    self.left_out[found] += 1
+                else:
+                    probabilities[:, k], usable[k] = found, True
+            yield factors, usable, probabilities
+
+    def _at_once(self, factors: Array) -> tuple[Array, Array]:
+        if self._batch == 1:
+            return np.zeros((len(self.tallies), *factors.shape)), np.zeros(len(factors), bool)
+        (columns, start), block = self._whitened, self.resampler.block
+        offset = 0.0 if block.offset is None else block.offset
+        estimates, proven = fit_many(columns, self.tallies[:, None] * factors, start, offset)
+        linear = (estimates @ columns + offset)[None]
+        return class_probabilities(self.fitted.fit.family, block, linear), proven
+
+    def _one(self, factors: Array) -> Array | str:
+        dataset, block = self.resampler.resampled(factors, copies=self.copies), self.resampler.block
+        if not dataset.census.totals.all():
+            return INCOMPLETE
+        try:
+            refitted = fit_dataset(dataset, replace(self.fitted.options, cov_type=None))
+        except DataError:
+            # The folds that tune a penalty found a class or a level too rare.
+            return INCOMPLETE
+        fit, separated = refitted.fit, is_separated(refitted)
+        if separated and refitted.options.method != "firth":
+            return SEPARATED
+        if not fit.converged:
+            return UNCONVERGED
+        linear = linear_predictors(fit, block)
+        if linear.aliased:
+            return INCOMPLETE
+        self.tamed[SEPARATED] += separated
+        return class_probabilities(fit.family, block, linear.values)

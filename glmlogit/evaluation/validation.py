@@ -1,0 +1,208 @@
+"""How well the way of fitting would do on new rows: the bootstrap, and cross-validation."""
+
+from itertools import islice
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.threads import calm_blas
+from glmlogit.data.resampling import Resampler
+from glmlogit.errors import (
+    InferenceWarning,
+    NotDefinedError,
+    OptionError,
+    check_fraction,
+    listing,
+    warn,
+)
+from glmlogit.evaluation import performance, recalibration
+from glmlogit.evaluation.forecast import Forecast, forecast_rows, is_ordered, need_risks, questions
+from glmlogit.evaluation.ranking import concordance
+from glmlogit.evaluation.refitting import INCOMPLETE, SEPARATED, UNCONVERGED, Refitter
+from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.soundness import need_finite, remedy
+from glmlogit.penalized.crossvalidation import held_out_shares
+from glmlogit.progress import progress
+
+RESAMPLES, MAX_REFITS = 500, 1_000_000
+_REASONS = {
+    SEPARATED: "separated",
+    INCOMPLETE: "without some level or class",
+    UNCONVERGED: "not converged",
+}
+_RANGES = {"auc": (0, 1), "brier": (0, 2), "log_loss": (0, None), "nagelkerke_r2": (None, 1)}
+
+
+def point_measures(fitted: Fitted, forecast: Forecast) -> dict[str, Array]:
+    """Return the measures that are validated, for a forecast or a stack of them."""
+    parts = questions(fitted, forecast)
+    ranked = [(part.ranking, part.tallies) for part in parts.values()]
+    if is_ordered(fitted):
+        ranked = [(ranked[0][0], forecast.tallies)]
+    found = {
+        "auc": np.mean([concordance(*pair)[0] for pair in ranked], axis=0),
+        "brier": forecast.mean(forecast.squared_errors),
+        "log_loss": forecast.mean(forecast.log_losses),
+    }
+    for label, part in parts.items():
+        intercept = recalibration.calibration_intercept(part)
+        found[performance.named("calibration_intercept", label)] = intercept
+        found[performance.named("calibration_slope", label)] = recalibration.calibration_line(part)[
+            1
+        ]
+    if performance.has_plain_null(fitted):
+        null = forecast.shares()
+        found["nagelkerke_r2"] = performance.nagelkerke(
+            found["log_loss"], null.mean(null.log_losses)
+        )
+    return found
+
+
+def _stacked(fitted: Fitted, forecast: Forecast) -> Array:
+    return np.column_stack(list(point_measures(fitted, forecast).values()))
+
+
+def _bootstrap(refitter: Refitter, count: int, random: np.random.Generator) -> list[Array]:
+    """Return the optimism of each refit: on its own sample, less on the original (Efron, 1983)."""
+    draws, tallies, found = refitter.resampler.bootstrap(random), refitter.tallies[:, None], []
+    samples = (next(draws) for _ in progress(range(count), "Bootstrap"))
+    for factors, usable, probabilities in refitter.refit(samples):
+        if usable.any():
+            own = Forecast(probabilities[:, usable], tallies * factors[usable])
+            original = Forecast(own.probabilities, np.broadcast_to(tallies, own.tallies.shape))
+            found.append(_stacked(refitter.fitted, own) - _stacked(refitter.fitted, original))
+    return found
+
+
+def _cross(
+    refitter: Refitter, folds: int, repeats: int, random: np.random.Generator
+) -> list[Array]:
+    """Return the measures of each repeat's pooled out-of-fold predictions."""
+    blocks, totals = [refitter.resampler.block], refitter.tallies.sum(axis=1)
+    seeds = random.integers(2**63, size=repeats).tolist()
+    draws = (held for seed in seeds for held in held_out_shares(blocks, totals, folds, seed))
+    samples = (1 - next(draws) for _ in progress(range(folds * repeats), "Cross-validation"))
+    found = []
+    for _ in range(repeats):
+        predicted, tallies = [], []
+        for factors, usable, probabilities in refitter.refit(islice(samples, folds)):
+            fold, row = np.nonzero((factors < 1) & usable[:, None])
+            predicted.append(probabilities[:, fold, row])
+            tallies.append(refitter.tallies[:, row] * (1 - factors[fold, row]))
+        pooled = Forecast(np.hstack(predicted), np.hstack(tallies))
+        if pooled.totals.any():
+            found.append(_stacked(refitter.fitted, pooled))
+    return found
+
+
+def validate(
+    fitted: Fitted,
+    bootstrap: int | None = None,
+    folds: int | None = None,
+    repeats: int = 1,
+    seed: int | None = 0,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    """Tabulate the apparent measures, their optimism, and the corrected `estimate`."""
+    refits = _count_refits(bootstrap, folds, repeats, seed)
+    check_fraction("alpha", alpha)
+    refitter = Refitter(fitted, _resampler(fitted), copies=folds is None)
+    random = np.random.default_rng(seed)
+    forecast, block = forecast_rows(fitted, None, "validate()")
+    with calm_blas(len(fitted.layout)), np.errstate(all="ignore"):
+        names = pd.Index(list(point_measures(fitted, forecast)), name="measure")
+        measures = performance.measure(fitted, forecast, block, alpha)
+        apparent = np.array([measures[name][:3] for name in names])
+        if folds is None:
+            optimisms = _bootstrap(refitter, refits, random)
+        else:
+            optimisms = [apparent[:, 0] - row for row in _cross(refitter, folds, repeats, random)]
+    kind = "resamples" if folds is None else "folds"
+    account = _account(refitter, refits, kind)
+    draws = pd.DataFrame(np.vstack(optimisms), columns=names)
+    table = _corrected(apparent, draws.mean())
+    table["resamples"] = refits - refitter.left_out.total()
+    table["separated"] = refitter.left_out[SEPARATED] + refitter.tamed[SEPARATED]
+    gaps = _gaps(draws, "resamples" if folds is None else "repeats", measures)
+    table["note"] = ["; ".join(filter(None, (account, gaps.get(name)))) for name in names]
+    table.attrs = {reason: refitter.left_out[reason] for reason in _REASONS} | {
+        "method": "bootstrap" if folds is None else "cross-validation",
+        "requested": refits,
+        "used": int(table["resamples"].iloc[0]),
+        "separated": int(table["separated"].iloc[0]),
+        "seed": seed,
+    }
+    return table
+
+
+def _count_refits(bootstrap: int | None, folds: int | None, repeats: int, seed: int | None) -> int:
+    if folds is not None and bootstrap is not None:
+        raise OptionError("Pass bootstrap= or folds=, not both.")
+    if folds is None and repeats != 1:
+        raise OptionError("repeats= goes with folds=. For more resamples, raise bootstrap=.")
+    given = {"bootstrap": (bootstrap, 1), "folds": (folds, 2), "seed": (seed, 0)}
+    for name, (value, least) in (given | {"repeats": (repeats or 0, 1)}).items():
+        whole = isinstance(value, Integral) and not isinstance(value, bool)
+        if value is not None and not (whole and value >= least):
+            raise OptionError(f"{name}= must be a whole number of at least {least}, not {value!r}.")
+    refits = int(bootstrap or RESAMPLES) if folds is None else int(folds) * int(repeats)
+    if refits > MAX_REFITS:
+        raise OptionError(f"That is {refits:,} refits, and the most is {MAX_REFITS:,}.")
+    return refits
+
+
+def _resampler(fitted: Fitted) -> Resampler:
+    need_risks(fitted, "validate()")
+    resampler = Resampler.of(fitted.need_data("validate()"), "validate()")
+    need_finite(fitted, "to validate")
+    return resampler
+
+
+def _corrected(apparent: Array, optimism: pd.Series) -> pd.DataFrame:
+    """Move the apparent estimates and their intervals by the optimism (Noma et al., 2021)."""
+    moved = apparent - optimism.to_numpy()[:, None]
+    table = pd.DataFrame(moved, optimism.index, ["estimate", "conf_low", "conf_high"])
+    for name in table.index.intersection(list(_RANGES)):
+        table.loc[name] = table.loc[name].clip(*_RANGES[name])
+    table.insert(0, "apparent", apparent[:, 0])
+    table.insert(1, "optimism", optimism)
+    return table
+
+
+def _account(refitter: Refitter, refits: int, kind: str) -> str:
+    """Say what became of the resamples that gave no ordinary fit, and warn if any was left out."""
+    lost, tamed = refitter.left_out.total(), refitter.tamed.total()
+    used = [f"{tamed:,} separated {kind} were used, by Firth's method"] * bool(tamed)
+    if not lost:
+        return "".join(used)
+    causes = [f"{n:,} {why}" for key, why in _REASONS.items() if (n := refitter.left_out[key])]
+    note = f"{lost:,} of {refits:,} {kind} left out: {listing(causes, quote=False)}"
+    advice = (
+        f"use {remedy(refitter.fitted)}" if refitter.left_out[SEPARATED] else "merge rare levels"
+    )
+    if lost == refits:
+        raise NotDefinedError(f"Nothing is left to validate on; {note}. Instead, {advice}.")
+    warn(
+        f"{note}. Such {kind} tend to be the most overfitted, so the optimism may be understated. "
+        f"To keep more of them, {advice}.",
+        InferenceWarning,
+    )
+    return "; ".join([note, *used])
+
+
+def _gaps(
+    draws: pd.DataFrame, kind: str, measures: dict[str, performance.Measure]
+) -> dict[str, str]:
+    """Say of each measure in how many usable resamples it was not defined."""
+    gaps = {
+        name: f"not defined: {measures[name].undefined}"
+        if measures[name].undefined
+        else f"not defined in {count:,} of {len(draws):,} {kind}"
+        for name, count in draws.isna().sum().items()
+        if count or measures[name].undefined
+    }
+    if gaps:
+        warn("; ".join(f"{name} is {gap}" for name, gap in gaps.items()) + ".", InferenceWarning)
+    return gaps

@@ -1,0 +1,250 @@
+"""The fitted model written out, so that a prediction can be worked by hand."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.factors import Factor
+from glmlogit.data.schema import Part
+from glmlogit.errors import FormulaError, NotDefinedError, OptionError, check_choice, listing
+from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.soundness import need_finite
+from glmlogit.report.notation import ATOM, PRODUCT, Notation
+from glmlogit.storage.allowlist import bind
+from glmlogit.storage.piecewise import Piecewise, piecewise
+from glmlogit.storage.standalone import standalone, stateful_calls
+
+DIGITS = 6
+Statement = tuple[str, list[str]]
+
+
+class Equation(str):
+    """Text that shows itself unquoted at the prompt."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class LatexEquation(Equation):
+    """LaTeX that a notebook typesets."""
+
+    def _repr_latex_(self) -> str:
+        return str(self)
+
+
+def equation(fitted: Fitted, form: str = "text", digits: int | None = None) -> str:
+    """Write the probabilities, their linear predictors, and every curve in those."""
+    check_choice("format", form, ("text", "latex"))
+    if digits is not None and not (isinstance(digits, Integral) and 1 <= digits <= 17):
+        raise OptionError(f"digits= must be a whole number from 1 to 17, not {digits!r}.")
+    need_finite(fitted, "to write out")
+    writer = _Writer(fitted, Notation(form == "latex", digits or _enough_digits(fitted)))
+    statements, notes = _LINKS[fitted.recipe.outcome.model](writer)
+    statements += writer.definitions
+    if any("[" in part for _, parts in statements for part in parts):
+        notes.append("A condition in square brackets is 1 if it holds, and 0 if not.")
+    notes += dict.fromkeys(writer.notes)
+    if (aliased := fitted.fit.coordinates.aliased).any():
+        names = dict.fromkeys(
+            p.name for p, a in zip(fitted.layout.parameters, aliased, strict=True) if a
+        )
+        notes.append(
+            f"Aliased and left out: {listing(names, quote=False)}. The equation holds only for "
+            "rows with the same dependence; predict() gives NaN for others."
+        )
+    return (LatexEquation if form == "latex" else Equation)(writer.write.page(statements, notes))
+
+
+def _enough_digits(fitted: Fitted) -> int:
+    """Add the digits that large terms lose when they cancel, as those of a raw year do."""
+    fit, layout = fitted.fit, fitted.layout
+    shifts = fit.coordinates.basis.shift[fit.family.columns(fitted.recipe.schema.width)]
+    largest = np.abs(fit.finite * np.where(layout.slopes, shifts, 1)).max()
+    return min(DIGITS + int(np.log10(max(largest, 1))), 17)
+
+
+@dataclass
+class _Writer:
+    """Writes linear predictors, and gathers the definitions and notes that they need."""
+
+    fitted: Fitted
+    write: Notation
+    definitions: list[Statement] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    _forms: dict[str, ast.expr | Piecewise] = field(default_factory=dict)
+    _curves: dict[tuple[str, bytes], str] = field(default_factory=dict)
+
+    def predictor(self, outcome: Hashable | None = None) -> list[str]:
+        """Write the terms of one linear predictor. The columns of a curve become one function."""
+        terms: list[tuple[float | Array, tuple[Part, ...]]] = []
+        curves: dict[tuple[str, ...], Array] = {}
+        for parameter, value in zip(
+            self.fitted.layout.parameters, self.fitted.fit.finite, strict=True
+        ):
+            if parameter.outcome != outcome or parameter.role == "cutpoint":
+                continue
+            parts = sorted(parameter.parts, key=lambda part: not self._is_curve(part.factor))
+            if not parts or not self._is_curve(parts[0].factor):
+                terms.append((value, parameter.parts))
+                continue
+            fields, key = (
+                parts[0].factor.fields or (),
+                (parts[0].factor.name, *(p.name for p in parts[1:])),
+            )
+            if key not in curves:
+                curves[key] = np.zeros(len(fields))
+                terms.append((curves[key], tuple(parts)))
+            curves[key][fields.index(parts[0].field)] = value
+        written = [self._term(value, parts) for value, parts in terms if np.any(value)]
+        if (offset := self.fitted.recipe.roles.offset) is not None:
+            written.append((1, [self.write.words(offset)]))
+        return self.write.terms(written)
+
+    def _term(self, value: float | Array, parts: tuple[Part, ...]) -> tuple[float, list[str]]:
+        if isinstance(value, np.ndarray):
+            return 1, [self._curve(parts[0].factor, value), *map(self._part, parts[1:])]
+        return value, list(map(self._part, parts))
+
+    def _form(self, factor: Factor) -> ast.expr | Piecewise:
+        if factor.name not in self._forms:
+            self._forms[factor.name] = _spelled_out(factor, self.fitted.recipe.schema.scope)
+        return self._forms[factor.name]
+
+    def _is_curve(self, factor: Factor) -> bool:
+        return isinstance(self._form(factor), Piecewise)
+
+    def _part(self, part: Part) -> str:
+        factor, form, write = part.factor, self._form(part.factor), self.write
+        if isinstance(form, Piecewise):
+            return self._curve(factor, 1.0 * (np.array(factor.fields) == part.field))
+        if factor.levels is None:
+            column = "" if part.field is None else write.words(f"{{column {part.field}}}")
+            return write.expression(form, ATOM if column else PRODUCT) + column
+
+        def at(level: Hashable) -> str:
+            return write.bracketed(f"{write.expression(form)} = {write.words(level)}")
+
+        if part.level is not None:
+            return at(part.level)
+        assert factor.contrasts is not None and factor.fields is not None
+        codes = factor.contrasts[:, factor.fields.index(part.field)].round(15)
+        if (key := (factor.name, codes.tobytes())) not in self._curves:
+            self._curves[key] = write.subscripted("c", len(self._curves) + 1)
+            terms = [(code, [at(level)]) for code, level in zip(codes, factor.levels, strict=True)]
+            self.definitions.append((self._curves[key], write.terms(terms)))
+        return self._curves[key]
+
+    def _curve(self, factor: Factor, weights: Array) -> str:
+        """Define a combination of a basis's columns, and return its name at its argument."""
+        form, write, key = self._form(factor), self.write, (factor.name, weights.tobytes())
+        assert isinstance(form, Piecewise)
+        if key not in self._curves:
+            number = len(self._curves) + 1
+            self._curves[key] = name = write.subscripted("f", number)
+            for low, high, origin, powers in form.pieces:
+                base, values = write.shifted("x", origin), powers @ weights
+                terms = [
+                    (value, [base if j == 1 else write.power(base, str(j))] * (j > 0))
+                    for j, value in enumerate(values)
+                ]
+                where = _range(write, low, high, last=high == form.pieces[-1].high)
+                self.definitions.append((f"{name}(x)", write.terms(terms) + where))
+            if form.period is not None:
+                self.notes.append(f"f{number} repeats with a period of {form.period:.15g}.")
+            elif np.isfinite(form.pieces[0].low):
+                self.notes.append(f"f{number} is not defined outside the ranges given.")
+        return f"{self._curves[key]}({write.expression(form.argument)})"
+
+
+def _range(write: Notation, low: float, high: float, last: bool) -> list[str]:
+    below = f"{write.number(low)} {write.symbol('≤')} " if np.isfinite(low) else ""
+    above = (
+        f" {write.symbol('≤' if last else '<')} {write.number(high)}" if np.isfinite(high) else ""
+    )
+    return [f"{write.words(' if ')}{below}x{above}"] * bool(below or above)
+
+
+def _spelled_out(factor: Factor, scope: Any) -> ast.expr | Piecewise:
+    """Put what center() and scale() learned into the expression; resolve a curve into pieces."""
+    tree = standalone(factor.expression, scope)
+    while isinstance(tree, ast.Call) and ast.unparse(tree.func) == "I" and len(tree.args) == 1:
+        tree = tree.args[0]
+    calls, states = stateful_calls(tree).values(), [s for _, s in sorted(factor.state.items())]
+    try:
+        for call, state in zip(calls, states, strict=True):
+            signature, arguments = bind(call)
+            if signature.gives == "matrix" and call is tree:
+                return piecewise(call, state)
+            inner = next(iter(arguments.values()))
+            for key, operator in (("center", ast.Sub()), ("scale", ast.Div())):
+                if state[key] is not None:
+                    inner = ast.BinOp(inner, operator, ast.Constant(float(state[key])))
+            call.func, call.args, call.keywords = ast.Name("I"), [inner], []
+    except (FormulaError, KeyError, TypeError, ValueError):
+        raise NotDefinedError(
+            f"{factor.name} cannot be written out, as it reworks a curve's columns or keeps a "
+            "state of its own. Make the spline or polynomial a term by itself, or use predict()."
+        ) from None
+    return tree
+
+
+def _probability(writer: _Writer, relation: str, level: object) -> str:
+    write = writer.write
+    name = write.words(writer.fitted.recipe.outcome.name)
+    return f"P({name} {write.symbol(relation)} {write.words(level)})"
+
+
+def _binary(writer: _Writer) -> tuple[list[Statement], list[str]]:
+    write, outcome = writer.write, writer.fitted.recipe.outcome
+    eta, exp = write.symbol("η"), write.words("exp")
+    event = _probability(writer, "=", outcome.levels[1])
+    counts = writer.fitted.recipe.roles.trials is not None
+    link = (f"P({write.words('event')})" if counts else event, [f"1 / (1 + {exp}(-{eta}))"])
+    return [link, (eta, writer.predictor())], [f"The events are {outcome.modelled}."] * counts
+
+
+def _conditional(writer: _Writer) -> tuple[list[Statement], list[str]]:
+    write, recipe = writer.write, writer.fitted.recipe
+    eta, exp = write.symbol("η"), write.words("exp")
+    share = [f"{exp}({eta}) / {write.symbol('Σ')} {exp}({eta})"]
+    note = f"The sum is over the rows with the same {recipe.roles.groups}, of which one is a case."
+    return [
+        (_probability(writer, "=", recipe.outcome.levels[1]), share),
+        (eta, writer.predictor()),
+    ], [note]
+
+
+def _multinomial(writer: _Writer) -> tuple[list[Statement], list[str]]:
+    write, levels = writer.write, writer.fitted.recipe.outcome.levels
+    etas, exp = [write.subscripted("η", k + 1) for k in range(len(levels))], write.words("exp")
+    pairs = list(zip(levels, etas, strict=True))
+    links = [(_probability(writer, "=", level), [f"{exp}({eta}) / S"]) for level, eta in pairs]
+    total = ("S", write.terms((1, [f"{exp}({eta})"]) for eta in etas))
+    return [*links, total, *((eta, writer.predictor(level)) for level, eta in pairs)], []
+
+
+def _ordinal(writer: _Writer) -> tuple[list[Statement], list[str]]:
+    write, fitted = writer.write, writer.fitted
+    eta, exp, levels = write.symbol("η"), write.words("exp"), fitted.recipe.outcome.levels
+    links = [
+        (
+            _probability(writer, "≤", level),
+            [f"1 / (1 + {exp}({' '.join(write.terms([(1, [eta]), (-cut, [])]))}))"],
+        )
+        for level, cut in zip(levels, fitted.fit.finite[~fitted.layout.slopes], strict=False)
+    ]
+    note = (
+        f"The classes are {' < '.join(map(str, levels))}. Each has the difference between its "
+        "cumulative probability and the one before; that of the last class is 1."
+    )
+    return [*links, (eta, writer.predictor())], [note]
+
+
+_LINKS = {"logit": _binary, "clogit": _conditional, "mnlogit": _multinomial, "ologit": _ordinal}

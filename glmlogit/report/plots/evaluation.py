@@ -1,0 +1,177 @@
+"""Figures that judge predictions: calibration, ROC, precision-recall and decision curves."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.errors import OptionError, check_fraction
+from glmlogit.evaluation import curves
+from glmlogit.evaluation.performance import IN_SAMPLE, Measure
+from glmlogit.inference.fitted import Fitted
+from glmlogit.report.plots import canvas
+from glmlogit.report.plots.canvas import COLOURS, DASHES, FONT_SIZE, MARKERS, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+GREY = "0.55"
+# Marks the lines of models, so that one more on the same axes gets the next style.
+MODEL = "glmlogit-model"
+
+
+def _style(ax: Axes) -> tuple[dict[str, Any], str]:
+    drawn = sum(line.get_gid() == MODEL for line in ax.lines)
+    colour, dash = COLOURS[drawn % len(COLOURS)], DASHES[drawn % len(DASHES)]
+    line = {"color": colour, "linestyle": dash, "linewidth": 1.2, "gid": MODEL}
+    return line, MARKERS[drawn % len(MARKERS)]
+
+
+def _guide(ax: Axes, x: Any, y: Any, label: str | None = None, dash: str = ":") -> None:
+    known = label is not None and any(line.get_label() == label for line in ax.lines)
+    ax.plot(x, y, color=GREY, linestyle=dash, linewidth=0.8, label=None if known else label)
+
+
+def _name(label: str | None, question: str, data: Any, detail: str = "") -> str:
+    """Name a curve: the user's label, the class, and whether it is in-sample."""
+    head = ", ".join(filter(None, [label and str(label), question]))
+    text = (":\n" if len(head) > 8 else ": ").join(filter(None, [head, detail])) or "Model"
+    # matplotlib leaves a label that starts with an underscore out of the legend.
+    return plain(" " * text.startswith("_") + text + f", {IN_SAMPLE}" * (data is None))
+
+
+def _quoted(name: str, found: Measure) -> str:
+    limits = f" ({found.conf_low:.2f} to {found.conf_high:.2f})"
+    return f"{name} {found.estimate:.2f}" + limits * bool(np.isfinite(found.conf_low))
+
+
+def _finish(ax: Axes, x: str, y: str, corner: Any) -> Axes:
+    canvas.label(ax, x, y)
+    ax.legend(loc=corner, fontsize=FONT_SIZE - 1, frameon=False)
+    return ax
+
+
+def calibration(
+    fitted: Fitted,
+    data: Any = None,
+    *,
+    ax: Axes | None = None,
+    bins: int = 10,
+    alpha: float = 0.05,
+    label: str | None = None,
+) -> Axes:
+    """Draw binned rates with intervals, the smooth curve, and the spread of the predictions."""
+    found = curves.calibration_curves(fitted, data, bins, alpha)
+    ax = canvas.axes(ax, height=3.4)
+    # Rare events would otherwise huddle in one corner.
+    top = min(1.0, 1.05 * max(curve.reach for curve in found.values()))
+    if any(line.get_gid() == MODEL for line in ax.lines):
+        top = max(top, ax.get_xlim()[1])
+    _guide(ax, [0, 1], [0, 1], "Ideal")
+    for question, curve in found.items():
+        (line, marker), table = _style(ax), curve.bins
+        name = _name(label, question, data, "" if question or label else "Smoothed")
+        ax.plot(curve.smooth.predicted, curve.smooth.observed.clip(0, 1), label=name, **line)
+        reaches = table[["conf_low", "conf_high"]].to_numpy().T - table["observed"].to_numpy()
+        ax.errorbar(
+            table["predicted"],
+            table["observed"],
+            np.abs(reaches),
+            fmt=marker,
+            color=line["color"],
+            markersize=3,
+            elinewidth=0.6,
+            label=f"Bins, with {100 * (1 - alpha):g}% intervals"
+            if len(found) == 1 and not label
+            else None,
+        )
+        _spread(ax, curve.edges, curve.spread, top, line["color"])
+    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.16 * top, 1.02 * top))
+    ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
+    return _finish(ax, "Predicted probability", "Observed proportion", "upper left")
+
+
+def _spread(ax: Axes, edges: Array, tallies: Array, top: float, colour: str) -> None:
+    """Draw the predictions of events up and the others down, each to its own scale."""
+    base, heights = (
+        -0.09 * top,
+        0.06 * top * tallies / tallies.max(axis=1, keepdims=True).clip(1e-300),
+    )
+    ax.stairs(base + heights[1], edges, baseline=base, fill=True, color=colour, alpha=0.7, lw=0)
+    ax.stairs(base - heights[0], edges, baseline=base, fill=True, color=colour, alpha=0.3, lw=0)
+    if not ax.texts:
+        for text, side in (("events", "bottom"), ("others", "top")):
+            place = ax.get_yaxis_transform()
+            ax.text(-0.01, base, text, transform=place, ha="right", va=side, size=FONT_SIZE - 2)
+
+
+def roc(
+    fitted: Fitted,
+    data: Any = None,
+    *,
+    ax: Axes | None = None,
+    alpha: float = 0.05,
+    label: str | None = None,
+) -> Axes:
+    """Draw sensitivity against one minus specificity; with several classes, a curve for each."""
+    check_fraction("alpha", alpha)
+    found = curves.ranking_curves(fitted, data, alpha, "A ROC curve")
+    ax = canvas.axes(ax, height=3.4)
+    _guide(ax, [0, 1], [0, 1])
+    for question, curve in found.items():
+        x, y = _from_top(1 - curve.cuts["specificity"], 0), _from_top(curve.cuts["sensitivity"], 0)
+        name = _name(label, question, data, _quoted("AUC", curve.auc))
+        ax.plot(x, y, label=name, **_style(ax)[0])
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return _finish(ax, "1 − specificity", "Sensitivity", "lower right")
+
+
+def _from_top(column: pd.Series, first: float) -> Array:
+    return np.append(first, column.to_numpy()[::-1])
+
+
+def precision_recall(
+    fitted: Fitted,
+    data: Any = None,
+    *,
+    ax: Axes | None = None,
+    alpha: float = 0.05,
+    label: str | None = None,
+) -> Axes:
+    """Draw precision against recall, in the steps whose area is the average precision."""
+    check_fraction("alpha", alpha)
+    found = curves.ranking_curves(fitted, data, alpha, "A precision-recall curve")
+    ax = canvas.axes(ax, height=3.4)
+    for question, curve in found.items():
+        precision = curve.cuts["precision"]
+        x, y = _from_top(curve.cuts["sensitivity"], 0), _from_top(precision, precision.iloc[-1])
+        name = _name(label, question, data, _quoted("AP", curve.average_precision))
+        ax.plot(x, y, drawstyle="steps-pre", label=name, **_style(ax)[0])
+        _guide(ax, [0, 1], [precision.iloc[0]] * 2, "Prevalence")
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    rare = max(curve.average_precision.estimate for curve in found.values()) < 0.3
+    return _finish(ax, "Recall (sensitivity)", "Precision", "upper right" if rare else "lower left")
+
+
+def decision_curve(
+    fitted: Fitted,
+    data: Any = None,
+    *,
+    ax: Axes | None = None,
+    limits: tuple[float, float] | None = None,
+    label: str | None = None,
+) -> Axes:
+    """Draw net benefit between two thresholds, beside treating all and treating none."""
+    if limits is not None and not (np.shape(limits) == (2,) and 0 <= limits[0] < limits[1] <= 1):
+        raise OptionError(f"limits= takes two thresholds, such as (0.05, 0.5), not {limits!r}.")
+    table = curves.net_benefits(fitted, data, limits)
+    ax, cuts = canvas.axes(ax), table.index.to_numpy()
+    ax.plot(cuts, table["model"], label=_name(label, "", data), **_style(ax)[0])
+    _guide(ax, cuts, table["all"], "Treat all", "--")
+    _guide(ax, [0, 1], [0, 0], "Treat none")
+    top = max(table.to_numpy().max(), 0.001)
+    ax.set(xlim=(cuts[0], cuts[-1]), ylim=(-0.15 * top, 1.1 * top))
+    return _finish(ax, "Threshold probability", "Net benefit", "upper right")

@@ -1,0 +1,1 @@
+"""A fitted model as a JSON file, and back."""

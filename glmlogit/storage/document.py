@@ -1,0 +1,110 @@
+"""The model file: what may be saved, its version and checksum, and the errors of loading."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glmlogit._version import __version__
+from glmlogit.errors import DataError, GlmlogitError, NotDefinedError, counted
+from glmlogit.files import PathLike, write_atomically
+from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.soundness import need_finite
+from glmlogit.storage.estimates import read_estimates, write_estimates
+from glmlogit.storage.reading import DamageError, Section, expect
+from glmlogit.storage.recipes import read_recipe, write_recipe
+
+FORMAT, VERSION = "glmlogit", 1
+MAX_BYTES = 2**28
+# With no more levels than this, a column is categories however few the rows are.
+FEW_LEVELS = 10
+
+
+def checksum(document: dict[str, Any]) -> str:
+    """Digest all but the checksum itself, whatever the file's spacing or order of keys."""
+    content = {key: value for key, value in document.items() if key != "sha256"}
+    text = json.dumps(content, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def save(fitted: Fitted, path: PathLike) -> None:
+    """Write a model, having made sure that it can be read back."""
+    need_finite(fitted, "to ship")
+    _refuse_identifiers(fitted)
+    document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
+    document |= write_recipe(fitted.recipe) | write_estimates(fitted)
+    try:
+        document["sha256"] = checksum(document)
+        lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()]
+        content = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+        _read(content)
+    except (DamageError, TypeError, ValueError) as error:
+        raise NotDefinedError(f"This model does not fit the file format: {error}.") from None
+    write_atomically(path, content)
+
+
+def _refuse_identifiers(fitted: Fitted) -> None:
+    """Refuse levels that are mostly single rows, since the file would list them."""
+    if fitted.dataset is None:
+        return
+    schema, count = fitted.recipe.schema, fitted.dataset.census.classes.sum()
+    named = [
+        (name, part.levels) for name, part in [*schema.variables.items(), *schema.factors.items()]
+    ]
+    for name, levels in named:
+        if len(levels or ()) > max(FEW_LEVELS, count / 2):
+            raise NotDefinedError(
+                f"{name!r} has {counted(len(levels or ()), 'level')} in "
+                f"{counted(count, 'observation')}, so the file would list the values of single "
+                "rows. Leave it out, or merge its levels in a column of their own, and fit again."
+            )
+
+
+def load(path: PathLike) -> Fitted:
+    """Read a model, running none of the file's code."""
+    source = Path(path).expanduser()
+    with source.open("rb") as file:
+        content = file.read(min(source.stat().st_size, MAX_BYTES) + 1)
+    try:
+        return _read(content)
+    except (DamageError, GlmlogitError) as error:
+        raise DataError(f"Cannot load {os.fspath(path)!r}: {str(error).rstrip('.')}.") from None
+
+
+def _read(content: bytes) -> Fitted:
+    expect(len(content) <= MAX_BYTES, f"a model file has at most {MAX_BYTES // 2**20} MB")
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError):
+        raise DamageError("it is damaged, cut short, or not a JSON model file") from None
+    expect(
+        isinstance(document, dict) and document.get("format") == FORMAT,
+        "it is not a glmlogit model file",
+    )
+    version = document.get("version")
+    expect(
+        type(version) is not int or version <= VERSION,
+        f"it has format version {version}, newer than the version {VERSION} that glmlogit "
+        f"{__version__} reads. Upgrade glmlogit",
+    )
+    try:
+        return _model(Section(document, "the file"))
+    except DamageError as error:
+        raise DamageError(f"it is damaged or invalid: {error}") from None
+
+
+def _model(saved: Section) -> Fitted:
+    saved.check("version", saved.get("version", int) == VERSION)
+    # The allow-list comes first, as code in a file is worth naming; a checksum is easy to forge.
+    recipe = read_recipe(saved, saved.section("coefficients").items("names", str))
+    with np.errstate(all="ignore"):
+        fitted = read_estimates(saved, recipe)
+    try:
+        intact = saved.get("sha256", str) == checksum(saved.entries)
+    except (ValueError, RecursionError):
+        intact = False
+    expect(intact, "it was changed after it was saved, as its checksum does not match")
+    return fitted

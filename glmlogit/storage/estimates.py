@@ -1,0 +1,165 @@
+"""Estimates and their covariance as JSON."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.recipe import Recipe
+from glmlogit.engine.basis import Basis
+from glmlogit.engine.linalg import dense
+from glmlogit.engine.rank import ROUNDS, Rank, Recombination
+from glmlogit.errors import NotDefinedError
+from glmlogit.fitting import Coordinates, Fit
+from glmlogit.inference.covariance import HC_TYPES, Covariance
+from glmlogit.inference.estimates import infer_parameters, standard_errors, wald_columns
+from glmlogit.inference.fitted import Fitted, Options
+from glmlogit.penalized.exempt import plain_coordinates
+from glmlogit.storage.reading import Section, expect, with_gaps
+
+# The covariance then takes about 200 MB as text.
+MAX_COVARIED = 3_000
+_PROFILE = ("statistic", "p_value", "conf_low", "conf_high")
+
+
+def write_estimates(fitted: Fitted) -> dict[str, Any]:
+    """Describe a finite fit."""
+    fit, options = fitted.fit, fitted.options
+    if fitted.covariance is not None and len(fitted.layout) > MAX_COVARIED:
+        raise NotDefinedError(
+            f"A model file holds the covariance of at most {MAX_COVARIED:,} parameters, and this "
+            f"fit has {len(fitted.layout):,}. A penalised fit has none, and may be larger."
+        )
+    return {
+        "fit": {
+            "method": options.method,
+            "cov_type": options.cov_type,
+            "flic": bool(options.flic),
+            "penalty": fitted.penalty_note,
+            "loglik": float(fit.loglik),
+        },
+        "coefficients": {
+            "names": [parameter.label for parameter in fitted.layout.parameters],
+            "estimates": with_gaps(fit.estimates),
+            "invisible": dense(fit.coordinates.invisible).T.tolist(),
+        },
+        "covariance": None
+        if fitted.covariance is None
+        else _write_covariance(fit, fitted.covariance),
+        "profile": _write_profile(fitted) if options.method == "firth" else None,
+    }
+
+
+def _write_covariance(fit: Fit, covariance: Covariance) -> dict[str, Any]:
+    """Keep working coordinates: in the user's, a prediction's variance can cancel to nothing."""
+    basis = fit.coordinates.basis
+    combinations = basis.rank.combinations
+    return {
+        "kind": covariance.kind,
+        "description": covariance.description,
+        "df": None if np.isinf(covariance.df) else float(np.nan_to_num(covariance.df)),
+        "rank": None if np.isinf(covariance.rank) else float(covariance.rank),
+        "shift": basis.shift.tolist(),
+        "scale": basis.scale.tolist(),
+        "stages": [
+            {
+                "width": stage.width,
+                "destinations": stage.destinations.tolist(),
+                "mixed": stage.mixed.tolist(),
+                "weights": stage.weights.tolist(),
+            }
+            for stage in basis.rank.stages
+        ],
+        "combinations": None if combinations is None else combinations.tolist(),
+        "aliased": np.flatnonzero(basis.rank.aliased).tolist(),
+        "working": fit.working.tolist(),
+        "matrix": covariance.matrix.tolist(),
+    }
+
+
+def _write_profile(fitted: Fitted) -> dict[str, Any]:
+    """Keep a Firth fit's default inference, which cannot be found again without the rows."""
+    table = infer_parameters(fitted)
+    columns = {name: with_gaps(table[name].to_numpy()) for name in _PROFILE}
+    return columns | {"profiled": np.flatnonzero(table["method"] == "profile").tolist()}
+
+
+def read_estimates(saved: Section, recipe: Recipe) -> Fitted:
+    """Rebuild a fit without rows."""
+    about, coefficients, size = (
+        saved.section("fit"),
+        saved.section("coefficients"),
+        len(recipe.layout),
+    )
+    labels = [parameter.label for parameter in recipe.layout.parameters]
+    coefficients.check("names", coefficients.get("names", list) == labels)
+    estimates = coefficients.array("estimates", size, gaps=True)
+    method, cov_type = about.get("method", str), about.get("cov_type", str, type(None))
+    about.check("method", method in ("ml", "firth", "penalized") and cov_type in (None, *HC_TYPES))
+    saved.check("covariance", saved.has("covariance") == (method != "penalized"))
+    family, covariance, aliased = recipe.outcome.family, None, np.isnan(estimates)
+    coordinates, working = plain_coordinates(family, recipe.schema.width), np.nan_to_num(estimates)
+    if saved.has("covariance"):
+        expect(size <= MAX_COVARIED, f"a covariance has at most {MAX_COVARIED:,} parameters")
+        section = saved.section("covariance")
+        coordinates = Coordinates.of(family, _basis(section, recipe.schema.width))
+        section.check("aliased", (coordinates.aliased == aliased).all())
+        section.check("stages", family.size(coordinates.basis.width) == size - aliased.sum())
+        working = section.array("working", size - int(aliased.sum()))
+        covariance = _covariance(section, len(working))
+    invisible = coefficients.array("invisible", int(aliased.sum()), size).T
+    coordinates = replace(coordinates, aliased=aliased, invisible=invisible)
+    matrix = None if covariance is None else covariance.matrix
+    fit = Fit(family, coordinates, working, matrix, about.number("loglik"), True)
+    _check_agreement(fit, estimates)
+    options = Options(method, cov_type, about.get("flic", bool))
+    fitted = Fitted(recipe, fit, options, covariance, penalty_note=about.get("penalty", str))
+    if method != "firth":
+        return fitted
+    return replace(fitted, saved_profile=_profile(saved.section("profile"), fitted))
+
+
+def _basis(saved: Section, width: int) -> Basis:
+    scale, stages, current = saved.array("scale", width), [], width
+    saved.check("scale", (scale > 0).all())
+    saved.check("stages", len(saved.sections("stages")) <= 2 * ROUNDS)
+    for stage in saved.sections("stages"):
+        following = stage.whole("width", current + 1)
+        destinations = stage.positions("destinations", -1, following, current)
+        mixed = stage.positions("mixed", 0, following)
+        weights = stage.array("weights", len(mixed), current)
+        stages.append(Recombination(destinations, mixed, weights, following))
+        current = following
+    combinations = saved.array("combinations", width, width) if saved.has("combinations") else None
+    aliased = np.isin(np.arange(width), saved.positions("aliased", 0, width))
+    rank = Rank(tuple(stages), combinations, aliased)
+    # The columns' ranges served only the fit, and would give away the rows' extremes.
+    return Basis(saved.array("shift", width), scale, rank, np.ones(current), np.zeros(current))
+
+
+def _covariance(saved: Section, size: int) -> Covariance:
+    kind, matrix = saved.get("kind", str), saved.array("matrix", size, size)
+    saved.check("kind", kind in ("model", "cluster", "survey", *HC_TYPES))
+    df, rank = (saved.number(key) if saved.has(key) else np.inf for key in ("df", "rank"))
+    return Covariance(matrix, kind, saved.get("description", str), df if df > 0 else np.nan, rank)
+
+
+def _check_agreement(fit: Fit, estimates: Array) -> None:
+    """Refuse a file whose readable coefficients are not those that it would predict with."""
+    rounding = 1e-9 * (abs(fit.coordinates.transform) @ np.abs(fit.working))
+    agrees = np.abs(fit.finite - np.nan_to_num(estimates)) <= rounding
+    expect(
+        agrees.all() and np.isfinite(rounding).all(),
+        "the coefficients disagree with their working form",
+    )
+
+
+def _profile(saved: Section, fitted: Fitted) -> pd.DataFrame:
+    size = len(fitted.layout)
+    columns = wald_columns(fitted, fitted.fit.estimates, standard_errors(fitted), 0.05)
+    columns |= {name: saved.array(name, size, gaps=True) for name in _PROFILE}
+    profiled = np.isin(np.arange(size), saved.positions("profiled", 0, size))
+    columns["method"] = np.where(profiled, "profile", "wald")
+    return pd.DataFrame(columns, fitted.layout.index)

@@ -1,0 +1,215 @@
+"""A recipe as JSON: the response, the terms, and all that their factors learned."""
+
+import ast
+import math
+from collections.abc import Collection
+from dataclasses import fields, replace
+from typing import Any
+
+from glmlogit.data import outcomes
+from glmlogit.data.expressions import Expression, written_expression
+from glmlogit.data.factors import Factor
+from glmlogit.data.formula import MAX_TERMS, Formula
+from glmlogit.data.recipe import Recipe
+from glmlogit.data.schema import Schema, Variable
+from glmlogit.data.selection import Roles
+from glmlogit.errors import FormulaError
+from glmlogit.storage.allowlist import checked_tree, column_of
+from glmlogit.storage.reading import DamageError, Section, expect
+from glmlogit.storage.standalone import standalone, stateful_calls
+from glmlogit.storage.states import read_state, write_state
+
+MAX_CLASSES = 2_000
+# Steps that coding the terms may take when some lack their margins; see `code_terms`.
+MAX_CODING = 2**11
+_NULL = type(None)
+
+
+def write_recipe(recipe: Recipe) -> dict[str, Any]:
+    """Describe a recipe, refusing an expression that loading would refuse."""
+    schema, outcome = recipe.schema, recipe.outcome
+    formula = schema.formula
+    labels = _labels(schema.variables.values(), formula.response.columns)
+    return {
+        "model": outcome.model,
+        "formula": formula.text,
+        "response": {
+            "name": formula.response.name,
+            "columns": list(formula.response.columns),
+            "code": _code(formula.response, schema, labels),
+            "levels": list(outcome.levels),
+            "baseline": getattr(outcome.anchored(), "baseline", None),
+        },
+        "roles": recipe.roles.named,
+        "weight_scale": recipe.weight_scale,
+        "variables": [
+            {"name": v.name, "kind": v.kind, "levels": v.levels, "ordered": v.ordered}
+            for v in schema.variables.values()
+        ],
+        "factors": [
+            {
+                "name": factor.name,
+                "code": _code(factor.expression, schema, labels),
+                "states": [write_state(state) for _, state in sorted(factor.state.items())],
+                "levels": factor.levels,
+                "reference": factor.reference,
+                "contrasts": None if factor.contrasts is None else factor.contrasts.tolist(),
+                "fields": factor.fields,
+                "spans_intercept": bool(factor.spans_intercept),
+            }
+            for factor in schema.factors.values()
+        ],
+        "intercept": formula.intercept,
+        "terms": [[factor.name for factor in term] for term in formula.terms],
+    }
+
+
+def _labels(variables: Collection[Variable], response: Collection[str]) -> set[str]:
+    """Return the columns that may hold labels; nothing fixes the type of the response's."""
+    numbers = {variable.name for variable in variables if variable.levels is None}
+    return {*response, *(variable.name for variable in variables)} - numbers
+
+
+def _code(expression: Expression, schema: Schema, labels: Collection[str]) -> str:
+    code = ast.unparse(standalone(expression, schema.scope))
+    try:
+        checked_tree(code, labels)
+    except FormulaError as error:
+        raise FormulaError(
+            f"Cannot save {expression.name}: {error} is not on the allow-list of a model file. "
+            "Loading must never run a file's code, so only arithmetic, comparisons, splines and "
+            "common numpy functions are saved. Compute it as a column of the data and fit again."
+        ) from None
+    return code
+
+
+def read_recipe(saved: Section, names: list[str]) -> Recipe:
+    """Rebuild the recipe of a model whose coefficients have these names."""
+    variables = {v.name: v for v in map(_variable, saved.sections("variables"))}
+    response = saved.section("response")
+    own = response.items("columns", str)
+    labels = _labels(variables.values(), own)
+    factors = {
+        f.name: f for f in (_factor(s, variables, labels) for s in saved.sections("factors"))
+    }
+    terms = saved.items("terms", list)
+    saved.check("terms", len(terms) <= MAX_TERMS and all(_is_term(t, factors) for t in terms))
+    formula = Formula(
+        saved.get("formula", str),
+        _expression(response, set(own), labels)[0],
+        tuple(tuple(factors[name].expression for name in term) for term in terms),
+        saved.get("intercept", bool),
+    )
+    saved.check("terms", len(set(map(frozenset, terms))) == len(terms))
+    saved.check("factors", len(formula.factors) == len(factors))
+    saved.check("variables", set(formula.variables) == set(variables))
+    roles = _roles(saved)
+    outcome = _outcome(saved, response, roles)
+    schema = outcome.adapt(Schema(formula, variables, factors, {}, formula.intercept))
+    _check_size(schema, outcome, names)
+    saved.check("weight_scale", saved.number("weight_scale") > 0)
+    return Recipe(schema, outcome, roles, saved.number("weight_scale"))
+
+
+def _is_term(term: list[Any], factors: Collection[str]) -> bool:
+    return all(type(n) is str and n in factors for n in term) and 0 < len(term) == len(set(term))
+
+
+def _variable(saved: Section) -> Variable:
+    kind, levels = saved.get("kind", str), saved.labels("levels") if saved.has("levels") else None
+    saved.check("kind", kind in (("number", "boolean") if levels is None else ("text", "category")))
+    return Variable(saved.get("name", str), kind, levels, saved.get("ordered", bool))
+
+
+def _expression(
+    saved: Section, columns: Collection[str], labels: Collection[str]
+) -> tuple[Expression, ast.expr]:
+    name, code = saved.get("name", str), saved.get("code", str)
+    try:
+        tree = checked_tree(code, labels)
+    except FormulaError as error:
+        raise DamageError(f"it holds {error}, which is not on the allow-list") from None
+    saved.check("code", {column_of(node) for node in ast.walk(tree)} - {None} <= set(columns))
+    expression = replace(written_expression(code, columns), name=name)
+    return expression, ast.parse(expression.code or code, mode="eval").body
+
+
+def _factor(saved: Section, variables: dict[str, Variable], labels: Collection[str]) -> Factor:
+    expression, tree = _expression(saved, variables, labels)
+    calls, states = stateful_calls(tree), saved.sections("states")
+    saved.check("states", len(states) == len(calls))
+    state, width = {}, None
+    # The outermost call comes last, and only that one can have several columns.
+    for (position, call), section in zip(calls.items(), states, strict=True):
+        state[position], width = read_state(call, section)
+    names = tuple(saved.items("fields", str)) if saved.has("fields") else None
+    spans = saved.get("spans_intercept", bool)
+    if not saved.has("levels"):
+        saved.check("fields", width is None if names is None else 0 < len(names) == width)
+        saved.check("levels", expression.code or expression.columns[0] not in labels)
+        saved.check("spans_intercept", names or not spans)
+        return Factor(expression, state, None, 0, None, names, spans)
+    levels = saved.labels("levels")
+    saved.check("levels", width is None and spans and saved.has("contrasts") == (names is not None))
+    contrasts = None if names is None else saved.array("contrasts", len(levels), len(names))
+    reference = saved.whole("reference", len(levels))
+    return Factor(expression, state, levels, reference, contrasts, names, spans)
+
+
+def _roles(saved: Section) -> Roles:
+    roles = saved.section("roles")
+    saved.check("roles", set(roles.entries) <= {field.name for field in fields(Roles)})
+    return Roles(**{role: roles.get(role, str) for role in roles.entries})
+
+
+def _outcome(saved: Section, response: Section, roles: Roles) -> outcomes.Outcome:
+    model, name, levels = (
+        saved.get("model", str),
+        response.get("name", str),
+        response.labels("levels"),
+    )
+    saved.check("model", model in ("logit", "clogit", "mnlogit", "ologit"))
+    saved.check("roles", (model == "clogit") == (roles.groups is not None))
+    saved.check("roles", model == "logit" or roles.trials is None)
+    saved.check("roles", model != "mnlogit" or roles.offset is None)
+    expect(2 <= len(levels) <= MAX_CLASSES, f"a response has from 2 to {MAX_CLASSES:,} classes")
+    if model == "ologit":
+        return outcomes.OrdinalOutcome(name, levels)
+    if model == "mnlogit":
+        outcome = outcomes.MultinomialOutcome(name, levels, response.whole("baseline", len(levels)))
+        penalised = saved.section("fit").get("method", str) == "penalized"
+        return outcome.symmetric() if penalised else outcome
+    response.check("levels", len(levels) == 2)
+    kind = outcomes.BinaryOutcome if model == "logit" else outcomes.MatchedOutcome
+    return kind(name, levels, roles.trials)
+
+
+def _check_size(schema: Schema, outcome: outcomes.Outcome, names: list[str]) -> None:
+    """Refuse terms that multiply out to more than the file has coefficients for, before they do."""
+    terms = [[schema.factors[part.name] for part in term] for term in schema.formula.terms]
+    present = {frozenset(f.name for f in term) for term in terms}
+    if schema.intercept or schema.implicit_intercept:
+        present.add(frozenset())
+    spanning = [[f.name for f in term if f.spans_intercept] for term in terms]
+    whole = all(
+        frozenset(f.name for f in term) - {name} in present
+        for term, own in zip(terms, spanning, strict=True)
+        for name in own
+    )
+    steps = sum(2 ** len(own) for own in spanning)
+    expect(whole or steps <= MAX_CODING, "too many factors are crossed without their main effects")
+    expect(
+        schema.width and outcome.family.size(schema.width) == len(names),
+        "the terms and the coefficients differ in number",
+    )
+    typical = {
+        name: len(name) + math.fsum(len(str(v)) for v in parts) / len(parts)
+        for name, factor in schema.factors.items()
+        for parts in [factor.fields or factor.levels or [""]]
+    }
+    widths = schema.term_widths
+    letters = sum(
+        widths[":".join(f.name for f in term)] * sum(typical[f.name] for f in term)
+        for term in terms
+    )
+    expect(letters <= 10**6 + 10 * sum(map(len, names)), "the terms and the coefficients differ")
