@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable
@@ -94,8 +95,19 @@ def counted(count: SupportsFloat, noun: str) -> str:
 def suggestion(name: object, known: Iterable[object]) -> str:
     """Offer the nearest known name, as a sentence to append."""
     folded = {str(other).casefold(): other for other in known}
-    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.6)
     return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+
+
+def no_column(name: str, columns: Collection[str]) -> str:
+    """Say that a column is absent; what is there instead often shows a misread file."""
+    found = f"The data have no column {name!r}."
+    if any(name in re.split(r"[;\t|,]", column) for column in columns):
+        return f"{found} Its header is run together with others: read the file with another sep=."
+    shown = listing([column[:40] for column in columns])
+    misread = len(columns) == 1 or any(column.startswith("Unnamed: ") for column in columns)
+    hint = " If the header is not the file's first row, read it with skiprows=." * misread
+    return found + (suggestion(name, columns) or f" Their columns are {shown}.{hint}")
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

@@ -10,7 +10,7 @@ import pyarrow
 import pytest
 from support import close, quietly, same_fit, simulated
 
-from glmlogit import DataError, DesignWarning, OptionError, logit, mnlogit
+from glmlogit import DataError, DesignWarning, FormulaError, OptionError, logit, mnlogit
 
 FRAME = simulated()[["y", "x", "g", "w", "site"]].assign(flag=lambda f: f.site > 20)
 FORMULA = "y ~ x + g + C(w) + flag"
@@ -135,6 +135,8 @@ def test_incomplete_rows_are_left_out_before_any_transform(form):
         ([1.5, 2, "n/a"], "and also 'n/a'"),
         ([f"{k} kg" for k in range(30)], "look like numbers"),
         (["Aa", "aa", "AA"], "'AA', 'Aa' and 'aa'.*category"),
+        (["New York", "New  York", "Boston"], "'New  York' and 'New York'"),
+        (["white", "ｗｈｉｔｅ", "white\u200b"], "spacing or the like"),
         (pd.date_range("2020-01-01", periods=3), r"\.dt\.days"),
         (pd.date_range("2020-01-01", periods=3).date, "dates"),
         (pd.to_timedelta([1, 2, 3], "D"), "total_seconds"),
@@ -174,7 +176,7 @@ def test_a_measurement_as_a_multinomial_response_is_refused():
 
 def test_emptied_and_single_levels_are_reported():
     frame = FRAME.assign(x=FRAME.x.where(FRAME.g != "a"), one="only")
-    with pytest.warns(DesignWarning, match="one is 'only' in every row"):
+    with pytest.warns(DesignWarning, FormulaError, match="one is 'only' in every row"):
         result = logit("y ~ x + g + one", frame).fit()
     assert list(result.params.index) == ["Intercept", "x", "g[T.c]"]
     assert "Dropped level 'a' of g" in str(result.summary())
@@ -252,3 +254,17 @@ def test_the_frame_and_the_result_never_change_each_other():
     pd.testing.assert_frame_equal(result.margins("w"), expected)
     with pytest.raises(AttributeError):
         result.params = params
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("y;x\n1;2\n", "another sep="), ("Study,\ny,x\n1,2\n", "skiprows=")]
+)
+def test_a_misread_file_is_recognised(text, message):
+    with pytest.raises(FormulaError, match=message):
+        logit("y ~ x", pd.read_csv(io.StringIO(text)))
+
+
+def test_wide_frames_are_read_like_narrow_ones():
+    numbers = np.random.default_rng(0).normal(size=(300, 40))
+    wide = FRAME.join(pd.DataFrame(np.where(numbers > 3.3, np.nan, numbers)).add_prefix("v"))
+    same_fit(logit("y ~ .", wide).fit(), logit("y ~ .", wide.convert_dtypes()).fit())

@@ -18,7 +18,7 @@ import pandas as pd
 from glmlogit.data.columns import Columns
 from glmlogit.data.guards import refuse_undefined
 from glmlogit.data.transforms import FUNCTIONS, HINTS
-from glmlogit.errors import FormulaError, GlmlogitError, caller, suggestion
+from glmlogit.errors import FormulaError, GlmlogitError, caller, no_column, suggestion
 
 # What each stateful call (a spline's knots, a mean) learned, by its position in the expression.
 State = dict[int, dict[str, Any]]
@@ -127,8 +127,7 @@ class _Resolver(ast.NodeTransformer):
 
     def _column(self, column: str) -> ast.AST:
         if column not in self.columns:
-            hint = suggestion(column, self.columns)
-            raise FormulaError(f"The data have no column {column!r}, used in {self.name}.{hint}")
+            raise FormulaError(no_column(column, self.columns))
         self.read.append(column)
         return _call("Q", ast.Constant(column))
 

@@ -13,7 +13,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode, Token
 
 from glmlogit.data.expressions import Expression, column_expression, python_expression
-from glmlogit.errors import FormulaError, suggestion
+from glmlogit.errors import FormulaError, no_column
 
 MAX_TERMS = 50_000
 
@@ -135,7 +135,7 @@ class _Reader:
             return python_expression(self.restore(token.token), tree, self.aliases, self.columns)
         name = self.aliases.get(token.token, token.token)
         if name not in self.columns:
-            raise FormulaError(f"The data have no column {name!r}.{suggestion(name, self.columns)}")
+            raise FormulaError(no_column(name, self.columns))
         return column_expression(name)
 
     def expand(self, root: Any) -> _Terms:

@@ -10,7 +10,7 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import is_dask
 from glmlogit.blocks.threads import LONG_COLUMN
-from glmlogit.errors import DataError, NotDefinedError, suggestion
+from glmlogit.errors import DataError, NotDefinedError, no_column
 
 WIDE = 32
 
@@ -53,7 +53,7 @@ class Frame:
         """Return the frame's own label for a column, which must be there exactly once."""
         found = self._headers.get(name) or self._headers.get(name.strip())
         if not found:
-            raise DataError(f"The data have no column {name!r}.{suggestion(name, self.names)}")
+            raise DataError(no_column(name, self.names))
         if len(found) > 1:
             raise DataError(f"The data have {len(found)} columns named {name!r}. Keep only one.")
         return found[0]

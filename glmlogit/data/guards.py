@@ -1,6 +1,7 @@
 """Refusals of columns that would fit without complaint, but not as their owner means."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -16,6 +17,7 @@ DATE = re.compile(
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]+(?:\d\d?|[^\W\d]{3,9})[-/. ]+(?:\d\d|\d{4})"
     r"|[^\W\d]{3,9}\.? \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
 )
+_INVISIBLE = re.compile(r"[\x00-\x1f\xad\u200b-\u200f\u2060\ufeff]")
 # More distinct values than this, such as "70 kg", are measurements rather than named doses.
 FEW_DOSES = 12
 # From this many levels, a factor whose levels mostly occur once is taken for an identifier.
@@ -65,17 +67,24 @@ def refuse_disguised(name: str, column: Column) -> None:
         )
 
 
+def _appearance(label: str) -> str:
+    """Reduce a label to what a reader takes in: not case, width, spacing or a final full stop."""
+    plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return _INVISIBLE.sub("", plain).removesuffix(".")
+
+
 def refuse_case_twins(name: str, column: Column) -> None:
     """Refuse text labels that differ only in case, which may be a typo or genotypes Aa and aa."""
     if column.kind != "text":
         return
     spellings: dict[str, list[str]] = {}
     for level in map(str, column.levels or ()):
-        spellings.setdefault(level.casefold(), []).append(level)
+        spellings.setdefault(_appearance(level), []).append(level)
     if twins := [listing(same) for same in spellings.values() if len(same) > 1]:
         raise DataError(
-            f"{name!r} has labels that differ only in case: {'; '.join(twins[:4])}. If they mean "
-            f"the same, use df[{name!r}].str.lower(). If they differ, use .astype('category')."
+            f"{name!r} has labels that differ only in case, spacing or the like: "
+            f"{'; '.join(twins[:4])}. If they mean the same, make them so, as with "
+            f"df[{name!r}].str.lower(). If they differ, use .astype('category')."
         )
 
 

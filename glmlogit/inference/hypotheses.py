@@ -12,6 +12,7 @@ from glmlogit.data.formula import term_name
 from glmlogit.engine.linalg import dense
 from glmlogit.errors import (
     InferenceWarning,
+    NotDefinedError,
     check_choice,
     listing,
     warn,
