@@ -176,7 +176,7 @@ def test_a_measurement_as_a_multinomial_response_is_refused():
 
 def test_emptied_and_single_levels_are_reported():
     frame = FRAME.assign(x=FRAME.x.where(FRAME.g != "a"), one="only")
-    with pytest.warns(DesignWarning, FormulaError, match="one is 'only' in every row"):
+    with pytest.warns(DesignWarning, match="one is 'only' in every row"):
         result = logit("y ~ x + g + one", frame).fit()
     assert list(result.params.index) == ["Intercept", "x", "g[T.c]"]
     assert "Dropped level 'a' of g" in str(result.summary())

@@ -149,9 +149,4 @@ class DaskSource(Source[Item_co]):
 
 def map_frame(frame: Any, function: Callable[[Any], Any], empty: Any) -> Any:
     """Apply a function lazily to each partition; `empty` is a result without rows."""
-    task = require("dask", "dask").delayed(_Task(function), traverse=False, pure=False)
-    return frame.map_partitions(_apply, task, meta=empty, enforce_metadata=False)
-
-
-def _apply(partition: Any, task: _Task) -> Any:
-    return task.run(partition)
+    return frame.map_partitions(_Task(function).run, meta=empty, enforce_metadata=False)

@@ -37,9 +37,13 @@ class Split(NamedTuple):
 def nearest_in_cone(rows: Array, target: Array) -> Array:
     """Return the non-negative weights with which the rows come closest to the target."""
     try:
-        return np.asarray(nnls(rows.T, target, maxiter=30 * sum(rows.shape))[0])
+        weights = np.asarray(nnls(rows.T, target, maxiter=30 * sum(rows.shape))[0])
     except RuntimeError as error:
         raise UndecidedError from error
+    # At the optimum, no row leans toward what is left of the target.
+    if (rows @ (target - weights @ rows)).max() > 1e-9 * max(1, weights.sum()):
+        raise UndecidedError
+    return weights
 
 
 def overlap_null_space(rows: Matrix, tie: float) -> Array:
