@@ -1,12 +1,15 @@
 """Each check finds what was planted, and a sound model gets an all-clear."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
-from support import dataset, quietly, simulated
+from scipy.special import chdtrc, expit
+from support import close, dataset, quietly, simulated
 
 from glmlogit import clogit, logit, mnlogit, ologit
+from glmlogit.evaluation.bends import bend_screen
 
 
 def findings(model, **options):
@@ -116,6 +119,28 @@ def test_a_bend_is_found_until_it_is_modelled():
     assert "in x (" in evidence and "z (" not in evidence
     assert "non-linearity" in findings(logit("y ~ center(x) + z", frame))
     assert "non-linearity" not in findings(logit("y ~ x + I(x**2) + z", frame))
+
+
+@pytest.mark.parametrize("model", [logit, ologit, mnlogit, partial(clogit, groups="set")])
+def test_the_screen_for_large_fits_is_the_score_test_of_a_model_with_hinges(model):
+    frame = simulated(0, 500)
+    if model in (ologit, mnlogit):
+        frame["y"] = frame.grade
+    result = model("y ~ x + z + g", frame).fit()
+    low, high = np.quantile(frame.z[result.predict().index], [1 / 3, 2 / 3])
+    hinges = frame.assign(a=(frame.z - low).clip(0), b=(frame.z - high).clip(0))
+    larger = model("y ~ x + z + g + a + b", hinges).fit()._fitted
+    null = result.params.reindex(larger.layout.index, fill_value=0)
+    working = np.linalg.solve(larger.fit.coordinates.transform, null)
+    _, _, score, information = larger.solution.likelihood.evaluate(working, True)
+    exact = chdtrc(len(null) - len(result.params), score @ np.linalg.solve(information, score))
+    close(bend_screen(result._fitted, ["x", "z"])["z"], exact, 1e-7)
+
+
+def test_a_large_fit_still_has_its_bend_found(monkeypatch):
+    monkeypatch.setattr("glmlogit.evaluation.checks.MOST_WORK", 1)
+    frame = simulated(0, 1000).assign(bent=lambda f: np.exp(2 * f.x))
+    assert "in bent (" in findings(logit("y ~ z + bent", frame))["non-linearity"]
 
 
 def test_odds_that_are_not_proportional():

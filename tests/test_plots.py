@@ -46,7 +46,7 @@ def assert_inside(ax):
 @pytest.mark.parametrize("name", PLOTS)
 def test_each_plot_draws_on_given_axes_for_every_model(name, results):
     style = dict(plt.rcParams)
-    figure, axes = plt.subplots(4)
+    figure, axes = plt.subplots(4, layout="constrained")
     for result, ax in zip(results, axes, strict=True):
         if name == "boundary" and result is results[1]:
             with pytest.raises(NotDefinedError, match="plot.effect"):
@@ -71,6 +71,11 @@ def test_forest_has_an_arrow_for_an_infinite_limit_and_room_for_long_labels(sepa
     close(points(ax, ">")[:, 0], [ax.get_xlim()[1]])
     assert "∞ (3.61 to ∞)†" in [text.get_text() for text in ax.texts]
     assert_inside(ax)
+
+
+def test_text_stays_inside_a_figure_that_has_no_layout_engine(separated):
+    assert_inside(separated.plot.forest(ax=plt.subplots()[1], labels={"PI": "long label " * 4}))
+    assert_inside(separated.plot.effect("EH", by="NV", ax=plt.subplots(figsize=(3.5, 3))[1]))
 
 
 def test_effect_is_the_prediction_with_its_interval():

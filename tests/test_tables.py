@@ -96,6 +96,11 @@ def test_coding_does_not_change_the_table(right):
     close(estimates(coded, "g")[FIGURES + CRUDE], estimates(plain, "g")[FIGURES + CRUDE], 1e-7)
 
 
+@pytest.mark.parametrize("right", ["0 + g + x", "g / x", "g:h"])
+def test_no_global_p_where_it_would_test_more_than_the_variable(right):
+    assert estimates(logit(f"y ~ {right}", simulated()).fit().table(), "g").p_global.isna().all()
+
+
 def test_expressions_are_named_and_counted():
     frame = dataset("birthwt")
     result = logit("low ~ pd.cut(age, [0, 20, 50]) + I(ptl > 0) + I(lwt / bwt)", frame).fit()
@@ -173,6 +178,15 @@ def test_a_saved_model_has_a_table_without_counts(tmp_path):
     ours, theirs = (r.table(at={"x": [0, 1]}).to_frame() for r in (loaded, result))
     close(ours[FIGURES], theirs[FIGURES])
     assert "n" not in ours and "glmlogit" in loaded.methods_text()
+
+
+def test_a_saved_firth_fit_keeps_its_profile_limits(tmp_path):
+    result = logit("y ~ g + x", simulated()).fit("firth")
+    result.save(tmp_path / "model.json")
+    loaded = glmlogit.load(tmp_path / "model.json")
+    ours, theirs = (r.table(units={"x": 2}).to_frame() for r in (loaded, result))
+    close(ours[FIGURES], theirs[FIGURES], 1e-6)
+    assert "profile" in prose(loaded.table()) and "profile" in loaded.methods_text()
 
 
 @pytest.mark.parametrize(

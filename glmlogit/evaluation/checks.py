@@ -18,6 +18,7 @@ from glmlogit.errors import (
     counted,
     listing,
 )
+from glmlogit.evaluation.bends import bend_screen
 from glmlogit.evaluation.collinearity import variance_inflation
 from glmlogit.evaluation.deletion import Deletion, deletions, newly_lost
 from glmlogit.inference import statistics
@@ -43,7 +44,9 @@ FALSE_ALARM = 0.01
 LIMIT_SHIFT = 0.15
 SHARE_LOST = 0.1
 # Rows × parameters² × refits that one check may spend: some seconds.
-MOST_WORK = 2e10
+MOST_WORK = 2e9
+# The variables that are refitted, however slow that is.
+FEW = 3
 MOST_CELLS = 100_000
 
 Status = Literal["problem", "caution", "ok", "skipped"]
@@ -234,6 +237,14 @@ def _p(value: float) -> str:
     return "p < 0.0001" if value < 0.0001 else f"p = {value:.2g}"
 
 
+def _suspects(fitted: Fitted, names: list[str], level: float) -> list[str]:
+    """Choose the few variables of a large fit that are worth a refit."""
+    if fitted.fit.cone is not None:
+        raise NotDefinedError("A refit for each variable would be slow. Use nonlinearity_test().")
+    screen = bend_screen(fitted, names)
+    return sorted((name for name in names if screen[name] < level), key=screen.__getitem__)[:FEW]
+
+
 def _non_linearity(fitted: Fitted) -> Found:
     dataset, tests, untested = fitted.need_data("check()"), {}, []
     names = [
@@ -245,17 +256,18 @@ def _non_linearity(fitted: Fitted) -> Found:
     if names:
         fitted.need_covariance("A test of linearity")
         dataset.in_memory("A test of linearity")
-    if 2 * len(names) > _affordable(fitted):
-        raise NotDefinedError("A refit for each variable would be slow. Use nonlinearity_test().")
+    names = [name for name in names if len(distribution(dataset, name).values) > 2]
+    level = FALSE_ALARM / max(len(names), 1)
+    if 5 * len(names) > _affordable(fitted):
+        names = _suspects(fitted, names, 10 * level)
     for name in progress(names, "Trying splines"):
         try:
-            if len(distribution(dataset, name).values) > 2:
-                tests[name] = nonlinearity_test(fitted, name).p_value
+            tests[name] = nonlinearity_test(fitted, name).p_value
         except (NotDefinedError, FormulaError):
             untested.append(name)
     if untested := untested + [name for name, p in tests.items() if np.isnan(p)]:
         yield "skipped", f"No spline could be tried for {listing(untested, quote=False)}.", ""
-    if bent := [name for name, p in tests.items() if p < FALSE_ALARM / len(tests)]:
+    if bent := [name for name, p in tests.items() if p < level]:
         shown = _some([f"{name} ({_p(tests[name])})" for name in bent])
         written = bent[0] if bent[0].isidentifier() else f"`{bent[0]}`"
         yield (
@@ -268,16 +280,23 @@ def _non_linearity(fitted: Fitted) -> Found:
 def _wald_and_profile(fitted: Fitted) -> Found:
     fitted.need_likelihood("A profile interval")
     dataset, fit = fitted.need_data("check()"), fitted.fit
-    if dataset.local is None or not (count := _affordable(fitted) // 10):
-        raise NotDefinedError("Profiling would be slow. Use conf_int(method='profile').")
     # The likelihood is least like a parabola where the log-odds are least certain.
     spread = (
         standard_errors(fitted)
         * dataset.extent.sum(axis=0)[fit.family.columns(dataset.extent.shape[1])]
     )
     plain = np.array(meanings(fitted)) != CURVE
-    candidates = np.flatnonzero(np.isfinite(spread) & fitted.layout.slopes & plain)
-    among = candidates[np.argsort(-spread[candidates])][: min(count, 30)]
+    # A limit moves by at most about a third of that spread, in half-widths.
+    borderline = np.abs(np.abs(fit.estimates / standard_errors(fitted)) - 1.96) < spread
+    doubtful = (spread > LIMIT_SHIFT) | borderline
+    candidates = np.flatnonzero(doubtful & fitted.layout.slopes & plain)
+    if not len(candidates):
+        return
+    if dataset.local is None or not _affordable(fitted):
+        raise NotDefinedError("Profiling would be slow. Use conf_int(method='profile').")
+    among = candidates[np.argsort(-spread[candidates])][
+        : np.clip(_affordable(fitted) // 10, FEW, 30)
+    ]
     wald, profile = (
         infer_parameters(fitted, method=method, among=among, tests=False)[
             ["conf_low", "conf_high"]
@@ -303,7 +322,7 @@ def _proportional_odds(fitted: Fitted) -> Found:
     cuts = sum(parameter.role == "cutpoint" for parameter in fitted.layout.parameters)
     if cuts < 2 or not statistics.model_df(fitted):
         return
-    if (len(fitted.layout.terms) + 1) * cuts**2 > _affordable(fitted):
+    if len(fitted.layout.terms) > 10 * _affordable(fitted):
         raise NotDefinedError("The refits would be slow. Use proportional_odds_test().")
     tests = proportional_odds_test(fitted)["p_value"].iloc[1:]
     if len(failed := tests[tests < FALSE_ALARM / len(tests)]):

@@ -60,8 +60,8 @@ def _pulls(fit: Fit, careful: bool, block: Block) -> list[tuple[int, Array, Arra
 
 
 def _strongest(refit: Refit, count: int, careful: bool) -> list[Observation]:
-    start, found = 0, []
-    pulls = partial(_pulls, refit.solution.fit, careful)
+    found: list[tuple[float, int, float]] = []
+    start, pulls = 0, partial(_pulls, refit.solution.fit, careful)
     for length, rows, responses, moves in fitted_blocks(refit.solution).reduce(pulls):
         found += zip(-moves, (rows + start).tolist(), responses.tolist(), strict=True)
         start += length

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.layout import Parameter
 from glmlogit.errors import NotDefinedError
@@ -27,6 +28,10 @@ class Overlap(NamedTuple):
     separated: Array
 
 
+def _masked(block: Block) -> list[Array]:
+    return [np.asarray(np.reshape(np.asarray(block.mask), (len(block), -1)).any(axis=1))]
+
+
 def overlap(fitted: Fitted) -> Overlap:
     """Place each row on that axis. With several outcomes, it is that of the one furthest out."""
     block = fitted.need_data("plot.separation()").in_memory("plot.separation()")[1]
@@ -46,10 +51,9 @@ def overlap(fitted: Fitted) -> Overlap:
         starts = block.set_starts()
         cases = np.add.reduceat(np.array([places * block.response, block.response]), starts, axis=1)
         places = places - np.repeat(cases[0] / cases[1], np.diff(starts, append=len(block)))
-    separated = np.zeros(len(block), bool)
+    separated: Array = np.zeros(len(block), bool)
     if (limit := fitted.solution.supremum.limit).cone is not None:
-        masks = np.concatenate(limit.likelihood.source.reduce(lambda piece: [piece.mask]))
-        separated = masks.reshape(len(block), -1).any(axis=1)
+        separated = np.concatenate(limit.likelihood.source.reduce(_masked))
     units, owners = single_trials(block)
     involved = tuple(layout.parameters[k] for k in own)
     classes = units.response.astype(int)

@@ -19,7 +19,7 @@ from glmlogit.errors import NotDefinedError, check_choice, check_fraction
 from glmlogit.inference.coefficients import ABSORBS, ALIASED, INFINITE, UNDETERMINED
 from glmlogit.inference.comparisons import Section
 from glmlogit.inference.contrasts import parameter_weights
-from glmlogit.inference.estimates import infer
+from glmlogit.inference.estimates import infer, infer_parameters
 from glmlogit.inference.fitted import Fitted, fit_dataset
 from glmlogit.inference.hypotheses import TestResult, joint_test, positions_of
 from glmlogit.inference.predictors import Predictor, find_predictors
@@ -99,6 +99,24 @@ def _factor_values(
     return values | {name: schema.factors[name].values(rows, schema.scope) for name in names}
 
 
+def _inferred(
+    fitted: Fitted, weights: Array, values: Array, rows: Array, alpha: float, method: str | None
+) -> pd.DataFrame:
+    """Add intervals and p-values. A loaded Firth fit has the profiles of its coefficients only."""
+    if fitted.saved_profile is None or method == "wald":
+        return infer(fitted, values, rows, alpha, method)
+    if (np.count_nonzero(weights, axis=1) > 1).any() or (weights < 0).any():
+        raise NotDefinedError(
+            "A saved Firth fit holds no profile limits for contrasts. Pass method='wald', or fit "
+            "the model again."
+        )
+    table = infer_parameters(fitted, alpha, method).iloc[weights.argmax(axis=1)]
+    limits = {
+        name: table[name].to_numpy() * weights.max(axis=1) for name in ("conf_low", "conf_high")
+    }
+    return table.reset_index(drop=True).assign(estimate=values, **limits)
+
+
 def _effects(
     fitted: Fitted, sections: Sequence[Section], alpha: float, method: str | None
 ) -> list[Effect]:
@@ -116,7 +134,7 @@ def _effects(
     values[absorbs] = weights[absorbs, column[absorbs]] * fit.estimates[column[absorbs]]
     table = pd.DataFrame({"estimate": values, "method": ""})
     if fitted.covariance is not None or method is not None:
-        table = infer(fitted, values, found.rows, alpha, method)
+        table = _inferred(fitted, weights, values, found.rows, alpha, method)
     table = table.reindex(columns=Effect._fields[:5])
     table.loc[reference, ["conf_low", "conf_high", "p_value"]] = np.nan
     cases = [reference, ~found.estimable & ~absorbs, np.isinf(values), np.isnan(values), absorbs]
@@ -132,6 +150,25 @@ def _test(
     positions, already = positions_of(fitted, terms), positions_of(fitted, after)
     by_ratio = method != "wald" and fitted.has_likelihood
     return joint_test(fitted, positions, already, "lr" if by_ratio else "wald")
+
+
+def _has_joint_test(fitted: Fitted, predictor: Predictor) -> bool:
+    """Whether a predictor has several parameters, and dropping them drops nothing else.
+
+    In 0 + g the levels of g also hold the intercept, and in g / x they hold the effect of x.
+    """
+    schema = fitted.recipe.schema
+    if fitted.covariance is None or len(positions_of(fitted, predictor.term_names)) < 2:
+        return False
+    present = set(map(frozenset, schema.formula.terms))
+    present |= {frozenset()} if schema.intercept or schema.implicit_intercept else set()
+    return all(
+        frozenset(term) - {factor} in present
+        for term in predictor.terms
+        for factor in term
+        if predictor.name in (factor.name, *factor.columns)
+        and schema.factors[factor.name].spans_intercept
+    )
 
 
 def estimate_sections(
@@ -155,9 +192,8 @@ def estimate_sections(
             outcome: tuple(effects[k * stride + start : k * stride + end])
             for k, outcome in enumerate(outcomes)
         }
-        terms, test = section.predictor.term_names, None
-        if tests and fitted.covariance is not None and len(positions_of(fitted, terms)) > 1:
-            test = _test(fitted, terms, (), method)
+        tested = tests and _has_joint_test(fitted, section.predictor)
+        test = _test(fitted, section.predictor.term_names, (), method) if tested else None
         found.append(Estimated(own, test))
         start = end
     return found
@@ -208,9 +244,9 @@ def interaction_tests(
         if len(term) > 1 and len(involved) > 1:
             crossing.setdefault(frozenset(involved), []).append(term)
     tests = {}
-    for involved, terms in crossing.items():
+    for among, terms in crossing.items():
         # In a / b the term a:b also holds b's main effect, so dropping it would test that too.
         if all(frozenset(term) - {factor} in present for term in terms for factor in term):
-            higher = [term_name(t) for more in crossing if involved < more for t in crossing[more]]
+            higher = [term_name(t) for more in crossing if among < more for t in crossing[more]]
             tests[of_term[terms[0]]] = _test(fitted, list(map(term_name, terms)), higher, method)
     return tests

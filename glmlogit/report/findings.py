@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from glmlogit.errors import counted, listing
+from glmlogit.errors import counted
 from glmlogit.evaluation.checks import Finding
 from glmlogit.report.formats import html, plain
 from glmlogit.report.formats.parts import Alert
@@ -57,7 +57,7 @@ class Checks:
             for check, status, evidence, remedy in self
         ]
         if skipped := [entry.check for entry in self._entries if entry.status == "skipped"]:
-            texts.append(f"Not checked for this fit: {listing(skipped, 20, quote=False)}.")
+            texts.append(f"Not checked for this fit: {'; '.join(skipped)}.")
         return texts
 
     def __str__(self) -> str:

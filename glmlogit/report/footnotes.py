@@ -27,7 +27,7 @@ def named(items: Sequence[str]) -> str:
 
 def separation_kind(fitted: Fitted) -> str | None:
     """Return the verdict on separation, if the fit holds one."""
-    return fitted.solution and fitted.solution.supremum.kind
+    return None if fitted.solution is None else fitted.solution.supremum.kind
 
 
 def table_alerts(fitted: Fitted) -> list[str]:
@@ -161,7 +161,7 @@ def mark_notes(contents: Sequence[Content]) -> list[str]:
             text += " No Wald interval or p-value exists."
         notes.append((INFINITE, text))
     explained = {
-        UNDETERMINED: "Not determined: under separation, any value fits these data equally well.",
+        UNDETERMINED: "Not determined: under separation, the data do not fix even its direction.",
         ALIASED: "Aliased: not estimable, because of collinearity or an empty cell.",
         ABSORBS: "A number so marked includes the effect of an aliased term.",
     }

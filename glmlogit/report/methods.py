@@ -163,7 +163,9 @@ def _inference(fitted: Fitted, alpha: float, method: str | None, crude: bool) ->
     firth, level = fitted.options.method == "firth", f"{100 * (1 - alpha):g}%"
     penalised, likelihood = "penalised " * firth, fitted.has_likelihood and method != "wald"
     kinds = "crude and adjusted " * crude
-    if likelihood and (firth or method):
+    if (likelihood or (fitted.saved_profile is not None and method != "wald")) and (
+        firth or method
+    ):
         yield (
             f"We report {kinds}odds ratios with {level} {penalised}profile-likelihood confidence "
             f"intervals and {penalised}likelihood-ratio p-values."
@@ -189,7 +191,7 @@ def methods(
     fitted = fitted.against_baseline()
     check_fraction("alpha", alpha)
     check_choice("method", method, (None, "wald", "profile"))
-    if method == "profile":
+    if method == "profile" and fitted.saved_profile is None:
         fitted.need_likelihood("A profile interval")
     sentences = [*_model(fitted, names), *_terms(fitted, names), *_sample(fitted, names)]
     sentences += _separation(fitted, names)

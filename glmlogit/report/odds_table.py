@@ -13,7 +13,7 @@ def odds_grid(content: Content, style: Style, title: str | None = None) -> Grid:
     counted, inference = fitted.dataset is not None, fitted.covariance is not None
     columns = [count_column(content)] * counted
     columns += [column for group in groups for column in style.columns(group, inference)]
-    rows = []
+    rows: list[Row] = []
     for line in content.lines:
         cells = [count_cell(fitted.recipe.outcome, line)] * counted
         cells += [cell for k in range(len(groups)) for cell in style.cells(line, k, inference)]

@@ -53,6 +53,9 @@ def _rule(cells: Sequence[Any], **sides: int) -> None:
 def _widths(grid: Grid, room: float) -> list[float]:
     """Give the numbers the width that keeps them on one line, and the labels what is left."""
     label, *others = (length * CHARACTER + PADDING for length in grid.lengths)
+    # Headings are bold, and so wider.
+    headings = (len(column.heading) * CHARACTER * 1.2 + PADDING for column in grid.columns)
+    others = list(map(max, others, headings))
     label = min(label * 1.15, max(room - sum(others), NARROWEST_LABEL))
     shrink = min(1, (room - label) / max(sum(others), 1))
     return [label, *(width * shrink for width in others)]

@@ -8,6 +8,8 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from glmlogit.errors import require
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ FONT_SIZE = 8
 COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00")
 DASHES = ("-", "--", "-.", ":")
 MARKERS = ("o", "s", "^", "D", "v")
+# The inches that text may take left of, below, right of and above a subplot.
+USUAL_MARGINS = np.array([-0.6, -0.5, 0.08, 0.3])
 # matplotlib's own font has no Chinese, Japanese or Korean, which begin at this code point.
 FIRST_CJK = "\u2e80"
 CJK_FONTS = (
@@ -106,6 +110,27 @@ def ratio_ticks(low: float, high: float, room: float) -> list[float]:
 
 
 def finish(ax: Axes) -> Axes:
+    """See to it that all text can be read."""
+    set_fonts(ax)
+    figure: Any = ax.figure
+    slot = ax.get_subplotspec()
+    if slot is None or not hasattr(figure, "get_layout_engine") or figure.get_layout_engine():
+        return ax
+    # A figure without a layout engine would cut off labels and captions, so the axes give way.
+    inches = np.tile(figure.get_size_inches(), 2)
+    room = (slot.get_position(figure).extents + USUAL_MARGINS / inches).clip(0.005, 0.995)
+    taken: Any = ax.get_tightbbox()
+    excess = room - taken.extents / figure.dpi / inches
+    left, bottom, right, top = ax.get_position().extents + np.append(
+        excess[:2].clip(min=0), excess[2:].clip(max=0)
+    )
+    if left < right and bottom < top:
+        ax.set_position((left, bottom, right - left, top - bottom))
+        ax.set_in_layout(True)
+    return ax
+
+
+def set_fonts(ax: Axes) -> None:
     """Give text that the usual font lacks an installed font that has it."""
     texts = ax.findobj(require("matplotlib.text", "plot").Text)
     if wide := [text for text in texts if max(text.get_text(), default="") >= FIRST_CJK]:
@@ -113,7 +138,6 @@ def finish(ax: Axes) -> Axes:
         spare = [name for name in CJK_FONTS if name in fonts]
         for text in wide:
             text.set_fontfamily([*dict.fromkeys([*text.get_fontfamily(), *spare])])
-    return ax
 
 
 def png(draw: Callable[[Axes], object], width: float, height: float) -> bytes:

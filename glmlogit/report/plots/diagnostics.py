@@ -110,7 +110,7 @@ def influence(fitted: Fitted, ax: Axes | None = None) -> Axes:
         ax.annotate(
             canvas.plain(labels[k]),
             (leverage[k], residual[k]),
-            [(0, 13), (0, -18), (20, 8)][rank],
+            [(0, 13), (-16, 10), (16, 10)][rank],
             textcoords="offset points",
             ha="center",
             arrowprops={"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0, "shrinkB": 0},
@@ -142,4 +142,4 @@ def convergence(fitted: Fitted, ax: Axes | None = None) -> Axes:
     state = "Converged" if fitted.fit.converged else "Did NOT converge"
     limit = ", on the model that is left after separation" * (fitted.fit.cone is not None)
     canvas.caption(ax, f"{state} in {counted(len(history), 'step')}{limit}.")
-    return ax
+    return canvas.finish(ax)

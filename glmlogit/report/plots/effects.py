@@ -10,7 +10,7 @@ import numpy as np
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.describe import check_variable, discrete_levels, distribution
-from glmlogit.errors import OptionError, check_choice, listing
+from glmlogit.errors import NotDefinedError, OptionError, check_choice, listing
 from glmlogit.inference.comparisons import round_values
 from glmlogit.inference.contrasts import contrast, modifiers
 from glmlogit.inference.fitted import Fitted
@@ -128,6 +128,8 @@ def effect(
         else banded_surface(fitted, {name: grid}, held | stratum, alpha)
         for stratum in strata
     ]
+    if np.isnan(found).all():
+        raise NotDefinedError(f"No value along {name!r} is finite and estimable. See table().")
     curves = [Curve(c, j, v[k]) for k, c in enumerate(classes) for j, v in enumerate(found)]
     ax = canvas.axes(ax, height=2.9 + 0.07 * len(curves))
     handles = _draw_curves(ax, grid, curves, levels is not None, len(strata))

@@ -122,7 +122,7 @@ def _labels(ax: Axes, lines: list[Line], places: list[float]) -> None:
     ax.set_yticks(places, [canvas.plain(_label(line)) for line in lines], fontsize=SIZE, ha="left")
     for line, text in zip(lines, ax.get_yticklabels(), strict=True):
         text.set_fontweight("bold" if line.bold else "normal")
-    canvas.finish(ax)
+    canvas.set_fonts(ax)
     widest = max(text.get_window_extent().width for text in ax.get_yticklabels())
     ax.tick_params(axis="y", length=0, pad=widest * 72 / ax.figure.dpi + 5, labelsize=SIZE)
     ax.spines[["left", "top", "right"]].set_visible(False)
@@ -154,4 +154,4 @@ def forest(content: Content, style: Style, ax: Axes | None = None) -> Axes:
     ax.set_xlabel(canvas.wrapped(f"Odds ratio for {outcome.odds_of()}", 48), fontsize=SIZE)
     key = "Grey circles are crude, and black squares adjusted. " * content.crude
     canvas.caption(ax, key + _small_print(content), 52)
-    return ax
+    return canvas.finish(ax)
