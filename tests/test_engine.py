@@ -144,3 +144,10 @@ def test_a_factor_never_becomes_dense_dummies():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100_000 * 300 * 8 / 5
+
+
+def test_rounding_does_not_draw_a_bystander_into_an_alias():
+    frame = FRAME.assign(t=1.7e9 + 1e3 * FRAME.z, huge=1e9 * FRAME.z, tiny=1e-9 * FRAME.x)
+    with pytest.warns(DesignWarning, match=r"huge is collinear with the intercept and t\."):
+        result = logit("y ~ tiny + t + huge", frame).fit()
+    close(result.predict(), logit("y ~ x + z", frame).fit().predict(), 1e-7)

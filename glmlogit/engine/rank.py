@@ -111,7 +111,7 @@ def find_rank(source: Source[Block], absolute: Array, relative: float) -> Rank:
         if not weak.any():
             break
         gram = source.reduce(_StagedGram(tuple(stages)))
-    return Rank(tuple(stages), _cleaned(combinations, aliased, lengths), aliased)
+    return Rank(tuple(stages), _cleaned(combinations, aliased, lengths, noise), aliased)
 
 
 def _residualize(gram: Array, vanished: Array, noise: Array) -> tuple[Array, Array]:
@@ -136,9 +136,9 @@ def _residualize(gram: Array, vanished: Array, noise: Array) -> tuple[Array, Arr
     return change, weak
 
 
-def _cleaned(combinations: Array, aliased: Array, lengths: Array) -> Array:
-    """Zero the entries of vanishing combinations that are only rounding error."""
-    shares = np.abs(combinations[:, aliased]) * lengths[:, None]
-    negligible = shares < 1e-12 * shares.max(axis=0, initial=0)
+def _cleaned(combinations: Array, aliased: Array, lengths: Array, noise: Array) -> Array:
+    """Zero the entries of vanishing combinations that add no more than rounding error."""
+    sizes = np.abs(combinations[:, aliased])
+    negligible = (sizes * lengths[:, None] < noise @ sizes / 10) & ~aliased[:, None]
     combinations[:, aliased] = np.where(negligible, 0, combinations[:, aliased])
     return combinations
