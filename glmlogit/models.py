@@ -141,8 +141,9 @@ class Model(Generic[Returned]):
             The last two concern terms without a penalty.
         """
         shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
-        solving = (solver, max_iter, tol, learning_rate, batch_size)
-        penalty = Penalty(alpha, C, *shape, *solving, folds, rule, seed)
+        penalty = Penalty(
+            alpha, C, *shape, solver, max_iter, tol, learning_rate, batch_size, folds, rule, seed
+        )
         return self._fit(Options("penalized", penalty=penalty))
 
     def regularization_path(

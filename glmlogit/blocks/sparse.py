@@ -15,11 +15,14 @@ from glmlogit.blocks.matrix import Array, Matrix
 class WideMatrix(Matrix):
     """A Matrix whose other columns are in `entries`, a CSR array of the full width, or None.
 
+    Any `shift` is subtracted from each row of those within the products, so they stay sparse.
+
     It has the three products and can select rows and columns, which is all that the penalised
     solvers ask. The rest of Matrix sees only the dense columns, so it serves nothing else.
     """
 
     entries: Any = None
+    shift: Array | None = None
 
     @staticmethod
     def like(matrix: Matrix) -> WideMatrix:
@@ -56,22 +59,31 @@ class WideMatrix(Matrix):
         product: Array = np.dot(own, dense)
         if self.entries is not None:
             product += (self.entries @ coefficients.T).T
+        if self.shift is not None:
+            product -= np.expand_dims(coefficients @ self.shift, -1)
         return product
 
     def transposed_times(self, residuals: Array) -> Array:
         shape = (*residuals.shape[:-1], self.width)
         product = np.zeros(shape) if self.entries is None else (self.entries.T @ residuals.T).T
+        if self.shift is not None:
+            product -= residuals.sum(axis=-1, keepdims=True) * self.shift
         product[..., self.dense_columns] = np.dot(residuals, self.dense.T)
         return product
 
     def gram(self, weights: Array | None = None) -> Array:
         gram = super().gram(weights)
+        weights = np.ones(len(self)) if weights is None else weights
         if self.entries is not None:
-            weighted = self.entries.T if weights is None else self.entries.T.multiply(weights)
+            weighted = self.entries.T.multiply(weights)
             cross = weighted @ self.dense.T
             gram = gram + (weighted @ self.entries).toarray()
             gram[:, self.dense_columns] += cross
             gram[self.dense_columns] += cross.T
+        if self.shift is not None:
+            sums = self.transposed_times(weights) + weights.sum() / 2 * self.shift
+            gram -= np.outer(sums, self.shift)
+            gram -= np.outer(self.shift, sums)
         return gram
 
     def take(self, rows: Array | slice) -> WideMatrix:
@@ -84,27 +96,38 @@ class WideMatrix(Matrix):
         entries = None if entries is None else sparse.vstack([entries, other.entries], "csr")
         return replace(self, dense=np.hstack([self.dense, other.dense]), entries=entries)
 
-    def squared(self) -> WideMatrix:
-        """Square each entry."""
-        entries = None if self.entries is None else _refilled(self.entries, self.entries.data**2)
-        return replace(self, dense=self.dense**2, entries=entries)
-
     def only(self, columns: Array) -> WideMatrix:
         """Select columns by position, in rising order."""
         places = np.full(self.width, -1)
         places[columns] = np.arange(len(columns))
         places = places[self.dense_columns]
         kept = np.flatnonzero(places >= 0)
-        entries = None if len(kept) == len(columns) else self.entries[:, columns]
-        return WideMatrix(self.dense[kept], places[kept], (), len(columns), entries)
+        matrix = WideMatrix(self.dense[kept], places[kept], (), len(columns))
+        if len(kept) == len(columns):
+            return matrix
+        shift = None if self.shift is None else self.shift[columns]
+        return replace(matrix, entries=self.entries[:, columns], shift=shift)
+
+    def squared(self) -> WideMatrix:
+        """Square each entry."""
+        matrix, entries = replace(self, dense=self.dense**2), self.entries
+        if entries is None:
+            return matrix
+        if self.shift is None:
+            return replace(matrix, entries=_refilled(entries, entries.data**2))
+        values = entries.data * (entries.data - 2 * self.shift[entries.indices])
+        return replace(matrix, entries=_refilled(entries, values), shift=-(self.shift**2))
 
     def rescaled(self, shift: Array, scale: Array) -> WideMatrix:
-        """Subtract a shift from the dense columns, and divide all columns by a scale."""
+        """Return the columns (x - shift) / scale of a matrix that has no shift yet."""
         dense = np.subtract(self.dense, shift[self.dense_columns, None], order="C")
         dense *= 1 / scale[self.dense_columns, None]
         if (old := self.entries) is None:
             return replace(self, dense=dense)
-        return replace(self, dense=dense, entries=_refilled(old, old.data / scale[old.indices]))
+        values = (1 / scale).take(old.indices)
+        entries, shift = _refilled(old, np.multiply(values, old.data, out=values)), shift / scale
+        shift[self.dense_columns] = 0
+        return replace(self, dense=dense, entries=entries, shift=shift)
 
 
 def _refilled(entries: Any, values: Array) -> Any:

@@ -18,7 +18,6 @@ from glmlogit.inference.separation import Separation, describe_separation
 from glmlogit.penalized.crossvalidation import CrossValidation
 from glmlogit.penalized.fits import Path, tuned
 from glmlogit.penalized.request import AppliedPenalty, Penalty, is_number
-from glmlogit.penalized.solvers.choice import SOLVERS
 
 
 def applied_penalty(fitted: Fitted) -> AppliedPenalty:
@@ -51,7 +50,7 @@ def shortfall_message(applied: AppliedPenalty, steps: int, penalty: Penalty) -> 
     advice = (
         "Raise max_iter=" if steps >= penalty.controls(applied.solver).max_iter else "Raise tol="
     )
-    if SOLVERS[applied.solver].tol > SOLVERS["newton"].tol:
+    if penalty.solver != "auto":
         advice += ", or use solver='auto'"
     return (
         f"The {applied.solver} solver did not converge in {counted(steps, 'step')}: the optimality "

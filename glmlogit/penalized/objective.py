@@ -13,12 +13,15 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
 from glmlogit.blocks.sparse import WideMatrix
+from glmlogit.engine.linalg import EPSILON
 from glmlogit.engine.newton import RADIUS, SUFFICIENT, Iteration
 from glmlogit.engine.objective import Point, Ridge
 from glmlogit.families.base import Family
 
-# The share of the objective that a sum over rows may get wrong.
-ROUNDING = 1e-13
+
+def rounding(value: float) -> float:
+    """Bound the error of a mean log-likelihood: that of the sum, and of a logarithm near 1."""
+    return 1e-13 * abs(value) + EPSILON
 
 
 @dataclass(frozen=True)
@@ -179,7 +182,7 @@ def search(
             moved[moved * orthant < 0] = 0
         promised = point.score @ (moved - start) - objective.lasso @ (np.abs(moved) - np.abs(start))
         trial = objective.evaluate(moved, information)
-        if objective.value(trial) - value >= SUFFICIENT * max(promised, 0) - ROUNDING * abs(value):
+        if objective.value(trial) - value >= SUFFICIENT * max(promised, 0) - rounding(value):
             return trial, length
         length *= 0.5 if attempt < 2 else 0.2
     return None

@@ -23,21 +23,19 @@ CELLS = 2**16
 
 
 class Moments(NamedTuple):
-    """Total weight and, by column: the mean, the sum of squares about it, and whether dense."""
+    """Total weight and, by column: the mean and the sum of squares about it."""
 
     weight: float
     mean: Array
     squares: Array
-    dense: Array
 
     @classmethod
     def of(cls, block: Block) -> Moments:
         """Measure one block."""
         matrix, weights = WideMatrix.like(block.matrix), block.weighted(np.ones(len(block)))
         total, (mean, squares) = float(weights.sum()), np.zeros((2, matrix.width))
-        dense = np.bincount(matrix.dense_columns, minlength=matrix.width) > 0
         if not total:
-            return cls(total, mean, squares, dense)
+            return cls(total, mean, squares)
         if (entries := matrix.entries) is not None:
             squared = replace(matrix, dense=matrix.dense[:0]).squared().entries
             mean = entries.T @ weights / total
@@ -53,7 +51,7 @@ class Moments(NamedTuple):
             deviations -= offset[:, None]
             mean[columns] = values[:, 0] + offset
             squares[columns] = np.square(deviations, out=deviations) @ weights
-        return cls(total, mean, squares, dense)
+        return cls(total, mean, squares)
 
     def merged(self, other: Moments) -> Moments:
         """Combine with other rows (Chan, Golub and LeVeque, 1979)."""
@@ -62,7 +60,7 @@ class Moments(NamedTuple):
         total, gap = self.weight + other.weight, other.mean - self.mean
         share = other.weight / total
         squares = self.squares + other.squares + gap**2 * self.weight * share
-        return Moments(total, self.mean + share * gap, squares, self.dense & other.dense)
+        return Moments(total, self.mean + share * gap, squares)
 
     @property
     def deviation(self) -> Array:
@@ -79,7 +77,7 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True)
 class Scaling:
-    """Working columns are (x - shift) / scale. Sparse ones are not shifted, and so stay sparse.
+    """Working columns are (x - shift) / scale.
 
     `spread` is their root mean square, and those that are `idle` can explain nothing.
     """
@@ -94,7 +92,7 @@ class Scaling:
     def of(cls, family: Family, moments: Moments, intercept: bool) -> Scaling:
         """Give columns with these moments a mean square of 1."""
         slopes = np.arange(len(moments.mean)) >= intercept
-        shift = np.where(moments.dense & slopes & intercept, moments.mean, 0)
+        shift = np.where(slopes & intercept, moments.mean, 0)
         size = np.hypot(moments.deviation, moments.mean - shift)
         idle = slopes & ((moments.deviation if intercept else size) == 0)
         return cls(family, shift, np.where(size > 0, size, 1), np.ones(len(shift)), idle)

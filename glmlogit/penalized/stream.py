@@ -1,8 +1,8 @@
 """A penalised fit to rows that arrive in chunks and are then forgotten.
 
 Rows are fitted exactly until there are enough to place the estimate. Their log-likelihood is then
-replaced by its quadratic expansion at that estimate, and so on for each lot of later rows. In
-random order, the result differs from a fit to all rows by much less than its standard error.
+replaced by its quadratic expansion at that estimate, and so on for each lot of later rows. The
+error is of second order in how far the estimate moves afterwards, so rows should come shuffled.
 """
 
 from __future__ import annotations

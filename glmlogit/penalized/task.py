@@ -118,7 +118,8 @@ class Prepared:
         if not 0 < second / first < 2 or second < -0.5:
             return last
         guess = last + (last - before) * (second / first)
-        return np.where((guess * last <= 0) & (self.price > 0), 0, guess)
+        stops = (self.price > 0) & (self.task.penalty.l1_ratio > 0)
+        return np.where(stops & (guess * last <= 0), 0, guess)
 
     @cached_property
     def null(self) -> Ascent:

@@ -67,6 +67,9 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     n_features_in_, feature_names_in_
     """
 
+    _trained: training.Trained
+    _response: Outcome
+
     def __init__(
         self,
         C: float = 1.0,
@@ -110,7 +113,8 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a DataFrame. Rows of weight 0 are left out."""
-        vars(self).pop("_trained", None)
+        if self.__sklearn_is_fitted__():
+            del self._trained
         penalty, (name, right) = self._penalty(), self._formula(X, y)
         X, y, weights = self._rows(X, y, sample_weight, right is not None, reset=True)
         classes, codes = np.unique(y, return_inverse=True)

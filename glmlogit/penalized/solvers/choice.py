@@ -11,6 +11,9 @@ from glmlogit.penalized.solvers.newton import newton, newton_cg
 
 # Up to this many parameters a factorisation is quick whatever the shape of the data.
 ALWAYS_NEWTON = 100
+# From this many of both parameters and rows, passes over the data are all that counts. Measured
+# on sparse matrices, L-BFGS needs about half as many as Newton-CG, which is the more exact.
+LARGE = 20_000
 
 
 class Solver(NamedTuple):
@@ -41,9 +44,9 @@ SOLVERS = {
     # Its line search compares values, which stop differing at about the root of the precision.
     "lbfgs": Solver(lbfgs, 5000, 1e-7),
     "coordinate": Solver(coordinate, 1000, 1e-8, lasso=True),
-    "gd": Solver(gradient_descent, 10_000, 1e-7, lasso=True, options=_BATCHED[:1]),
+    "gd": Solver(gradient_descent, 10_000, 1e-8, lasso=True, options=_BATCHED[:1]),
     "sgd": Solver(sgd, 1000, 1e-3, local=True, options=_BATCHED),
-    "saga": Solver(saga, 2000, 1e-7, lasso=True, local=True, options=_BATCHED),
+    "saga": Solver(saga, 2000, 1e-8, lasso=True, local=True, options=_BATCHED),
 }
 
 
@@ -55,4 +58,4 @@ def choose_solver(size: int, rows: int, *, lasso: bool, path: bool, in_memory: b
     if size <= (2 * LARGEST_GRAM if not in_memory else max(ALWAYS_NEWTON, min(rows // 4, 500))):
         # Along a path, one information matrix can serve several penalties.
         return "coordinate" if path and in_memory and size > ALWAYS_NEWTON else "newton"
-    return "newton-cg" if in_memory else "lbfgs"
+    return "newton-cg" if in_memory and min(size, rows) < LARGE else "lbfgs"

@@ -77,7 +77,7 @@ def _working_set(
     chosen = np.zeros(likelihood.width, bool)
     chosen[owners[(parameters != 0) | (objective.lasso == 0)]] = chosen[0] = True
     waiting = np.flatnonzero((np.abs(score) > bar) & ~chosen[owners] & ~objective.held)
-    room = max(FEWEST_NEWCOMERS, np.count_nonzero(chosen) // 2)
+    room = max(FEWEST_NEWCOMERS, int(chosen.sum()) // 2)
     order = np.argsort(objective.lasso[waiting] - np.abs(score[waiting]), kind="stable")
     chosen[owners[waiting[order[:room]]]] = True
     return np.flatnonzero(chosen), len(waiting) <= room

@@ -9,7 +9,7 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.engine.newton import SUFFICIENT, Iteration
 from glmlogit.families.base import Family
-from glmlogit.penalized.objective import ROUNDING, Ascent, Controls, Penalized, Start
+from glmlogit.penalized.objective import Ascent, Controls, Penalized, Start, rounding
 
 # A step of gradient descent need only beat the worst of this many before it.
 MEMORY = 10
@@ -17,6 +17,8 @@ MEMORY = 10
 BATCHES, SMALLEST_BATCH = 64, 16
 # The most numbers in SAGA's table, which has a score for each batch.
 TABLE_CELLS = 2**25
+# What is left of the rate after a pass that lost ground.
+CUT = 0.7
 
 
 def gradient_descent(objective: Penalized, start: Start, controls: Controls) -> Ascent:
@@ -30,7 +32,7 @@ def gradient_descent(objective: Penalized, start: Start, controls: Controls) -> 
             moved = objective.shrunk(plain.parameters, plain.score, rate)
             trial, move = objective.likelihood.evaluate(moved, False), moved - plain.parameters
             value = objective.value(after := objective.penalize(trial))
-            needed = min(recent) + SUFFICIENT * (move @ move) / rate - ROUNDING * abs(recent[-1])
+            needed = min(recent) + SUFFICIENT * (move @ move) / rate - rounding(recent[-1])
             if np.isfinite(value) and (fixed or value >= needed):
                 break
             rate /= 2
@@ -89,16 +91,17 @@ def _epochs(
     controls: Controls,
     rate: float,
     epoch: Callable[[Array, float], Array],
-    patience: float,
+    growth: float,
 ) -> Ascent:
-    """Repeat passes. One that loses ground is undone, and multiplies the rate by `patience`."""
+    """Repeat passes. One that gains lets the rate grow; one that loses is undone, and cuts it."""
     point = objective.evaluate(start.parameters)
     history: list[Iteration] = []
     while len(history) < controls.max_iter and objective.violation(point) > controls.tol:
         trial, value = objective.evaluate(epoch(point.parameters, rate)), objective.value(point)
-        better = objective.value(trial) >= value - ROUNDING * abs(value)
+        better = objective.value(trial) >= value - rounding(value)
         history.append(objective.record(point, trial if better else point, rate))
-        point, rate = (trial, rate) if better else (point, rate * patience)
+        point, rate = (trial, rate * growth) if better else (point, rate * CUT)
+        rate = min(rate, controls.learning_rate or np.inf)
     return Ascent(point, tuple(history))
 
 
@@ -112,7 +115,7 @@ def sgd(objective: Penalized, start: Start, controls: Controls) -> Ascent:
         return parameters
 
     rate = controls.learning_rate or 1 / batches.steepest(start.parameters)
-    return _epochs(objective, start, controls, rate, epoch, 0.8)
+    return _epochs(objective, start, controls, rate, epoch, 1.02)
 
 
 def saga(objective: Penalized, start: Start, controls: Controls) -> Ascent:
@@ -130,4 +133,4 @@ def saga(objective: Penalized, start: Start, controls: Controls) -> Ascent:
         return parameters
 
     rate = controls.learning_rate or 0.5 / batches.steepest(start.parameters)
-    return _epochs(objective, start, controls, rate, epoch, 0.9)
+    return _epochs(objective, start, controls, rate, epoch, 1.05)

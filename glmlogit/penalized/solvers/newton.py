@@ -27,7 +27,7 @@ def newton(objective: Penalized, start: Start, controls: Controls) -> Ascent:
         span = compact(family.centre(np.eye(size)[:, free]))
     smooth = Ridge(likelihood, objective.ridge, objective.centre)
     settings = engine.Settings(controls.max_iter, controls.tol / 10)
-    run = engine.newton(smooth, start.parameters, settings, span=span, bounded=True)
+    run = engine.newton(smooth, family.centre(start.parameters), settings, span=span, bounded=True)
     history = tuple(step._replace(loglik=step.loglik * likelihood.total) for step in run.history)
     return Ascent(objective.evaluate(run.parameters), history)
 
@@ -44,7 +44,9 @@ def newton_cg(objective: Penalized, start: Start, controls: Controls) -> Ascent:
             break
         slope, parameters = objective.slope(point), point.parameters
         orthant = np.sign(np.where(parameters, parameters, slope)) * (objective.lasso > 0)
-        accuracy = min(0.1, max(np.sqrt(violation), 0.3 * controls.tol / violation))
+        # Loose while the quadratic model is poor, and never tighter than the last step needs.
+        forcing = np.sqrt(np.linalg.norm(slope) / abs(point.value))
+        accuracy = min(0.2, max(forcing, 0.3 * controls.tol / violation))
         # More columns than rows may be free, which leaves a lasso's information singular.
         extra = damping * np.abs(slope).max()
         step = _truncated_step(objective, point, orthant, extra, accuracy)

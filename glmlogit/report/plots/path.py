@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from glmlogit.inference.penalized import FittedPath
-from glmlogit.report.plots.canvas import COLOURS, DASHES, FONT_SIZE, axes, label, plain
+from glmlogit.report.plots.canvas import COLOURS, DASHES, FONT_SIZE, axes, finish, label, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +21,7 @@ def coefficient_paths(found: FittedPath, standardized: bool, ax: Axes | None) ->
     values = found.estimates * (found.path.deviations if standardized else 1)
     shown = np.flatnonzero(layout.slopes & np.isfinite(values).all(axis=0) & values.any(axis=0))
     entry = (values[:, shown] != 0).argmax(axis=0)
-    shown = shown[np.lexsort((-np.abs(values[-1, shown]), entry))]
+    shown = shown[np.lexsort((-np.abs(values[entry, shown]), entry))]
     named, others = shown[: 2 * len(COLOURS)], shown[2 * len(COLOURS) :]
     ax = axes(ax, width=5)
     ax.axhline(0, color="0.6", linewidth=0.5)
@@ -47,7 +47,7 @@ def coefficient_paths(found: FittedPath, standardized: bool, ax: Axes | None) ->
     _strength_axis(
         found, ax, "Coefficient per standard deviation" if standardized else "Coefficient"
     )
-    return ax
+    return finish(ax)
 
 
 def validation_curve(found: FittedPath, ax: Axes | None) -> Axes:
@@ -58,7 +58,7 @@ def validation_curve(found: FittedPath, ax: Axes | None) -> Axes:
     ax.fill_between(alphas, loss - error, loss + error, color="0.88", linewidth=0)
     ax.plot(alphas, loss, color=COLOURS[0], linewidth=1)
     _strength_axis(found, ax, f"Log loss ± 1 SE, {validation.folds} folds")
-    return ax
+    return finish(ax)
 
 
 def _strength_axis(found: FittedPath, ax: Axes, vertical: str) -> None:

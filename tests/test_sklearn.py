@@ -1,0 +1,202 @@
+"""The estimator: scikit-learn's contract, its numbers, formulas and streams."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+from support import close, dataset, simulated
+
+import glmlogit
+from glmlogit import DataError, NotDefinedError, OptionError, SeparationWarning, logit
+from glmlogit.sklearn import LogitClassifier
+
+TIGHT = {"solver": "newton-cg", "tol": 1e-10}
+
+
+def sample(classes, rows=200, columns=6, filled=0.4):
+    random = np.random.default_rng(0)
+    X = random.normal(1, 1, (rows, columns)) * (random.random((rows, columns)) < filled)
+    X[:, 2] += 3
+    shares = softmax((X - X.mean(axis=0)) @ random.normal(0, 0.7, (columns, classes)), axis=1)
+    return X, np.array(list("abcd"))[random.multinomial(1, shares).argmax(axis=1)]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_estimator_checks(l1_ratio):
+    estimator = LogitClassifier(l1_ratio=l1_ratio)
+    results = estimator_checks.check_estimator(estimator)
+    assert sum(result["status"] == "passed" for result in results) > 50
+    estimator_checks.check_dataframe_column_names_consistency("LogitClassifier", estimator)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.coo_array, pd.DataFrame])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_numbers_are_scikit_learns(form, classes, intercept):
+    (X, y), weights = sample(classes), np.linspace(0, 3, 200)
+    options = {"C": 0.3, "fit_intercept": intercept, "class_weight": {"a": 2}}
+    ours = LogitClassifier(**options).fit(form(X), y, weights)
+    peer = LogisticRegression(**options, **TIGHT).fit(X, y, weights)
+    close(ours.coef_, peer.coef_, 0, 1e-6)
+    close(ours.intercept_, peer.intercept_, 0, 1e-6)
+    close(ours.decision_function(form(X)), peer.decision_function(X), 0, 1e-5)
+    close(ours.predict_proba(form(X)), peer.predict_proba(X), 0, 1e-6)
+    assert (ours.predict(form(X)) == peer.predict(X)).all()
+    named = pd.DataFrame(X).add_prefix("x")
+    close(
+        ours.result_.predict(named).to_numpy().reshape(200, -1)[:, -1], ours.predict_proba(X)[:, -1]
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*penalty.*")
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+def test_lasso_is_scikit_learns(classes, l1_ratio):
+    X, y = sample(classes)
+    X, options = X - X.mean(axis=0), {"C": 0.08, "l1_ratio": l1_ratio}
+    # Before version 1.8, l1_ratio counted only beside this penalty.
+    older = {"penalty": "elasticnet"} if LogisticRegression().l1_ratio is None else {}
+    peer = LogisticRegression(
+        **options, **older, solver="saga", tol=1e-11, max_iter=9999, random_state=0
+    )
+    ours = LogitClassifier(**options).fit(X, y)
+    close(ours.coef_, peer.fit(X, y).coef_, 0, 1e-6)
+    assert ((ours.coef_ == 0) == (peer.coef_ == 0)).all() and not ours.coef_.all()
+
+
+def test_in_pipelines_searches_and_one_vs_rest():
+    X, y = sample(3)
+
+    def search(estimator):
+        pipeline = make_pipeline(StandardScaler(), OneVsRestClassifier(estimator))
+        grid = {"onevsrestclassifier__estimator__C": [0.01, 1]}
+        return GridSearchCV(pipeline, grid, cv=3, scoring="neg_log_loss").fit(X, y)
+
+    ours, peer = search(LogitClassifier()), search(LogisticRegression(**TIGHT))
+    close(ours.cv_results_["mean_test_score"], peer.cv_results_["mean_test_score"], 1e-7)
+
+
+def test_the_result_is_that_of_the_formula(tmp_path):
+    frame = simulated().rename(columns={"z": "z (mm)"}).assign(w=lambda f: f.w / 7)
+    X, y = frame[["x", "z (mm)"]].copy(), frame.y.copy()
+    fitted = LogitClassifier(0.5).fit(X, y, frame.w)
+    X.iloc[:], y.iloc[:] = 0, 0
+    result = pickle.loads(pickle.dumps(fitted)).result_
+    expected = logit("y ~ x + `z (mm)`", frame, sampling_weights="w").fit_regularized(C=0.5)
+    pd.testing.assert_series_equal(result.params, expected.params)
+    close(
+        [result.llf, result.llnull, result.alpha], [expected.llf, expected.llnull, expected.alpha]
+    )
+    close(result.predict(), expected.predict())
+    result.save(tmp_path / "model.json")
+    close(glmlogit.load(tmp_path / "model.json").predict(frame), expected.predict())
+
+
+def test_a_sparse_result_has_no_rows():
+    X, y = sample(2)
+    result = LogitClassifier().fit(sparse.csr_array(X), y).result_
+    assert "Ridge penalty" in str(result.summary())
+    with pytest.raises(NotDefinedError, match="sparse or streamed"):
+        result.predict()
+
+
+@pytest.mark.parametrize("formula", ["x + g", "~ x + g", "y ~ x + g", "y ~ . - z", None])
+def test_formula(formula):
+    frame = simulated()
+    X = frame[["x", "g"] if formula is None else ["x", "g", "z", "y"]]
+    fitted = LogitClassifier(formula=formula).fit(X, frame.y)
+    expected = logit("y ~ x + g", frame).fit_regularized(C=1)
+    close([*fitted.intercept_, *fitted.coef_[0]], expected.params)
+    close(fitted.predict_proba(frame[["g", "x"]][::-1])[:, 1], expected.predict()[::-1])
+    with pytest.raises(DataError, match="missing values"):
+        fitted.predict(frame.assign(x=np.nan))
+    with pytest.raises(DataError, match="missing values"):
+        fitted.fit(X.assign(x=frame.x.where(frame.index > 0)), frame.y)
+
+
+def test_cross_validated_alpha():
+    frame = simulated()
+    options = {"l1_ratio": 1, "folds": 2, "standardize": True}
+    fitted = LogitClassifier(alpha="cv", random_state=3, **options).fit(frame[["x", "z"]], frame.y)
+    close(fitted.alpha_, logit("y ~ x + z", frame).fit_regularized("cv", seed=3, **options).alpha)
+    with pytest.raises(OptionError, match="strength once"):
+        LogitClassifier(2, alpha=1).fit(frame[["x"]], frame.y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_without_a_penalty_separation_is_caught(form):
+    frame = dataset("endometrial")
+    X = form(frame[["NV", "PI", "EH"]].to_numpy())
+    with pytest.warns(SeparationWarning, match="All 13 rows with x0 = 1"):
+        fitted = LogitClassifier(np.inf).fit(X, frame.HG)
+    close(fitted.coef_[0], [np.inf, -0.04218, -2.9026], 1e-4)
+    assert ((fitted.predict_proba(X)[:, 1] == 1) == (frame.NV == 1)).all()
+
+
+def streamed(estimator, X, y, size):
+    for start in range(0, len(y), size):
+        estimator.partial_fit(X[start : start + size], y[start : start + size], np.unique(y))
+    return estimator
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("classes", "l1_ratio"), [(2, 0), (3, 0), (3, 1)])
+def test_a_stream_ends_near_the_fit_to_all_rows(form, classes, l1_ratio):
+    X, y = sample(classes, rows=9000)
+    options = {"alpha": 0.01, "l1_ratio": 1} if l1_ratio else {"C": 1}
+    whole = LogitClassifier(**options).fit(X, y)
+    stream = streamed(LogitClassifier(**options), form(X), y, 1100)
+    close(stream.coef_, whole.coef_, 0, 0.01)
+    assert stream.alpha_ == whole.alpha_
+    assert len(pickle.dumps(stream)) < len(pickle.dumps(whole)) / 10
+
+
+def test_a_strong_c_leaves_a_stream_a_little_more_shrunk():
+    X, y = sample(2, rows=9000)
+    shares = (
+        streamed(LogitClassifier(0.01), X, y, 1100).coef_ / LogitClassifier(0.01).fit(X, y).coef_
+    )
+    assert shares.min() > 0.97 and shares.max() < 1
+
+
+def test_a_short_stream_is_exact_whatever_its_chunks():
+    X, y = sample(3, rows=40)
+    X, y = X[np.argsort(y)], np.sort(y)
+    whole = LogitClassifier().fit(X, y).predict_proba(X)
+    close(streamed(LogitClassifier(), X, y, 1).predict_proba(X), whole, 1e-6)
+    resumed = LogitClassifier().fit(X[::2], y[::2]).partial_fit(X[1::2], y[1::2])
+    close(resumed.predict_proba(X), whole, 1e-6)
+    frame = simulated()
+    found = streamed(LogitClassifier(formula="x + g"), frame, frame.y, 100).result_
+    close(found.params, logit("y ~ x + g", frame).fit_regularized(C=1).params, 1e-6)
+
+
+@pytest.mark.parametrize(("classes", "solver"), [(2, "auto"), (3, "lbfgs")])
+def test_a_wide_stream(classes, solver):
+    X, y = sample(classes, rows=6000, columns=1300, filled=0.01)
+    X = sparse.csr_array(X)
+    whole = LogitClassifier(0.1).fit(X, y).predict_proba(X)
+    first = LogitClassifier(0.1).fit(X[:2000], y[:2000]).predict_proba(X)
+    found = streamed(LogitClassifier(0.1, solver=solver), X, y, 2000).predict_proba(X)
+    assert np.abs(found - whole).mean() < np.abs(first - whole).mean() / 4
+
+
+def test_what_a_stream_refuses():
+    X, y = sample(3)
+    for options in ({"C": np.inf}, {"alpha": "cv"}, {"class_weight": "balanced"}):
+        with pytest.raises(OptionError, match="partial_fit"):
+            LogitClassifier(**options).partial_fit(X, y, ["a", "b", "c"])
+    with pytest.raises(OptionError, match="needs classes="):
+        LogitClassifier().partial_fit(X, y)
+    with pytest.raises(DataError, match="'c', which classes= leaves out"):
+        LogitClassifier().partial_fit(X, y, ["a", "b"])
