@@ -224,6 +224,21 @@ def test_bad_rules(birthwt, options):
         birthwt.best_threshold(**options)
 
 
+def test_costs_on_top_of_class_weights_warn():
+    result = glmlogit.logit("y ~ x", simulated()).fit_regularized(0.1, class_weight="balanced")
+    with pytest.warns(InferenceWarning, match="class_weight"):
+        result.best_threshold(miss_cost=10)
+
+
+def test_null_models_without_an_intercept_or_a_class():
+    frame = simulated()
+    result = glmlogit.mnlogit("grade ~ 0 + x", frame).fit()
+    close(result.performance().loc["mcfadden_r2", "estimate"], 1 + result.llf / (300 * np.log(4)))
+    result = glmlogit.ologit("grade ~ x", frame, offset="z").fit()
+    with pytest.warns(InferenceWarning, match="mcfadden_r2"):
+        assert result.performance(frame[frame.grade != 2]).loc["auc", "estimate"] > 0
+
+
 def test_refusals_name_an_alternative():
     with quietly():
         matched = glmlogit.clogit("y ~ x", simulated(), groups="set").fit()

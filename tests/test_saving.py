@@ -30,7 +30,8 @@ FORMULAS = [
     "C(g, Sum) * x + C(w, contr.poly) + C(h, Treatment('q'))",
     "C(g, [[1, 0], [0, 2], [1, 1]]) + C(w, levels=[3, 2, 1])",
     "I((x > LIMIT) & (g != 'a')) + I(LIMIT**w) + squash(z) + np.sin(2 * math.pi * z / KNOTS[1])",
-    "pd.cut(z, [0, 2, 4, 9]) + np.where(x > 0, x, 0) + I(g.isin(['a']).astype(int)) + x.clip(-1, 1)",
+    "pd.cut(z, [0, 2, 4, 9]) + np.where(x > 0, x, 0) + I(g.isin(['a']).astype(int))",
+    "x.clip(-1, 1) + z.between(2, 3) + np.maximum(w, 2)",
     "I(g.map(DOSES).astype(float)) + h.str.upper() + C(np.where(x > 0, 'up', 'down'))",
 ]
 
@@ -159,7 +160,10 @@ def test_a_new_process_predicts_identically(path):
     result = glmlogit.logit("y ~ bs(z, knots=KNOTS) + cr(x, df=3) + g", frame).fit()
     result.save(path)
     frame.to_pickle(path.with_name("rows"))
-    code = "import glmlogit, pandas; print(glmlogit.load('model.json').predict(pandas.read_pickle('rows')).tolist())"
+    code = (
+        "import glmlogit, pandas; "
+        "print(glmlogit.load('model.json').predict(pandas.read_pickle('rows')).tolist())"
+    )
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=path.parent)
     assert json.loads(printed) == result.predict(frame).tolist()
 

@@ -82,7 +82,7 @@ def net_benefits(fitted: Fitted, data: Any, limits: tuple[float, float] | None) 
     last = np.quantile(
         forecast.probabilities[1], 0.998, method="inverted_cdf", weights=forecast.weights
     )
-    low, high = limits or (0, max(1.1 * last, 1.5 * prevalence))
+    low, high = (0, max(1.1 * last, 1.5 * prevalence)) if limits is None else limits
     # A false alarm has infinite cost at a threshold of 1.
     cuts = np.linspace(low, min(high, max(0.99, (1 + low) / 2)), THRESHOLDS)
     benefits = {

@@ -33,7 +33,7 @@ from glmlogit.inference.fitted import Fitted
 from glmlogit.inference.hypotheses import TestResult
 
 IN_SAMPLE = "in-sample"
-ONE_CLASS = "the rows have only one class, or lack the one judged"
+ONE_CLASS = "the rows have only one class, or lack one"
 CONSTANT = "the predictions are constant"
 CERTAIN = "some predictions are exactly 0 or 1"
 APART = "the predictions separate the classes"
@@ -159,7 +159,7 @@ class Judge:
         """Return McFadden's and Nagelkerke's R², which are negative if the null model is better."""
         names = ("mcfadden_r2", "nagelkerke_r2")
         loss, base = forecast.mean(forecast.log_losses), null.mean(null.log_losses)
-        if np.count_nonzero(forecast.totals) < 2 or np.isinf(loss):
+        if not base > 0 or np.count_nonzero(forecast.totals) < 2 or np.isinf(loss):
             return dict.fromkeys(names, Measure(undefined=CERTAIN if np.isinf(loss) else ONE_CLASS))
         own, other = forecast.log_losses - loss, null.log_losses - base
         share, kept, most = nagelkerke(loss, base), np.exp(2 * (loss - base)), -np.expm1(-2 * base)
@@ -169,7 +169,9 @@ class Judge:
         )
         total = forecast.totals.sum() ** 2
         return {
-            name: self._interval(value, self.sample.variance(forecast, influence) / total, high=1)
+            name: self._interval(
+                float(value), self.sample.variance(forecast, influence) / total, high=1
+            )
             for name, (value, influence) in zip(names, found, strict=True)
         }
 
@@ -213,6 +215,11 @@ def null_forecast(fitted: Fitted, forecast: Forecast, block: Block) -> Forecast:
     if has_plain_null(fitted) or np.count_nonzero(forecast.totals) < 2:
         return forecast.shares()
     family, intercept = fitted.fit.family, fitted.recipe.schema.intercept
+    if not intercept and block.offset is None:
+        return Forecast(np.full((family.n_classes, 1), 1 / family.n_classes), forecast.tallies)
+    if not forecast.totals.all():
+        # The cutpoints around an absent class have no estimate.
+        return Forecast(np.full((family.n_classes, 1), np.nan), forecast.tallies)
     block = replace(block, matrix=Matrix.of(np.ones((len(block), int(intercept)))))
     likelihood = Likelihood(family, MemorySource.of(block), Basis.identity(int(intercept)))
     run = fit_intercepts(likelihood, family.start(forecast.totals, int(intercept), intercept))

@@ -102,9 +102,7 @@ def best_threshold(
             "alarms, method='youden' or 'f1', or a required recall= or precision=."
         )
     if by_cost:
-        miss = _positive("miss_cost", 1 if miss_cost is None else miss_cost, np.inf)
-        alarm = 1 if false_alarm_cost is None else false_alarm_cost
-        return _positive("false_alarm_cost", alarm, np.inf) / (alarm + miss)
+        return _by_cost(fitted, miss_cost, false_alarm_cost)
     if method is not None:
         if not isinstance(method, str):
             raise OptionError("The first argument is the method, 'youden' or 'f1'. Pass data=.")
@@ -119,6 +117,18 @@ def best_threshold(
         )
     merits = _merits(table, method, recall, precision)
     return float(table["threshold"][merits >= merits.max() - ROUNDING].max())
+
+
+def _by_cost(fitted: Fitted, miss: float | None, alarm: float | None) -> float:
+    miss = 1 if miss is None else _positive("miss_cost", miss, np.inf)
+    alarm = 1 if alarm is None else _positive("false_alarm_cost", alarm, np.inf)
+    if fitted.options.penalty is not None and fitted.options.penalty.class_weight is not None:
+        warn(
+            "A threshold by costs assumes that predictions are risks, and class_weight= has "
+            "shifted them already. Use one of the two.",
+            InferenceWarning,
+        )
+    return alarm / (alarm + miss)
 
 
 def _merits(

@@ -85,19 +85,16 @@ class _Writer:
         """Write the terms of one linear predictor. The columns of a curve become one function."""
         terms: list[tuple[float | Array, tuple[Part, ...]]] = []
         curves: dict[tuple[str, ...], Array] = {}
-        for parameter, value in zip(
-            self.fitted.layout.parameters, self.fitted.fit.finite, strict=True
-        ):
+        parameters, values = self.fitted.layout.parameters, self.fitted.fit.finite
+        for parameter, value in zip(parameters, values, strict=True):
             if parameter.outcome != outcome or parameter.role == "cutpoint":
                 continue
             parts = sorted(parameter.parts, key=lambda part: not self._is_curve(part.factor))
             if not parts or not self._is_curve(parts[0].factor):
                 terms.append((value, parameter.parts))
                 continue
-            fields, key = (
-                parts[0].factor.fields or (),
-                (parts[0].factor.name, *(p.name for p in parts[1:])),
-            )
+            fields = parts[0].factor.fields or ()
+            key = (parts[0].factor.name, *(part.name for part in parts[1:]))
             if key not in curves:
                 curves[key] = np.zeros(len(fields))
                 terms.append((curves[key], tuple(parts)))
@@ -129,7 +126,7 @@ class _Writer:
             return write.expression(form, ATOM if column else PRODUCT) + column
 
         def at(level: Hashable) -> str:
-            return write.bracketed(f"{write.expression(form)} = {write.words(level)}")
+            return f"[{write.expression(form)} = {write.words(level)}]"
 
         if part.level is not None:
             return at(part.level)
@@ -149,7 +146,7 @@ class _Writer:
             number = len(self._curves) + 1
             self._curves[key] = name = write.subscripted("f", number)
             for low, high, origin, powers in form.pieces:
-                base, values = write.shifted("x", origin), powers @ weights
+                base, values = f"({write.less('x', origin)})" if origin else "x", powers @ weights
                 terms = [
                     (value, [base if j == 1 else write.power(base, str(j))] * (j > 0))
                     for j, value in enumerate(values)
@@ -215,10 +212,8 @@ def _conditional(writer: _Writer) -> tuple[list[Statement], list[str]]:
     eta, exp = write.symbol("η"), write.words("exp")
     share = [f"{exp}({eta}) / {write.symbol('Σ')} {exp}({eta})"]
     note = f"The sum is over the rows with the same {recipe.roles.groups}, of which one is a case."
-    return [
-        (_probability(writer, "=", recipe.outcome.levels[1]), share),
-        (eta, writer.predictor()),
-    ], [note]
+    case = _probability(writer, "=", recipe.outcome.levels[1])
+    return [(case, share), (eta, writer.predictor())], [note]
 
 
 def _multinomial(writer: _Writer) -> tuple[list[Statement], list[str]]:
@@ -233,12 +228,10 @@ def _multinomial(writer: _Writer) -> tuple[list[Statement], list[str]]:
 def _ordinal(writer: _Writer) -> tuple[list[Statement], list[str]]:
     write, fitted = writer.write, writer.fitted
     eta, exp, levels = write.symbol("η"), write.words("exp"), fitted.recipe.outcome.levels
+    cuts = fitted.fit.finite[~fitted.layout.slopes]
     links = [
-        (
-            _probability(writer, "≤", level),
-            [f"1 / (1 + {exp}({' '.join(write.terms([(1, [eta]), (-cut, [])]))}))"],
-        )
-        for level, cut in zip(levels, fitted.fit.finite[~fitted.layout.slopes], strict=False)
+        (_probability(writer, "≤", level), [f"1 / (1 + {exp}({write.less(eta, cut)}))"])
+        for level, cut in zip(levels[:-1], cuts, strict=True)
     ]
     note = (
         f"The classes are {' < '.join(map(str, levels))}. Each has the difference between its "

@@ -55,10 +55,6 @@ class Notation:
         """Raise one atom to another."""
         return f"{{{base}}}^{{{exponent}}}" if self.latex else f"{base}^{exponent}"
 
-    def bracketed(self, condition: str) -> str:
-        """Write Iverson's bracket: 1 if the condition holds, and else 0."""
-        return f"[{condition}]"
-
     def terms(self, terms: Iterable[tuple[float, Sequence[str]]]) -> list[str]:
         """Write each coefficient times its factors, with the sign that joins it to the last."""
         written: list[str] = []
@@ -69,11 +65,9 @@ class Notation:
                 written.append(sign + f" {self.symbol('×')} ".join([*shown, *factors]))
         return written or ["0"]
 
-    def shifted(self, atom: str, origin: float) -> str:
+    def less(self, atom: str, amount: float) -> str:
         """Write an atom less a number."""
-        return (
-            f"({atom} {'-' if origin > 0 else '+'} {self.number(abs(origin))})" if origin else atom
-        )
+        return " ".join(self.terms([(1, [atom]), (-amount, [])]))
 
     def expression(self, node: ast.expr, tightness: int = SUM) -> str:
         """Write Python as mathematics where it has such a form, and else as it stands."""
@@ -84,7 +78,7 @@ class Notation:
         if (column := column_of(node)) is not None:
             return self.words(column if column.isidentifier() else f"`{column}`"), ATOM
         if (condition := self._condition(node)) is not None:
-            return self.bracketed(condition), ATOM
+            return f"[{condition}]", ATOM
         match node:
             case ast.Constant(int(value) | float(value)) if not isinstance(value, bool):
                 text = self.number(value)
@@ -122,9 +116,7 @@ class Notation:
                 f"{left} = " + ("\n" + " " * (len(left) + 3)).join(_filled(parts, WIDTH))
                 for left, parts in statements
             ]
-            return "\n".join(lines) + "".join(
-                f"\n{'' if k else chr(10)}{n}" for k, n in enumerate(notes)
-            )
+            return "\n".join([*lines, "", *notes]).rstrip()
         rows = [
             f"{left} &= " + " \\\\\n  &\\quad {} ".join(_filled(parts, WIDTH))
             for left, parts in statements

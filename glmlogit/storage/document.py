@@ -51,9 +51,8 @@ def _refuse_identifiers(fitted: Fitted) -> None:
     if fitted.dataset is None:
         return
     schema, count = fitted.recipe.schema, fitted.dataset.census.classes.sum()
-    named = [
-        (name, part.levels) for name, part in [*schema.variables.items(), *schema.factors.items()]
-    ]
+    named = [(name, variable.levels) for name, variable in schema.variables.items()]
+    named += [(name, factor.levels) for name, factor in schema.factors.items()]
     for name, levels in named:
         if len(levels or ()) > max(FEW_LEVELS, count / 2):
             raise NotDefinedError(

@@ -20,8 +20,9 @@ from glmlogit.storage.standalone import standalone, stateful_calls
 from glmlogit.storage.states import read_state, write_state
 
 MAX_CLASSES = 2_000
-# Steps that coding the terms may take when some lack their margins; see `code_terms`.
-MAX_CODING = 2**11
+# When some terms lack their margins, `code_terms` takes time as the square of their number, and as
+# 5 to the power of the factors crossed. These bounds keep that to seconds.
+MAX_CODED_TERMS, MAX_CODING = 2_500, 400_000
 _NULL = type(None)
 
 
@@ -196,8 +197,8 @@ def _check_size(schema: Schema, outcome: outcomes.Outcome, names: list[str]) -> 
         for term, own in zip(terms, spanning, strict=True)
         for name in own
     )
-    steps = sum(2 ** len(own) for own in spanning)
-    expect(whole or steps <= MAX_CODING, "too many factors are crossed without their main effects")
+    quick = len(terms) <= MAX_CODED_TERMS and sum(5 ** len(own) for own in spanning) <= MAX_CODING
+    expect(whole or quick, "too many terms or factors for a formula that leaves out margins")
     expect(
         schema.width and outcome.family.size(schema.width) == len(names),
         "the terms and the coefficients differ in number",

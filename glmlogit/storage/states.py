@@ -58,7 +58,7 @@ def _knots(saved: Section) -> dict[str, Any]:
 
 
 def _cubic(saved: Section, cyclic: bool) -> tuple[dict[str, Any], int]:
-    state = _knots(saved) | {"cyclic": cyclic, "constraints": None}
+    state: dict[str, Any] = _knots(saved) | {"cyclic": cyclic, "constraints": None}
     saved.check("knots", (np.diff(state["knots"]) > 0).all())
     width = len(state["knots"]) - cyclic
     if not saved.has("constraints"):

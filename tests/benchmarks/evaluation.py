@@ -1,5 +1,6 @@
 """500 bootstrap refits of the birthwt model, and performance() on a million rows."""
 
+import warnings
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -30,6 +31,7 @@ def statsmodels_loop(judged, frame):
     from sklearn.metrics import roc_auc_score
     from statsmodels.formula.api import logit
 
+    warnings.simplefilter("ignore")  # statsmodels sets filters of its own when it is imported
     resampler = Resampler.of(fit("logit", FORMULA, frame)._fitted.dataset, "")
     draws = islice(resampler.bootstrap(np.random.default_rng(0)), RESAMPLES)
     samples = [np.repeat(np.arange(len(frame)), times.astype(int)) for times in draws]
