@@ -96,7 +96,8 @@ def test_lasso_on_a_quadratic_even_if_singular(seed):
 def test_information_and_its_products_are_derivatives_of_the_score(family):
     random = np.random.default_rng(0)
     rows = np.c_[np.ones(2100), random.normal(size=(2100, 2))]
-    block = Block(Matrix.of(rows), random.integers(0, family.n_classes, 2100), random.random(2100))
+    classes = random.integers(0, family.n_classes, 2100) * (1.0 if family == Binary() else 1)
+    block = Block(Matrix.of(rows), classes, random.random(2100))
     start = family.start(family.totals(block), 3, True)
     parameters, move = start + random.normal(0, 0.1, len(start)), random.normal(size=len(start))
     below, above = (family.evaluate(block, parameters + s * move, False)[1] for s in (-1e-5, 1e-5))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmlogit.blocks.block import Block, concatenate
+from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
 from glmlogit.blocks.sparse import WideMatrix
@@ -79,14 +79,9 @@ class Stream:
         """Return the held rows followed by these."""
         if self.held is None:
             return chunk
-        parts = [
-            Block(b.matrix, b.response, b.weighted(np.ones(len(b)))) for b in (self.held, chunk)
-        ]
         matrix = WideMatrix.like(self.held.matrix).above(WideMatrix.like(chunk.matrix))
-        return replace(
-            concatenate([replace(b, matrix=WideMatrix.like(b.matrix)) for b in parts]),
-            matrix=matrix,
-        )
+        weights = [block.weighted(np.ones(len(block))) for block in (self.held, chunk)]
+        return Block(matrix, np.append(self.held.response, chunk.response), np.concatenate(weights))
 
 
 def check_streamable(penalty: Penalty) -> None:
