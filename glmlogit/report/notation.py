@@ -21,7 +21,7 @@ _OPERATORS = {
 }
 _LOGIC = {ast.BitAnd: "and", ast.BitOr: "or"}
 _SYMBOLS = {"×": r"\times", "≠": r"\neq", "≤": r"\leq", "≥": r"\geq", "η": r"\eta", "Σ": r"\sum"}
-# Characters of a line, not counting LaTeX's commands.
+# Characters of a line; in LaTeX its commands count too, which keeps it within a page.
 WIDTH = 72
 
 
