@@ -74,7 +74,12 @@ def test_curves_have_full_rank_and_keep_their_state(terms):
         ("x + z", "one '~'"),
         ("y ~ . - sitee", "Did you mean 'site'"),
         ("y ~ x | g", "cluster="),
-        ("y ~ x + (1 | g)", "Cannot read"),
+        ("y ~ x + (1 | g)", "cluster="),
+        ("y ~ x * x", r"I\(x\*\*2\)"),
+        ("y ~ I(x.fillna(0))", "Make it a column"),
+        ("y ~ I(1 < z < 3)", "brackets"),
+        ("y ~ I(k == 1 | w == 1)", "brackets"),
+        ("y ~ C(g, ref='b')", "reference="),
         ("y ~ x z", "backticks"),
         ("y ~ log(x", "Cannot read"),
         ("y ~ C(g, levels=['a', 'b'])", "leaves out 'c'"),
@@ -126,6 +131,7 @@ def double(values):
         ("I(flag & ~other)", lambda f: f.flag & ~f.other),
         ("I(g.isin(['a', 'b']))", lambda f: f.g != "c"),
         ("np.where(x > 0, 'up', 'down')", lambda f: f.x > 0),
+        ("I(g.map({'a': 0, 'b': 1, 'c': 5}))", lambda f: (f.g == "b") + 5 * (f.g == "c")),
         ("pd.cut(z, [0, 3, 9])", lambda f: f.z > 3),
         ("I(center(x) + center(x)**2)", lambda f: f.x - f.x.mean() + (f.x - f.x.mean()) ** 2),
     ],
@@ -160,6 +166,7 @@ def test_expressions_give_what_they_say(term, expected):
         "Intercept",
         "2nd",
         "a~b",
+        "x:z",
     ],
 )
 def test_awkward_column_names(name):
@@ -191,6 +198,8 @@ def test_reference_levels():
     ]
     with pytest.raises(DataError, match="no level 'B'.*Did you mean 'b'"):
         logit("y ~ g", FRAME, reference={"g": "B"})
+    with pytest.raises(FormulaError, match="set twice"):
+        logit("y ~ C(k, Treatment(2))", FRAME, reference={"k": 1})
     with pytest.raises(FormulaError, match=r"write C\(k\)"):
         logit("y ~ k", FRAME, reference={"k": 1})
 

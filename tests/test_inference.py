@@ -270,3 +270,21 @@ def test_proportional_odds_test_finds_a_slope_that_differs():
         with quietly():
             table = ologit("grade ~ z + h", frame, **options).fit().proportional_odds_test()
         assert list(table.p_value < 0.001) == [True, False, True]
+
+
+def test_a_root_has_no_slope_at_zero_but_a_logarithm_has_one_near_it():
+    with pytest.raises(NotDefinedError, match="infinitely steep"):
+        logit("y ~ sqrt(w - 1)", FRAME).fit().margins("w")
+    frame = FRAME.assign(dose=np.exp(3 * FRAME.x))
+    result = logit("y ~ log(dose)", frame).fit()
+    slopes = result.predict() * (1 - result.predict()) * result.params.iloc[1] / frame.dose
+    close(result.margins("dose").estimate, [slopes.mean()], 1e-7)
+
+
+def test_default_contrasts_never_compare_a_value_with_itself():
+    frame = FRAME.assign(rare=np.maximum(FRAME.site - 36, 0))
+    result = logit("y ~ I(rare > 0) + I(z > 4.7)", frame).fit()
+    close([result.contrast(name).estimate.item() for name in ("rare", "z")], result.params[1:])
+    assert len(logit("y ~ h * rare", frame).fit().contrast("h")) > 1
+    with pytest.raises(OptionError, match="at= and versus="):
+        logit("y ~ I(rare == 2)", frame).fit().contrast("rare")

@@ -43,6 +43,15 @@ def test_a_path_is_its_single_fits(model, l1_ratio):
     assert not l1_ratio or path.table().nonzero.iloc[0] == exempt < path.table().nonzero.iloc[1]
 
 
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_ridge_path_runs_from_nothing_to_almost_no_shrinkage(standardize):
+    model = logit("y ~ x + z", simulated().assign(x=lambda f: f.x / 1e3, z=lambda f: f.z / 1e3))
+    shares = (
+        model.regularization_path(0, 3, standardize=standardize).params.x / model.fit().params.x
+    )
+    assert shares.iloc[0] < 0.01 and shares.iloc[-1] > 0.99
+
+
 def test_screening_misses_no_column():
     random = np.random.default_rng(0)
     columns = random.normal(size=(80, 600)) + 2 * random.normal(size=(80, 1))

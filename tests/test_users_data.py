@@ -142,6 +142,7 @@ def test_incomplete_rows_are_left_out_before_any_transform(form):
         (pd.to_timedelta([1, 2, 3], "D"), "total_seconds"),
         (["2020-01-05", "2020-02-01", "2021-03-04"], "dates"),
         (["05/01/2020", "1/2/2020", "3 Mar 2020"], "dates"),
+        (["01JAN2020", "03feb2020", "4mar2020"], "dates"),
         ([1, 2, np.inf], r"'x' is infinite.*100 rows \(index 2, 5"),
         ([1e-200, 2e-200, 0], "smaller units"),
         ([1j, 2, 3], "complex"),
@@ -268,3 +269,14 @@ def test_wide_frames_are_read_like_narrow_ones():
     numbers = np.random.default_rng(0).normal(size=(300, 40))
     wide = FRAME.join(pd.DataFrame(np.where(numbers > 3.3, np.nan, numbers)).add_prefix("v"))
     same_fit(logit("y ~ .", wide).fit(), logit("y ~ .", wide.convert_dtypes()).fit())
+
+
+@pytest.mark.parametrize("term", ["I(2 * x)", "I(x == 1)", "log(x)"])
+def test_numbers_as_text_are_refused_inside_expressions_too(term):
+    with pytest.raises(DataError, match="look like numbers"):
+        logit(f"y ~ {term}", FRAME.assign(x=FRAME.w.astype(str)))
+
+
+def test_a_class_lost_with_its_rows_is_reported():
+    result = mnlogit("w ~ x", FRAME.assign(x=FRAME.x.mask(FRAME.w == 2))).fit()
+    assert "Dropped level 2 of w" in str(result.summary())

@@ -85,6 +85,8 @@ class Column:
         """Return complete values for use in an expression. Integers would overflow there."""
         if self.levels is None:
             return pd.Series(self.values.astype(bool if self.kind == "boolean" else float))
+        if self.kind == "text":
+            return pd.Series(self.levels).take(self.values).reset_index(drop=True)
         return pd.Series(pd.Categorical.from_codes(self.values, list(self.levels), self.ordered))
 
 

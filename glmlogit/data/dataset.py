@@ -231,8 +231,11 @@ def level_notes(recipe: Recipe, given: Mapping[str, Column]) -> list[str]:
         used[recipe.schema.formula.response.columns[0]] = recipe.outcome.levels
     notes = []
     for name, levels in used.items():
-        kept = set(levels or ())
-        if lost := [level for level in given[name].levels or () if level not in kept]:
+        if levels is None:
+            continue
+        kept, known = set(levels), given[name].levels
+        known = given[name].labelled().levels if known is None else known
+        if lost := [level for level in known or () if level not in kept]:
             notes.append(f"Dropped level {listing(lost)} of {name}, which no row used has.")
     return notes
 

@@ -76,6 +76,8 @@ class Distribution:
 
 def check_variable(schema: Schema, name: str) -> str:
     """Return the predictor that a user means by a column's name, or by a factor such as C(race)."""
+    if not isinstance(name, str):
+        raise FormulaError(f"Name one predictor, as text, rather than {name!r}.")
     if name in schema.variables:
         return name
     if name in schema.factors and len(columns := schema.factors[name].expression.columns) == 1:

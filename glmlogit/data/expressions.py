@@ -22,6 +22,7 @@ from glmlogit.errors import FormulaError, GlmlogitError, caller, no_column, sugg
 
 # What each stateful call (a spline's knots, a mean) learned, by its position in the expression.
 State = dict[int, dict[str, Any]]
+_ABOUT_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "combine_first"}
 
 
 class FrozenState(State):
@@ -54,7 +55,9 @@ class Expression:
 
 def column_expression(column: str) -> Expression:
     """Return the factor that is just this column."""
-    return Expression("`Intercept`" if column == "Intercept" else column, (column,))
+    # Left bare, these could be mistaken for the intercept or for an interaction.
+    ambiguous = column == "Intercept" or ":" in column
+    return Expression(f"`{column}`" if ambiguous else column, (column,))
 
 
 def python_expression(
@@ -96,6 +99,11 @@ class _Resolver(ast.NodeTransformer):
             raise FormulaError(
                 f"In {name}, ^ is Python's exclusive or. For a power, write "
                 f"{name.replace(' ^ ', '**')}."
+            )
+        if any(isinstance(n, ast.Attribute) and n.attr in _ABOUT_MISSING for n in nodes):
+            raise FormulaError(
+                f"{name} would see no missing values: incomplete rows are left out before any term "
+                "is computed. Make it a column of the data first."
             )
         self.functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
         self.functions |= {

@@ -108,6 +108,16 @@ def _explained(expression: Expression, rows: Columns, error: Exception) -> Glmlo
             "Give it wider lower_bound= and upper_bound=, or extrapolation='extend' or 'clip', "
             "or use cr(), which continues as a straight line."
         )
+    if re.search(r"truth value of a Series|'r?(or|and)_'|for [|&]:", str(error)):
+        return FormulaError(
+            f"In {expression.name}, join conditions with & or | and put each in brackets, as in "
+            "I((x > 1) & (x < 3))."
+        )
+    if "Categories.__init__" in str(error):
+        return FormulaError(
+            f"In {expression.name}, C() takes a coding and levels=. For a reference level, pass "
+            "reference={'x': level} to the model."
+        )
     labels = [name for name in expression.columns if rows[name].levels is not None]
     for name in labels:
         guards.refuse_disguised(name, rows[name].labelled())
@@ -167,11 +177,16 @@ def _check_inputs(expression: Expression, value: Value, rows: Columns) -> None:
     for name in expression.columns:
         if rows.whole[name].kind == "text":
             column = rows[name].labelled()
-            # x == 1 is quietly False throughout when x is text.
-            if expression.code is None or (value.categories is None and np.ptp(values * 1) == 0):
+            # When x is text, x == 1 is quietly False throughout and 2 * x is more text.
+            astray = np.ptp(values * 1) == 0 or _has_arithmetic(expression, value)
+            if expression.code is None or (value.categories is None and astray):
                 guards.refuse_disguised(name, column)
             if not folded:
                 guards.refuse_case_twins(name, column)
+
+
+def _has_arithmetic(expression: Expression, value: Value) -> bool:
+    return value.column.kind == "text" and re.search(r" [*+] ", expression.code or "") is not None
 
 
 def _check_row_by_row(

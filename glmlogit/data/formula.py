@@ -124,6 +124,8 @@ class _Reader:
             return _PARSERS[intercept].get_ast(text, context={})
         except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
             reason = error.msg if isinstance(error, SyntaxError) else str(error).split("\n")[0]
+            if "`|`" in reason:
+                raise _no_meaning("|") from None
             raise FormulaError(
                 f"Cannot read the formula {self.original!r}: {self.restore(reason).rstrip('.')}. "
                 "Put a column name that has spaces or signs in `backticks`."
@@ -175,6 +177,11 @@ class _Reader:
             return _collect(right.values(), left)
         if symbol == "-":
             return self._remove(left, right)
+        if symbol in ":*" and len(left) == 1 and left.keys() == right.keys():
+            name = term_name(next(iter(left.values())))
+            raise FormulaError(
+                f"{name}{symbol}{name} is just {name}. For a square, write I({name}**2)."
+            )
         if symbol == ":":
             return _product(left, right)
         if symbol == "*":
@@ -183,10 +190,7 @@ class _Reader:
             outer, inner = (left, right) if symbol == "/" else (right, left)
             whole = _collect([tuple(dict.fromkeys(sum(outer.values(), ())))])
             return _collect(_product(whole, inner).values(), outer)
-        raise FormulaError(
-            f"'{symbol}' has no meaning in this formula. For clustered errors pass cluster=; for "
-            "matched sets use clogit(..., groups=). Random effects are not fitted."
-        )
+        raise _no_meaning(symbol)
 
     def _remove(self, terms: _Terms, removed: _Terms) -> _Terms:
         for key, term in removed.items():
@@ -196,6 +200,13 @@ class _Reader:
                     "For a difference, write I(a - b)."
                 )
         return terms
+
+
+def _no_meaning(symbol: str) -> FormulaError:
+    return FormulaError(
+        f"'{symbol}' has no meaning in this formula. For clustered errors pass cluster=; for "
+        "matched sets use clogit(..., groups=). Random effects are not fitted."
+    )
 
 
 def _collect(terms: Iterable[Term], into: _Terms | None = None) -> _Terms:

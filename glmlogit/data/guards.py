@@ -15,7 +15,7 @@ NUMBER = re.compile(_NUMBER)
 MEASUREMENT = re.compile(_NUMBER + r"[^\W\d]{1,5}(?:/\w{1,3})?")
 DATE = re.compile(
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]+(?:\d\d?|[^\W\d]{3,9})[-/. ]+(?:\d\d|\d{4})"
-    r"|[^\W\d]{3,9}\.? \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
+    r"|\d\d?[^\W\d]{3}\d{4}|[^\W\d]{3,9}\.? \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
 )
 _INVISIBLE = re.compile(r"[\x00-\x1f\xad\u200b-\u200f\u2060\ufeff]")
 # More distinct values than this, such as "70 kg", are measurements rather than named doses.

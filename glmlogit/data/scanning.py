@@ -87,7 +87,12 @@ class Scanner:
         return rows, exclusions + more, dropped
 
     def __call__(self, numbered: tuple[int, pd.DataFrame]) -> Scan:
-        number, partition = numbered
+        try:
+            return self._scan(*numbered)
+        except DataError as error:
+            raise DataError(f"In partition {numbered[0]} of the Dask frame: {error}") from None
+
+    def _scan(self, number: int, partition: pd.DataFrame) -> Scan:
         given = self.read(partition)
         rows, exclusions, dropped = self.select(given)
         labelled = {name: dict.fromkeys(c.levels) for name, c in given.whole.items() if c.levels}

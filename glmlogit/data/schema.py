@@ -292,4 +292,8 @@ def _referenced(name: str, factors: Mapping[str, Factor]) -> list[Factor]:
             f"reference= names {name!r}, which has no reference level: it enters as a number or "
             f"with other contrasts. To treat it as categories, write C({name})."
         )
+    if any("reatment(" in factor.name for factor in coded):
+        raise FormulaError(
+            f"The reference level of {name!r} is set twice: in C() and in reference=."
+        )
     return coded

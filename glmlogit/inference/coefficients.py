@@ -121,6 +121,8 @@ def unit_size(fitted: Fitted, name: str, unit: float | str) -> float:
 
 def unit_factors(fitted: Fitted, units: Mapping[str, float | str]) -> Array:
     """Return what each parameter is multiplied by to be per these units."""
+    if not isinstance(units, Mapping):
+        raise OptionError("units= takes a dict, such as units={'age': 10}.")
     factors, parameters = np.ones(len(fitted.layout)), fitted.layout.parameters
     known = fitted.recipe.schema.factors
     for name, unit in units.items():

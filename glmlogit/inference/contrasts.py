@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import clean_label
+from glmlogit.data.columns import Columns, clean_label
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.describe import check_variable, discrete_levels, distribution
 from glmlogit.data.formula import Term, term_name
@@ -18,7 +18,13 @@ from glmlogit.inference.coefficients import INFINITE, UNDETERMINED, exponentiate
 from glmlogit.inference.estimates import infer
 from glmlogit.inference.fitted import Fitted
 from glmlogit.inference.hypotheses import joint_test, positions_of
-from glmlogit.inference.scenarios import as_list, checked_values, made_up_rows, typical_value
+from glmlogit.inference.scenarios import (
+    as_list,
+    checked_values,
+    column_of,
+    made_up_rows,
+    typical_value,
+)
 
 NOT_ESTIMABLE = "not estimable: depends on an aliased column"
 MAX_CONTRASTS = 100_000
@@ -43,6 +49,21 @@ def is_linear(schema: Schema, name: str) -> bool:
     return all(f.code in straight for f in schema.formula.factors if name in f.columns)
 
 
+def spread_values(dataset: Dataset, name: str) -> list[Hashable]:
+    """Return a number's quartiles or, if the model cannot tell those apart, values further out."""
+    schema, found = dataset.recipe.schema, distribution(dataset, name)
+    factors = [factor for factor in schema.factors.values() if name in factor.expression.columns]
+    alone = [factor for factor in factors if factor.expression.columns == (name,)]
+    for tail in (0.25, 0.1, 0):
+        values = list(map(clean_label, found.quantiles([tail, 0.5, 1 - tail])))
+        rows = Columns({name: column_of(schema.variables[name], values)}, pd.RangeIndex(3))
+        coded = [factor.values(rows, schema.scope) for factor in alone]
+        changed = any((one[..., 0] != one[..., 2]).any() for one in coded)
+        if changed or (len(alone) < len(factors) and values[0] != values[2]):
+            return list(dict.fromkeys(values))
+    raise OptionError(f"Say which values of {name!r} to use, with at= and versus=, or in by=.")
+
+
 def compared_values(
     dataset: Dataset, name: str, at: Any, versus: Any, pairwise: bool = False
 ) -> list[tuple[Hashable, Hashable]]:
@@ -51,12 +72,14 @@ def compared_values(
     if np.ndim(versus) or (pairwise and (versus is not None or (at is None and not levels))):
         raise OptionError("versus= is one value. pairwise=True compares levels, or values in at=.")
     if at is None and not levels:
-        low, median, high = map(
-            clean_label, distribution(dataset, name).quantiles([0.25, 0.5, 0.75])
-        )
         if is_linear(dataset.recipe.schema, name):
-            base: Any = median if versus is None else checked_values(dataset, name, versus)[0]
+            base: Any = (
+                typical_value(dataset, name)
+                if versus is None
+                else checked_values(dataset, name, versus)[0]
+            )
             return [(base + 1, base)]
+        low, *_, high = spread_values(dataset, name)
         at, versus = ([high], low) if versus is None else ([low, high], versus)
     values = list(levels or ()) if at is None else checked_values(dataset, name, at)
     if pairwise:
@@ -81,8 +104,7 @@ def _strata(dataset: Dataset, name: str, by: By) -> dict[str, list[Hashable]]:
         elif levels := discrete_levels(dataset, other):
             strata[other] = list(levels)
         else:
-            quartiles = distribution(dataset, other).quantiles([0.25, 0.5, 0.75])
-            strata[other] = list(dict.fromkeys(map(clean_label, quartiles)))
+            strata[other] = spread_values(dataset, other)
     return strata
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.survey import Sampling
 from glmlogit.engine.linalg import dense, sandwich
@@ -18,6 +18,10 @@ from glmlogit.families.base import Family
 HC_TYPES = ("HC0", "HC1", "HC2", "HC3")
 # With fewer clusters, sandwich intervals are known to be too narrow; see docs/inference.md.
 FEW_CLUSTERS = 30
+# A sandwich this far below the model-based variance is zero but for rounding.
+DEGENERATE = 1e-8
+# A standard error that misses this share of its variance is not given.
+UNSEEN = 0.1
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,9 @@ class Covariance:
         Degrees of freedom of the t distribution; infinite for the normal.
     rank
         The most restrictions that it can test at once.
+    blind
+        Rows that span the directions which only one cluster informs, or None. A sandwich gives
+        them no variance at all. Each is one model-based standard error long.
     """
 
     matrix: Array
@@ -39,6 +46,15 @@ class Covariance:
     description: str = "model-based"
     df: float = np.inf
     rank: float = np.inf
+    blind: Array | None = None
+
+    def errors(self, rows: Matrix) -> Array:
+        """Return standard errors of combinations; NaN where they rest on a single cluster."""
+        variances = rows.quadratic(self.matrix).clip(0)
+        if self.blind is not None:
+            unseen = (rows.times(self.blind) ** 2).sum(axis=0)
+            variances[unseen > UNSEEN * variances] = np.nan
+        return np.sqrt(variances)
 
     def critical(self, alpha: float) -> float:
         """Return the two-sided critical value."""
@@ -71,19 +87,34 @@ def estimate_covariance(
             units = census.sets or census.classes.sum()
             meat *= units / np.float64(units - len(parameters))
         return Covariance(sandwich(bread, meat), cov_type, f"robust ({cov_type})")
-    matrix = sandwich(bread, _design_meat(likelihood, parameters, sampling))
+    meat = _design_meat(likelihood, parameters, sampling)
     roles, rank = dataset.recipe.roles, sampling.units - sampling.strata
+    matrix, blind = sandwich(bread, meat), _blind_directions(bread, meat, rank)
     clusters = counted(sampling.units, "cluster")
     if not roles.is_survey:
-        return Covariance(
-            matrix, "cluster", f"clustered by {roles.cluster} ({clusters})", rank=rank
-        )
+        description = f"clustered by {roles.cluster} ({clusters})"
+        return Covariance(matrix, "cluster", description, np.inf, rank, blind)
     # As R's survey: design df + 1 - p, with an ordinal model's cutpoints as one intercept.
     cuts = sum(parameter.role == "cutpoint" for parameter in dataset.recipe.layout.parameters)
     df = rank + 1 - len(parameters) + max(cuts - 1, 0)
     design = [f"{sampling.strata:,} strata"] * bool(roles.strata) + [clusters] * bool(roles.cluster)
     description = f"design-based ({', '.join([*design, f't on {max(df, 0):,} df'])})"
-    return Covariance(matrix, "survey", description, df if df > 0 else np.nan, rank)
+    return Covariance(matrix, "survey", description, df if df > 0 else np.nan, rank, blind)
+
+
+def _blind_directions(bread: Array, meat: Array, rank: int) -> Array | None:
+    """Find where no cluster has a score, as along the dummy of one cluster."""
+    scale = np.sqrt(np.where(bread.diagonal() > 0, bread.diagonal(), 1))
+    if not np.isfinite(meat + bread).all():
+        return None
+    values, vectors = np.linalg.eigh(bread / scale / scale[:, None])
+    root = (scale[:, None] * vectors * np.sqrt(values.clip(0)))[:, values > 1e-13]
+    effects, directions = np.linalg.eigh(root.T @ meat @ root)
+    flat = effects < DEGENERATE
+    # More parameters than clusters leave directions over anyway; those belong to no one cluster.
+    if not flat.any() or np.count_nonzero(~flat) >= rank:
+        return None
+    return np.asarray((root @ directions[:, flat]).T)
 
 
 def _squared_weights(units: Block) -> Array:

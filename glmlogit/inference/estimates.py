@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.engine.linalg import dense, sandwich
 from glmlogit.errors import InferenceWarning, NotDefinedError, check_choice, check_fraction, warn
 from glmlogit.inference.fitted import Fitted
@@ -15,10 +15,17 @@ from glmlogit.progress import progress
 
 def standard_errors(fitted: Fitted) -> Array:
     """Return each parameter's standard error, which is NaN where its estimate is not finite."""
-    matrix = fitted.need_covariance("A standard error").matrix
-    transform = fitted.fit.coordinates.transform
-    variances = np.asarray((transform * (transform @ matrix)).sum(axis=1))
-    return np.where(np.isfinite(fitted.fit.estimates), np.sqrt(variances.clip(0)), np.nan)
+    covariance, transform = (
+        fitted.need_covariance("A standard error"),
+        fitted.fit.coordinates.transform,
+    )
+    if covariance.blind is None:
+        # The same as below, but p² rather than p³ when the transform is sparse.
+        variances = np.asarray((transform * (transform @ covariance.matrix)).sum(axis=1))
+        errors = np.sqrt(variances.clip(0))
+    else:
+        errors = covariance.errors(Matrix.of(dense(transform)))
+    return np.where(np.isfinite(fitted.fit.estimates), errors, np.nan)
 
 
 def covariance_frame(fitted: Fitted) -> pd.DataFrame:
@@ -26,7 +33,7 @@ def covariance_frame(fitted: Fitted) -> pd.DataFrame:
     matrix = sandwich(
         fitted.fit.coordinates.transform, fitted.need_covariance("A covariance").matrix
     )
-    finite = np.isfinite(fitted.fit.estimates)
+    finite = np.isfinite(standard_errors(fitted))
     matrix = np.where(finite & finite[:, None], (matrix + matrix.T) / 2, np.nan)
     return pd.DataFrame(matrix, fitted.layout.index, fitted.layout.index)
 
@@ -74,8 +81,7 @@ def infer(
     Under likelihood inference, p-values are found for the `tested` ones and intervals only if
     `limits` are wanted, since each costs several fits. Those not `allowed` stay with Wald.
     """
-    matrix = fitted.need_covariance("Inference").matrix
-    errors = np.sqrt(np.einsum("ij,ij->i", rows @ matrix, rows).clip(0))
+    errors = fitted.need_covariance("Inference").errors(Matrix.of(rows))
     columns = wald_columns(fitted, values, errors, alpha)
     chosen = profiled(fitted, values, method) & allowed & rows.any(axis=1)
     tested = np.broadcast_to(tested, len(values))

@@ -35,6 +35,7 @@ class TestResult:
     p_value: float
     method: str
     df_denominator: float | None = None
+    hypothesis: str = ""
 
     @classmethod
     def chi_squared(cls, statistic: float, df: int, method: str) -> "TestResult":
@@ -48,7 +49,8 @@ class TestResult:
         else:
             shape = f"F({self.df}, {self.df_denominator:g})"
         p_value = "< 1e-300" if self.p_value < 1e-300 else f"= {self.p_value:.3g}"
-        return f"{self.method}: {shape} = {self.statistic:,.2f}, p {p_value}"
+        subject = f" test of {self.hypothesis}" if self.hypothesis else ""
+        return f"{self.method}{subject}: {shape} = {self.statistic:,.2f}, p {p_value}"
 
     __repr__ = __str__
 
@@ -73,6 +75,8 @@ def quadratic_form(covariance: Covariance, rows: Array, distances: Array) -> flo
     """Return d'(RVR')⁻¹d, or NaN if the covariance cannot support that many restrictions."""
     if not len(rows):
         return 0.0
+    if covariance.blind is not None and np.isnan(covariance.errors(Matrix.of(rows))).any():
+        return np.nan
     # Orthonormal rows first: a raw year and its square are almost parallel.
     basis, triangle = np.linalg.qr(rows.T)
     whitened = linalg.solve_triangular(triangle, distances, trans="T", check_finite=False)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.columns import Column, Columns
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.describe import check_variable, discrete_levels, distribution
@@ -18,7 +18,7 @@ from glmlogit.engine.basis import to_working
 from glmlogit.errors import InferenceWarning, NotDefinedError, OptionError, check_choice, warn
 from glmlogit.fitting import Fit
 from glmlogit.inference.coefficients import UNDETERMINED, joined_notes
-from glmlogit.inference.contrasts import NOT_ESTIMABLE, compared_values, labelled_index
+from glmlogit.inference.contrasts import NOT_ESTIMABLE, compared_values, is_linear, labelled_index
 from glmlogit.inference.estimates import wald_columns
 from glmlogit.inference.fitted import Fitted
 from glmlogit.inference.prediction import linear_predictors, portable
@@ -28,6 +28,16 @@ from glmlogit.inference.scenarios import checked_values, column_of
 STEP = 1e-5
 ROWS_AT_ONCE = 2**14
 AT_LIMIT = "rests on separated rows, so it has no interval"
+
+
+class _Stepping(NamedTuple):
+    """How to take central differences: within a range, by a share of the spread or the value."""
+
+    low: float
+    high: float
+    spread: float
+    relative: bool
+    share: float = STEP
 
 
 class Totals(NamedTuple):
@@ -89,11 +99,11 @@ class _Averaging:
         predicted = self.predicted(rows, block, one.take(np.zeros(len(block), int)))
         return self.totals(rows, *predicted, block.weighted(np.ones(len(block))))
 
-    def slope(self, shape: tuple[float, float, float, bool], rows: Columns, block: Block) -> Totals:
+    def slope(self, stepping: _Stepping, rows: Columns, block: Block) -> Totals:
         """Sum central differences, kept inside the observed range, where a spline is defined."""
-        low, high, spread, relative = shape
+        low, high, spread, relative, share = stepping
         values = rows[self.name].values * 1.0
-        step = STEP * (np.minimum(values, spread) if relative else spread)
+        step = share * (np.minimum(values, spread) if relative else spread)
         ends = np.maximum(values - step, low), np.minimum(values + step, high)
         below, above = (self.predicted(rows, block, Column("number", end)) for end in ends)
         weights = block.weighted(1 / (ends[1] - ends[0]))
@@ -120,21 +130,25 @@ class _Pass:
         return tuple(np.sum(parts, axis=0) for parts in zip(*found, strict=True))
 
 
-def _slope_shape(dataset: Dataset, name: str) -> tuple[float, float, float, bool]:
+def _no_slope(name: str, reason: str) -> NotDefinedError:
+    return NotDefinedError(
+        f"{name!r} {reason}, so it has no slope. Compare two values with "
+        f"margins({name!r}, at=..., versus=...)."
+    )
+
+
+def _stepping(dataset: Dataset, name: str) -> _Stepping:
     factors = [f for f in dataset.recipe.schema.factors.values() if name in f.expression.columns]
     code = " ".join(factor.expression.code or "" for factor in factors)
     if any(factor.levels is not None for factor in factors) or re.search(
         "[<>]|==|//|round|floor", code
     ):
-        raise NotDefinedError(
-            f"{name!r} enters the model through a step, so it has no slope. Compare two values "
-            f"with margins({name!r}, at=..., versus=...)."
-        )
+        raise _no_slope(name, "enters the model through a step")
     found = distribution(dataset, name)
     # Near zero, a logarithm or a root bends within any fixed step.
     relative = found.values[0] > 0 and re.search(r"log|sqrt|/ Q|\*\* [-0]", code) is not None
     spread = float(np.ptp(found.quantiles([0.1, 0.9]))) or found.deviation
-    return found.values[0], found.values[-1], spread, bool(relative)
+    return _Stepping(found.values[0], found.values[-1], spread, bool(relative))
 
 
 def margins(
@@ -172,7 +186,16 @@ def margins(
             raise OptionError(
                 f"{name!r} is continuous: say which values to compare, with at= and versus=."
             )
-        effects = {("slope", None): average(averaging.slope, _slope_shape(dataset, name))}
+        stepping = _stepping(dataset, name)
+        slope = average(averaging.slope, stepping)
+        if not is_linear(schema, name):
+            # Where there is no derivative, as for a root at 0, the quotient follows the step.
+            longer = average(averaging.slope, stepping._replace(share=4 * STEP)).values
+            if (
+                np.abs(longer - slope.values) > 1e-3 * np.abs(longer) + 1e-6 / stepping.spread
+            ).any():
+                raise _no_slope(name, "is infinitely steep at some of its values")
+        effects = {("slope", None): slope}
     elif scale == "risk":
         values = levels if at is None else checked_values(dataset, name, at)
         effects = {(value, None): average(averaging.risk, value) for value in values or ()}
@@ -224,7 +247,7 @@ def _tabulate(
     table = pd.DataFrame({"estimate": values})
     with np.errstate(all="ignore"):
         if fitted.covariance is not None:
-            errors = np.sqrt(np.einsum("ij,ij->i", gradients @ fitted.covariance.matrix, gradients))
+            errors = fitted.covariance.errors(Matrix.of(gradients))
             table = _with_intervals(
                 fitted, values, np.where(separated, np.nan, errors), scale, alpha
             )

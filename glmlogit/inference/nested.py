@@ -73,8 +73,8 @@ def lr_test(larger: Fitted, smaller: Fitted) -> TestResult:
     if len(wide) != len(narrow) or not rows.index.equals(fewer.index):
         raise NotDefinedError(
             f"The fits are not on the same rows: {counted(len(wide), 'row')} against "
-            f"{len(narrow):,}, compared by index. Drop incomplete rows before fitting both, or use "
-            "anova(), which keeps the rows."
+            f"{len(narrow):,}, compared by index and in order. Fit both to one frame without "
+            "incomplete rows, or use anova(), which keeps the rows."
         )
     for name in ("response", "weights", "offset", "groups"):
         if not _same(wide, narrow, name):

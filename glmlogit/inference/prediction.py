@@ -66,7 +66,7 @@ def probabilities(fit: Fit, block: Block) -> Predicted:
 
 def intervals(fitted: Fitted, critical: float, block: Block) -> Predicted:
     """Return probability, standard error and limits by class, from the logit's delta method."""
-    fit, matrix = fitted.fit, fitted.need_covariance("A prediction interval").matrix
+    fit, covariance = fitted.fit, fitted.need_covariance("A prediction interval")
     linear = linear_predictors(fit, block)
     estimates = fit.family.probabilities(block, linear.values)
     # At the limit the delta method would give an interval of no width.
@@ -75,7 +75,7 @@ def intervals(fitted: Fitted, critical: float, block: Block) -> Predicted:
     for estimate, (logit, gradient) in zip(
         estimates, fit.family.log_odds(working, finite), strict=True
     ):
-        error = np.sqrt(gradient.quadratic(matrix).clip(0))
+        error = covariance.errors(gradient)
         limits = expit(logit - critical * error), expit(logit + critical * error)
         table += [estimate, error * expit(logit) * expit(-logit), *limits]
     return linear._replace(values=np.array(table))

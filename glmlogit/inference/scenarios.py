@@ -24,6 +24,8 @@ def as_list(values: Any) -> list[Any]:
 def checked_values(dataset: Dataset, name: str, values: Any) -> list[Hashable]:
     """Return the levels or numbers that a user means for a predictor."""
     variable, levels = dataset.recipe.schema.variables[name], discrete_levels(dataset, name)
+    if not as_list(values):
+        raise OptionError(f"Give at least one value of {name!r}.")
     numeric = variable.kind == "number" and levels in (None, (0, 1))
     if levels is not None and not numeric:
         return [levels[find_level(name, value, levels)] for value in as_list(values)]

@@ -37,7 +37,8 @@ def deviance(fitted: Fitted) -> float:
 
 def mcfadden(fitted: Fitted) -> float:
     """Return McFadden's pseudo-R² on the single trials."""
-    return float(1 - fitted.fit.loglik / trial_null_loglik(fitted))
+    share = float(1 - fitted.fit.loglik / trial_null_loglik(fitted))
+    return 0.0 if abs(share) < 1e-12 else share
 
 
 def model_df(fitted: Fitted) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from formulaic.errors import FormulaicError
@@ -37,9 +38,16 @@ def wald_test(fitted: Fitted, hypothesis: str | Sequence[str] | Array) -> TestRe
     if np.isnan(statistic):
         raise NotDefinedError(
             f"A covariance that is {covariance.description} is singular for these "
-            f"{len(chosen)} restrictions. Test fewer at once."
+            f"{len(chosen)} restrictions. Test fewer at once, and none that rests on one cluster."
         )
-    return wald_result(covariance, statistic, len(chosen))
+    involved = [
+        p.label
+        for p, used in zip(fitted.layout.parameters, weights.any(axis=0), strict=True)
+        if used
+    ]
+    written = hypothesis if isinstance(hypothesis, str) and "=" in hypothesis else None
+    test = wald_result(covariance, statistic, len(chosen))
+    return replace(test, hypothesis=written or listing(involved, 4, quote=False))
 
 
 def _independent(weights: Array, targets: Array) -> Array:

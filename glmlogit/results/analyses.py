@@ -30,8 +30,8 @@ class Analyses(Estimates):
         Parameters
         ----------
         hypothesis : str, list of str or array
-            Equations such as "a = b, c = 0"; the name of a term or variable, for all its
-            coefficients; or a matrix R, for R @ params = 0.
+            Equations such as "a = b, c = 0"; the name of a term, for all its coefficients, or
+            else of a variable, for all terms of it alone; or a matrix R, for R @ params = 0.
         """
         return wald.wald_test(self._checked, hypothesis)
 

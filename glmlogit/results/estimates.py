@@ -131,7 +131,10 @@ class Estimates:
 
     @property
     def history(self) -> pd.DataFrame:
-        """A row for each step: `loglik`, `step_size`, and the `step_length` taken."""
+        """A row for each step: `loglik`, `step_size`, and the `step_length` taken.
+
+        For a penalised fit, `loglik` is net of the penalty.
+        """
         return statistics.history_frame(self._fitted)
 
     @property
