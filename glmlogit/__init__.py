@@ -14,11 +14,23 @@ from glmlogit.errors import (
     OptionError,
     SeparationWarning,
 )
+from glmlogit.inference.hypotheses import TestResult
+from glmlogit.inference.separation import Separation
 from glmlogit.models import Model, clogit, logit, mnlogit, ologit
-from glmlogit.results.kinds import ConditionalResult, LogitResult, MultinomialResult, OrdinalResult
-from glmlogit.results.publication import Result
+from glmlogit.report.findings import Checks
+from glmlogit.report.table import Table
+from glmlogit.results.kinds import (
+    ConditionalResult,
+    LogitResult,
+    MultinomialResult,
+    OrdinalResult,
+    load,
+)
+from glmlogit.results.path import RegularizationPath
+from glmlogit.results.publication import Result, compare
 
 __all__ = [
+    "Checks",
     "ConditionalResult",
     "ConvergenceWarning",
     "DataError",
@@ -34,10 +46,16 @@ __all__ = [
     "NotDefinedError",
     "OptionError",
     "OrdinalResult",
+    "RegularizationPath",
     "Result",
+    "Separation",
     "SeparationWarning",
+    "Table",
+    "TestResult",
     "__version__",
     "clogit",
+    "compare",
+    "load",
     "logit",
     "mnlogit",
     "ologit",

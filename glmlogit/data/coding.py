@@ -11,8 +11,8 @@ from glmlogit.errors import FormulaError
 # them reduced (without its reference) or whole.
 Product = tuple[tuple[int, bool], ...]
 
-# The search below takes 2 ** this many steps.
-MAX_CROSSED = 10
+# Without its margins, each factor of a term makes formulaic's search about five times as long.
+MAX_CROSSED = 7
 
 
 @lru_cache(maxsize=256)
@@ -25,7 +25,9 @@ def code_terms(
         # With every margin in the model, as is usual, each factor is reduced.
         return tuple((tuple((factor, factor in categorical) for factor in t),) for t in terms)
     if any(len(categorical & set(term)) > MAX_CROSSED for term in terms):
-        raise FormulaError(f"A term crosses more than {MAX_CROSSED} categorical factors.")
+        raise FormulaError(
+            f"A term crosses more than {MAX_CROSSED} categorical factors without their margins."
+        )
     # The coding depends only on the factors' kinds, so two made-up rows decide it.
     stand_in = {
         f"f{factor}": pd.Categorical(["a", "b"]) if factor in categorical else [0.0, 1.0]

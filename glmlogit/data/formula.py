@@ -128,7 +128,7 @@ class _Reader:
                 raise _no_meaning("|") from None
             raise FormulaError(
                 f"Cannot read the formula {self.original!r}: {self.restore(reason).rstrip('.')}. "
-                "Put a column name that has spaces or signs in `backticks`."
+                "Put Python code inside I(), and a name that has spaces or signs in `backticks`."
             ) from None
 
     def factor(self, token: Token) -> Expression:

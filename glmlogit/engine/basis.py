@@ -29,7 +29,7 @@ FAR = 100.0
 class Basis:
     """The way from the user's columns to working ones: shift, scale, then the rank's stages.
 
-    Shifts are values from the data and scales are powers of two, so that ties stay exact.
+    Scales are powers of two and shifts are multiples of one, so that ties stay exact.
     `reach` bounds each working column, and `rounding` is the error of one of its entries.
     """
 
@@ -162,7 +162,9 @@ def _survey(
     # Columns that are near enough already are left alone, which saves copying each block.
     exponent = np.round(np.log2(spread))
     scale = np.exp2(np.where(np.abs(exponent) <= 4, 0, exponent))
-    return np.where(np.abs(centre) > 8 * spread, centre, 0), scale, error / scale
+    # A round shift is no one row's value, which matters once the model is saved.
+    shift = np.round(centre / np.exp2(exponent)) * np.exp2(exponent)
+    return np.where(np.abs(centre) > 8 * spread, shift, 0), scale, error / scale
 
 
 def _spread(deviations: Array, floor: Array) -> Array:

@@ -98,7 +98,7 @@ def newton(
         if converged or leaving or len(history) >= settings.max_iter:
             break
         exact_travel = travel if fresh else exact_travel
-        rate = size / previous
+        rate = size / previous if previous else np.inf
         refresh = guess is None or (travel > 1 and len(history) + 1 >= patience)
         refresh = refresh or _worth_refreshing(size, rate, settings.tol, len(step), fresh)
         point = point._replace(information=None)  # frees p × p numbers for the pass

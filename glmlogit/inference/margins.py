@@ -104,6 +104,8 @@ class _Averaging:
         low, high, spread, relative, share = stepping
         values = rows[self.name].values * 1.0
         step = share * (np.minimum(values, spread) if relative else spread)
+        # At either end the difference is one-sided, and only as accurate as its step is short.
+        step = np.where((values == low) | (values == high), step / 100, step)
         ends = np.maximum(values - step, low), np.minimum(values + step, high)
         below, above = (self.predicted(rows, block, Column("number", end)) for end in ends)
         weights = block.weighted(1 / (ends[1] - ends[0]))

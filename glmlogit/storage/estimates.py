@@ -76,6 +76,7 @@ def _write_covariance(fit: Fit, covariance: Covariance) -> dict[str, Any]:
         "aliased": np.flatnonzero(basis.rank.aliased).tolist(),
         "working": fit.working.tolist(),
         "matrix": covariance.matrix.tolist(),
+        "blind": None if covariance.blind is None else covariance.blind.tolist(),
     }
 
 
@@ -143,7 +144,9 @@ def _covariance(saved: Section, size: int) -> Covariance:
     kind, matrix = saved.get("kind", str), saved.array("matrix", size, size)
     saved.check("kind", kind in ("model", "cluster", "survey", *HC_TYPES))
     df, rank = (saved.number(key) if saved.has(key) else np.inf for key in ("df", "rank"))
-    return Covariance(matrix, kind, saved.get("description", str), df if df > 0 else np.nan, rank)
+    blind = saved.array("blind", None, size) if saved.has("blind") else None
+    description = saved.get("description", str)
+    return Covariance(matrix, kind, description, df if df > 0 else np.nan, rank, blind)
 
 
 def _check_agreement(fit: Fit, estimates: Array) -> None:
