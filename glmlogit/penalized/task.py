@@ -23,6 +23,9 @@ from glmlogit.penalized.solvers.choice import SOLVERS, choose_solver
 
 # No ridge sets a coefficient to zero, so its path starts where this much lasso would, as glmnet's.
 LEAST_L1_RATIO = 1e-3
+# Below this l1_ratio, glmnet's path ends while the slopes are still shrunk by about a tenth, which
+# is too much for large data. Ours goes on to where this much lasso would end.
+MOSTLY_RIDGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -136,10 +139,17 @@ class Prepared:
     def grid(self, count: int) -> Array:
         """Return strengths from where the first coefficient enters, as glmnet spaces them."""
         charged = (self.price > 0) & ~self.held
-        entry = (np.abs(self.null.point.score[charged]) / self.price[charged]).max(initial=0)
-        top = (entry or 1) / max(self.task.penalty.l1_ratio, LEAST_L1_RATIO)
-        wide = self.likelihood.source.n_rows < self.likelihood.width - 1
-        return np.asarray(top * np.geomspace(1, 1e-2 if wide else 1e-4, count))
+        scores, prices = np.abs(self.null.point.score[charged]), self.price[charged]
+        if not scores.any():
+            scores = prices = np.ones(1)
+        share, wide = (
+            self.task.penalty.l1_ratio,
+            self.likelihood.source.n_rows < len(self.scaling.scale) - 1,
+        )
+        top = base = (scores / prices).max() / max(share, LEAST_L1_RATIO)
+        if share < MOSTLY_RIDGE:
+            base = min(top, scores.max() / np.median(prices) ** 2 / MOSTLY_RIDGE)
+        return np.asarray(np.geomspace(top, base * (1e-2 if wide else 1e-4), count))
 
     def solved(self, alpha: float, objective: Penalized, ascent: Ascent) -> Solved:
         """Express a solver's answer in the user's terms."""
