@@ -73,7 +73,7 @@ def test_alpha_cv_is_the_choice_of_the_path():
     close(result.params, path.result("1se").params, 0, 1e-6)
     assert "3-fold cross-validation (one-standard-error rule; seed 4)" in str(result.penalty)
     other = model.regularization_path(alphas=path.alphas[:9], folds=3, seed=5).table()
-    assert not np.allclose(other.cv_log_loss, path.table().cv_log_loss[:9])
+    assert not np.allclose(other.cv_log_loss, path.table().cv_log_loss.iloc[:9])
 
 
 @each_model

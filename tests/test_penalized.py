@@ -22,6 +22,8 @@ from glmlogit import (
     ologit,
 )
 
+# From version 1.10, scikit-learn's own estimator warns that it prefers alpha = 1 / C.
+pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")
 CASES = [case for case in reference_cases("glmnet.json") if "params" in case["expect"]]
 MODELS = {
     "logit": lambda right, frame, **more: logit(f"y ~ {right}", frame, **more),

@@ -19,6 +19,8 @@ import glmlogit
 from glmlogit import DataError, NotDefinedError, OptionError, SeparationWarning, logit
 from glmlogit.sklearn import LogitClassifier
 
+# From version 1.10, scikit-learn's own estimator warns that it prefers alpha = 1 / C.
+pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")
 TIGHT = {"solver": "newton-cg", "tol": 1e-10}
 
 

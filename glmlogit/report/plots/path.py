@@ -36,14 +36,17 @@ def coefficient_paths(found: FittedPath, standardized: bool, ax: Axes | None) ->
         name = layout.parameters[k].label
         names.append(plain(name if len(name) <= LONGEST_LABEL else name[:LONGEST_LABEL] + "…"))
     if lines:
-        ax.legend(
+        # matplotlib 3.9 drops a label that starts with an underscore, so names are set afterwards.
+        key = ax.legend(
             lines,
-            names,
+            ["term"] * len(lines),
             fontsize=FONT_SIZE - 1,
             frameon=False,
             loc="center left",
             bbox_to_anchor=(1, 0.5),
         )
+        for text, name in zip(key.get_texts(), names, strict=True):
+            text.set_text(name)
     _strength_axis(
         found, ax, "Coefficient per standard deviation" if standardized else "Coefficient"
     )
