@@ -140,6 +140,8 @@ def test_refusals_and_warnings():
         mnlogit("grade ~ x", frame).regularization_path(alphas=2, folds=3)
 
 
+# matplotlib 3.9 uses names that pyparsing has since deprecated.
+@pytest.mark.filterwarnings("ignore:.*deprecated:DeprecationWarning:(matplotlib|pyparsing)")
 def test_figures():
     frame = simulated().rename(columns={"x": "_$x^$"})
     path = logit("y ~ `_$x^$` + z + C(site)", frame).regularization_path(alphas=8, folds=3)
