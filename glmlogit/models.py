@@ -229,6 +229,8 @@ def _dataset(
         )
     for name in unknown:
         hint = suggestion(name, [o for o in (*_SHARED, "reference", "missing") if o != name])
+        if name in ("trials", "offset"):
+            hint = " Give counts as rows with freq_weights=, and an offset as a term."
         raise TypeError(f"This model has no option {name}=.{hint}")
     check_choice("missing", missing, ("drop", "raise"))
     if not isinstance(reference, Mapping | None):

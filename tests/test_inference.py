@@ -12,6 +12,7 @@ from glmlogit import (
     NotDefinedError,
     OptionError,
     clogit,
+    load,
     logit,
     mnlogit,
     ologit,
@@ -288,3 +289,17 @@ def test_default_contrasts_never_compare_a_value_with_itself():
     assert len(logit("y ~ h * rare", frame).fit().contrast("h")) > 1
     with pytest.raises(OptionError, match="at= and versus="):
         logit("y ~ I(rare == 2)", frame).fit().contrast("rare")
+
+
+def test_what_rests_on_one_cluster_has_no_clustered_error(tmp_path):
+    frame = FRAME.assign(alone=(FRAME.site == 3) * 1)
+    with pytest.warns(InferenceWarning, match="no standard error for alone:"):
+        result = logit("y ~ x + alone", frame, cluster="site").fit()
+    result.save(tmp_path / "model.json")
+    for each in (result, load(tmp_path / "model.json")):
+        assert list(each.bse.isna()) == list(each.pvalues.isna()) == [False, False, True]
+        assert list(each.predict_interval(frame).conf_low.isna()) == list(frame.alone == 1)
+    assert result.margins("alone").std_error.isna().all()
+    # More parameters than clusters is another matter, which leaves each error defined.
+    with pytest.warns(InferenceWarning, match="only 3 clusters"):
+        assert logit("y ~ x + z + w + h", frame, cluster="g").fit().bse.notna().all()

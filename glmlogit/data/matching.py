@@ -5,8 +5,7 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Column, Columns
-from glmlogit.data.outcomes import BinaryOutcome
-from glmlogit.data.outcomes import _truth as truth_of
+from glmlogit.data.outcomes import BinaryOutcome, truth_of
 from glmlogit.data.recipe import role_values
 from glmlogit.data.selection import Exclusions, Roles, role_key
 from glmlogit.errors import DataError, listing

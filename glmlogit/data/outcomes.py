@@ -30,7 +30,8 @@ _TRUTH = {
 }
 
 
-def _truth(label: Hashable) -> bool | None:
+def truth_of(label: Hashable) -> bool | None:
+    """Return whether a label means yes, or None if it means neither yes nor no."""
     return _TRUTH.get(str(label).casefold())
 
 
@@ -128,18 +129,19 @@ class BinaryOutcome(Outcome):
             column = Column("category", np.arange(2), (0, 1))
         column = column.labelled()
         levels = column.levels or ()
-        truths = [_truth(level) for level in levels]
+        truths = [truth_of(level) for level in levels]
         negatives = {str(level)[0] for level in levels} & {"0", "-", "−"}
         if set(truths) == {False, True} and len(negatives) < 2:
             no, yes = (levels[truths.index(truth)] for truth in (False, True))
-            wanted = True if event is None else _truth(clean_label(event))
+            wanted = True if event is None else truth_of(clean_label(event))
             if wanted is not None:
                 return cls(name, (no, yes) if wanted else (yes, no))
         if None in truths:
             guards.refuse_case_twins(name, column)
         if len(levels) != 2 or (truths in ([True] * 2, [False] * 2) and len(negatives) < 2):
             raise _not_binary(name, column)
-        if event is None:
+        # True equals 1, but of the codes 1 and 2 it could mean either.
+        if event is None or isinstance(event, bool):
             raise DataError(
                 f"{name!r} has the values {listing(levels)}. Say which is the event: "
                 f"event={levels[0]!r} or event={levels[1]!r}."
@@ -176,9 +178,9 @@ class BinaryOutcome(Outcome):
         if self.levels == (0, 1) and column.levels is None and _is_zero_one(column.values):
             return column.values.astype(float)
         column = column.labelled()
-        spelled = {_truth(level): level for level in self.levels}
+        spelled = {truth_of(level): level for level in self.levels}
         if set(spelled) == {False, True}:
-            labels = (spelled.get(_truth(level), level) for level in column.levels or ())
+            labels = (spelled.get(truth_of(level), level) for level in column.levels or ())
             column = replace(column, levels=tuple(labels))
         return super().encode(column, rows, None).astype(float)
 

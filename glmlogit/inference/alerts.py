@@ -12,6 +12,7 @@ from glmlogit.errors import (
     listing,
 )
 from glmlogit.inference.covariance import FEW_CLUSTERS
+from glmlogit.inference.estimates import standard_errors
 from glmlogit.inference.fitted import Fitted
 from glmlogit.inference.penalized import FittedPath, separation_of, shortfall_message
 
@@ -79,6 +80,14 @@ def alerts(fitted: Fitted) -> list[Alert]:
             "The design has no degrees of freedom left for intervals or p-values. Use fewer terms."
         )
         found.append((message, InferenceWarning))
+    if covariance is not None and covariance.blind is not None:
+        lost = np.flatnonzero(np.isnan(standard_errors(fitted)) & np.isfinite(fitted.fit.estimates))
+        names = listing([fitted.layout.parameters[k].label for k in lost], quote=False)
+        message = (
+            f"There is no standard error for {names}: a variance between clusters cannot be "
+            "estimated for what rests on a single cluster."
+        )
+        found += [(message, InferenceWarning)] * bool(names)
     if sampling and covariance and covariance.kind == "cluster" and sampling.units < FEW_CLUSTERS:
         message = (
             f"With only {sampling.units} clusters, clustered standard errors are too small and "

@@ -54,7 +54,7 @@ class Covariance:
         if self.blind is not None:
             unseen = (rows.times(self.blind) ** 2).sum(axis=0)
             variances[unseen > UNSEEN * variances] = np.nan
-        return np.sqrt(variances)
+        return np.asarray(np.sqrt(variances))
 
     def critical(self, alpha: float) -> float:
         """Return the two-sided critical value."""

@@ -40,11 +40,7 @@ def wald_test(fitted: Fitted, hypothesis: str | Sequence[str] | Array) -> TestRe
             f"A covariance that is {covariance.description} is singular for these "
             f"{len(chosen)} restrictions. Test fewer at once, and none that rests on one cluster."
         )
-    involved = [
-        p.label
-        for p, used in zip(fitted.layout.parameters, weights.any(axis=0), strict=True)
-        if used
-    ]
+    involved = [fitted.layout.parameters[k].label for k in np.flatnonzero(weights.any(axis=0))]
     written = hypothesis if isinstance(hypothesis, str) and "=" in hypothesis else None
     test = wald_result(covariance, statistic, len(chosen))
     return replace(test, hypothesis=written or listing(involved, 4, quote=False))

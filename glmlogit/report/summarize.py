@@ -108,6 +108,10 @@ def _fit_facts(fitted: Fitted) -> list[tuple[str, str]]:
             f"{n} {statistics.information_criterion(fitted, n):,.2f}" for n in ("AIC", "BIC")
         ]
     facts.append(("Fit", ", ".join(figures)))
+    if not (fitted.recipe.schema.intercept or fitted.recipe.schema.implicit_intercept):
+        facts.append(
+            ("Null model", "has no intercept either, so R² and the test are against even odds")
+        )
     if fitted.covariance is not None and statistics.model_df(fitted):
         test = statistics.model_test(fitted)
         facts += [("All slopes zero", str(test))] * bool(np.isfinite(test.p_value))

@@ -66,9 +66,9 @@ def wrapped(text: object, width: int) -> str:
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], title: str = "") -> None:
     """Put a key above the axes, where it hides no data."""
     longest = max(map(len, names), default=0)
-    ax.legend(
+    key = ax.legend(
         handles,
-        [wrapped(name, 44) for name in names],
+        ["name"] * len(names),
         title=wrapped(title, 48),
         title_fontsize=FONT_SIZE - 1,
         fontsize=FONT_SIZE - 1,
@@ -79,6 +79,9 @@ def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], title: str = 
         borderpad=0,
         columnspacing=1.2,
     )
+    # Set afterwards, since matplotlib before 3.10 drops a label that starts with an underscore.
+    for text, name in zip(key.get_texts(), names, strict=True):
+        text.set_text(wrapped(name, 44))
 
 
 def caption(ax: Axes, text: str, width: int = 56) -> None:
