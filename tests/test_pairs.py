@@ -1,0 +1,99 @@
+"""Each analysis on each kind of fit works or refuses clearly, as the manual's table says."""
+
+import pickle
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from support import ROOT, quietly, simulated
+
+import glmlogit
+from glmlogit import NotDefinedError, clogit, logit, mnlogit, ologit
+
+FRAME = simulated(2, 150).assign(n=lambda f: f.w + 1)
+TERMS = "x + z + h"
+
+
+def binary(frame=FRAME, **options):
+    return logit(f"y ~ {TERMS}", frame, **options)
+
+
+def saved_and_loaded():
+    binary().fit().save("saved.json")
+    return glmlogit.load("saved.json")
+
+
+FITS = {
+    "Weights, trials": lambda: binary(freq_weights="w", trials="n").fit(),
+    "mnlogit": lambda: mnlogit(f"grade ~ {TERMS}", FRAME).fit(),
+    "ologit": lambda: ologit(f"grade ~ {TERMS}", FRAME).fit(),
+    "clogit": lambda: clogit(f"y ~ {TERMS}", FRAME, groups="set").fit(),
+    "Separated": lambda: binary(FRAME.assign(y=FRAME.y.where(FRAME.h == "p", 1))).fit(),
+    "Firth": lambda: binary().fit("firth"),
+    "Clusters": lambda: binary(cluster="site").fit(),
+    "Survey": lambda: binary(sampling_weights="z", strata="g").fit(),
+    "Penalised": lambda: binary().fit_regularized(alpha=0.05),
+    "Dask": lambda: binary(dd.from_pandas(FRAME, 1)).fit(),
+    "Loaded": saved_and_loaded,
+}
+ANALYSES = {
+    "`summary`, `odds_ratios`, `predict`": lambda r: (
+        r.summary(),
+        r.odds_ratios(),
+        r.predict(FRAME),
+    ),
+    "`conf_int`, `wald_test`, `predict_interval`": lambda r: (
+        r.conf_int(),
+        r.wald_test("x"),
+        r.predict_interval(FRAME),
+    ),
+    "Profile intervals": lambda r: r.odds_ratios(method="profile"),
+    "`anova`": lambda r: r.anova(),
+    "`nonlinearity_test`": lambda r: r.nonlinearity_test("x"),
+    "`aic`, `bic`": lambda r: (r.aic, r.bic),
+    "`contrast`": lambda r: r.contrast("h"),
+    "`margins`": lambda r: r.margins("x"),
+    "`table`, every format": lambda r: [
+        r.table().save(f"table.{kind}") for kind in ("docx", "xlsx", "csv", "html", "tex", "md")
+    ],
+    "`table(crude=True)`": lambda r: r.table(crude=True),
+    "`plot.forest`": lambda r: r.plot.forest(),
+    "`plot.effect`": lambda r: r.plot.effect("x"),
+    "`check`": lambda r: r.check(),
+    "`influence`": lambda r: r.influence(),
+    "`methods_text`, `report`": lambda r: (r.methods_text(), r.report("report.html")),
+    "`calibration_table`": lambda r: r.calibration_table(),
+    "`performance`": lambda r: r.performance(),
+    "`thresholds`": lambda r: r.thresholds(),
+    "`validate`": lambda r: r.validate(bootstrap=10, seed=0),
+    "`equation`": lambda r: r.equation(),
+    "`save`": lambda r: r.save("model.json"),
+}
+
+
+def documented():
+    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    lines = [line for line in text.split("## What works together")[1].splitlines() if "|" in line]
+    header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    return pd.DataFrame(rows, columns=header).set_index("") == "✓"
+
+
+def works(analysis, result):
+    try:
+        analysis(result)
+    except NotDefinedError as error:
+        assert len(str(error).split()) > 8
+        return False
+    return True
+
+
+@pytest.mark.parametrize("kind", FITS)
+def test_the_table_of_what_works_together(kind, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with quietly(), dask.config.set(scheduler="synchronous"):
+        result = FITS[kind]()
+        found = {name: works(analysis, result) for name, analysis in ANALYSES.items()}
+        assert found == documented()[kind].to_dict()
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).params, result.params)
