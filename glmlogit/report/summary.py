@@ -1,6 +1,7 @@
 """The summary of a fit, as text and as HTML."""
 
 import html
+import re
 import textwrap
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from tabulate import tabulate
 
 WIDTH = 100
 NARROWEST_NAME = 14
+PADDING = "padding: 0.15em 0.6em;"
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,12 +58,13 @@ class Summary:
 
     def as_html(self) -> str:
         """Return the summary as an HTML fragment."""
-        left = 'style="text-align: left"'
+        left = f'style="{PADDING} text-align: left;"'
         facts = "".join(
             f"<tr><th {left}>{html.escape(name)}</th><td {left}>{html.escape(value)}</td></tr>"
             for name, value in self.facts
         )
-        table = self._table(list(self.rows), "html").replace("<td>", f"<td {left}>")
+        rows = [(row[0].replace("  ", "\N{EM SPACE}"), *row[1:]) for row in self.rows]
+        table = re.sub(r'(<t[dh] style=")', rf"\1{PADDING} ", self._table(rows, "html"))
         parts = [
             f"<p><strong>{self.title}</strong>: <code>{html.escape(self.formula)}</code></p>",
             *(
@@ -69,7 +72,7 @@ class Summary:
                 for alert in self.alerts
             ),
             f"<table>{facts}</table>",
-            table.replace("<th>", f"<th {left}>"),
+            re.sub("<(t[dh])>", rf"<\1 {left}>", table),
             *(f"<p><small>{html.escape(note)}</small></p>" for note in self.notes),
         ]
         # The classes keep a notebook from reading $ in a label as mathematics.
