@@ -58,10 +58,9 @@ def test_calibration_table_against_pandas_and_scipy():
         [[table.events, table.n - table.events], [table.expected, table.n - table.expected]]
     )
     statistic = ((cells[0] - cells[1]) ** 2 / cells[1]).sum()
-    inside, outside = result.hosmer_lemeshow(), result.hosmer_lemeshow(FRAME)
-    close(
-        [inside.statistic, inside.df, outside.statistic, outside.df], [statistic, 8, statistic, 10]
-    )
+    inside, again = result.hosmer_lemeshow(), result.hosmer_lemeshow(FRAME[::-1])
+    close([inside.statistic, inside.df, again.statistic, again.df], [statistic, 8, statistic, 8])
+    assert result.hosmer_lemeshow(simulated(9)).df == 10
 
 
 @pytest.mark.parametrize("seed", range(3))

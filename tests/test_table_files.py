@@ -199,3 +199,15 @@ def test_a_report_says_what_a_model_lacks(tmp_path):
     assert "Not available" in all_text(tmp_path / "a.html")
     mnlogit("grade ~ x", simulated()).fit_regularized(alpha=0.1).report(tmp_path / "b.html")
     assert "Not checked for this fit" in all_text(tmp_path / "b.html")
+
+
+def test_pictures_fit_a_page_that_is_turned_sideways(tmp_path):
+    result = mnlogit("grade ~ x + z + g + h + C(w)", simulated()).fit()
+    result.report(
+        path := tmp_path / "report.docx", crude=True, labels={"x": "A long label " * 4}, digits=4
+    )
+    file = docx.Document(path)
+    page = file.sections[0]
+    assert page.page_width > page.page_height
+    room = page.page_height - page.top_margin - page.bottom_margin
+    assert max(shape.height for shape in file.inline_shapes) < room

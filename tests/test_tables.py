@@ -164,7 +164,7 @@ def test_a_penalised_fit_has_ratios_without_intervals(name):
     table = result.table()
     found = table.to_frame().query("note != 'reference'")
     close(np.sort(found.odds_ratio), np.sort(result.odds_ratios().odds_ratio))
-    assert "95%" not in str(table) and "shrunk" in prose(table)
+    assert "95%" not in str(table) and "no intervals" in prose(table)
     with pytest.raises(NotDefinedError, match="penalised"):
         result.table(crude=True)
 
@@ -266,3 +266,30 @@ def test_methods_text_says_only_what_was_done():
     assert "likelihood-ratio" not in clustered
     with quietly():
         assert "did not converge" in logit("y ~ x", frame).fit(max_iter=1).methods_text()
+
+
+def test_every_step_of_a_variable_has_a_line():
+    with quietly():
+        result = logit("low ~ I(lwt < 90) + I(lwt > 200)", dataset("birthwt")).fit()
+    close(estimates(result.table(), "lwt").odds_ratio, result.odds_ratios().odds_ratio)
+    assert "† Separation" in prose(result.table())
+
+
+def test_an_odds_ratio_that_is_one_by_construction_is_not_shown_as_an_estimate():
+    frame = simulated()
+    assert "1 by the formula" in str(logit("y ~ I(z > 3):x", frame).fit().table())
+    assert "Not selected" in str(
+        logit("y ~ x + site", frame).fit_regularized(0.08, l1_ratio=1).table()
+    )
+
+
+def test_footnotes_name_ratios_and_intercepts_truly():
+    frame = simulated()
+    assert "one model with z and (x / z)." in prose(logit("y ~ z + I(x / z)", frame).fit().table())
+    text = prose(logit("y ~ 0 + x", frame).fit().table(crude=True))
+    assert "alone, with an intercept" in text and "x, without an intercept" in text
+
+
+def test_a_rescaled_column_is_a_straight_line():
+    scaled, plain = (logit(f"y ~ {t}", simulated()).fit() for t in ("I((z - 1) / 10)", "z"))
+    close(*(estimates(r.table(units={"z": 2}), "z")[FIGURES] for r in (scaled, plain)))

@@ -65,7 +65,8 @@ def test_bootstrap_is_refitting_by_hand(model, formula, options, fit):
 
 def test_leave_one_out_is_refitting_by_hand():
     frame = simulated(2, 40)
-    table = glmlogit.logit("y ~ x", frame).fit().validate(folds=40)
+    with pytest.warns(InferenceWarning, match="auc is not defined.*fewer folds"):
+        table = glmlogit.logit("y ~ x", frame).fit().validate(folds=40)
     risks = [
         glmlogit.logit("y ~ x", frame.drop(k)).fit().predict(frame.loc[[k]]) for k in range(40)
     ]
@@ -112,7 +113,7 @@ def test_folds_are_stratified_and_hold_each_observation_once():
     close((held * block.counts) @ block.response, frame.ncases.sum() / 10)
 
 
-@pytest.mark.parametrize("options", [{"bootstrap": 1500}, {"folds": 5, "repeats": 100}])
+@pytest.mark.parametrize("options", [{"bootstrap": 1500}, {"folds": 5, "repeats": 400}])
 def test_grouping_the_same_people_changes_only_the_draws(options):
     frame = simulated(3).assign(n=1)
     grouped = frame.groupby(["g", "h"], as_index=False)[["y", "n"]].sum()
@@ -180,3 +181,21 @@ def test_a_separated_or_unconverged_fit_is_refused():
 def test_bad_options(options):
     with pytest.raises(OptionError):
         glmlogit.logit("y ~ x", simulated()).fit().validate(**options)
+
+
+def test_cross_validation_does_not_break_ties_against_the_outcome():
+    # Every fold ranks smokers first, so there is nothing to overfit. Pooled, the AUC is 0.52.
+    table = glmlogit.logit("low ~ smoke", dataset("birthwt")).fit().validate(folds=10, repeats=5)
+    close(table.loc["auc", "estimate"], table.loc["auc", "apparent"], atol=0.002)
+
+
+def test_the_fitted_rows_are_in_sample_however_they_are_passed():
+    frame = simulated()
+    result = glmlogit.logit("y ~ x + g", frame).fit()
+    for data, expected in (
+        (frame[::-1], True),
+        (frame.assign(x=-frame.x), False),
+        (frame[1:], False),
+    ):
+        assert result.performance(data).attrs["in_sample"] is expected
+        assert result.thresholds(data).in_sample.all() == expected

@@ -11,7 +11,7 @@ from scipy import special
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.describe import SKETCH, Distribution
 from glmlogit.errors import NotDefinedError, OptionError, check_fraction
-from glmlogit.evaluation.scored import Scored, scored_source
+from glmlogit.evaluation.scored import Scored, is_in_sample, scored_source
 from glmlogit.inference.fitted import Fitted
 from glmlogit.inference.hypotheses import TestResult
 
@@ -118,7 +118,7 @@ def calibration_table(
     table = tables[0] if len(tables) == 1 else pd.concat(tables, keys=classes, names=["outcome"])
     if not all(spread.exact for spread in spreads):
         table["note"] = "edges are approximate quantiles; the counts are exact"
-    table.attrs["in_sample"] = data is None
+    table.attrs["in_sample"] = is_in_sample(fitted, data)
     return table
 
 
@@ -135,7 +135,7 @@ def hosmer_lemeshow(fitted: Fitted, data: Any = None, bins: int = 10) -> TestRes
     misses = table["events"] - table["expected"]
     # A bin of separated rows is certain and right, and adds nothing.
     informative = (variances > 0) | (misses != 0)
-    df = int(informative.sum()) - 2 * (data is None)
+    df = int(informative.sum()) - 2 * table.attrs["in_sample"]
     if df < 1:
         raise NotDefinedError(
             f"The predictions fall into {informative.sum()} bins, and the Hosmer-Lemeshow test "

@@ -25,6 +25,7 @@ from glmlogit.evaluation.forecast import (
     questions,
 )
 from glmlogit.evaluation.ranking import average_precision, concordance
+from glmlogit.evaluation.scored import is_in_sample
 from glmlogit.evaluation.smoothing import smooth
 from glmlogit.evaluation.uncertainty import Sample
 from glmlogit.fitting import fit_intercepts
@@ -268,11 +269,12 @@ def performance(fitted: Fitted, data: Any = None, alpha: float = 0.05) -> pd.Dat
         causes = [f"{listing(names, 12, quote=False)}, as {why}" for why, names in reasons.items()]
         warn(f"Not defined here, so NaN: {'; '.join(causes)}.", InferenceWarning)
     table = pd.DataFrame(list(found.values()), pd.Index(list(found), name="measure"))
-    shared = [NOT_CONVERGED] * (not fitted.fit.converged) + [IN_SAMPLE] * (data is None)
+    in_sample = is_in_sample(fitted, data)
+    shared = [NOT_CONVERGED] * (not fitted.fit.converged) + [IN_SAMPLE] * in_sample
     shared += ["separated fit"] * (fitted.fit.cone is not None)
     table["note"] = ["; ".join(shared + _remarks(value)) for value in found.values()]
     table = table.drop(columns="undefined")
-    table.attrs["in_sample"] = data is None
+    table.attrs["in_sample"] = in_sample
     return table
 
 
@@ -292,6 +294,6 @@ def spiegelhalter_test(fitted: Fitted, data: Any = None) -> TestResult:
             f"Spiegelhalter's test is not defined here, as {found.undefined}. Read "
             "calibration_table() instead."
         )
-    method = "Spiegelhalter" + f" ({IN_SAMPLE})" * (data is None)
+    method = "Spiegelhalter" + f" ({IN_SAMPLE})" * is_in_sample(fitted, data)
     df = None if block.clusters is None else len(np.unique(block.clusters)) - 1
     return TestResult(found.estimate**2, 1, found.p_value, method, df)

@@ -32,15 +32,14 @@ class Scored:
     weights: Array
     counts: Array
     clusters: Array | None
-    in_sample: bool
 
     @classmethod
-    def of(cls, block: Block, predicted: Array, in_sample: bool) -> "Scored":
+    def of(cls, block: Block, predicted: Array) -> "Scored":
         """Pair a block with its predictions."""
         ones, response = np.ones(len(block)), block.response
         observed = response[None] if len(predicted) == 1 else np.eye(len(predicted))[:, response]
         counts = ones if block.counts is None else block.counts
-        return cls(predicted, observed, block.weighted(ones), counts, block.clusters, in_sample)
+        return cls(predicted, observed, block.weighted(ones), counts, block.clusters)
 
 
 def rows_to_judge(fitted: Fitted, data: Any, purpose: str) -> tuple[Rows, Block]:
@@ -54,11 +53,28 @@ def rows_to_judge(fitted: Fitted, data: Any, purpose: str) -> tuple[Rows, Block]
     return rows, fitted.recipe.block(rows.columns)
 
 
+def is_in_sample(fitted: Fitted, data: Any) -> bool:
+    """Whether these are the rows of the fit, also if they are passed again in any order."""
+    own = fitted.dataset and fitted.dataset.local
+    if data is None or not own or is_dask(data):
+        return data is None
+    rows = fitted.recipe.read(data, response=True).columns
+    if rows.n_rows != len(own[1]):
+        return False
+    blocks = own[1], fitted.recipe.block(rows)
+    # Sums of each column with and without the response do not depend on the order of the rows.
+    first, second = (
+        b.matrix.transposed_times(np.array([b.response, np.ones(len(b))])) for b in blocks
+    )
+    sizes = np.abs(fitted.need_data("This").extent).max(axis=0)
+    return bool((np.abs(first - second) <= 1e-13 * len(own[1]) * sizes).all())
+
+
 def score_rows(fitted: Fitted, data: Any, purpose: str) -> Scored:
     """Predict those rows."""
     rows, block = rows_to_judge(fitted, data, purpose)
     predicted = over_rows(fitted, rows, partial(probabilities, fitted.fit), block)
-    return _complete(block, predicted, data is None, purpose)
+    return _complete(block, predicted, purpose)
 
 
 def scored_source(fitted: Fitted, data: Any, purpose: str) -> Source[Scored]:
@@ -79,7 +95,7 @@ def scored_source(fitted: Fitted, data: Any, purpose: str) -> Source[Scored]:
     else:
         scored = score_rows(fitted, data, purpose)
         return MemorySource([scored], len(scored.weights))
-    return blocks.map(partial(_score, portable(fitted.fit), data is None, purpose))
+    return blocks.map(partial(_score, portable(fitted.fit), purpose))
 
 
 def _new_block(recipe: Recipe, number: int, partition: Any) -> list[Block]:
@@ -87,14 +103,14 @@ def _new_block(recipe: Recipe, number: int, partition: Any) -> list[Block]:
     return [recipe.block(rows)] if rows.n_rows else []
 
 
-def _score(fit: Fit, in_sample: bool, purpose: str, block: Block) -> Scored:
-    return _complete(block, probabilities(fit, block).values, in_sample, purpose)
+def _score(fit: Fit, purpose: str, block: Block) -> Scored:
+    return _complete(block, probabilities(fit, block).values, purpose)
 
 
-def _complete(block: Block, predicted: Array, in_sample: bool, purpose: str) -> Scored:
+def _complete(block: Block, predicted: Array, purpose: str) -> Scored:
     if (gaps := np.count_nonzero(np.isnan(predicted).any(axis=0))) > 0:
         raise NotDefinedError(
             f"{purpose} needs a prediction for every row, and the fit gives none for "
             f"{counted(gaps, 'row')}. Leave out those where predict() is NaN."
         )
-    return Scored.of(block, predicted, in_sample)
+    return Scored.of(block, predicted)

@@ -9,6 +9,7 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.errors import InferenceWarning, NotDefinedError, OptionError, check_choice, warn
 from glmlogit.evaluation.forecast import Forecast, forecast_rows, need_risks
+from glmlogit.evaluation.scored import is_in_sample
 from glmlogit.inference.fitted import Fitted
 
 # Rates that are equal as fractions may differ by this much as sums of weights.
@@ -79,7 +80,7 @@ def thresholds(fitted: Fitted, data: Any = None, at: Any = None) -> pd.DataFrame
     table = cut_table(forecast, None if cuts is None else cuts * 1.0)
     if fitted.recipe.roles.sampling_weights is None:
         table = table.astype(dict.fromkeys(("tp", "fp", "fn", "tn"), "int64"))
-    table["in_sample"] = table.attrs["in_sample"] = data is None
+    table["in_sample"] = table.attrs["in_sample"] = is_in_sample(fitted, data)
     return table
 
 

@@ -1,5 +1,6 @@
 """How well the way of fitting would do on new rows: the bootstrap, and cross-validation."""
 
+from collections.abc import Mapping
 from itertools import islice
 from numbers import Integral
 
@@ -35,14 +36,18 @@ _REASONS = {
 _RANGES = {"auc": (0, 1), "brier": (0, 2), "log_loss": (0, None), "nagelkerke_r2": (None, 1)}
 
 
-def point_measures(fitted: Fitted, forecast: Forecast) -> dict[str, Array]:
-    """Return the measures that are validated, for a forecast or a stack of them."""
-    parts = questions(fitted, forecast)
+def _auc(fitted: Fitted, forecast: Forecast, parts: Mapping[str, Forecast]) -> Array:
     ranked = [(part.ranking, part.tallies) for part in parts.values()]
     if is_ordered(fitted):
         ranked = [(ranked[0][0], forecast.tallies)]
+    return np.asarray(np.mean([concordance(*pair)[0] for pair in ranked], axis=0))
+
+
+def point_measures(fitted: Fitted, forecast: Forecast) -> dict[str, Array]:
+    """Return the measures that are validated, for a forecast or a stack of them."""
+    parts = questions(fitted, forecast)
     found = {
-        "auc": np.mean([concordance(*pair)[0] for pair in ranked], axis=0),
+        "auc": _auc(fitted, forecast, parts),
         "brier": forecast.mean(forecast.squared_errors),
         "log_loss": forecast.mean(forecast.log_losses),
     }
@@ -79,21 +84,32 @@ def _bootstrap(refitter: Refitter, count: int, random: np.random.Generator) -> l
 def _cross(
     refitter: Refitter, folds: int, repeats: int, random: np.random.Generator
 ) -> list[Array]:
-    """Return the measures of each repeat's pooled out-of-fold predictions."""
+    """Return the measures of each repeat's out-of-fold predictions: pooled, but for the AUC.
+
+    Holding out an event lowers its fold's predictions, so between folds ties would be broken
+    against the outcome (Forman and Scholz, 2010). The AUC compares rows within a fold only.
+    """
+    fitted = refitter.fitted
     blocks, totals = [refitter.resampler.block], refitter.tallies.sum(axis=1)
     seeds = random.integers(2**63, size=repeats).tolist()
     draws = (held for seed in seeds for held in held_out_shares(blocks, totals, folds, seed))
     samples = (1 - next(draws) for _ in progress(range(folds * repeats), "Cross-validation"))
     found = []
     for _ in range(repeats):
-        predicted, tallies = [], []
+        held = []
         for factors, usable, probabilities in refitter.refit(islice(samples, folds)):
-            fold, row = np.nonzero((factors < 1) & usable[:, None])
-            predicted.append(probabilities[:, fold, row])
-            tallies.append(refitter.tallies[:, row] * (1 - factors[fold, row]))
-        pooled = Forecast(np.hstack(predicted), np.hstack(tallies))
-        if pooled.totals.any():
-            found.append(_stacked(refitter.fitted, pooled))
+            for fold in np.flatnonzero(usable & (factors < 1).any(axis=1)):
+                rows = factors[fold] < 1
+                tallies = refitter.tallies[:, rows] * (1 - factors[fold, rows])
+                held.append(Forecast(probabilities[:, fold, rows], tallies))
+        if held:
+            pooled = Forecast(
+                np.hstack([one.probabilities for one in held]),
+                np.hstack([one.tallies for one in held]),
+            )
+            within = pd.Series([float(_auc(fitted, one, questions(fitted, one))) for one in held])
+            measures = point_measures(fitted, pooled) | {"auc": within.mean()}
+            found.append(np.column_stack(list(measures.values())))
     return found
 
 
@@ -166,8 +182,12 @@ def _corrected(apparent: Array, optimism: pd.Series) -> pd.DataFrame:
     table = pd.DataFrame(moved, optimism.index, ["estimate", "conf_low", "conf_high"])
     for name in table.index.intersection(list(_RANGES)):
         table.loc[name] = table.loc[name].clip(*_RANGES[name])
+    # Constant predictions have no spread to move.
+    table.loc[np.isclose(apparent[:, 1], apparent[:, 2], 0, 1e-12), ["conf_low", "conf_high"]] = (
+        np.nan
+    )
     table.insert(0, "apparent", apparent[:, 0])
-    table.insert(1, "optimism", optimism)
+    table.insert(1, "optimism", optimism.where(~np.isnan(apparent[:, 0])))
     return table
 
 
@@ -203,6 +223,8 @@ def _gaps(
         for name, count in draws.isna().sum().items()
         if count or measures[name].undefined
     }
+    if "auc" in gaps and kind == "repeats" and not measures["auc"].undefined:
+        gaps["auc"] += ", whose folds each lack a class; use fewer folds"
     if gaps:
         warn("; ".join(f"{name} is {gap}" for name, gap in gaps.items()) + ".", InferenceWarning)
     return gaps

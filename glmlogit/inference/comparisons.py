@@ -10,12 +10,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from glmlogit.blocks.block import Block
-from glmlogit.data.columns import Columns, clean_label
+from glmlogit.data.columns import Column, Columns, clean_label
 from glmlogit.data.describe import SKETCH, Distribution, distribution
 from glmlogit.data.factors import find_level
 from glmlogit.data.schema import Schema
+from glmlogit.data.shapes import has_steps
 from glmlogit.errors import NotDefinedError, OptionError, suggestion
 from glmlogit.inference.coefficients import unit_size
 from glmlogit.inference.fitted import Fitted
@@ -26,6 +28,7 @@ CURVE_QUANTILES = (0.5, 0.1, 0.25, 0.75, 0.9)
 MODIFIER_QUANTILES = (0.5, 0.25, 0.75)
 # With more combinations of modifiers than this, they vary one at a time.
 MOST_STRATA = 12
+MOST_STEPS = 12
 # Cells of the matrix of all comparisons by all parameters.
 MOST_CELLS = 20_000_000
 
@@ -179,7 +182,30 @@ def _landmarks(fitted: Fitted, predictor: Predictor, levels: tuple[float, ...]) 
         found = fitted.remember(
             ("distribution", predictor.name), lambda: distribution(dataset, predictor.name)
         )
-    return round_values(found, levels)
+    values = round_values(found, levels)
+    return values if predictor.derived else _on_every_step(fitted, predictor, found, values)
+
+
+def _on_every_step(
+    fitted: Fitted, predictor: Predictor, found: Distribution, values: list[Hashable]
+) -> list[Hashable]:
+    """Add a value between any cut-offs that these miss; with only steps, keep one on each."""
+    schema, name = fitted.recipe.schema, predictor.name
+    own = [factor for factor in schema.factors.values() if name in factor.expression.columns]
+    steps = [f for f in own if has_steps(f) and f.expression.columns == (name,)]
+    if not steps:
+        return values
+    candidates = np.append(np.array(values, float), found.values)
+    rows = Columns({name: Column("number", candidates)}, pd.RangeIndex(len(candidates)))
+    coded = np.vstack([factor.values(rows, schema.scope) for factor in steps])
+    states = np.unique(coded, axis=1, return_inverse=True)[1].ravel()
+    # x * (x > 3) has a condition, but is a curve.
+    if states.max() >= MOST_STEPS:
+        return values
+    shown = pd.Series(values, states[: len(values)], object)
+    middles = pd.Series(found.values).groupby(states[len(values) :]).quantile(0.5, "lower")
+    kept = shown[~shown.index.duplicated()] if len(steps) == len(own) else shown
+    return [*kept, *map(clean_label, middles.drop(shown.index, errors="ignore"))]
 
 
 def round_values(found: Distribution, levels: tuple[float, ...]) -> list[Hashable]:

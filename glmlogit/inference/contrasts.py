@@ -13,6 +13,7 @@ from glmlogit.data.dataset import Dataset
 from glmlogit.data.describe import check_variable, discrete_levels, distribution
 from glmlogit.data.formula import Term, term_name
 from glmlogit.data.schema import Schema
+from glmlogit.data.shapes import is_straight
 from glmlogit.errors import InferenceWarning, OptionError, warn
 from glmlogit.inference.coefficients import INFINITE, UNDETERMINED, exponentiated, joined_notes
 from glmlogit.inference.estimates import infer
@@ -44,9 +45,9 @@ def modifiers(schema: Schema, name: str) -> list[str]:
 
 
 def is_linear(schema: Schema, name: str) -> bool:
-    """Whether a numeric variable enters only as itself, perhaps centred or scaled."""
-    straight = {None, *(f"{call}(Q({name!r}))" for call in ("center", "scale", "standardize"))}
-    return all(f.code in straight for f in schema.formula.factors if name in f.columns)
+    """Whether a numeric variable enters only as itself, perhaps shifted or rescaled."""
+    own = [[factor for factor in term if name in factor.columns] for term in schema.formula.terms]
+    return all(len(factors) < 2 and all(map(is_straight, factors)) for factors in own)
 
 
 def spread_values(dataset: Dataset, name: str) -> list[Hashable]:

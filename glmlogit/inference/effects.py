@@ -27,6 +27,8 @@ from glmlogit.inference.scenarios import column_of
 from glmlogit.progress import progress
 
 REFERENCE = "reference"
+# An odds ratio of exactly 1 that the data had no say in, or that a lasso chose.
+FIXED, UNSELECTED = "1 by the formula", "not selected"
 
 
 class Effect(NamedTuple):
@@ -136,9 +138,18 @@ def _effects(
     if fitted.covariance is not None or method is not None:
         table = _inferred(fitted, weights, values, found.rows, alpha, method)
     table = table.reindex(columns=Effect._fields[:5])
-    table.loc[reference, ["conf_low", "conf_high", "p_value"]] = np.nan
-    cases = [reference, ~found.estimable & ~absorbs, np.isinf(values), np.isnan(values), absorbs]
-    table["condition"] = np.select(cases, [REFERENCE, ALIASED, INFINITE, UNDETERMINED, ABSORBS], "")
+    fixed = ~weights.any(axis=1)
+    table.loc[reference | fixed, ["conf_low", "conf_high", "p_value"]] = np.nan
+    conditions = {
+        REFERENCE: reference,
+        FIXED: fixed,
+        ALIASED: ~found.estimable & ~absorbs,
+        INFINITE: np.isinf(values),
+        UNDETERMINED: np.isnan(values),
+        ABSORBS: absorbs,
+        UNSELECTED: (values == 0) & (fitted.covariance is None),
+    }
+    table["condition"] = np.select(list(conditions.values()), list(conditions), "")
     undecided = fitted.solution is not None and fitted.solution.supremum.kind == "undecided"
     table["converged"] = fit.converged and not (undecided and fitted.options.method == "ml")
     return [Effect(*row) for row in table.itertuples(index=False)]

@@ -14,6 +14,7 @@ from glmlogit.data.columns import Column, Columns
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.describe import check_variable, discrete_levels, distribution
 from glmlogit.data.recipe import Recipe
+from glmlogit.data.shapes import has_steps
 from glmlogit.engine.basis import to_working
 from glmlogit.errors import InferenceWarning, NotDefinedError, OptionError, check_choice, warn
 from glmlogit.fitting import Fit
@@ -142,9 +143,7 @@ def _no_slope(name: str, reason: str) -> NotDefinedError:
 def _stepping(dataset: Dataset, name: str) -> _Stepping:
     factors = [f for f in dataset.recipe.schema.factors.values() if name in f.expression.columns]
     code = " ".join(factor.expression.code or "" for factor in factors)
-    if any(factor.levels is not None for factor in factors) or re.search(
-        "[<>]|==|//|round|floor", code
-    ):
+    if any(map(has_steps, factors)):
         raise _no_slope(name, "enters the model through a step")
     found = distribution(dataset, name)
     # Near zero, a logarithm or a root bends within any fixed step.

@@ -17,6 +17,7 @@ from glmlogit.data.dataset import Dataset
 from glmlogit.data.factors import Factor
 from glmlogit.data.formula import Term, term_name
 from glmlogit.data.schema import Schema
+from glmlogit.data.shapes import is_straight
 from glmlogit.families.binary import single_trials
 from glmlogit.inference.fitted import Fitted
 
@@ -145,8 +146,7 @@ def _column(schema: Schema, name: str, terms: list[Term]) -> Predictor:
         if variable.kind == "text":
             # Alphabetical order means nothing, so the reference may as well lead.
             levels = (reference, *(level for level in levels if level != reference))
-    straight = {None, *(f"{call}(Q({name!r}))" for call in ("center", "scale", "standardize"))}
-    linear = len(factors) == len(terms) and all(f.expression.code in straight for f in factors)
+    linear = len(factors) == len(terms) and all(is_straight(f.expression) for f in factors)
     return Predictor(name, tuple(terms), None, levels, reference, linear and levels is None)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from glmlogit.data.outcomes import Outcome
 from glmlogit.errors import OptionError, check_choice, check_fraction
 from glmlogit.inference.coefficients import ABSORBS, ALIASED, INFINITE, NOT_CONVERGED, UNDETERMINED
-from glmlogit.inference.effects import REFERENCE, Effect
+from glmlogit.inference.effects import FIXED, REFERENCE, UNSELECTED, Effect
 from glmlogit.inference.hypotheses import TestResult
 from glmlogit.report.grid import Cell, Column, Figure
 from glmlogit.report.lines import Content, Line
@@ -57,7 +57,7 @@ class Style:
         marks = MARKS.get(effect.condition, "") + MARKS[NOT_CONVERGED] * (not effect.converged)
         if effect.condition == REFERENCE:
             return Cell("Reference")
-        if math.isnan(effect.estimate):
+        if math.isnan(effect.estimate) or effect.condition in (FIXED, UNSELECTED):
             return Cell(effect.condition.capitalize(), marks=marks)
         ratios = effect.ratios
         if math.isfinite(effect.estimate) and ratios[0] in (0, math.inf):

@@ -211,7 +211,8 @@ def _conditional(writer: _Writer) -> tuple[list[Statement], list[str]]:
     write, recipe = writer.write, writer.fitted.recipe
     eta, exp = write.symbol("η"), write.words("exp")
     share = [f"{exp}({eta}) / {write.symbol('Σ')} {exp}({eta})"]
-    note = f"The sum is over the rows with the same {recipe.roles.groups}, of which one is a case."
+    note = f"The sum is over the rows with the same {recipe.roles.groups}, given that exactly one"
+    note += " of them is a case."
     case = _probability(writer, "=", recipe.outcome.levels[1])
     return [(case, share), (eta, writer.predictor())], [note]
 

@@ -75,13 +75,18 @@ def exclusions_text(dataset: Dataset, names: Names) -> str:
 def adjustment_text(fitted: Fitted, names: Names) -> str:
     """Name all that the model holds."""
     predictors = find_predictors(fitted)
-    kept = [p for p in predictors.each if p.levels is None or len(p.levels) > 1]
-    crossed = {frozenset(among): among for among in predictors.of_term.values() if len(among) > 1}
-    items = [names.variable(predictor) for predictor in kept]
-    items += [" × ".join(map(names.variable, among)) for among in crossed.values()]
+    items: dict[str, None] = {}
+    for term, among in predictors.of_term.items():
+        if len(term) == 1 and len(among) > 1:
+            # One expression of several columns, such as a ratio, is no product of them.
+            items[printable(term[0].name.removeprefix("I"))] = None
+        elif all(p.levels is None or len(p.levels) > 1 for p in among):
+            items[" × ".join(map(names.variable, among))] = None
     if offset := fitted.recipe.roles.offset:
-        items.append(f"the offset {names.column(offset)}")
-    return named(items) or "no predictors"
+        items[f"the offset {names.column(offset)}"] = None
+    schema = fitted.recipe.schema
+    without = ", without an intercept" * (not (schema.intercept or schema.implicit_intercept))
+    return (named(list(items)) or "no predictors") + without
 
 
 def dropped_notes(fitted: Fitted, names: Names) -> list[str]:
@@ -99,8 +104,8 @@ def method_text(content: Content) -> str:
     title, roles, covariance = fitted.recipe.outcome.title, fitted.recipe.roles, fitted.covariance
     if covariance is None:
         return (
-            f"{title} by penalised likelihood. {printable(fitted.penalty_note)} The estimates are "
-            "shrunk on purpose, so they have no intervals or p-values."
+            f"{title} by penalised likelihood. {printable(fitted.penalty_note)} A penalised fit "
+            "has no intervals or p-values."
         )
     firth = fitted.options.method == "firth"
     how = "weighted pseudo-likelihood" if roles.is_survey else "maximum likelihood"
@@ -138,7 +143,9 @@ def reading_notes(content: Content) -> list[str]:
     names, notes = content.names, []
     curves = [s.predictor for s in content.sections if not s.predictor.levels]
     if curved := [names.variable(predictor) for predictor in curves if not predictor.linear]:
-        notes.append(f"Values of {named(curved)} are points on a fitted curve, not groups.")
+        notes.append(
+            f"Values of {named(curved)} are points at which the model is read, not groups."
+        )
     for section in content.sections:
         if len(section.comparisons[0].within) < len(section.held):
             notes.append(
@@ -160,6 +167,10 @@ def mark_notes(contents: Sequence[Content]) -> list[str]:
         if any(np.isnan(effect.p_value) for effect in infinite):
             text += " No Wald interval or p-value exists."
         notes.append((INFINITE, text))
+    elif UNDETERMINED not in conditions and any(c.fitted.fit.cone for c in contents):
+        notes.append(
+            (INFINITE, "Separation: an estimate not shown here is infinite; see summary().")
+        )
     explained = {
         UNDETERMINED: "Not determined: under separation, the data do not fix even its direction.",
         ALIASED: "Aliased: not estimable, because of collinearity or an empty cell.",
@@ -189,6 +200,8 @@ def footnotes(content: Content) -> list[str]:
     if content.crude:
         partners = " with those that it interacts with" * any(s.held for s in content.sections)
         offset = ", and the offset" * bool(fitted.recipe.roles.offset)
+        schema = fitted.recipe.schema
+        offset += ", with an intercept" * (not (schema.intercept or schema.implicit_intercept))
         model = f"Crude: each variable alone{partners}{offset}, on the same rows. {model}"
     rest = [*dropped_notes(fitted, names), *reading_notes(content)]
     method = f"{method_text(content)} {tests_text([content])}".strip()

@@ -87,6 +87,7 @@ def _predictor(fitted: Fitted, names: Names, predictor: Predictor) -> str:
     else:
         own = (f.name for term in predictor.terms for f in term if predictor.name in f.columns)
         form = named([_form(fitted.recipe.schema.factors[name]) for name in dict.fromkeys(own)])
+        form = f"as {form}"
     return f"{names.variable(predictor)} ({form})"
 
 
@@ -175,7 +176,9 @@ def _inference(fitted: Fitted, alpha: float, method: str | None, crude: bool) ->
         if likelihood and np.isinf(fitted.fit.estimates[fitted.layout.slopes]).any():
             yield "Infinite estimates have profile-likelihood limits and likelihood-ratio p-values."
     if crude:
-        yield "Crude odds ratios came from separate models on the same rows."
+        schema = fitted.recipe.schema
+        added = ", each with an intercept" * (not (schema.intercept or schema.implicit_intercept))
+        yield f"Crude odds ratios came from separate models on the same rows{added}."
     widths = fitted.layout.terms
     if any(
         sum(len(widths.get(t, ())) for t in p.term_names) > 1 for p in find_predictors(fitted).each
@@ -196,7 +199,7 @@ def methods(
     sentences = [*_model(fitted, names), *_terms(fitted, names), *_sample(fitted, names)]
     sentences += _separation(fitted, names)
     if fitted.covariance is None:
-        sentences.append("Penalised estimates are shrunk, so we give no intervals or p-values.")
+        sentences.append("We give no intervals or p-values, which a penalised fit lacks.")
     else:
         sentences += [*_errors(fitted, names), *_inference(fitted, alpha, method, crude)]
     software = f"glmlogit {__version__} with Python {platform.python_version()}"

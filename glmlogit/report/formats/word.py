@@ -17,7 +17,9 @@ STYLES = {CELL: (9, 1), TITLE: (10, 4), NOTE: (8, 2)}
 CHARACTER, PADDING = 4.5, 14
 # The characters of cells that fit across a page turned sideways.
 WIDEST = 115
-NARROWEST_LABEL, TALLEST_PICTURE = 90, 560
+NARROWEST_LABEL = 90
+# Room on a page for a heading above a picture and a caption beneath it.
+AROUND_PICTURE = 90
 # Word counts rules in eighths of a point.
 HEAVY, LIGHT = 8, 4
 
@@ -114,8 +116,10 @@ def _picture(file: Any, picture: Picture, room: float) -> None:
     paragraph.paragraph_format.keep_with_next = True
     width = min(72 * picture.width, room)
     shape = paragraph.add_run().add_picture(io.BytesIO(picture.png), _points(width))
-    if (excess := shape.height.pt / TALLEST_PICTURE) > 1:
-        shape.width, shape.height = _points(width / excess), _points(TALLEST_PICTURE)
+    page = file.sections[0]
+    tallest = page.page_height.pt - page.top_margin.pt - page.bottom_margin.pt - AROUND_PICTURE
+    if (excess := shape.height.pt / tallest) > 1:
+        shape.width, shape.height = _points(width / excess), _points(tallest)
     _write(file.add_paragraph(), picture.caption, NOTE)
 
 

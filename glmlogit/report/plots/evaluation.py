@@ -11,6 +11,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.errors import OptionError, check_fraction
 from glmlogit.evaluation import curves
 from glmlogit.evaluation.performance import IN_SAMPLE, Measure
+from glmlogit.evaluation.scored import is_in_sample
 from glmlogit.inference.fitted import Fitted
 from glmlogit.report.plots import canvas
 from glmlogit.report.plots.canvas import COLOURS, DASHES, FONT_SIZE, MARKERS, plain
@@ -35,12 +36,12 @@ def _guide(ax: Axes, x: Any, y: Any, label: str | None = None, dash: str = ":") 
     ax.plot(x, y, color=GREY, linestyle=dash, linewidth=0.8, label=None if known else label)
 
 
-def _name(label: str | None, question: str, data: Any, detail: str = "") -> str:
+def _name(label: str | None, question: str, in_sample: bool, detail: str = "") -> str:
     """Name a curve: the user's label, the class, and whether it is in-sample."""
     head = ", ".join(filter(None, [label and str(label), question]))
     text = (":\n" if len(head) > 8 else ": ").join(filter(None, [head, detail])) or "Model"
     # matplotlib leaves a label that starts with an underscore out of the legend.
-    return plain(" " * text.startswith("_") + text + f", {IN_SAMPLE}" * (data is None))
+    return plain(" " * text.startswith("_") + text + f", {IN_SAMPLE}" * in_sample)
 
 
 def _quoted(name: str, found: Measure) -> str:
@@ -73,7 +74,9 @@ def calibration(
     _guide(ax, [0, 1], [0, 1], "Ideal")
     for question, curve in found.items():
         (line, marker), table = _style(ax), curve.bins
-        name = _name(label, question, data, "" if question or label else "Smoothed")
+        name = _name(
+            label, question, is_in_sample(fitted, data), "" if question or label else "Smoothed"
+        )
         ax.plot(curve.smooth.predicted, curve.smooth.observed.clip(0, 1), label=name, **line)
         reaches = table[["conf_low", "conf_high"]].to_numpy().T - table["observed"].to_numpy()
         ax.errorbar(
@@ -91,7 +94,12 @@ def calibration(
         _spread(ax, curve.edges, curve.spread, top, line["color"])
     ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.16 * top, 1.02 * top))
     ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
-    return _finish(ax, "Predicted probability", "Observed proportion", "upper left")
+    _finish(ax, "Predicted probability", "Observed proportion", "upper left")
+    if len(found) > 1:
+        # Several classes' intervals leave no corner free.
+        key = {"fontsize": FONT_SIZE - 1, "frameon": False, "ncols": 2, "borderpad": 0}
+        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), **key)
+    return ax
 
 
 def _spread(ax: Axes, edges: Array, tallies: Array, top: float, colour: str) -> None:
@@ -123,7 +131,7 @@ def roc(
     _guide(ax, [0, 1], [0, 1])
     for question, curve in found.items():
         x, y = _from_top(1 - curve.cuts["specificity"], 0), _from_top(curve.cuts["sensitivity"], 0)
-        name = _name(label, question, data, _quoted("AUC", curve.auc))
+        name = _name(label, question, is_in_sample(fitted, data), _quoted("AUC", curve.auc))
         ax.plot(x, y, label=name, **_style(ax)[0])
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     return _finish(ax, "1 − specificity", "Sensitivity", "lower right")
@@ -148,7 +156,9 @@ def precision_recall(
     for question, curve in found.items():
         precision = curve.cuts["precision"]
         x, y = _from_top(curve.cuts["sensitivity"], 0), _from_top(precision, precision.iloc[-1])
-        name = _name(label, question, data, _quoted("AP", curve.average_precision))
+        name = _name(
+            label, question, is_in_sample(fitted, data), _quoted("AP", curve.average_precision)
+        )
         ax.plot(x, y, drawstyle="steps-pre", label=name, **_style(ax)[0])
         _guide(ax, [0, 1], [precision.iloc[0]] * 2, "Prevalence")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
@@ -169,7 +179,9 @@ def decision_curve(
         raise OptionError(f"limits= takes two thresholds, such as (0.05, 0.5), not {limits!r}.")
     table = curves.net_benefits(fitted, data, limits)
     ax, cuts = canvas.axes(ax), table.index.to_numpy()
-    ax.plot(cuts, table["model"], label=_name(label, "", data), **_style(ax)[0])
+    ax.plot(
+        cuts, table["model"], label=_name(label, "", is_in_sample(fitted, data)), **_style(ax)[0]
+    )
     _guide(ax, cuts, table["all"], "Treat all", "--")
     _guide(ax, [0, 1], [0, 0], "Treat none")
     top = max(table.to_numpy().max(), 0.001)
