@@ -111,7 +111,7 @@ def concatenate(blocks: Sequence[Block]) -> Block:
 def block_rows(matrix: Matrix, parameters: int, n_rows: int) -> int:
     """Choose how many rows a block has: enough to pay for its p × p result, few enough to cache."""
     if matrix.indicators and parameters > 4 * len(matrix.dense) + 64:
-        return max(2**15, parameters**2 // 10)
+        return max(2**15, parameters**2 // 20)
     # Threads each hold a copy of a block, so smaller data get smaller blocks.
     cells = np.clip(n_rows * parameters // 12, 2**18, 2**20)
     return int(max(min(cells // max(parameters, 1), 2**16), 2048, 2 * parameters))

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import expit
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.engine.linalg import Curvature
 from glmlogit.engine.objective import Likelihood, Point
+
+# With every leverage below this, the added events change a step too little to be worth a product.
+SLIGHT = 0.02
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,12 @@ def _adjustment(
     parameters: Array, covariance: Array, information: bool, block: Block
 ) -> tuple[Array, Array | None]:
     predictor = block.predictor(parameters)
-    smaller = expit(-np.abs(predictor))
+    odds = np.exp(-np.abs(predictor))
+    smaller = odds / (1 + odds)
     variance = smaller * (1 - smaller)
-    leverage = block.weighted(variance) * np.maximum(block.matrix.quadratic(covariance), 0)
+    share = variance * np.maximum(block.matrix.quadratic(covariance), 0)
+    leverage = block.weighted(share)
     pull = block.matrix.transposed_times(leverage * np.copysign(0.5 - smaller, -predictor))
+    if information and share.max(initial=0) < SLIGHT:
+        return pull, np.zeros_like(covariance)
     return pull, block.matrix.gram(leverage * variance) if information else None

@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.blocks.threads import calm_blas
-from glmlogit.engine.newton import Run
+from glmlogit.blocks.threads import calm_blas, in_order
+from glmlogit.engine.newton import Run, Settings
 from glmlogit.fitting import Solution
 from glmlogit.inference.restricted import Restricted
 
 ITERATIONS = 100
+# Cells of a design that keeps one thread busy but not two, so that the two sides can run at once.
+ONE_LONG_BLOCK = range(2**16, 2**18)
+GLANCE = Settings(0, 0.05)
 # From a root this near its target, Newton's last correction leaves an error of about the square.
 NEAR = 1e-4
 
@@ -37,14 +40,17 @@ def profile_limits(solution: Solution, row: Array, estimate: float, critical: fl
     else:
         width = float(np.linalg.norm(row))
         anchor = _Anchor(float(row @ solution.origin), solution.origin, row / width**2)
-    with calm_blas(len(solution.origin)), np.errstate(all="ignore"):
-        limits = [
-            estimate
-            if estimate == side * np.inf
-            else _limit(restricted, anchor, estimate, side, width, critical)
-            for side in (-1, 1)
-        ]
-    return np.array(limits)
+
+    @np.errstate(all="ignore")
+    def limit(side: int) -> float:
+        if estimate == side * np.inf:
+            return estimate
+        return _limit(restricted, anchor, estimate, side, width, critical)
+
+    source, size = solution.likelihood.source, len(solution.origin)
+    visit = in_order if source.in_memory and source.n_rows * size in ONE_LONG_BLOCK else map
+    with calm_blas(size):
+        return np.array(list(visit(limit, (-1, 1))))
 
 
 def _limit(
@@ -59,6 +65,12 @@ def _limit(
     top = restricted.solution.optimum.value
     inside, outside, stride = estimate, side * np.inf, critical * width
     place = anchor.place + (side * stride if np.isfinite(estimate) else 0)
+    if np.isfinite(estimate):
+        # Wald's limit is only a guess, so one look at it is enough for a better one.
+        look = restricted.maximize(anchor.parameters + side * stride * anchor.tangent, GLANCE)
+        better, _, change = _correction(look, place, anchor.tangent, top, critical)
+        if look.converged and abs(change) < stride / 2:
+            anchor, place = better, place + change
     for _ in range(ITERATIONS):
         run = restricted.maximize(anchor.parameters + (place - anchor.place) * anchor.tangent)
         if not run.converged:

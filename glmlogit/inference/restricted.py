@@ -13,7 +13,7 @@ from glmlogit.engine.newton import Run, Settings, newton
 from glmlogit.fitting import Solution
 
 # The objective's error is of the second order in this, and Newton's own gain corrects that.
-ACCURACY = Settings(200, 1e-6)
+ACCURACY = Settings(200, 2e-5)
 # Firth's penalty can give the restricted likelihood several maxima when events are this scarce
 # for each parameter, or when the data are separated and not much less so.
 SCARCE, SCARCE_IF_SEPARATED = 3, 10
@@ -41,11 +41,11 @@ class Restricted:
         """Hold these independent combinations of working parameters."""
         return cls.within(solution, free_directions(rows))
 
-    def maximize(self, start: Array) -> Run:
+    def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
         """Climb from a start that has the values to hold."""
         if self.solution.firth is None:
-            return self.limit.maximize(start, ACCURACY)
-        return newton(Firth(self.limit.likelihood), start, ACCURACY, span=self.limit.span)
+            return self.limit.maximize(start, settings)
+        return newton(Firth(self.limit.likelihood), start, settings, span=self.limit.span)
 
     def best(self, run: Run) -> Run:
         """Look for a higher maximum with the same values held, where there can be one."""

@@ -58,7 +58,7 @@ def _child(connection, contestant, make_data):
         with PeakMemory() as memory:
             answer = run()
         first, times = time.perf_counter() - began, []
-        while first < 20 and (not times or (sum(times) < BUDGET and len(times) < 200)):
+        while first < 30 and (not times or (sum(times) < BUDGET and len(times) < 200)):
             began = time.perf_counter()
             run()
             times.append(time.perf_counter() - began)

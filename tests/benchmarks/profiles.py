@@ -28,18 +28,22 @@ def ours(method, frame):
     return run
 
 
-def firthmodels(threads, frame):
+def firthmodels(backend, threads, frame):
     from firthmodels import FirthLogisticRegression
 
     threadpool_limits(threads)
     matrix = np.ascontiguousarray(frame[numeric(frame)])
     return lambda: {
-        "limits": FirthLogisticRegression().fit(matrix, frame.y).conf_int(method="pl")[:-1]
+        "limits": FirthLogisticRegression(backend).fit(matrix, frame.y).conf_int(method="pl")[:-1]
     }
 
 
 def main():
-    peers = {f"firthmodels, {n} BLAS threads": partial(firthmodels, n) for n in (1, 2)}
+    peers = {
+        "firthmodels, as installed": partial(firthmodels, "numpy", None),
+        "  with one BLAS thread": partial(firthmodels, "numpy", 1),
+        "  and with numba": partial(firthmodels, "numba", 1),
+    }
     race("Firth with profile intervals", DATA, partial(ours, "firth"), peers)
     own = race("Maximum likelihood with profile intervals", DATA, partial(ours, "ml"), {})
     if not shutil.which("Rscript"):
