@@ -68,9 +68,9 @@ def _limit(
     if np.isfinite(estimate):
         # Wald's limit is only a guess, so one look at it is enough for a better one.
         look = restricted.maximize(anchor.parameters + side * stride * anchor.tangent, GLANCE)
-        better, _, change = _correction(look, place, anchor.tangent, top, critical)
+        seen, _, change = _correction(look, place, anchor.tangent, top, critical)
         if look.converged and abs(change) < stride / 2:
-            anchor, place = better, place + change
+            anchor, place = seen, place + change
     for _ in range(ITERATIONS):
         run = restricted.maximize(anchor.parameters + (place - anchor.place) * anchor.tangent)
         if not run.converged:
