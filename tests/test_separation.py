@@ -10,7 +10,7 @@ from support import close, dataset, quietly, simulated
 
 import glmlogit
 from glmlogit import InferenceWarning, NotDefinedError, SeparationWarning, logit, mnlogit
-from glmlogit.engine import geometry
+from glmlogit.engine import geometry, nonnegative
 
 UNITS = [(1, 0), (0.1, 0), (1e-9, 0), (1e9, 0), (60, 1.7e9), (0.1, 2010)]
 
@@ -57,7 +57,10 @@ def textbook_verdict(rows, slopes):
 
 
 @pytest.mark.parametrize("name", ["logit", "mnlogit", "ologit", "clogit"])
-def test_random_problems_in_awkward_units(name):
+@pytest.mark.parametrize("scipy_fails", [False, True])
+def test_random_problems_in_awkward_units(name, scipy_fails, monkeypatch):
+    if scipy_fails:
+        monkeypatch.setattr(nonnegative, "nnls", lambda rows, *_, **__: (np.ones(rows.shape[1]), 0))
     kinds = set()
     for seed in range(30):
         random = np.random.default_rng(seed)
@@ -190,7 +193,7 @@ def test_many_levels_without_events():
 
 
 def test_an_answer_that_fails_its_check_is_undecided(monkeypatch):
-    monkeypatch.setattr(geometry, "nnls", lambda matrix, *_, **__: (np.eye(matrix.shape[1])[0], 0))
+    monkeypatch.setattr(geometry, "nearest_in_cone", lambda rows, _: np.eye(len(rows))[0])
     with (
         pytest.warns(SeparationWarning, match="undecided"),
         pytest.warns(glmlogit.ConvergenceWarning),

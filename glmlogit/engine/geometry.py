@@ -7,13 +7,13 @@ is zero.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource
 from glmlogit.engine.basis import Basis
 from glmlogit.engine.newton import Settings, newton, proves_overlap
+from glmlogit.engine.nonnegative import UndecidedError, nearest_in_cone
 from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.rank import find_rank
 from glmlogit.families.binary import Binary
@@ -23,27 +23,11 @@ FEW_DIMENSIONS = 10
 SET_ASIDE_ROUNDS = 30
 
 
-class UndecidedError(ArithmeticError):
-    """A solver's answer did not hold when checked against the rows."""
-
-
 class Split(NamedTuple):
     """The null space of the overlapping rows, and a direction in it that separates the rest."""
 
     null: Array
     direction: Array
-
-
-def nearest_in_cone(rows: Array, target: Array) -> Array:
-    """Return the non-negative weights with which the rows come closest to the target."""
-    try:
-        weights = np.asarray(nnls(rows.T, target, maxiter=30 * sum(rows.shape))[0])
-    except RuntimeError as error:
-        raise UndecidedError from error
-    # At the optimum, no row leans toward what is left of the target.
-    if (rows @ (target - weights @ rows)).max() > 1e-9 * max(1, weights.sum()):
-        raise UndecidedError
-    return weights
 
 
 def overlap_null_space(rows: Matrix, tie: float) -> Array:

@@ -9,9 +9,9 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
 from glmlogit.engine.basis import Basis, is_large, pilot_rows, to_working
-from glmlogit.engine.geometry import UndecidedError
 from glmlogit.engine.linalg import Curvature, Linear, compact, dense, pivots
 from glmlogit.engine.newton import Run, Settings, newton, proves_overlap
+from glmlogit.engine.nonnegative import UndecidedError
 from glmlogit.engine.objective import Likelihood, Ridge
 from glmlogit.engine.separation import Cone, find_cone
 from glmlogit.families.base import Family

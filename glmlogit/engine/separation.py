@@ -17,12 +17,11 @@ from glmlogit.engine.basis import Basis, pilot_rows, to_working
 from glmlogit.engine.geometry import (
     FEW_DIMENSIONS,
     Split,
-    UndecidedError,
-    nearest_in_cone,
     overlap_null_space,
     split,
 )
 from glmlogit.engine.linalg import EPSILON, Linear, dense
+from glmlogit.engine.nonnegative import UndecidedError, nearest_in_cone
 from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.rank import Recombination
 from glmlogit.families.base import Constraints, Family
