@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from support import BIRTHWT, close, dataset, quietly
 
 from glmlogit import SeparationWarning, clogit, logit, ologit
@@ -33,6 +34,8 @@ def test_hosmer_and_lemeshow_table_2_2():
     close(result.params, [1.2954, -0.0238, -0.0142, 1.0039, 0.4331, -0.0493], atol=5e-5)
     close(result.deviance, 222.573, atol=5e-4)
     assert (result.nobs, result.df_model, result.df_resid) == (189, 5, 183)
+    close(result.llr, 2 * (result.llf - result.llnull))
+    close(result.llr_pvalue, stats.chi2.sf(result.llr, 5))
     close(result.bic, result.deviance + 6 * np.log(189))
 
 

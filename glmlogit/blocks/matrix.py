@@ -196,9 +196,7 @@ class Matrix:
 
     def sums_by(self, labels: Array, count: int) -> sparse.csr_array:
         """Sum the rows that share a label, for labels below `count`."""
-        rows = np.arange(len(self))
-        member = sparse.csr_array((np.ones(len(self)), (labels, rows)), (count, len(self)))
-        sums = sparse.coo_array(member @ self.dense.T)
+        sums = sparse.coo_array(summing(labels, count) @ self.dense.T)
         shape = (count, self.width)
         total = sparse.csr_array((sums.data, (sums.row, self.dense_columns[sums.col])), shape)
         for part in self.indicators:
@@ -207,6 +205,12 @@ class Matrix:
             entries = part.weighted(np.ones(len(self)))[used]
             total += sparse.csr_array((entries, (labels[used], columns[used])), shape)
         return total
+
+
+def summing(labels: Array, count: int) -> sparse.csr_array:
+    """Return the matrix that sums rows by their labels, which are below `count`."""
+    size = len(labels)
+    return sparse.csr_array((np.ones(size), (labels, np.arange(size))), (count, size))
 
 
 def _long_product(left: Array, right: Array) -> Array:

@@ -13,6 +13,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Columns, clean_label
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.schema import Schema
+from glmlogit.data.shapes import only_codes
 from glmlogit.errors import FormulaError, suggestion
 
 # Points in a Dask partition's summary of a variable: quantiles are good to 1 rank in this many.
@@ -106,10 +107,7 @@ def discrete_levels(dataset: Dataset, name: str) -> tuple[Hashable, ...] | None:
     else:
         levels = variable.levels
     for factor in schema.factors.values():
-        own = factor.expression.columns == (name,) and factor.levels is not None
-        code = factor.expression.code
-        if own and (code is None or code.startswith((f"C(Q({name!r}))", f"C(Q({name!r}),"))):
-            assert factor.levels is not None
+        if factor.expression.columns == (name,) and factor.levels and only_codes(factor):
             first = factor.levels[factor.reference]
             return (first, *(level for level in factor.levels if level != first))
     if levels is None and (found := distribution(dataset, name)).is_zero_one:

@@ -161,13 +161,18 @@ class Schema:
     intercept: bool
     implicit_intercept: bool = False
 
+    @property
+    def absorbs_constant(self) -> bool:
+        """Whether an intercept is there, or matched sets stand in for one."""
+        return self.intercept or self.implicit_intercept
+
     @cached_property
     def _products(self) -> list[_Product]:
         factors = list(self.factors.values())
         number = {factor.name: k for k, factor in enumerate(factors)}
         terms = tuple(tuple(number[factor.name] for factor in t) for t in self.formula.terms)
         spanning = frozenset(k for k, factor in enumerate(factors) if factor.spans_intercept)
-        coding = code_terms(terms, spanning, self.intercept or self.implicit_intercept)
+        coding = code_terms(terms, spanning, self.absorbs_constant)
         products, start = [], int(self.intercept)
         for term, coded in zip(self.formula.terms, coding, strict=True):
             for parts in coded:

@@ -1,4 +1,4 @@
-"""The shape of a factor as a function of a numeric column: a straight line, or steps."""
+"""The shape of a factor as a function of its column: the column itself, a line, or steps."""
 
 import ast
 
@@ -7,6 +7,12 @@ from glmlogit.data.factors import Factor
 
 _RESCALING = ("I", "center", "scale", "standardize")
 _ROUNDING = ("round", "floor", "ceil", "sign")
+
+
+def only_codes(factor: Factor) -> bool:
+    """Whether a factor is a column as it stands, or in C()."""
+    code, column = factor.expression.code, factor.expression.columns[0]
+    return code is None or code.startswith((f"C(Q({column!r}))", f"C(Q({column!r}),"))
 
 
 def is_straight(expression: Expression) -> bool:

@@ -29,11 +29,6 @@ def bin_edges(spread: Distribution, bins: int) -> Array:
     return np.unique(values[last_of_tie[ends[ends < len(running) - 1]]] * (1 + TIED / 2))
 
 
-def assign_bins(predicted: Array, weights: Array, bins: int) -> Array:
-    """Cut at weighted quantiles, closed on the right; ties stay together, so bins may be fewer."""
-    return np.searchsorted(bin_edges(Distribution.of(predicted, weights), bins), predicted)
-
-
 def wilson(rates: Array, sizes: Array, alpha: float) -> tuple[Array, Array]:
     """Return Wilson's (1927) score interval for proportions."""
     spread = special.ndtri(alpha / 2) ** 2 / sizes

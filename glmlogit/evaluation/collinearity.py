@@ -29,7 +29,7 @@ def variance_inflation(fitted: Fitted) -> pd.DataFrame:
     """Tabulate `gvif`, its `df`, and `per_df`, the df-th root that reads like a plain VIF."""
     fitted.need_covariance("Variance inflation")
     fit, schema = fitted.fit, fitted.recipe.schema
-    if not (schema.intercept or schema.implicit_intercept):
+    if not schema.absorbs_constant:
         raise NotDefinedError("Variance inflation needs a model with an intercept.")
     assert fit.covariance is not None
     transform, spans = dense(fit.coordinates.transform), {}

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.blocks.matrix import Array, Matrix, summing
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.survey import Sampling
 from glmlogit.engine.linalg import dense, sandwich
@@ -153,7 +153,7 @@ def _design_meat(likelihood: Likelihood, parameters: Array, sampling: Sampling) 
         if sums.nnz > sums.shape[0] * sums.shape[1] / 8:
             sums = sums.toarray()
         squares = dense(sums.T @ (sums * factors[strata, None]))
-        totals = dense(_summing(strata, len(drawn)) @ sums)
+        totals = dense(summing(strata, len(drawn)) @ sums)
     return np.asarray(squares - totals.T @ (totals * (factors / drawn)[:, None]))
 
 
@@ -187,9 +187,4 @@ def _join(first: _ClusterSums, second: _ClusterSums) -> _ClusterSums:
 
 def _merged(pieces: _ClusterSums) -> tuple[Array, sparse.csr_array]:
     clusters, labels = np.unique(np.concatenate([ids for ids, _ in pieces]), return_inverse=True)
-    return clusters, _summing(labels, len(clusters)) @ sparse.vstack([s for _, s in pieces], "csr")
-
-
-def _summing(labels: Array, count: int) -> sparse.csr_array:
-    size = len(labels)
-    return sparse.csr_array((np.ones(size), (labels, np.arange(size))), (count, size))
+    return clusters, summing(labels, len(clusters)) @ sparse.vstack([s for _, s in pieces], "csr")

@@ -172,7 +172,7 @@ def _has_joint_test(fitted: Fitted, predictor: Predictor) -> bool:
     if fitted.covariance is None or len(positions_of(fitted, predictor.term_names)) < 2:
         return False
     present = set(map(frozenset, schema.formula.terms))
-    present |= {frozenset()} if schema.intercept or schema.implicit_intercept else set()
+    present |= {frozenset()} if schema.absorbs_constant else set()
     return all(
         frozenset(term) - {factor} in present
         for term in predictor.terms
@@ -213,7 +213,7 @@ def estimate_sections(
 def _alone(dataset: Dataset, terms: list[Term]) -> Dataset:
     """Keep these terms beside an intercept, without which no estimate would be the crude one."""
     schema = dataset.recipe.schema
-    if schema.intercept or schema.implicit_intercept:
+    if schema.absorbs_constant:
         try:
             return only_terms(dataset, [term_name(term) for term in terms])
         except NotDefinedError:

@@ -17,7 +17,7 @@ from glmlogit.data.dataset import Dataset
 from glmlogit.data.factors import Factor
 from glmlogit.data.formula import Term, term_name
 from glmlogit.data.schema import Schema
-from glmlogit.data.shapes import is_straight
+from glmlogit.data.shapes import is_straight, only_codes
 from glmlogit.families.binary import single_trials
 from glmlogit.inference.fitted import Fitted
 
@@ -113,15 +113,9 @@ def _find(schema: Schema, dataset: Dataset | None) -> Predictors:
     return Predictors(tuple(found.values()), of_term)
 
 
-def _only_codes(factor: Factor) -> bool:
-    """Whether a factor is a column as it stands, or in C()."""
-    code, column = factor.expression.code, factor.expression.columns[0]
-    return code is None or code.startswith((f"C(Q({column!r}))", f"C(Q({column!r}),"))
-
-
 def _is_derived(factor: Factor) -> bool:
     """Whether a factor says more than its columns would: bands, a condition, a ratio."""
-    if _only_codes(factor):
+    if only_codes(factor):
         return False
     code = factor.expression.code or ""
     condition = code.startswith("I(") and any(sign in code for sign in ("<", ">", "==", "!="))
@@ -140,7 +134,7 @@ def _column(schema: Schema, name: str, terms: list[Term]) -> Predictor:
     factors = [factor for in_term in own for factor in in_term]
     levels = (False, True) if variable.kind == "boolean" else variable.levels
     reference = levels[0] if levels else None
-    if coded := next((f for f in factors if f.levels and _only_codes(f)), None):
+    if coded := next((f for f in factors if f.levels and only_codes(f)), None):
         assert coded.levels is not None
         levels, reference = coded.levels, coded.levels[coded.reference]
         if variable.kind == "text":

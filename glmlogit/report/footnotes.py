@@ -85,7 +85,7 @@ def adjustment_text(fitted: Fitted, names: Names) -> str:
     if offset := fitted.recipe.roles.offset:
         items[f"the offset {names.column(offset)}"] = None
     schema = fitted.recipe.schema
-    without = ", without an intercept" * (not (schema.intercept or schema.implicit_intercept))
+    without = ", without an intercept" * (not schema.absorbs_constant)
     return (named(list(items)) or "no predictors") + without
 
 
@@ -201,7 +201,7 @@ def footnotes(content: Content) -> list[str]:
         partners = " with those that it interacts with" * any(s.held for s in content.sections)
         offset = ", and the offset" * bool(fitted.recipe.roles.offset)
         schema = fitted.recipe.schema
-        offset += ", with an intercept" * (not (schema.intercept or schema.implicit_intercept))
+        offset += ", with an intercept" * (not schema.absorbs_constant)
         model = f"Crude: each variable alone{partners}{offset}, on the same rows. {model}"
     rest = [*dropped_notes(fitted, names), *reading_notes(content)]
     method = f"{method_text(content)} {tests_text([content])}".strip()

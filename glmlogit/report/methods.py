@@ -99,7 +99,7 @@ def _terms(fitted: Fitted, names: Names) -> Iterator[str]:
     crossed = {frozenset(among): among for t, among in predictors.of_term.items() if len(t) > 1}
     if items := [" × ".join(map(names.variable, a)) for a in crossed.values() if len(a) > 1]:
         yield f"It also had the interaction{'s' * (len(items) > 1)} {named(items)}."
-    if not (schema.intercept or schema.implicit_intercept):
+    if not schema.absorbs_constant:
         yield "It had no intercept."
     if offset := fitted.recipe.roles.offset:
         yield f"It had {names.column(offset)} as an offset."
@@ -177,7 +177,7 @@ def _inference(fitted: Fitted, alpha: float, method: str | None, crude: bool) ->
             yield "Infinite estimates have profile-likelihood limits and likelihood-ratio p-values."
     if crude:
         schema = fitted.recipe.schema
-        added = ", each with an intercept" * (not (schema.intercept or schema.implicit_intercept))
+        added = ", each with an intercept" * (not schema.absorbs_constant)
         yield f"Crude odds ratios came from separate models on the same rows{added}."
     widths = fitted.layout.terms
     if any(

@@ -108,7 +108,7 @@ def _fit_facts(fitted: Fitted) -> list[tuple[str, str]]:
             f"{n} {statistics.information_criterion(fitted, n):,.2f}" for n in ("AIC", "BIC")
         ]
     facts.append(("Fit", ", ".join(figures)))
-    if not (fitted.recipe.schema.intercept or fitted.recipe.schema.implicit_intercept):
+    if not fitted.recipe.schema.absorbs_constant:
         facts.append(
             ("Null model", "has no intercept either, so R² and the test are against even odds")
         )

@@ -189,7 +189,7 @@ def _check_size(schema: Schema, outcome: outcomes.Outcome, names: list[str]) -> 
     """Refuse terms that multiply out to more than the file has coefficients for, before they do."""
     terms = [[schema.factors[part.name] for part in term] for term in schema.formula.terms]
     present = {frozenset(f.name for f in term) for term in terms}
-    if schema.intercept or schema.implicit_intercept:
+    if schema.absorbs_constant:
         present.add(frozenset())
     spanning = [[f.name for f in term if f.spans_intercept] for term in terms]
     whole = all(

@@ -66,6 +66,7 @@ def calibration(
 ) -> Axes:
     """Draw binned rates with intervals, the smooth curve, and the spread of the predictions."""
     found = curves.calibration_curves(fitted, data, bins, alpha)
+    in_sample = is_in_sample(fitted, data)
     ax = canvas.axes(ax, height=3.4)
     # Rare events would otherwise huddle in one corner.
     top = min(1.0, 1.05 * max(curve.reach for curve in found.values()))
@@ -74,9 +75,7 @@ def calibration(
     _guide(ax, [0, 1], [0, 1], "Ideal")
     for question, curve in found.items():
         (line, marker), table = _style(ax), curve.bins
-        name = _name(
-            label, question, is_in_sample(fitted, data), "" if question or label else "Smoothed"
-        )
+        name = _name(label, question, in_sample, "" if question or label else "Smoothed")
         ax.plot(curve.smooth.predicted, curve.smooth.observed.clip(0, 1), label=name, **line)
         reaches = table[["conf_low", "conf_high"]].to_numpy().T - table["observed"].to_numpy()
         ax.errorbar(
@@ -127,11 +126,12 @@ def roc(
     """Draw sensitivity against one minus specificity; with several classes, a curve for each."""
     check_fraction("alpha", alpha)
     found = curves.ranking_curves(fitted, data, alpha, "A ROC curve")
+    in_sample = is_in_sample(fitted, data)
     ax = canvas.axes(ax, height=3.4)
     _guide(ax, [0, 1], [0, 1])
     for question, curve in found.items():
         x, y = _from_top(1 - curve.cuts["specificity"], 0), _from_top(curve.cuts["sensitivity"], 0)
-        name = _name(label, question, is_in_sample(fitted, data), _quoted("AUC", curve.auc))
+        name = _name(label, question, in_sample, _quoted("AUC", curve.auc))
         ax.plot(x, y, label=name, **_style(ax)[0])
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     return _finish(ax, "1 − specificity", "Sensitivity", "lower right")
@@ -152,13 +152,12 @@ def precision_recall(
     """Draw precision against recall, in the steps whose area is the average precision."""
     check_fraction("alpha", alpha)
     found = curves.ranking_curves(fitted, data, alpha, "A precision-recall curve")
+    in_sample = is_in_sample(fitted, data)
     ax = canvas.axes(ax, height=3.4)
     for question, curve in found.items():
         precision = curve.cuts["precision"]
         x, y = _from_top(curve.cuts["sensitivity"], 0), _from_top(precision, precision.iloc[-1])
-        name = _name(
-            label, question, is_in_sample(fitted, data), _quoted("AP", curve.average_precision)
-        )
+        name = _name(label, question, in_sample, _quoted("AP", curve.average_precision))
         ax.plot(x, y, drawstyle="steps-pre", label=name, **_style(ax)[0])
         _guide(ax, [0, 1], [precision.iloc[0]] * 2, "Prevalence")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
