@@ -28,13 +28,13 @@ from glmlogit.errors import (
     suggestion,
     warn,
 )
+from glmlogit.estimators.penalized.fits import solve_path, task_of
+from glmlogit.estimators.penalized.request import Penalty, term_names
 from glmlogit.inference.alerts import alerts, path_alerts
 from glmlogit.inference.covariance import HC_TYPES
 from glmlogit.inference.fitted import Method, Options, fit_dataset, problem_of
 from glmlogit.inference.penalized import FittedPath
 from glmlogit.inference.separation import Separation, describe_separation
-from glmlogit.penalized.fits import solve_path, task_of
-from glmlogit.penalized.request import Penalty, term_names
 from glmlogit.results.kinds import ConditionalResult, LogitResult, MultinomialResult, OrdinalResult
 from glmlogit.results.path import RegularizationPath
 from glmlogit.results.publication import Result
@@ -181,10 +181,10 @@ class Model(Generic[Returned]):
         return RegularizationPath(found, self._result)
 
     def _fit(self, options: Options) -> Returned:
-        fitted = fit_dataset(self._dataset, options)
-        for message, category in alerts(fitted):
+        fit = fit_dataset(self._dataset, options)
+        for message, category in alerts(fit):
             warn(message, category)
-        return self._result(fitted)
+        return self._result(fit)
 
     def check_separation(self) -> Separation:
         """Decide whether the maximum-likelihood estimate exists, without any warning."""

@@ -74,8 +74,8 @@ def pilot(likelihood: Likelihood, start: Array, total: float) -> tuple[Array, Cu
     if not is_large(source, size):
         return start, None
     sample = source.sample(pilot_rows(size))
-    fit = partial(_fit_sample, family, likelihood.basis, start, total)
-    parameters, information = sample.reduce(fit)
+    estimate = partial(_fit_sample, family, likelihood.basis, start, total)
+    parameters, information = sample.reduce(estimate)
     return parameters, Curvature(information) if source.in_memory else None
 
 

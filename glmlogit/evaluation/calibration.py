@@ -12,7 +12,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.describe import SKETCH, Distribution
 from glmlogit.errors import NotDefinedError, OptionError, check_fraction
 from glmlogit.evaluation.scored import Scored, is_in_sample, scored_source
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.hypotheses import TestResult
 
 # Equal rows can get predictions that differ in the last bits, by their place in a block.
@@ -100,32 +100,32 @@ def _binned(edges: list[Array], scored: Scored) -> tuple[_Bins, ...]:
 
 
 def calibration_table(
-    fitted: Fitted, data: Any = None, bins: int = 10, alpha: float = 0.05
+    fit: Fit, data: Any = None, bins: int = 10, alpha: float = 0.05
 ) -> pd.DataFrame:
     """Tabulate calibration; with several classes, for each against the rest."""
     if isinstance(bins, bool) or not isinstance(bins, int | np.integer) or not 1 <= bins <= 10_000:
         raise OptionError(f"bins= must be a whole number from 1 to 10,000, not {bins!r}.")
     check_fraction("alpha", alpha)
-    source = scored_source(fitted, data, "A calibration table")
+    source = scored_source(fit, data, "A calibration table")
     spreads = source.reduce(partial(_spreads, None if source.in_memory else SKETCH))
     found = source.reduce(partial(_binned, [bin_edges(spread, bins) for spread in spreads]))
-    tables, classes = [one.table(alpha) for one in found], fitted.recipe.outcome.predicted
+    tables, classes = [one.table(alpha) for one in found], fit.recipe.outcome.predicted
     table = tables[0] if len(tables) == 1 else pd.concat(tables, keys=classes, names=["outcome"])
     if not all(spread.exact for spread in spreads):
         table["note"] = "edges are approximate quantiles; the counts are exact"
-    table.attrs["in_sample"] = is_in_sample(fitted, data)
+    table.attrs["in_sample"] = is_in_sample(fit, data)
     return table
 
 
-def hosmer_lemeshow(fitted: Fitted, data: Any = None, bins: int = 10) -> TestResult:
+def hosmer_lemeshow(fit: Fit, data: Any = None, bins: int = 10) -> TestResult:
     """Test calibration by bins: on bins - 2 df in the sample, and on all of them in new data."""
-    roles = fitted.recipe.roles
+    roles = fit.recipe.roles
     if roles.is_survey or roles.cluster is not None:
         raise NotDefinedError(
             "The Hosmer-Lemeshow test assumes independent, equally weighted rows. Use "
             "calibration_table(), whose intervals allow for weights and clusters."
         )
-    table = calibration_table(fitted, data, bins)
+    table = calibration_table(fit, data, bins)
     variances = table["expected"] * (1 - table["predicted"])
     misses = table["events"] - table["expected"]
     # A bin of separated rows is certain and right, and adds nothing.

@@ -12,7 +12,7 @@ from glmlogit.evaluation.performance import Judge, Measure
 from glmlogit.evaluation.smoothing import Curve, smooth
 from glmlogit.evaluation.thresholds import cut_table, decision_rows, need_both_classes
 from glmlogit.evaluation.uncertainty import Sample
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 
 BARS, THRESHOLDS = 50, 200
 
@@ -39,13 +39,11 @@ class RankingCurve(NamedTuple):
     average_precision: Measure
 
 
-def calibration_curves(
-    fitted: Fitted, data: Any, bins: int, alpha: float
-) -> dict[str, CalibrationCurve]:
+def calibration_curves(fit: Fit, data: Any, bins: int, alpha: float) -> dict[str, CalibrationCurve]:
     """Describe the calibration of the event, or of each class against the rest."""
-    need_risks(fitted, "A calibration plot")
-    table, outcome = calibration_table(fitted, data, bins, alpha), fitted.recipe.outcome
-    forecast, block = forecast_rows(fitted, data, "A calibration plot")
+    need_risks(fit, "A calibration plot")
+    table, outcome = calibration_table(fit, data, bins, alpha), fit.recipe.outcome
+    forecast, block = forecast_rows(fit, data, "A calibration plot")
     sample, codes, found = Sample.of(block), np.arange(len(outcome.levels)), {}
     for k in codes[len(codes) == 2 :]:
         part = forecast.merged(codes == k)
@@ -59,13 +57,11 @@ def calibration_curves(
     return found
 
 
-def ranking_curves(
-    fitted: Fitted, data: Any, alpha: float, purpose: str
-) -> dict[str, RankingCurve]:
+def ranking_curves(fit: Fit, data: Any, alpha: float, purpose: str) -> dict[str, RankingCurve]:
     """Describe how each yes-or-no question is ranked."""
-    forecast, block = forecast_rows(fitted, data, purpose)
+    forecast, block = forecast_rows(fit, data, purpose)
     judge, found = Judge(Sample.of(block), alpha), {}
-    for name, part in questions(fitted, forecast).items():
+    for name, part in questions(fit, forecast).items():
         need_both_classes(part, purpose)
         with np.errstate(all="ignore"):
             areas = judge.auc(part, [part]), judge.average_precision(part)
@@ -73,9 +69,9 @@ def ranking_curves(
     return found
 
 
-def net_benefits(fitted: Fitted, data: Any, limits: tuple[float, float] | None) -> pd.DataFrame:
+def net_benefits(fit: Fit, data: Any, limits: tuple[float, float] | None) -> pd.DataFrame:
     """Return by threshold the net benefit of the `model` and of treating `all` (Vickers, 2006)."""
-    forecast = decision_rows(fitted, data, "A decision curve")
+    forecast = decision_rows(fit, data, "A decision curve")
     need_both_classes(forecast, "A decision curve")
     prevalence = forecast.totals[1] / forecast.totals.sum()
     # Beyond nearly all predictions the curve is flat, and would squeeze the rest into a corner.

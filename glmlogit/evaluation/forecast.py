@@ -15,7 +15,7 @@ from glmlogit.errors import NotDefinedError, counted
 from glmlogit.evaluation.ranking import Ranking
 from glmlogit.evaluation.scored import rows_to_judge
 from glmlogit.families.base import Family
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.prediction import linear_predictors, over_rows
 
 
@@ -94,46 +94,46 @@ def class_shares(family: Family, block: Block) -> Array:
     return np.asarray(np.arange(family.n_classes)[:, None] == block.response, float)
 
 
-def is_ordered(fitted: Fitted) -> bool:
+def is_ordered(fit: Fit) -> bool:
     """Whether the classes have an order."""
-    return fitted.layout.parameters[-1].role == "cutpoint"
+    return fit.layout.parameters[-1].role == "cutpoint"
 
 
-def questions(fitted: Fitted, forecast: Forecast) -> dict[str, Forecast]:
+def questions(fit: Fit, forecast: Forecast) -> dict[str, Forecast]:
     """Split a forecast into yes-or-no ones: each class against the rest, or above each cut."""
-    name, levels = fitted.recipe.outcome.name, fitted.recipe.outcome.levels
+    name, levels = fit.recipe.outcome.name, fit.recipe.outcome.levels
     codes = np.arange(len(levels))
     if len(levels) == 2:
         return {"": forecast}
-    if is_ordered(fitted):
+    if is_ordered(fit):
         return {f"{name} > {levels[k]}": forecast.merged(codes > k) for k in codes[:-1]}
     return {f"{name} = {levels[k]}": forecast.merged(codes == k) for k in codes}
 
 
-def need_risks(fitted: Fitted, purpose: str, *, binary: bool = False) -> None:
+def need_risks(fit: Fit, purpose: str, *, binary: bool = False) -> None:
     """Refuse a model that predicts no risks or, if asked, that predicts several."""
-    if fitted.recipe.roles.groups is not None:
+    if fit.recipe.roles.groups is not None:
         raise NotDefinedError(
             f"{purpose} judges predicted risks, and matching removes each set's baseline risk. "
             "Compare conditional models by prsquared, aic or lr_test()."
         )
-    if binary and len(fitted.recipe.outcome.levels) > 2:
+    if binary and len(fit.recipe.outcome.levels) > 2:
         raise NotDefinedError(
             f"{purpose} is for one event against its absence. With several classes, use "
             "classify() and performance(), or fit logit() to the class that the decision is about."
         )
 
 
-def forecast_rows(fitted: Fitted, data: Any, purpose: str) -> tuple[Forecast, Block]:
+def forecast_rows(fit: Fit, data: Any, purpose: str) -> tuple[Forecast, Block]:
     """Return the forecast of the fitted rows or of new data, and their block."""
-    need_risks(fitted, purpose)
+    need_risks(fit, purpose)
     if is_dask(data):
         raise NotDefinedError(
             f"{purpose} sorts all rows, so it takes no Dask frame. Use calibration_table(), or "
             "a sample that fits in memory: frame.sample(frac=...).compute()."
         )
-    (rows, block), family = rows_to_judge(fitted, data, purpose), fitted.fit.family
-    linear = over_rows(fitted, rows, partial(linear_predictors, fitted.fit), block)
+    (rows, block), family = rows_to_judge(fit, data, purpose), fit.estimate.family
+    linear = over_rows(fit, rows, partial(linear_predictors, fit.estimate), block)
     with np.errstate(all="ignore"):
         probabilities = class_probabilities(family, block, linear)
     if gaps := np.count_nonzero(np.isnan(probabilities).any(axis=0)):

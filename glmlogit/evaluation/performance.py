@@ -14,6 +14,7 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource
 from glmlogit.blocks.threads import one_blas_thread
 from glmlogit.engine.basis import Basis
+from glmlogit.engine.estimate import fit_intercepts
 from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import InferenceWarning, NotDefinedError, check_fraction, listing, warn
 from glmlogit.evaluation import recalibration
@@ -28,9 +29,8 @@ from glmlogit.evaluation.ranking import average_precision, concordance
 from glmlogit.evaluation.scored import is_in_sample
 from glmlogit.evaluation.smoothing import smooth
 from glmlogit.evaluation.uncertainty import Sample
-from glmlogit.fitting import fit_intercepts
 from glmlogit.inference.coefficients import NOT_CONVERGED
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.hypotheses import TestResult
 
 IN_SAMPLE = "in-sample"
@@ -206,16 +206,16 @@ def nagelkerke(loss: Array, null_loss: Array) -> Array:
     return np.asarray(np.expm1(2 * (loss - null_loss)) / np.expm1(-2 * null_loss))
 
 
-def has_plain_null(fitted: Fitted) -> bool:
+def has_plain_null(fit: Fit) -> bool:
     """Whether the null model just predicts each class's share."""
-    return fitted.recipe.schema.intercept and fitted.recipe.roles.offset is None
+    return fit.recipe.schema.intercept and fit.recipe.roles.offset is None
 
 
-def null_forecast(fitted: Fitted, forecast: Forecast, block: Block) -> Forecast:
+def null_forecast(fit: Fit, forecast: Forecast, block: Block) -> Forecast:
     """Fit intercepts and offset alone to the rows being judged."""
-    if has_plain_null(fitted) or np.count_nonzero(forecast.totals) < 2:
+    if has_plain_null(fit) or np.count_nonzero(forecast.totals) < 2:
         return forecast.shares()
-    family, intercept = fitted.fit.family, fitted.recipe.schema.intercept
+    family, intercept = fit.estimate.family, fit.recipe.schema.intercept
     if not intercept and block.offset is None:
         return Forecast(np.full((family.n_classes, 1), 1 / family.n_classes), forecast.tallies)
     if not forecast.totals.all():
@@ -228,12 +228,12 @@ def null_forecast(fitted: Fitted, forecast: Forecast, block: Block) -> Forecast:
     return Forecast(class_probabilities(family, block, linear), forecast.tallies)
 
 
-def measure(fitted: Fitted, forecast: Forecast, block: Block, alpha: float) -> dict[str, Measure]:
+def measure(fit: Fit, forecast: Forecast, block: Block, alpha: float) -> dict[str, Measure]:
     """Return every measure that applies to this kind of model."""
-    judge, parts = Judge(Sample.of(block), alpha), questions(fitted, forecast)
+    judge, parts = Judge(Sample.of(block), alpha), questions(fit, forecast)
     binary = len(parts) == 1
     with np.errstate(all="ignore"), one_blas_thread():
-        found = {"auc": judge.auc(forecast, list(parts.values()), is_ordered(fitted))}
+        found = {"auc": judge.auc(forecast, list(parts.values()), is_ordered(fit))}
         if binary:
             found["average_precision"] = judge.average_precision(forecast)
         found["brier"] = judge.loss(forecast, forecast.squared_errors)
@@ -245,7 +245,7 @@ def measure(fitted: Fitted, forecast: Forecast, block: Block, alpha: float) -> d
             found[named("calibration_slope", label)] = judge.calibration(part, slope=True)
             found[named("observed_expected", label)] = judge.observed_expected(part)
             found[named("ici", label)] = judge.ici(part)
-        found |= judge.pseudo_r2(forecast, null_forecast(fitted, forecast, block))
+        found |= judge.pseudo_r2(forecast, null_forecast(fit, forecast, block))
         if binary:
             found["tjur_r2"] = judge.tjur(forecast)
             found["spiegelhalter_z"] = judge.spiegelhalter(forecast)
@@ -257,10 +257,10 @@ def named(name: str, label: str) -> str:
     return f"{name}[{label}]" if label else name
 
 
-def performance(fitted: Fitted, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+def performance(fit: Fit, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
     """Tabulate the measures, and warn of any that these rows leave undefined."""
     check_fraction("alpha", alpha)
-    found = measure(fitted, *forecast_rows(fitted, data, "performance()"), alpha)
+    found = measure(fit, *forecast_rows(fit, data, "performance()"), alpha)
     reasons: dict[str, list[str]] = {}
     for name, value in found.items():
         if value.undefined:
@@ -269,9 +269,9 @@ def performance(fitted: Fitted, data: Any = None, alpha: float = 0.05) -> pd.Dat
         causes = [f"{listing(names, 12, quote=False)}, as {why}" for why, names in reasons.items()]
         warn(f"Not defined here, so NaN: {'; '.join(causes)}.", InferenceWarning)
     table = pd.DataFrame(list(found.values()), pd.Index(list(found), name="measure"))
-    in_sample = is_in_sample(fitted, data)
-    shared = [NOT_CONVERGED] * (not fitted.fit.converged) + [IN_SAMPLE] * in_sample
-    shared += ["separated fit"] * (fitted.fit.cone is not None)
+    in_sample = is_in_sample(fit, data)
+    shared = [NOT_CONVERGED] * (not fit.estimate.converged) + [IN_SAMPLE] * in_sample
+    shared += ["separated fit"] * (fit.estimate.cone is not None)
     table["note"] = ["; ".join(shared + _remarks(value)) for value in found.values()]
     table = table.drop(columns="undefined")
     table.attrs["in_sample"] = in_sample
@@ -284,9 +284,9 @@ def _remarks(value: Measure) -> list[str]:
     return [NO_SPREAD] * bool(np.isnan(value.conf_low) and np.isnan(value.p_value))
 
 
-def spiegelhalter_test(fitted: Fitted, data: Any = None) -> TestResult:
+def spiegelhalter_test(fit: Fit, data: Any = None) -> TestResult:
     """Test calibration without bins. The statistic is the square of z."""
-    forecast, block = forecast_rows(fitted, data, "Spiegelhalter's test")
+    forecast, block = forecast_rows(fit, data, "Spiegelhalter's test")
     with np.errstate(all="ignore"):
         found = Judge(Sample.of(block), 0.05).spiegelhalter(forecast)
     if found.undefined:
@@ -294,6 +294,6 @@ def spiegelhalter_test(fitted: Fitted, data: Any = None) -> TestResult:
             f"Spiegelhalter's test is not defined here, as {found.undefined}. Read "
             "calibration_table() instead."
         )
-    method = "Spiegelhalter" + f" ({IN_SAMPLE})" * is_in_sample(fitted, data)
+    method = "Spiegelhalter" + f" ({IN_SAMPLE})" * is_in_sample(fit, data)
     df = None if block.clusters is None else len(np.unique(block.clusters)) - 1
     return TestResult(found.estimate**2, 1, found.p_value, method, df)

@@ -7,11 +7,11 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource
 from glmlogit.engine.batch import fit_many
+from glmlogit.engine.estimate import Problem, solve
 from glmlogit.engine.newton import Settings
 from glmlogit.evaluation.calibration import TIED
 from glmlogit.evaluation.forecast import Forecast
 from glmlogit.families.binary import Binary
-from glmlogit.fitting import Problem, solve
 
 
 def calibration_intercept(forecast: Forecast) -> Array:
@@ -56,11 +56,11 @@ def _fit_one(columns: Array, tallies: Array, offset: Array) -> Array:
     block = Block(Matrix.of(columns.T), tallies[1] / weights, weights, offset=offset)
     block = block.take(np.flatnonzero(weights))
     source, totals = MemorySource.of(block), tallies.sum(axis=-1)
-    fit = solve(
+    estimate = solve(
         Problem(Binary(), source, block.matrix.extent(), True, totals, True), Settings()
-    ).fit
-    exists = fit.converged and np.isfinite(fit.estimates).all()
-    return fit.estimates if exists else np.full(len(columns), np.nan)
+    ).estimate
+    exists = estimate.converged and np.isfinite(estimate.values).all()
+    return estimate.values if exists else np.full(len(columns), np.nan)
 
 
 def influence(forecast: Forecast, intercept: float, slope: float | None) -> tuple[Array, float]:

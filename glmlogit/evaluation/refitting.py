@@ -16,7 +16,7 @@ from glmlogit.engine.basis import to_working
 from glmlogit.engine.batch import fit_many
 from glmlogit.errors import DataError
 from glmlogit.evaluation.forecast import class_probabilities, class_shares
-from glmlogit.inference.fitted import Fitted, fit_dataset
+from glmlogit.inference.fitted import Fit, fit_dataset
 from glmlogit.inference.prediction import linear_predictors
 from glmlogit.inference.soundness import is_separated
 
@@ -34,7 +34,7 @@ class Refitter:
     `tamed` counts separated ones that were used, since Firth's method gives them finite estimates.
     """
 
-    fitted: Fitted
+    fit: Fit
     resampler: Resampler
     copies: bool
     left_out: Counter[str] = field(default_factory=Counter)
@@ -44,24 +44,24 @@ class Refitter:
     def tallies(self) -> Array:
         """The weight of each class in each row."""
         block = self.resampler.block
-        return block.weighted(class_shares(self.fitted.fit.family, block))
+        return block.weighted(class_shares(self.fit.estimate.family, block))
 
     @cached_property
     def _batch(self) -> int:
         """How many resamples to fit at once; 1 unless they are small, plain and binary."""
-        fitted = self.fitted
-        plain = fitted.options.method == "ml" and len(fitted.recipe.outcome.predicted) == 1
-        size = CELLS // (len(self.resampler.block) * max(len(fitted.layout), 4))
-        return size if plain and size >= FEWEST and len(fitted.fit.working) else 1
+        fit = self.fit
+        plain = fit.options.method == "ml" and len(fit.recipe.outcome.predicted) == 1
+        size = CELLS // (len(self.resampler.block) * max(len(fit.layout), 4))
+        return size if plain and size >= FEWEST and len(fit.estimate.working) else 1
 
     @cached_property
     def _whitened(self) -> tuple[Array, Array]:
         """Return columns whose information is the total weight times I, and the estimate."""
-        fit = self.fitted.fit
-        assert fit.covariance is not None
-        root = np.linalg.cholesky(fit.covariance * self.tallies.sum())
-        working = to_working(fit.family, fit.coordinates.basis, self.resampler.block)
-        return working.matrix.times(root.T), np.linalg.solve(root, fit.working)
+        estimate = self.fit.estimate
+        assert estimate.inverse_information is not None
+        root = np.linalg.cholesky(estimate.inverse_information * self.tallies.sum())
+        working = to_working(estimate.family, estimate.coordinates.basis, self.resampler.block)
+        return working.matrix.times(root.T), np.linalg.solve(root, estimate.working)
 
     def refit(self, samples: Iterable[Array]) -> Iterator[tuple[Array, Array, Array]]:
         """Yield stacks of samples, which are usable, and probabilities by (class, sample, row)."""
@@ -84,24 +84,24 @@ class Refitter:
         offset = 0.0 if block.offset is None else block.offset
         estimates, proven = fit_many(columns, self.tallies[:, None] * factors, start, offset)
         linear = (estimates @ columns + offset)[None]
-        return class_probabilities(self.fitted.fit.family, block, linear), proven
+        return class_probabilities(self.fit.estimate.family, block, linear), proven
 
     def _one(self, factors: Array) -> Array | str:
         dataset, block = self.resampler.resampled(factors, copies=self.copies), self.resampler.block
         if not dataset.census.totals.all():
             return INCOMPLETE
         try:
-            refitted = fit_dataset(dataset, replace(self.fitted.options, cov_type=None))
+            refitted = fit_dataset(dataset, replace(self.fit.options, cov_type=None))
         except DataError:
             # The folds that tune a penalty found a class or a level too rare.
             return INCOMPLETE
-        fit, separated = refitted.fit, is_separated(refitted)
+        estimate, separated = refitted.estimate, is_separated(refitted)
         if separated and refitted.options.method != "firth":
             return SEPARATED
-        if not fit.converged:
+        if not estimate.converged:
             return UNCONVERGED
-        linear = linear_predictors(fit, block)
+        linear = linear_predictors(estimate, block)
         if linear.aliased:
             return INCOMPLETE
         self.tamed[SEPARATED] += separated
-        return class_probabilities(fit.family, block, linear.values)
+        return class_probabilities(estimate.family, block, linear.values)

@@ -13,9 +13,9 @@ from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.data.partitions import needed
 from glmlogit.data.recipe import Recipe, Rows
 from glmlogit.data.selection import refuse_empty
+from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import InferenceWarning, NotDefinedError, counted, warn
-from glmlogit.fitting import Fit
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.prediction import over_rows, portable, probabilities
 
 
@@ -42,45 +42,45 @@ class Scored:
         return cls(predicted, observed, block.weighted(ones), counts, block.clusters)
 
 
-def rows_to_judge(fitted: Fitted, data: Any, purpose: str) -> tuple[Rows, Block]:
+def rows_to_judge(fit: Fit, data: Any, purpose: str) -> tuple[Rows, Block]:
     """Return the rows of the fit, or the complete rows of new data that hold the response."""
     if data is None:
-        return fitted.need_data(purpose).in_memory(purpose)
-    rows = fitted.recipe.read(data, response=True)
+        return fit.need_data(purpose).in_memory(purpose)
+    rows = fit.recipe.read(data, response=True)
     refuse_empty(rows.exclusions)
     if any(rows.exclusions.missing.values()):
         warn(f"Left out of data=: {rows.exclusions}.", InferenceWarning)
-    return rows, fitted.recipe.block(rows.columns)
+    return rows, fit.recipe.block(rows.columns)
 
 
-def is_in_sample(fitted: Fitted, data: Any) -> bool:
+def is_in_sample(fit: Fit, data: Any) -> bool:
     """Whether these are the rows of the fit, also if they are passed again in any order."""
-    own = fitted.dataset and fitted.dataset.local
+    own = fit.dataset and fit.dataset.local
     if data is None or not own or is_dask(data):
         return data is None
-    rows = fitted.recipe.read(data, response=True).columns
+    rows = fit.recipe.read(data, response=True).columns
     if rows.n_rows != len(own[1]):
         return False
-    blocks = own[1], fitted.recipe.block(rows)
+    blocks = own[1], fit.recipe.block(rows)
     # Sums of each column with and without the response do not depend on the order of the rows.
     first, second = (
         b.matrix.transposed_times(np.array([b.response, np.ones(len(b))])) for b in blocks
     )
-    sizes = np.abs(fitted.need_data("This").extent).max(axis=0)
+    sizes = np.abs(fit.need_data("This").extent).max(axis=0)
     return bool((np.abs(first - second) <= 1e-13 * len(own[1]) * sizes).all())
 
 
-def score_rows(fitted: Fitted, data: Any, purpose: str) -> Scored:
+def score_rows(fit: Fit, data: Any, purpose: str) -> Scored:
     """Predict those rows."""
-    rows, block = rows_to_judge(fitted, data, purpose)
-    predicted = over_rows(fitted, rows, partial(probabilities, fitted.fit), block)
+    rows, block = rows_to_judge(fit, data, purpose)
+    predicted = over_rows(fit, rows, partial(probabilities, fit.estimate), block)
     return _complete(block, predicted, purpose)
 
 
-def scored_source(fitted: Fitted, data: Any, purpose: str) -> Source[Scored]:
+def scored_source(fit: Fit, data: Any, purpose: str) -> Source[Scored]:
     """Return the same as a source, for an analysis that is a sum and so can run on Dask."""
     if is_dask(data):
-        recipe = fitted.recipe
+        recipe = fit.recipe
         names, roles = recipe.reads(response=True)
         # Cluster codes would not hold across partitions.
         if roles.cluster is not None and roles.cluster in data.columns:
@@ -90,12 +90,12 @@ def scored_source(fitted: Fitted, data: Any, purpose: str) -> Source[Scored]:
             )
         frame = needed(data, (*names, *replace(roles, cluster=None).named.values()), roles.groups)
         blocks: Source[Block] = DaskSource(frame.to_delayed(), partial(_new_block, recipe))
-    elif data is None and not fitted.need_data(purpose).source.in_memory:
-        blocks = fitted.need_data(purpose).source
+    elif data is None and not fit.need_data(purpose).source.in_memory:
+        blocks = fit.need_data(purpose).source
     else:
-        scored = score_rows(fitted, data, purpose)
+        scored = score_rows(fit, data, purpose)
         return MemorySource([scored], len(scored.weights))
-    return blocks.map(partial(_score, portable(fitted.fit), purpose))
+    return blocks.map(partial(_score, portable(fit.estimate), purpose))
 
 
 def _new_block(recipe: Recipe, number: int, partition: Any) -> list[Block]:
@@ -103,8 +103,8 @@ def _new_block(recipe: Recipe, number: int, partition: Any) -> list[Block]:
     return [recipe.block(rows)] if rows.n_rows else []
 
 
-def _score(fit: Fit, purpose: str, block: Block) -> Scored:
-    return _complete(block, probabilities(fit, block).values, purpose)
+def _score(estimate: Estimate, purpose: str, block: Block) -> Scored:
+    return _complete(block, probabilities(estimate, block).values, purpose)
 
 
 def _complete(block: Block, predicted: Array, purpose: str) -> Scored:

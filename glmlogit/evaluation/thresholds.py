@@ -10,7 +10,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.errors import InferenceWarning, NotDefinedError, OptionError, check_choice, warn
 from glmlogit.evaluation.forecast import Forecast, forecast_rows, need_risks
 from glmlogit.evaluation.scored import is_in_sample
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 
 # Rates that are equal as fractions may differ by this much as sums of weights.
 ROUNDING = 1e-12
@@ -44,13 +44,13 @@ def cut_table(forecast: Forecast, cuts: Array | None = None) -> pd.DataFrame:
         )
 
 
-def decision_rows(fitted: Fitted, data: Any, purpose: str) -> Forecast:
+def decision_rows(fit: Fit, data: Any, purpose: str) -> Forecast:
     """Return a forecast of two classes, with any sampling weights at their own scale."""
-    need_risks(fitted, purpose, binary=True)
-    forecast, _ = forecast_rows(fitted, data, purpose)
-    if fitted.recipe.roles.sampling_weights is None:
+    need_risks(fit, purpose, binary=True)
+    forecast, _ = forecast_rows(fit, data, purpose)
+    if fit.recipe.roles.sampling_weights is None:
         return Forecast(forecast.probabilities, np.rint(forecast.tallies))
-    return Forecast(forecast.probabilities, forecast.tallies * fitted.recipe.weight_scale)
+    return Forecast(forecast.probabilities, forecast.tallies * fit.recipe.weight_scale)
 
 
 def need_both_classes(forecast: Forecast, purpose: str) -> None:
@@ -66,26 +66,26 @@ def _lack(forecast: Forecast) -> str:
     return "only events" if forecast.totals[1] else "no events"
 
 
-def thresholds(fitted: Fitted, data: Any = None, at: Any = None) -> pd.DataFrame:
+def thresholds(fit: Fit, data: Any = None, at: Any = None) -> pd.DataFrame:
     """Tabulate every cut, or those asked for."""
     cuts = None if at is None else np.atleast_1d(at)
     if cuts is not None and not (
         cuts.ndim == 1 and cuts.dtype.kind in "iuf" and ((cuts >= 0) & (cuts <= 1)).all()
     ):
         raise OptionError(f"at= takes probabilities from 0 to 1, not {at!r}.")
-    forecast = decision_rows(fitted, data, "thresholds()")
+    forecast = decision_rows(fit, data, "thresholds()")
     if not forecast.totals.all():
         lost = "specificity" if forecast.totals[1] else "sensitivity"
         warn(f"The rows have {_lack(forecast)}, so {lost} is not defined (NaN).", InferenceWarning)
     table = cut_table(forecast, None if cuts is None else cuts * 1.0)
-    if fitted.recipe.roles.sampling_weights is None:
+    if fit.recipe.roles.sampling_weights is None:
         table = table.astype(dict.fromkeys(("tp", "fp", "fn", "tn"), "int64"))
-    table["in_sample"] = table.attrs["in_sample"] = is_in_sample(fitted, data)
+    table["in_sample"] = table.attrs["in_sample"] = is_in_sample(fit, data)
     return table
 
 
 def best_threshold(
-    fitted: Fitted,
+    fit: Fit,
     method: str | None = None,
     data: Any = None,
     *,
@@ -95,7 +95,7 @@ def best_threshold(
     precision: float | None = None,
 ) -> float:
     """Choose a threshold by exactly one rule. Of equally good cuts, the highest is taken."""
-    need_risks(fitted, "best_threshold()", binary=True)
+    need_risks(fit, "best_threshold()", binary=True)
     by_cost = miss_cost is not None or false_alarm_cost is not None
     if by_cost + sum(rule is not None for rule in (method, recall, precision)) != 1:
         raise OptionError(
@@ -103,12 +103,12 @@ def best_threshold(
             "alarms, method='youden' or 'f1', or a required recall= or precision=."
         )
     if by_cost:
-        return _by_cost(fitted, miss_cost, false_alarm_cost)
+        return _by_cost(fit, miss_cost, false_alarm_cost)
     if method is not None:
         if not isinstance(method, str):
             raise OptionError("The first argument is the method, 'youden' or 'f1'. Pass data=.")
         check_choice("method", method, ("youden", "f1"))
-    forecast = decision_rows(fitted, data, "best_threshold()")
+    forecast = decision_rows(fit, data, "best_threshold()")
     need_both_classes(forecast, "best_threshold()")
     table = cut_table(forecast)
     if len(table) == 1:
@@ -120,10 +120,10 @@ def best_threshold(
     return float(table["threshold"][merits >= merits.max() - ROUNDING].max())
 
 
-def _by_cost(fitted: Fitted, miss: float | None, alarm: float | None) -> float:
+def _by_cost(fit: Fit, miss: float | None, alarm: float | None) -> float:
     miss = 1 if miss is None else _positive("miss_cost", miss, np.inf)
     alarm = 1 if alarm is None else _positive("false_alarm_cost", alarm, np.inf)
-    if fitted.options.penalty is not None and fitted.options.penalty.class_weight is not None:
+    if fit.options.penalty is not None and fit.options.penalty.class_weight is not None:
         warn(
             "A threshold by costs assumes that predictions are risks, and class_weight= has "
             "shifted them already. Use one of the two.",

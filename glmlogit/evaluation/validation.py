@@ -18,13 +18,13 @@ from glmlogit.errors import (
     listing,
     warn,
 )
+from glmlogit.estimators.penalized.crossvalidation import held_out_shares
 from glmlogit.evaluation import performance, recalibration
 from glmlogit.evaluation.forecast import Forecast, forecast_rows, is_ordered, need_risks, questions
 from glmlogit.evaluation.ranking import concordance
 from glmlogit.evaluation.refitting import INCOMPLETE, SEPARATED, UNCONVERGED, Refitter
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.soundness import need_finite, remedy
-from glmlogit.penalized.crossvalidation import held_out_shares
 from glmlogit.progress import progress
 
 RESAMPLES, MAX_REFITS = 500, 1_000_000
@@ -36,18 +36,18 @@ _REASONS = {
 _RANGES = {"auc": (0, 1), "brier": (0, 2), "log_loss": (0, None), "nagelkerke_r2": (None, 1)}
 
 
-def _auc(fitted: Fitted, forecast: Forecast, parts: Mapping[str, Forecast]) -> Array:
+def _auc(fit: Fit, forecast: Forecast, parts: Mapping[str, Forecast]) -> Array:
     ranked = [(part.ranking, part.tallies) for part in parts.values()]
-    if is_ordered(fitted):
+    if is_ordered(fit):
         ranked = [(ranked[0][0], forecast.tallies)]
     return np.asarray(np.mean([concordance(*pair)[0] for pair in ranked], axis=0))
 
 
-def point_measures(fitted: Fitted, forecast: Forecast) -> dict[str, Array]:
+def point_measures(fit: Fit, forecast: Forecast) -> dict[str, Array]:
     """Return the measures that are validated, for a forecast or a stack of them."""
-    parts = questions(fitted, forecast)
+    parts = questions(fit, forecast)
     found = {
-        "auc": _auc(fitted, forecast, parts),
+        "auc": _auc(fit, forecast, parts),
         "brier": forecast.mean(forecast.squared_errors),
         "log_loss": forecast.mean(forecast.log_losses),
     }
@@ -57,7 +57,7 @@ def point_measures(fitted: Fitted, forecast: Forecast) -> dict[str, Array]:
         found[performance.named("calibration_slope", label)] = recalibration.calibration_line(part)[
             1
         ]
-    if performance.has_plain_null(fitted):
+    if performance.has_plain_null(fit):
         null = forecast.shares()
         found["nagelkerke_r2"] = performance.nagelkerke(
             found["log_loss"], null.mean(null.log_losses)
@@ -65,8 +65,8 @@ def point_measures(fitted: Fitted, forecast: Forecast) -> dict[str, Array]:
     return found
 
 
-def _stacked(fitted: Fitted, forecast: Forecast) -> Array:
-    return np.column_stack(list(point_measures(fitted, forecast).values()))
+def _stacked(fit: Fit, forecast: Forecast) -> Array:
+    return np.column_stack(list(point_measures(fit, forecast).values()))
 
 
 def _bootstrap(refitter: Refitter, count: int, random: np.random.Generator) -> list[Array]:
@@ -77,7 +77,7 @@ def _bootstrap(refitter: Refitter, count: int, random: np.random.Generator) -> l
         if usable.any():
             own = Forecast(probabilities[:, usable], tallies * factors[usable])
             original = Forecast(own.probabilities, np.broadcast_to(tallies, own.tallies.shape))
-            found.append(_stacked(refitter.fitted, own) - _stacked(refitter.fitted, original))
+            found.append(_stacked(refitter.fit, own) - _stacked(refitter.fit, original))
     return found
 
 
@@ -89,7 +89,7 @@ def _cross(
     Holding out an event lowers its fold's predictions, so between folds ties would be broken
     against the outcome (Forman and Scholz, 2010). The AUC compares rows within a fold only.
     """
-    fitted = refitter.fitted
+    fit = refitter.fit
     blocks, totals = [refitter.resampler.block], refitter.tallies.sum(axis=1)
     seeds = random.integers(2**63, size=repeats).tolist()
     draws = (held for seed in seeds for held in held_out_shares(blocks, totals, folds, seed))
@@ -107,14 +107,14 @@ def _cross(
                 np.hstack([one.probabilities for one in held]),
                 np.hstack([one.tallies for one in held]),
             )
-            within = pd.Series([float(_auc(fitted, one, questions(fitted, one))) for one in held])
-            measures = point_measures(fitted, pooled) | {"auc": within.mean()}
+            within = pd.Series([float(_auc(fit, one, questions(fit, one))) for one in held])
+            measures = point_measures(fit, pooled) | {"auc": within.mean()}
             found.append(np.column_stack(list(measures.values())))
     return found
 
 
 def validate(
-    fitted: Fitted,
+    fit: Fit,
     bootstrap: int | None = None,
     folds: int | None = None,
     repeats: int = 1,
@@ -124,12 +124,12 @@ def validate(
     """Tabulate the apparent measures, their optimism, and the corrected `estimate`."""
     refits = _count_refits(bootstrap, folds, repeats, seed)
     check_fraction("alpha", alpha)
-    refitter = Refitter(fitted, _resampler(fitted), copies=folds is None)
+    refitter = Refitter(fit, _resampler(fit), copies=folds is None)
     random = np.random.default_rng(seed)
-    forecast, block = forecast_rows(fitted, None, "validate()")
-    with calm_blas(len(fitted.layout)), np.errstate(all="ignore"):
-        names = pd.Index(list(point_measures(fitted, forecast)), name="measure")
-        measures = performance.measure(fitted, forecast, block, alpha)
+    forecast, block = forecast_rows(fit, None, "validate()")
+    with calm_blas(len(fit.layout)), np.errstate(all="ignore"):
+        names = pd.Index(list(point_measures(fit, forecast)), name="measure")
+        measures = performance.measure(fit, forecast, block, alpha)
         apparent = np.array([measures[name][:3] for name in names])
         if folds is None:
             optimisms = _bootstrap(refitter, refits, random)
@@ -169,10 +169,10 @@ def _count_refits(bootstrap: int | None, folds: int | None, repeats: int, seed: 
     return refits
 
 
-def _resampler(fitted: Fitted) -> Resampler:
-    need_risks(fitted, "validate()")
-    resampler = Resampler.of(fitted.need_data("validate()"), "validate()")
-    need_finite(fitted, "to validate")
+def _resampler(fit: Fit) -> Resampler:
+    need_risks(fit, "validate()")
+    resampler = Resampler.of(fit.need_data("validate()"), "validate()")
+    need_finite(fit, "to validate")
     return resampler
 
 
@@ -199,9 +199,7 @@ def _account(refitter: Refitter, refits: int, kind: str) -> str:
         return "".join(used)
     causes = [f"{n:,} {why}" for key, why in _REASONS.items() if (n := refitter.left_out[key])]
     note = f"{lost:,} of {refits:,} {kind} left out: {listing(causes, quote=False)}"
-    advice = (
-        f"use {remedy(refitter.fitted)}" if refitter.left_out[SEPARATED] else "merge rare levels"
-    )
+    advice = f"use {remedy(refitter.fit)}" if refitter.left_out[SEPARATED] else "merge rare levels"
     if lost == refits:
         raise NotDefinedError(f"Nothing is left to validate on; {note}. Instead, {advice}.")
     warn(

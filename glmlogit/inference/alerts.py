@@ -13,19 +13,19 @@ from glmlogit.errors import (
 )
 from glmlogit.inference.covariance import FEW_CLUSTERS
 from glmlogit.inference.estimates import standard_errors
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.penalized import FittedPath, separation_of, shortfall_message
 
 Alert = tuple[str, type[GlmlogitWarning]]
 
 
-def convergence_message(fitted: Fitted) -> str:
+def convergence_message(fit: Fit) -> str:
     """Say that a fit did not converge, and what may help."""
-    steps = len(fitted.fit.history)
-    if fitted.applied is not None and fitted.options.penalty is not None:
-        return shortfall_message(fitted.applied, steps, fitted.options.penalty)
+    steps = len(fit.estimate.history)
+    if fit.applied is not None and fit.options.penalty is not None:
+        return shortfall_message(fit.applied, steps, fit.options.penalty)
     advice = "Raise max_iter=."
-    if steps < fitted.options.settings.max_iter:
+    if steps < fit.options.settings.max_iter:
         advice = "The information is nearly singular: look for extreme values, weights or offsets."
     return f"The fit did not converge in {counted(steps, 'step')}. Do not report it. {advice}"
 
@@ -37,10 +37,10 @@ def _untuned_message(count: int) -> str:
     )
 
 
-def aliasing_message(fitted: Fitted) -> str:
+def aliasing_message(fit: Fit) -> str:
     """Name each aliased column and what it depends on."""
-    coordinates, parameters = fitted.fit.coordinates, fitted.layout.parameters
-    matched, reasons = fitted.recipe.roles.groups is not None, {}
+    coordinates, parameters = fit.estimate.coordinates, fit.layout.parameters
+    matched, reasons = fit.recipe.roles.groups is not None, {}
     for k, direction in zip(
         np.flatnonzero(coordinates.aliased), coordinates.invisible.T, strict=True
     ):
@@ -58,31 +58,31 @@ def aliasing_message(fitted: Fitted) -> str:
     return f"Aliased, so not estimated (NaN): {shown}{more}."
 
 
-def alerts(fitted: Fitted) -> list[Alert]:
+def alerts(fit: Fit) -> list[Alert]:
     """Return each thing that is wrong with a fit, the gravest first."""
     found: list[Alert] = []
-    if not fitted.fit.converged:
-        found.append((convergence_message(fitted), ConvergenceWarning))
-    if fitted.applied is not None and fitted.applied.unconverged:
-        found.append((_untuned_message(fitted.applied.unconverged), ConvergenceWarning))
-    supremum = fitted.unpenalized if fitted.solution is None else fitted.solution.supremum
-    if supremum is not None and supremum.kind != "none" and fitted.options.method != "firth":
-        found.append((str(separation_of(fitted)), SeparationWarning))
-    if fitted.fit.coordinates.aliased.any():
-        found.append((aliasing_message(fitted), DesignWarning))
-    for name, factor in fitted.recipe.schema.factors.items():
+    if not fit.estimate.converged:
+        found.append((convergence_message(fit), ConvergenceWarning))
+    if fit.applied is not None and fit.applied.unconverged:
+        found.append((_untuned_message(fit.applied.unconverged), ConvergenceWarning))
+    supremum = fit.unpenalized if fit.solution is None else fit.solution.supremum
+    if supremum is not None and supremum.kind != "none" and fit.options.method != "firth":
+        found.append((str(separation_of(fit)), SeparationWarning))
+    if fit.estimate.coordinates.aliased.any():
+        found.append((aliasing_message(fit), DesignWarning))
+    for name, factor in fit.recipe.schema.factors.items():
         if factor.levels is not None and len(factor.levels) == 1:
             message = f"{name} is {factor.levels[0]!r} in every row used, so it is dropped."
             found.append((message, DesignWarning))
-    sampling, covariance = fitted.dataset and fitted.dataset.sampling, fitted.covariance
+    sampling, covariance = fit.dataset and fit.dataset.sampling, fit.covariance
     if covariance is not None and np.isnan(covariance.df):
         message = (
             "The design has no degrees of freedom left for intervals or p-values. Use fewer terms."
         )
         found.append((message, InferenceWarning))
     if covariance is not None and covariance.blind is not None:
-        lost = np.flatnonzero(np.isnan(standard_errors(fitted)) & np.isfinite(fitted.fit.estimates))
-        names = listing([fitted.layout.parameters[k].label for k in lost], quote=False)
+        lost = np.flatnonzero(np.isnan(standard_errors(fit)) & np.isfinite(fit.estimate.values))
+        names = listing([fit.layout.parameters[k].label for k in lost], quote=False)
         message = (
             f"There is no standard error for {names}: a variance between clusters cannot be "
             "estimated for what rests on a single cluster."
@@ -99,7 +99,7 @@ def alerts(fitted: Fitted) -> list[Alert]:
 
 def path_alerts(found: FittedPath) -> list[Alert]:
     """Return what is wrong with a path: with its first unconverged fit, or else with any."""
-    short = [k for k, solved in enumerate(found.path.fits) if not solved.fit.converged]
+    short = [k for k, solved in enumerate(found.path.fits) if not solved.estimate.converged]
     listed, validation = alerts(found.at(short[0] if short else 0)), found.path.validation
     if short:
         where = f"At {len(short)} of {len(found.path.fits)} alphas the path is not at its optimum."

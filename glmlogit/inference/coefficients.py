@@ -12,7 +12,7 @@ from glmlogit.data.describe import distribution
 from glmlogit.data.layout import Parameter
 from glmlogit.errors import OptionError, suggestion
 from glmlogit.inference.estimates import infer_parameters
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 
 NOT_CONVERGED = "not converged"
 INFINITE = "infinite"
@@ -26,9 +26,9 @@ TRANSFORMED = "per unit of the transformed value; see contrast()"
 ODDS = "odds, not an odds ratio; see contrast()"
 
 
-def meanings(fitted: Fitted) -> list[str]:
+def meanings(fit: Fit) -> list[str]:
     """Say of each coefficient why its exponential is no plain odds ratio, or nothing."""
-    schema = fitted.recipe.schema
+    schema = fit.recipe.schema
     terms = [{factor.name for factor in term} for term in schema.formula.terms]
     uses = Counter(name for factor in schema.formula.factors for name in factor.columns)
     crossed = {name for term in terms if len(term) > 1 for name in term}
@@ -47,35 +47,33 @@ def meanings(fitted: Fitted) -> list[str]:
         linear = not code or code.startswith("center(Q(") or any(c in code for c in "<>=")
         return "" if linear or factor.levels is not None else TRANSFORMED
 
-    return [meaning(parameter) for parameter in fitted.layout.parameters]
+    return [meaning(parameter) for parameter in fit.layout.parameters]
 
 
-def conditions(fitted: Fitted) -> list[str]:
+def conditions(fit: Fit) -> list[str]:
     """Say of each coefficient how separation or aliasing bears on it, or nothing."""
-    coordinates, estimates = fitted.fit.coordinates, fitted.fit.estimates
+    coordinates, estimates = fit.estimate.coordinates, fit.estimate.values
     absorbing = coordinates.invisible.any(axis=1)
     cases = [coordinates.aliased, np.isinf(estimates), np.isnan(estimates), absorbing]
     return list(np.select(cases, [ALIASED, INFINITE, UNDETERMINED, ABSORBS], "").tolist())
 
 
-def joined_notes(fitted: Fitted, *columns: list[str]) -> list[str]:
+def joined_notes(fit: Fit, *columns: list[str]) -> list[str]:
     """Join remarks row by row, after one on convergence."""
-    first = "" if fitted.fit.converged else NOT_CONVERGED
+    first = "" if fit.estimate.converged else NOT_CONVERGED
     return ["; ".join(filter(None, (first, *row))) for row in zip(*columns, strict=True)]
 
 
-def _table(fitted: Fitted, alpha: float, method: str | None, among: Array | slice) -> pd.DataFrame:
-    if fitted.covariance is None and method is None:
-        return pd.DataFrame({"estimate": fitted.fit.estimates[among]}, fitted.layout.index[among])
-    return infer_parameters(fitted, alpha, method, among=among)
+def _table(fit: Fit, alpha: float, method: str | None, among: Array | slice) -> pd.DataFrame:
+    if fit.covariance is None and method is None:
+        return pd.DataFrame({"estimate": fit.estimate.values[among]}, fit.layout.index[among])
+    return infer_parameters(fit, alpha, method, among=among)
 
 
-def coefficient_table(
-    fitted: Fitted, alpha: float = 0.05, method: str | None = None
-) -> pd.DataFrame:
+def coefficient_table(fit: Fit, alpha: float = 0.05, method: str | None = None) -> pd.DataFrame:
     """Tabulate every parameter on the log-odds scale."""
-    table = _table(fitted, alpha, method, slice(None))
-    return table.assign(note=joined_notes(fitted, conditions(fitted)))
+    table = _table(fit, alpha, method, slice(None))
+    return table.assign(note=joined_notes(fit, conditions(fit)))
 
 
 def exponentiated(table: pd.DataFrame, factors: Array | float = 1.0) -> pd.DataFrame:
@@ -87,26 +85,26 @@ def exponentiated(table: pd.DataFrame, factors: Array | float = 1.0) -> pd.DataF
 
 
 def odds_ratio_table(
-    fitted: Fitted,
+    fit: Fit,
     units: Mapping[str, float | str] | None = None,
     alpha: float = 0.05,
     method: str | None = None,
 ) -> pd.DataFrame:
     """Tabulate the slopes as odds ratios."""
-    slopes = fitted.layout.slopes
-    per = unit_factors(fitted, units or {})[slopes]
-    table = _table(fitted, alpha, method, slopes)
-    notes = np.array(joined_notes(fitted, conditions(fitted), meanings(fitted)), object)
+    slopes = fit.layout.slopes
+    per = unit_factors(fit, units or {})[slopes]
+    table = _table(fit, alpha, method, slopes)
+    notes = np.array(joined_notes(fit, conditions(fit), meanings(fit)), object)
     kept = {name: table[name] for name in ("p_value", "method") if name in table}
     ratios = exponentiated(table, per).assign(**kept, per=per, note=notes[slopes].tolist())
-    ratios.attrs["odds_of"] = fitted.recipe.outcome.odds_of()
+    ratios.attrs["odds_of"] = fit.recipe.outcome.odds_of()
     return ratios
 
 
-def unit_size(fitted: Fitted, name: str, unit: float | str) -> float:
+def unit_size(fit: Fit, name: str, unit: float | str) -> float:
     """Return a unit of a numeric predictor, given as a number, "sd" or "iqr"."""
-    if unit in ("sd", "iqr") and name in fitted.recipe.schema.variables:
-        found = distribution(fitted.need_data(f"units={unit!r}"), name)
+    if unit in ("sd", "iqr") and name in fit.recipe.schema.variables:
+        found = distribution(fit.need_data(f"units={unit!r}"), name)
         size = found.deviation if unit == "sd" else float(np.ptp(found.quantiles([0.25, 0.75])))
     else:
         size = float(unit) if isinstance(unit, Real) else np.nan
@@ -119,12 +117,12 @@ def unit_size(fitted: Fitted, name: str, unit: float | str) -> float:
     return size
 
 
-def unit_factors(fitted: Fitted, units: Mapping[str, float | str]) -> Array:
+def unit_factors(fit: Fit, units: Mapping[str, float | str]) -> Array:
     """Return what each parameter is multiplied by to be per these units."""
     if not isinstance(units, Mapping):
         raise OptionError("units= takes a dict, such as units={'age': 10}.")
-    factors, parameters = np.ones(len(fitted.layout)), fitted.layout.parameters
-    known = fitted.recipe.schema.factors
+    factors, parameters = np.ones(len(fit.layout)), fit.layout.parameters
+    known = fit.recipe.schema.factors
     for name, unit in units.items():
         targets = {
             key
@@ -134,9 +132,9 @@ def unit_factors(fitted: Fitted, units: Mapping[str, float | str]) -> Array:
         }
         if not targets:
             hint = suggestion(name, known)
-            if name in fitted.recipe.schema.variables:
+            if name in fit.recipe.schema.variables:
                 hint = f" Compare its values with contrast({name!r}, at=..., versus=...)."
             raise OptionError(f"units= names {name!r}, which is not a plain numeric term.{hint}")
-        size = unit_size(fitted, name, unit)
+        size = unit_size(fit, name, unit)
         factors *= [size ** sum(p.factor.name in targets for p in q.parts) for q in parameters]
     return factors

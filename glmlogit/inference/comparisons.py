@@ -20,7 +20,7 @@ from glmlogit.data.schema import Schema
 from glmlogit.data.shapes import has_steps
 from glmlogit.errors import NotDefinedError, OptionError, suggestion
 from glmlogit.inference.coefficients import unit_size
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.predictors import Predictor, find_predictors
 from glmlogit.inference.scenarios import as_list
 
@@ -70,25 +70,25 @@ class Section:
 
 
 def plan_sections(
-    fitted: Fitted, units: Mapping[str, float | str], at: Mapping[str, Any]
+    fit: Fit, units: Mapping[str, float | str], at: Mapping[str, Any]
 ) -> list[Section]:
     """Choose the comparisons. `at` gives values of a predictor, its reference first."""
-    predictors = find_predictors(fitted)
-    units, at = _by_predictor(fitted, "units", units), _by_predictor(fitted, "at", at)
+    predictors = find_predictors(fit)
+    units, at = _by_predictor(fit, "units", units), _by_predictor(fit, "at", at)
     sections, count = [], 0
     for predictor in predictors.each:
         if predictor.levels is not None and len(predictor.levels) < 2:
             continue
-        pairs = _pairs(fitted, predictor, units.get(predictor.name), at.get(predictor.name))
+        pairs = _pairs(fit, predictor, units.get(predictor.name), at.get(predictor.name))
         choices = {
-            other: _values(fitted, other, at.get(other.name), MODIFIER_QUANTILES)
+            other: _values(fit, other, at.get(other.name), MODIFIER_QUANTILES)
             for other in predictors.modifiers(predictor)
         }
         strata = _strata({other: values for other, (values, _) in choices.items()})
-        count += len(strata) * len(pairs) * len(fitted.layout.outcomes)
-        if count * len(fitted.layout) > MOST_CELLS:
+        count += len(strata) * len(pairs) * len(fit.layout.outcomes)
+        if count * len(fit.layout) > MOST_CELLS:
             raise NotDefinedError(
-                f"A table of over {count:,} rows on {len(fitted.layout):,} parameters is too "
+                f"A table of over {count:,} rows on {len(fit.layout):,} parameters is too "
                 "large. Use odds_ratios(), or contrast() for one variable."
             )
         comparisons = tuple(Comparison(within, *pair) for within in strata for pair in pairs)
@@ -97,34 +97,34 @@ def plan_sections(
     return sections
 
 
-def predictor_named(fitted: Fitted, name: str) -> Predictor | None:
+def predictor_named(fit: Fit, name: str) -> Predictor | None:
     """Find a predictor by its column, or by its expression with any spacing."""
 
     def index() -> dict[str, Predictor]:
         known: dict[str, Predictor] = {}
-        each = find_predictors(fitted).each
+        each = find_predictors(fit).each
         for predictor in each:
             for factor in (factor for term in predictor.terms for factor in term):
                 if factor.columns == (predictor.name,) or factor.name == predictor.name:
                     known[factor.name.replace(" ", "")] = predictor
         return known | {predictor.name: predictor for predictor in each}
 
-    known = fitted.remember("predictor names", index)
+    known = fit.remember("predictor names", index)
     return known.get(name) or known.get(str(name).replace(" ", ""))
 
 
-def _by_predictor(fitted: Fitted, option: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def _by_predictor(fit: Fit, option: str, given: Mapping[str, Any]) -> dict[str, Any]:
     found = {}
     for name, value in given.items():
-        if (predictor := predictor_named(fitted, name)) is None:
-            hint = suggestion(name, [other.name for other in find_predictors(fitted).each])
+        if (predictor := predictor_named(fit, name)) is None:
+            hint = suggestion(name, [other.name for other in find_predictors(fit).each])
             raise OptionError(f"{option}= names {name!r}, which is not a predictor.{hint}")
         found[predictor.name] = value
     return found
 
 
 def _pairs(
-    fitted: Fitted, predictor: Predictor, unit: float | str | None, at: Any
+    fit: Fit, predictor: Predictor, unit: float | str | None, at: Any
 ) -> list[tuple[Hashable, Hashable, float | None]]:
     if unit is not None and not predictor.linear:
         raise OptionError(
@@ -132,12 +132,12 @@ def _pairs(
             f"Choose values to compare with at={{{predictor.name!r}: [reference, ...]}}."
         )
     if unit is not None or (predictor.linear and not predictor.levels and np.size(at) < 2):
-        size = 1.0 if unit is None else unit_size(fitted, predictor.name, unit)
+        size = 1.0 if unit is None else unit_size(fit, predictor.name, unit)
         return [(size, 0.0, size)]
-    values, reference = _values(fitted, predictor, at, CURVE_QUANTILES)
+    values, reference = _values(fit, predictor, at, CURVE_QUANTILES)
     if len(values) < 2 and at is not None:
         # One value fixes a modifier; the predictor's own rows still need several.
-        values = _ordered(predictor, {*values, *_values(fitted, predictor, None, (0.1, 0.9))[0]})
+        values = _ordered(predictor, {*values, *_values(fit, predictor, None, (0.1, 0.9))[0]})
     return [(value, reference, None) for value in values]
 
 
@@ -146,14 +146,14 @@ def _ordered(predictor: Predictor, values: set[Any]) -> list[Hashable]:
 
 
 def _values(
-    fitted: Fitted, predictor: Predictor, at: Any, quantiles: tuple[float, ...]
+    fit: Fit, predictor: Predictor, at: Any, quantiles: tuple[float, ...]
 ) -> tuple[list[Hashable], Hashable]:
     """Return the values to show, and the reference among them."""
     name, levels = predictor.name, predictor.levels
     if at is None and levels:
         return list(levels), predictor.reference
     if at is None:
-        given = _landmarks(fitted, predictor, quantiles)
+        given = _landmarks(fit, predictor, quantiles)
     elif levels:
         given = [levels[find_level(name, value, levels)] for value in as_list(at)]
     else:
@@ -169,8 +169,8 @@ def _tally(schema: Schema, predictor: Predictor, piece: tuple[Columns, Block]) -
     return Distribution.of(predictor.values(schema, piece[0]), piece[1].weights, SKETCH)
 
 
-def _landmarks(fitted: Fitted, predictor: Predictor, levels: tuple[float, ...]) -> list[Hashable]:
-    dataset = fitted.dataset
+def _landmarks(fit: Fit, predictor: Predictor, levels: tuple[float, ...]) -> list[Hashable]:
+    dataset = fit.dataset
     if dataset is None:
         raise NotDefinedError(
             f"A saved model does not know the values of {predictor.name!r}, at which a curve or an "
@@ -179,18 +179,18 @@ def _landmarks(fitted: Fitted, predictor: Predictor, levels: tuple[float, ...]) 
     if predictor.derived:
         found = dataset.pieces.reduce(partial(_tally, dataset.recipe.schema, predictor))
     else:
-        found = fitted.remember(
+        found = fit.remember(
             ("distribution", predictor.name), lambda: distribution(dataset, predictor.name)
         )
     values = round_values(found, levels)
-    return values if predictor.derived else _on_every_step(fitted, predictor, found, values)
+    return values if predictor.derived else _on_every_step(fit, predictor, found, values)
 
 
 def _on_every_step(
-    fitted: Fitted, predictor: Predictor, found: Distribution, values: list[Hashable]
+    fit: Fit, predictor: Predictor, found: Distribution, values: list[Hashable]
 ) -> list[Hashable]:
     """Add a value between any cut-offs that these miss; with only steps, keep one on each."""
-    schema, name = fitted.recipe.schema, predictor.name
+    schema, name = fit.recipe.schema, predictor.name
     own = [factor for factor in schema.factors.values() if name in factor.expression.columns]
     steps = [f for f in own if has_steps(f) and f.expression.columns == (name,)]
     if not steps:

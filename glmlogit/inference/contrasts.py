@@ -17,7 +17,7 @@ from glmlogit.data.shapes import is_straight
 from glmlogit.errors import InferenceWarning, OptionError, warn
 from glmlogit.inference.coefficients import INFINITE, UNDETERMINED, exponentiated, joined_notes
 from glmlogit.inference.estimates import infer
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.hypotheses import joint_test, positions_of
 from glmlogit.inference.scenarios import (
     as_list,
@@ -109,10 +109,10 @@ def _strata(dataset: Dataset, name: str, by: By) -> dict[str, list[Hashable]]:
     return strata
 
 
-def parameter_weights(fitted: Fitted, differences: Array) -> Array:
+def parameter_weights(fit: Fit, differences: Array) -> Array:
     """Turn differences of design rows into combinations of parameters, outcome by outcome."""
-    layout = fitted.layout
-    spread = differences[:, fitted.fit.family.columns(differences.shape[1])] * layout.slopes
+    layout = fit.layout
+    spread = differences[:, fit.estimate.family.columns(differences.shape[1])] * layout.slopes
     owners = [
         np.array([p.outcome == outcome for p in layout.parameters]) for outcome in layout.outcomes
     ]
@@ -120,7 +120,7 @@ def parameter_weights(fitted: Fitted, differences: Array) -> Array:
 
 
 def contrast(
-    fitted: Fitted,
+    fit: Fit,
     variable: str,
     *,
     at: Any = None,
@@ -131,10 +131,10 @@ def contrast(
     method: str | None = None,
 ) -> pd.DataFrame:
     """Tabulate odds ratios between values of a variable, within each setting of its modifiers."""
-    fitted = fitted.against_baseline()
-    dataset, schema = fitted.need_data("contrast()"), fitted.recipe.schema
+    fit = fit.against_baseline()
+    dataset, schema = fit.need_data("contrast()"), fit.recipe.schema
     name = check_variable(schema, variable)
-    if fitted.recipe.roles.offset == name:
+    if fit.recipe.roles.offset == name:
         raise OptionError(f"{name!r} is also the offset; margins() follows it there.")
     pairs, strata = compared_values(dataset, name, at, versus, pairwise), _strata(dataset, name, by)
     if (
@@ -150,27 +150,27 @@ def contrast(
         for cell in cells
     ]
     design = schema.matrix(made_up_rows(dataset, settings)).to_array()
-    found = fitted.combine(parameter_weights(fitted, design[: len(cells)] - design[len(cells) :]))
-    if fitted.covariance is None and method is None:
+    found = fit.combine(parameter_weights(fit, design[: len(cells)] - design[len(cells) :]))
+    if fit.covariance is None and method is None:
         table = pd.DataFrame({"estimate": found.values})
     else:
-        table = infer(fitted, found.values, found.rows, alpha, method)
+        table = infer(fit, found.values, found.rows, alpha, method)
     table = pd.concat(
         [exponentiated(table), table.drop(columns=["conf_low", "conf_high"], errors="ignore")],
         axis=1,
     )
-    table.insert(0, "versus", [cell[-1] for cell in cells] * len(fitted.layout.outcomes))
-    if modifiers(schema, name) and fitted.covariance is not None:
+    table.insert(0, "versus", [cell[-1] for cell in cells] * len(fit.layout.outcomes))
+    if modifiers(schema, name) and fit.covariance is not None:
         table["p_interaction"] = _interaction_p(
-            fitted, name, list(strata) if by is None else by, method
+            fit, name, list(strata) if by is None else by, method
         )
     cases = [~found.estimable, np.isinf(found.values), np.isnan(found.values)]
     notes = np.select(cases, [NOT_ESTIMABLE, INFINITE, UNDETERMINED], "").tolist()
     if not found.estimable.all():
         warn(f"Some contrasts of {name!r} are NaN, {NOT_ESTIMABLE}.", InferenceWarning)
-    table = table.assign(note=joined_notes(fitted, notes))
-    table.attrs["odds_of"] = fitted.recipe.outcome.odds_of()
-    labels = [(outcome, *cell[:-1]) for outcome in fitted.layout.outcomes for cell in cells]
+    table = table.assign(note=joined_notes(fit, notes))
+    table.attrs["odds_of"] = fit.recipe.outcome.odds_of()
+    labels = [(outcome, *cell[:-1]) for outcome in fit.layout.outcomes for cell in cells]
     return table.set_axis(labelled_index(labels, ["outcome", *strata, name]))
 
 
@@ -185,9 +185,9 @@ def labelled_index(labels: Sequence[tuple[Any, ...]], names: list[str]) -> pd.In
     return pd.MultiIndex(levels, codes, names=names)
 
 
-def _interaction_p(fitted: Fitted, name: str, by: Any, method: str | None) -> float:
+def _interaction_p(fit: Fit, name: str, by: Any, method: str | None) -> float:
     """Test all terms that join the variable to these modifiers."""
-    schema = fitted.recipe.schema
+    schema = fit.recipe.schema
     others = {check_variable(schema, v) for v in (by if isinstance(by, Mapping) else as_list(by))}
     joint = [
         t for t in schema.formula.terms if name in term_variables(t) and others & term_variables(t)
@@ -196,5 +196,5 @@ def _interaction_p(fitted: Fitted, name: str, by: Any, method: str | None) -> fl
     # In a / b the term a:b also holds b's main effect, so dropping it would test that too.
     if not own <= set(map(frozenset, schema.formula.terms)):
         return np.nan
-    positions = positions_of(fitted, [term_name(term) for term in joint])
-    return joint_test(fitted, positions, method="wald" if method == "wald" else None).p_value
+    positions = positions_of(fit, [term_name(term) for term in joint])
+    return joint_test(fit, positions, method="wald" if method == "wald" else None).p_value

@@ -20,7 +20,7 @@ from glmlogit.inference.coefficients import ABSORBS, ALIASED, INFINITE, UNDETERM
 from glmlogit.inference.comparisons import Section
 from glmlogit.inference.contrasts import parameter_weights
 from glmlogit.inference.estimates import infer, infer_parameters
-from glmlogit.inference.fitted import Fitted, fit_dataset
+from glmlogit.inference.fitted import Fit, fit_dataset
 from glmlogit.inference.hypotheses import TestResult, joint_test, positions_of
 from glmlogit.inference.predictors import Predictor, find_predictors
 from glmlogit.inference.scenarios import column_of
@@ -102,17 +102,17 @@ def _factor_values(
 
 
 def _inferred(
-    fitted: Fitted, weights: Array, values: Array, rows: Array, alpha: float, method: str | None
+    fit: Fit, weights: Array, values: Array, rows: Array, alpha: float, method: str | None
 ) -> pd.DataFrame:
     """Add intervals and p-values. A loaded Firth fit has the profiles of its coefficients only."""
-    if fitted.saved_profile is None or method == "wald":
-        return infer(fitted, values, rows, alpha, method)
+    if fit.saved_profile is None or method == "wald":
+        return infer(fit, values, rows, alpha, method)
     if (np.count_nonzero(weights, axis=1) > 1).any() or (weights < 0).any():
         raise NotDefinedError(
             "A saved Firth fit holds no profile limits for contrasts. Pass method='wald', or fit "
             "the model again."
         )
-    table = infer_parameters(fitted, alpha, method).iloc[weights.argmax(axis=1)]
+    table = infer_parameters(fit, alpha, method).iloc[weights.argmax(axis=1)]
     limits = {
         name: table[name].to_numpy() * weights.max(axis=1) for name in ("conf_low", "conf_high")
     }
@@ -120,23 +120,23 @@ def _inferred(
 
 
 def _effects(
-    fitted: Fitted, sections: Sequence[Section], alpha: float, method: str | None
+    fit: Fit, sections: Sequence[Section], alpha: float, method: str | None
 ) -> list[Effect]:
     """Estimate every comparison, for one outcome after another."""
-    fit, repeats = fitted.fit, len(fitted.layout.outcomes)
-    weights = parameter_weights(fitted, _differences(fitted.recipe.schema, sections))
-    found = fitted.combine(weights)
+    estimate, repeats = fit.estimate, len(fit.layout.outcomes)
+    weights = parameter_weights(fit, _differences(fit.recipe.schema, sections))
+    found = fit.combine(weights)
     reference = np.tile([c.is_reference for s in sections for c in s.comparisons], repeats)
     # A main effect whose twin was aliased keeps its number, marked, as in the summary.
     alone = np.tile([not s.held for s in sections for _ in s.comparisons], repeats)
     column = np.abs(weights).argmax(axis=1)
     absorbs = ~found.estimable & alone & (np.count_nonzero(weights, axis=1) == 1)
-    absorbs &= ~fit.coordinates.aliased[column]
+    absorbs &= ~estimate.coordinates.aliased[column]
     values = found.values.copy()
-    values[absorbs] = weights[absorbs, column[absorbs]] * fit.estimates[column[absorbs]]
+    values[absorbs] = weights[absorbs, column[absorbs]] * estimate.values[column[absorbs]]
     table = pd.DataFrame({"estimate": values, "method": ""})
-    if fitted.covariance is not None or method is not None:
-        table = _inferred(fitted, weights, values, found.rows, alpha, method)
+    if fit.covariance is not None or method is not None:
+        table = _inferred(fit, weights, values, found.rows, alpha, method)
     table = table.reindex(columns=Effect._fields[:5])
     fixed = ~weights.any(axis=1)
     table.loc[reference | fixed, ["conf_low", "conf_high", "p_value"]] = np.nan
@@ -147,29 +147,27 @@ def _effects(
         INFINITE: np.isinf(values),
         UNDETERMINED: np.isnan(values),
         ABSORBS: absorbs,
-        UNSELECTED: (values == 0) & (fitted.covariance is None),
+        UNSELECTED: (values == 0) & (fit.covariance is None),
     }
     table["condition"] = np.select(list(conditions.values()), list(conditions), "")
-    undecided = fitted.solution is not None and fitted.solution.supremum.kind == "undecided"
-    table["converged"] = fit.converged and not (undecided and fitted.options.method == "ml")
+    undecided = fit.solution is not None and fit.solution.supremum.kind == "undecided"
+    table["converged"] = estimate.converged and not (undecided and fit.options.method == "ml")
     return [Effect(*row) for row in table.itertuples(index=False)]
 
 
-def _test(
-    fitted: Fitted, terms: Sequence[str], after: Sequence[str], method: str | None
-) -> TestResult:
-    positions, already = positions_of(fitted, terms), positions_of(fitted, after)
-    by_ratio = method != "wald" and fitted.has_likelihood
-    return joint_test(fitted, positions, already, "lr" if by_ratio else "wald")
+def _test(fit: Fit, terms: Sequence[str], after: Sequence[str], method: str | None) -> TestResult:
+    positions, already = positions_of(fit, terms), positions_of(fit, after)
+    by_ratio = method != "wald" and fit.has_likelihood
+    return joint_test(fit, positions, already, "lr" if by_ratio else "wald")
 
 
-def _has_joint_test(fitted: Fitted, predictor: Predictor) -> bool:
+def _has_joint_test(fit: Fit, predictor: Predictor) -> bool:
     """Whether a predictor has several parameters, and dropping them drops nothing else.
 
     In 0 + g the levels of g also hold the intercept, and in g / x they hold the effect of x.
     """
-    schema = fitted.recipe.schema
-    if fitted.covariance is None or len(positions_of(fitted, predictor.term_names)) < 2:
+    schema = fit.recipe.schema
+    if fit.covariance is None or len(positions_of(fit, predictor.term_names)) < 2:
         return False
     present = set(map(frozenset, schema.formula.terms))
     present |= {frozenset()} if schema.absorbs_constant else set()
@@ -183,7 +181,7 @@ def _has_joint_test(fitted: Fitted, predictor: Predictor) -> bool:
 
 
 def estimate_sections(
-    fitted: Fitted,
+    fit: Fit,
     sections: Sequence[Section],
     alpha: float = 0.05,
     method: str | None = None,
@@ -195,7 +193,7 @@ def estimate_sections(
     check_choice("method", method, (None, "wald", "profile"))
     if not sections:
         return []
-    effects, outcomes = _effects(fitted, sections, alpha, method), fitted.layout.outcomes
+    effects, outcomes = _effects(fit, sections, alpha, method), fit.layout.outcomes
     found, start, stride = [], 0, len(effects) // len(outcomes)
     for section in progress(sections, "Testing terms"):
         end = start + len(section.comparisons)
@@ -203,8 +201,8 @@ def estimate_sections(
             outcome: tuple(effects[k * stride + start : k * stride + end])
             for k, outcome in enumerate(outcomes)
         }
-        tested = tests and _has_joint_test(fitted, section.predictor)
-        test = _test(fitted, section.predictor.term_names, (), method) if tested else None
+        tested = tests and _has_joint_test(fit, section.predictor)
+        test = _test(fit, section.predictor.term_names, (), method) if tested else None
         found.append(Estimated(own, test))
         start = end
     return found
@@ -224,7 +222,7 @@ def _alone(dataset: Dataset, terms: list[Term]) -> Dataset:
 
 
 def crude_sections(
-    fitted: Fitted,
+    fit: Fit,
     sections: Sequence[Section],
     alpha: float = 0.05,
     method: str | None = None,
@@ -232,23 +230,23 @@ def crude_sections(
     tests: bool = True,
 ) -> list[Estimated]:
     """Estimate each section from the same rows, with only its predictor and its modifiers."""
-    dataset, predictors = fitted.need_data("crude=True"), find_predictors(fitted)
-    fitted.need_covariance("A comparison with crude estimates")
+    dataset, predictors = fit.need_data("crude=True"), find_predictors(fit)
+    fit.need_covariance("A comparison with crude estimates")
     found = []
     for section in progress(sections, "Crude fits"):
         terms = predictors.terms_among([section.predictor, *section.modifiers])
-        crude = fit_dataset(_alone(dataset, terms), fitted.options)
+        crude = fit_dataset(_alone(dataset, terms), fit.options)
         found += estimate_sections(crude, [section], alpha, method, tests=tests)
     return found
 
 
 def interaction_tests(
-    fitted: Fitted, method: str | None = None
+    fit: Fit, method: str | None = None
 ) -> dict[tuple[Predictor, ...], TestResult]:
     """Test each interaction, after any of higher order that contain it."""
-    if fitted.covariance is None:
+    if fit.covariance is None:
         return {}
-    of_term = find_predictors(fitted).of_term
+    of_term = find_predictors(fit).of_term
     present = set(map(frozenset, of_term))
     crossing: dict[frozenset[Predictor], list[Term]] = {}
     for term, involved in of_term.items():
@@ -259,5 +257,5 @@ def interaction_tests(
         # In a / b the term a:b also holds b's main effect, so dropping it would test that too.
         if all(frozenset(term) - {factor} in present for term in terms for factor in term):
             higher = [term_name(t) for more in crossing if among < more for t in crossing[more]]
-            tests[of_term[terms[0]]] = _test(fitted, list(map(term_name, terms)), higher, method)
+            tests[of_term[terms[0]]] = _test(fit, list(map(term_name, terms)), higher, method)
     return tests

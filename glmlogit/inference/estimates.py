@@ -7,17 +7,17 @@ from scipy import special
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.engine.linalg import dense, sandwich
 from glmlogit.errors import InferenceWarning, NotDefinedError, check_choice, check_fraction, warn
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.profile import profile_limits
 from glmlogit.inference.restricted import supremum_at_zero
 from glmlogit.progress import progress
 
 
-def standard_errors(fitted: Fitted) -> Array:
+def standard_errors(fit: Fit) -> Array:
     """Return each parameter's standard error, which is NaN where its estimate is not finite."""
     covariance, transform = (
-        fitted.need_covariance("A standard error"),
-        fitted.fit.coordinates.transform,
+        fit.need_covariance("A standard error"),
+        fit.estimate.coordinates.transform,
     )
     if covariance.blind is None:
         # The same as below, but p² rather than p³ when the transform is sparse.
@@ -25,23 +25,23 @@ def standard_errors(fitted: Fitted) -> Array:
         errors = np.sqrt(variances.clip(0))
     else:
         errors = covariance.errors(Matrix.of(dense(transform)))
-    return np.where(np.isfinite(fitted.fit.estimates), errors, np.nan)
+    return np.where(np.isfinite(fit.estimate.values), errors, np.nan)
 
 
-def covariance_frame(fitted: Fitted) -> pd.DataFrame:
+def covariance_frame(fit: Fit) -> pd.DataFrame:
     """Return the covariance of the user's parameters."""
     matrix = sandwich(
-        fitted.fit.coordinates.transform, fitted.need_covariance("A covariance").matrix
+        fit.estimate.coordinates.transform, fit.need_covariance("A covariance").matrix
     )
-    finite = np.isfinite(standard_errors(fitted))
+    finite = np.isfinite(standard_errors(fit))
     matrix = np.where(finite & finite[:, None], (matrix + matrix.T) / 2, np.nan)
-    return pd.DataFrame(matrix, fitted.layout.index, fitted.layout.index)
+    return pd.DataFrame(matrix, fit.layout.index, fit.layout.index)
 
 
-def wald_columns(fitted: Fitted, values: Array, errors: Array, alpha: float) -> dict[str, Array]:
+def wald_columns(fit: Fit, values: Array, errors: Array, alpha: float) -> dict[str, Array]:
     """Return the columns of a table of estimates under Wald inference."""
     check_fraction("alpha", alpha)
-    covariance = fitted.need_covariance("An interval")
+    covariance = fit.need_covariance("An interval")
     errors = np.where(np.isfinite(values), errors, np.nan)
     with np.errstate(all="ignore"):
         statistics, margin = values / errors, covariance.critical(alpha) * errors
@@ -55,18 +55,18 @@ def wald_columns(fitted: Fitted, values: Array, errors: Array, alpha: float) -> 
     }
 
 
-def profiled(fitted: Fitted, values: Array, method: str | None) -> Array:
+def profiled(fit: Fit, values: Array, method: str | None) -> Array:
     """Decide which estimates get likelihood inference."""
     check_choice("method", method, (None, "wald", "profile"))
     if method == "profile":
-        fitted.need_likelihood("A profile interval")
-    if method == "wald" or not fitted.has_likelihood:
+        fit.need_likelihood("A profile interval")
+    if method == "wald" or not fit.has_likelihood:
         return np.zeros(len(values), bool)
-    return ~np.isnan(values) if method or fitted.options.method == "firth" else np.isinf(values)
+    return ~np.isnan(values) if method or fit.options.method == "firth" else np.isinf(values)
 
 
 def infer(
-    fitted: Fitted,
+    fit: Fit,
     values: Array,
     rows: Array,
     alpha: float = 0.05,
@@ -81,42 +81,42 @@ def infer(
     Under likelihood inference, p-values are found for the `tested` ones and intervals only if
     `limits` are wanted, since each costs several fits. Those not `allowed` stay with Wald.
     """
-    errors = fitted.need_covariance("Inference").errors(Matrix.of(rows))
-    columns = wald_columns(fitted, values, errors, alpha)
-    chosen = profiled(fitted, values, method) & allowed & rows.any(axis=1)
+    errors = fit.need_covariance("Inference").errors(Matrix.of(rows))
+    columns = wald_columns(fit, values, errors, alpha)
+    chosen = profiled(fit, values, method) & allowed & rows.any(axis=1)
     tested = np.broadcast_to(tested, len(values))
     for k in progress(np.flatnonzero(chosen), "Profiling"):
-        ratio = _ratio(fitted, rows[k]) if tested[k] else np.nan
+        ratio = _ratio(fit, rows[k]) if tested[k] else np.nan
         columns["p_value"][k] = special.chdtrc(1, ratio)
         columns["statistic"][k] = np.copysign(np.sqrt(ratio), values[k])
         if limits:
             columns["conf_low"][k], columns["conf_high"][k] = _limits(
-                fitted, rows[k], values[k], alpha
+                fit, rows[k], values[k], alpha
             )
     columns["statistic"][np.isinf(values)] = np.nan
     return pd.DataFrame(columns | {"method": np.where(chosen, "profile", "wald")})
 
 
-def _ratio(fitted: Fitted, row: Array) -> float:
-    solution = fitted.need_likelihood("A likelihood-ratio test")
-    held = fitted.remember(("zero", row.tobytes()), lambda: supremum_at_zero(solution, row[None]))
+def _ratio(fit: Fit, row: Array) -> float:
+    solution = fit.need_likelihood("A likelihood-ratio test")
+    held = fit.remember(("zero", row.tobytes()), lambda: supremum_at_zero(solution, row[None]))
     return float(np.maximum(2 * (solution.optimum.value - held), 0))
 
 
-def _limits(fitted: Fitted, row: Array, value: float, alpha: float) -> Array:
-    solution = fitted.need_likelihood("A profile interval")
-    if not fitted.fit.converged:
+def _limits(fit: Fit, row: Array, value: float, alpha: float) -> Array:
+    solution = fit.need_likelihood("A profile interval")
+    if not fit.estimate.converged:
         return np.full(2, np.nan)
     critical = float(-special.ndtri(alpha / 2))
     key = ("limits", row.tobytes(), alpha)
-    limits = fitted.remember(key, lambda: profile_limits(solution, row, value, critical))
+    limits = fit.remember(key, lambda: profile_limits(solution, row, value, critical))
     if np.isnan(limits).any():
         warn("A profile limit could not be found, and is NaN.", InferenceWarning)
     return limits
 
 
 def infer_parameters(
-    fitted: Fitted,
+    fit: Fit,
     alpha: float = 0.05,
     method: str | None = None,
     *,
@@ -125,24 +125,24 @@ def infer_parameters(
     among: Array | slice = slice(None),
 ) -> pd.DataFrame:
     """Tabulate the parameters themselves, or some `among` them."""
-    if fitted.saved_profile is not None and method in (None, "profile"):
+    if fit.saved_profile is not None and method in (None, "profile"):
         if limits and alpha != 0.05:
             raise NotDefinedError(
                 "A saved Firth fit holds its profile limits at 95% only. For another level, pass "
                 "method='wald' or fit the model again."
             )
-        return fitted.saved_profile.iloc[among].copy()
-    layout, fit = fitted.layout, fitted.fit
+        return fit.saved_profile.iloc[among].copy()
+    layout, estimate = fit.layout, fit.estimate
     cutpoints = np.array([parameter.role == "cutpoint" for parameter in layout.parameters])
     table = infer(
-        fitted,
-        fit.estimates[among],
-        dense(fit.coordinates.transform)[among],
+        fit,
+        estimate.values[among],
+        dense(estimate.coordinates.transform)[among],
         alpha,
         method,
         tested=(~cutpoints & tests)[among],
         limits=limits,
         # A corrected intercept is not the maximum of the penalised likelihood.
-        allowed=(layout.slopes | (not fitted.options.flic))[among],
+        allowed=(layout.slopes | (not fit.options.flic))[among],
     )
     return table.set_axis(layout.index[among])

@@ -14,15 +14,22 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.layout import Layout
 from glmlogit.data.recipe import Recipe
+from glmlogit.engine.estimate import (
+    Estimate,
+    Problem,
+    Solution,
+    divergence,
+    solve,
+    with_corrected_intercept,
+)
 from glmlogit.engine.linalg import dense
 from glmlogit.engine.maximize import Supremum
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import NotDefinedError
-from glmlogit.fitting import Fit, Problem, Solution, divergence, solve, with_corrected_intercept
+from glmlogit.estimators.penalized.fits import solve_task, task_of
+from glmlogit.estimators.penalized.request import AppliedPenalty, Penalty
+from glmlogit.estimators.penalized.task import Solved
 from glmlogit.inference.covariance import Covariance, estimate_covariance
-from glmlogit.penalized.fits import solve_task, task_of
-from glmlogit.penalized.request import AppliedPenalty, Penalty
-from glmlogit.penalized.task import Solved
 
 Value = TypeVar("Value")
 Method = Literal["ml", "firth", "penalized"]
@@ -55,7 +62,7 @@ class Combinations(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Fit:
     """A fit with its recipe and, unless it was loaded from a file, its rows.
 
     A penalised fit has no covariance, and no solution on which to base likelihood tests; its
@@ -64,7 +71,7 @@ class Fitted:
     """
 
     recipe: Recipe
-    fit: Fit
+    estimate: Estimate
     options: Options
     covariance: Covariance | None
     dataset: Dataset | None = None
@@ -90,9 +97,9 @@ class Fitted:
     @property
     def is_symmetric(self) -> bool:
         """Whether every class has coefficients, so that only their differences are odds ratios."""
-        return self.fit.family.anchored != self.fit.family
+        return self.estimate.family.anchored != self.estimate.family
 
-    def against_baseline(self) -> Fitted:
+    def against_baseline(self) -> Fit:
         """Return the fit with parameters that are log odds ratios, as most fits' are already.
 
         It is for tables of estimates and contrasts. Predictions come from the fit itself.
@@ -140,16 +147,16 @@ class Fitted:
 
     def combine(self, weights: Array) -> Combinations:
         """Evaluate combinations of the user's parameters, one in each row."""
-        rows = dense(weights @ self.fit.coordinates.transform)
-        values = rows @ self.fit.working + divergence(self.fit.cone, Matrix.of(rows))
-        known = estimable(self.fit, Matrix.of(weights))
+        rows = dense(weights @ self.estimate.coordinates.transform)
+        values = rows @ self.estimate.working + divergence(self.estimate.cone, Matrix.of(rows))
+        known = estimable(self.estimate, Matrix.of(weights))
         return Combinations(np.where(known, values, np.nan), rows, known)
 
 
-def _anchored(fitted: Fitted) -> Fitted:
+def _anchored(fit: Fit) -> Fit:
     """Subtract the coefficients of the model's baseline class from those of the others."""
-    outcome = fitted.recipe.outcome.anchored()
-    recipe, old = replace(fitted.recipe, outcome=outcome), fitted.fit.coordinates
+    outcome = fit.recipe.outcome.anchored()
+    recipe, old = replace(fit.recipe, outcome=outcome), fit.estimate.coordinates
     kept = np.array([level in recipe.layout.outcomes for level in outcome.levels])
     by_class = np.eye(len(kept))[kept] - ~kept
     differences = sparse.kron(by_class, sparse.eye_array(recipe.schema.width), "csr")
@@ -160,13 +167,13 @@ def _anchored(fitted: Fitted) -> Fitted:
         aliased=old.aliased[rows],
         invisible=differences @ old.invisible[:, rows[old.aliased]],
     )
-    fit = replace(fitted.fit, family=outcome.family, coordinates=coordinates)
-    return replace(fitted, recipe=recipe, fit=fit)
+    estimate = replace(fit.estimate, family=outcome.family, coordinates=coordinates)
+    return replace(fit, recipe=recipe, estimate=estimate)
 
 
-def estimable(fit: Fit, combinations: Matrix) -> Array:
+def estimable(estimate: Estimate, combinations: Matrix) -> Array:
     """Return which combinations of the user's parameters the data can tell apart from aliases."""
-    invisible = fit.coordinates.invisible.T
+    invisible = estimate.coordinates.invisible.T
     if not len(invisible):
         return np.ones(len(combinations), bool)
     size = combinations.absolute().times(np.abs(invisible))
@@ -182,15 +189,15 @@ def problem_of(dataset: Dataset) -> Problem:
 
 def penalized_fitted(
     recipe: Recipe, penalty: Penalty, solved: Solved, dataset: Dataset | None
-) -> Fitted:
+) -> Fit:
     """Put a penalised fit beside its recipe."""
     if (outcome := recipe.outcome.symmetric()) != recipe.outcome:
         recipe = replace(recipe, outcome=outcome)
-    options, (fit, applied, supremum) = Options("penalized", penalty=penalty), solved
-    return Fitted(recipe, fit, options, None, dataset, None, str(applied), applied, supremum)
+    options, (estimate, applied, supremum) = Options("penalized", penalty=penalty), solved
+    return Fit(recipe, estimate, options, None, dataset, None, str(applied), applied, supremum)
 
 
-def fit_dataset(dataset: Dataset, options: Options) -> Fitted:
+def fit_dataset(dataset: Dataset, options: Options) -> Fit:
     """Fit by maximum likelihood, Firth's method or a penalty, without a warning of any kind."""
     if options.penalty is not None:
         solved = solve_task(task_of(dataset, problem_of(dataset), options.penalty))
@@ -199,7 +206,9 @@ def fit_dataset(dataset: Dataset, options: Options) -> Fitted:
     solution = solve(problem_of(dataset), options.settings, firth=options.method == "firth")
     if options.flic:
         solution = with_corrected_intercept(solution)
-    fit, limit = solution.fit, solution.supremum.limit.likelihood
-    assert fit.covariance is not None
-    covariance = estimate_covariance(dataset, limit, fit.working, fit.covariance, options.cov_type)
-    return Fitted(dataset.recipe, fit, options, covariance, dataset, solution)
+    estimate, limit = solution.estimate, solution.supremum.limit.likelihood
+    assert estimate.inverse_information is not None
+    covariance = estimate_covariance(
+        dataset, limit, estimate.working, estimate.inverse_information, options.cov_type
+    )
+    return Fit(dataset.recipe, estimate, options, covariance, dataset, solution)

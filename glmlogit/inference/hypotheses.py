@@ -9,6 +9,7 @@ from scipy import linalg, special
 
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.formula import term_name
+from glmlogit.engine.estimate import divergence
 from glmlogit.engine.linalg import dense
 from glmlogit.errors import (
     InferenceWarning,
@@ -17,9 +18,8 @@ from glmlogit.errors import (
     listing,
     warn,
 )
-from glmlogit.fitting import divergence
 from glmlogit.inference.covariance import Covariance
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.restricted import supremum_at_zero
 from glmlogit.progress import progress
 
@@ -65,9 +65,9 @@ def wald_result(covariance: Covariance, statistic: float, df: int) -> TestResult
     )
 
 
-def ratio_result(fitted: Fitted, larger: float, smaller: float, df: int) -> TestResult:
+def ratio_result(fit: Fit, larger: float, smaller: float, df: int) -> TestResult:
     """Refer twice a difference of objectives to chi-squared."""
-    name = "Penalised likelihood ratio" if fitted.options.method == "firth" else "Likelihood ratio"
+    name = "Penalised likelihood ratio" if fit.options.method == "firth" else "Likelihood ratio"
     return TestResult.chi_squared(2 * (larger - smaller), df, name)
 
 
@@ -86,73 +86,73 @@ def quadratic_form(covariance: Covariance, rows: Array, distances: Array) -> flo
     return float((whitened @ vectors) ** 2 @ (1 / values))
 
 
-def wald_statistic(fitted: Fitted, rows: Array) -> float:
+def wald_statistic(fit: Fit, rows: Array) -> float:
     """Return the Wald statistic for combinations of working parameters being zero, or NaN."""
-    if (divergence(fitted.fit.cone, Matrix.of(rows)) != 0).any():
+    if (divergence(fit.estimate.cone, Matrix.of(rows)) != 0).any():
         return np.nan
-    covariance = fitted.need_covariance("A Wald test")
-    return quadratic_form(covariance, rows, rows @ fitted.fit.working)
+    covariance = fit.need_covariance("A Wald test")
+    return quadratic_form(covariance, rows, rows @ fit.estimate.working)
 
 
-def dropping(fitted: Fitted, positions: Array) -> Array:
+def dropping(fit: Fit, positions: Array) -> Array:
     """Return the independent restrictions, in working coordinates, of leaving parameters out.
 
     An aliased column that stays can take over from one that goes, and then nothing is lost.
     """
-    coordinates = fitted.fit.coordinates
+    coordinates = fit.estimate.coordinates
     rows, invisible = dense(coordinates.transform[positions]), coordinates.invisible[positions]
     if not invisible.any():
         return rows
     basis = coordinates.basis
-    scale = basis.scale[fitted.fit.family.columns(len(basis.scale))][positions, None]
+    scale = basis.scale[fit.estimate.family.columns(len(basis.scale))][positions, None]
     invisible = (invisible * scale)[:, invisible.any(axis=0)]
     unit = invisible / np.linalg.norm(invisible, axis=0)
     return np.asarray(linalg.null_space(unit.T, 1e-10).T @ (rows * scale))
 
 
-def use_likelihood(fitted: Fitted, method: str | None) -> bool:
+def use_likelihood(fit: Fit, method: str | None) -> bool:
     """Decide between the likelihood ratio, where it is valid, and Wald."""
     check_choice("method", method, (None, "wald", "lr"))
-    loaded = fitted.need_covariance("A test").kind == "model" and fitted.dataset is None
+    loaded = fit.need_covariance("A test").kind == "model" and fit.dataset is None
     if method is None and loaded:
         raise NotDefinedError(
             "A saved model has no rows for a likelihood ratio. Use method='wald'."
         )
     if method == "lr":
-        fitted.need_likelihood("A likelihood-ratio test")
-    return method != "wald" and fitted.has_likelihood
+        fit.need_likelihood("A likelihood-ratio test")
+    return method != "wald" and fit.has_likelihood
 
 
 def joint_test(
-    fitted: Fitted, positions: Array, already: Array | None = None, method: str | None = None
+    fit: Fit, positions: Array, already: Array | None = None, method: str | None = None
 ) -> TestResult:
     """Test leaving some parameters out of the model that lacks those `already` gone."""
     already = np.zeros(0, int) if already is None else already
-    before, after = dropping(fitted, already), dropping(fitted, np.union1d(already, positions))
+    before, after = dropping(fit, already), dropping(fit, np.union1d(already, positions))
     df = len(after) - len(before)
-    if not use_likelihood(fitted, method):
-        difference = wald_statistic(fitted, after) - wald_statistic(fitted, before)
-        return wald_result(fitted.need_covariance("A test"), difference, df)
-    solution = fitted.need_likelihood("A likelihood-ratio test")
+    if not use_likelihood(fit, method):
+        difference = wald_statistic(fit, after) - wald_statistic(fit, before)
+        return wald_result(fit.need_covariance("A test"), difference, df)
+    solution = fit.need_likelihood("A likelihood-ratio test")
 
     def best(rows: Array) -> float:
-        return fitted.remember(("zero", rows.tobytes()), lambda: supremum_at_zero(solution, rows))
+        return fit.remember(("zero", rows.tobytes()), lambda: supremum_at_zero(solution, rows))
 
-    return ratio_result(fitted, best(before), best(after), df)
+    return ratio_result(fit, best(before), best(after), df)
 
 
-def positions_of(fitted: Fitted, terms: Sequence[str]) -> Array:
+def positions_of(fit: Fit, terms: Sequence[str]) -> Array:
     """Return the positions of these terms' parameters."""
-    known = fitted.layout.terms
+    known = fit.layout.terms
     return np.array(sorted(k for term in terms for k in known.get(term, ())), int)
 
 
-def term_test(fitted: Fitted, name: str, method: str | None = None) -> TestResult:
+def term_test(fit: Fit, name: str, method: str | None = None) -> TestResult:
     """Test a term after all others but those that contain it (type II)."""
-    terms = {term_name(term): set(term) for term in fitted.recipe.schema.formula.terms}
+    terms = {term_name(term): set(term) for term in fit.recipe.schema.formula.terms}
     containing = [other for other, factors in terms.items() if terms[name] < factors]
-    positions, already = positions_of(fitted, [name]), positions_of(fitted, containing)
-    return joint_test(fitted, positions, already, method)
+    positions, already = positions_of(fit, [name]), positions_of(fit, containing)
+    return joint_test(fit, positions, already, method)
 
 
 def tabulate_tests(tests: dict[str, TestResult]) -> pd.DataFrame:
@@ -170,8 +170,8 @@ def tabulate_tests(tests: dict[str, TestResult]) -> pd.DataFrame:
     return pd.DataFrame(rows, pd.Index(list(tests), name="term"), columns)
 
 
-def anova(fitted: Fitted, method: str | None = None) -> pd.DataFrame:
+def anova(fit: Fit, method: str | None = None) -> pd.DataFrame:
     """Test each term, respecting marginality."""
-    use_likelihood(fitted, method)
-    names = progress(list(fitted.layout.terms), "Testing terms")
-    return tabulate_tests({name: term_test(fitted, name, method) for name in names})
+    use_likelihood(fit, method)
+    names = progress(list(fit.layout.terms), "Testing terms")
+    return tabulate_tests({name: term_test(fit, name, method) for name in names})

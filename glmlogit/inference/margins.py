@@ -16,12 +16,12 @@ from glmlogit.data.describe import check_variable, discrete_levels, distribution
 from glmlogit.data.recipe import Recipe
 from glmlogit.data.shapes import has_steps
 from glmlogit.engine.basis import to_working
+from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import InferenceWarning, NotDefinedError, OptionError, check_choice, warn
-from glmlogit.fitting import Fit
 from glmlogit.inference.coefficients import UNDETERMINED, joined_notes
 from glmlogit.inference.contrasts import NOT_ESTIMABLE, compared_values, is_linear, labelled_index
 from glmlogit.inference.estimates import wald_columns
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.prediction import linear_predictors, portable
 from glmlogit.inference.scenarios import checked_values, column_of
 
@@ -55,7 +55,7 @@ class _Averaging:
     """Sums predictions over rows after one variable has been changed."""
 
     recipe: Recipe
-    fit: Fit
+    estimate: Estimate
     name: str
     by: str | None
     groups: tuple[Hashable, ...]
@@ -65,19 +65,21 @@ class _Averaging:
         offset = column.values if self.recipe.roles.offset == self.name else block.offset
         matrix = self.recipe.schema.matrix(rows.assign({self.name: column}))
         block = replace(block, matrix=matrix, offset=offset)
-        linear = linear_predictors(self.fit, block)
-        working = to_working(self.fit.family, self.fit.coordinates.basis, block)
-        if self.fit.cone is not None:
+        linear = linear_predictors(self.estimate, block)
+        working = to_working(self.estimate.family, self.estimate.coordinates.basis, block)
+        if self.estimate.cone is not None:
             return working, linear.values, linear.aliased
         # A difference quotient would magnify the rounding of the user's coordinates.
-        exact = [p.predictor(self.fit.working) for p in self.fit.family.predictors(working)]
+        exact = [
+            p.predictor(self.estimate.working) for p in self.estimate.family.predictors(working)
+        ]
         return working, np.where(np.isnan(linear.values), np.nan, exact), linear.aliased
 
     def totals(
         self, rows: Columns, working: Block, linear: Array, aliased: int, weights: Array
     ) -> Totals:
         """Sum probabilities and their gradients with these weights."""
-        family = self.fit.family
+        family = self.estimate.family
         codes = (
             np.zeros(len(working), int)
             if self.by is None
@@ -153,7 +155,7 @@ def _stepping(dataset: Dataset, name: str) -> _Stepping:
 
 
 def margins(
-    fitted: Fitted,
+    fit: Fit,
     variable: str,
     *,
     scale: str = "difference",
@@ -164,12 +166,12 @@ def margins(
 ) -> pd.DataFrame:
     """Tabulate a variable's average effect on the probability of each predicted class."""
     check_choice("scale", scale, ("difference", "ratio", "risk"))
-    dataset, schema = fitted.need_data("margins()"), fitted.recipe.schema
+    dataset, schema = fit.need_data("margins()"), fit.recipe.schema
     name, by = check_variable(schema, variable), by and check_variable(schema, by)
     groups = (None,) if by is None else discrete_levels(dataset, by)
     if groups is None or by == name:
         raise OptionError(f"by= must name another, categorical predictor; {by!r} is not one.")
-    averaging = _Averaging(fitted.recipe, portable(fitted.fit), name, by, groups)
+    averaging = _Averaging(fit.recipe, portable(fit.estimate), name, by, groups)
     sizes = np.array([dataset.census.totals.sum()])
     if by is not None:
         sizes = dataset.pieces.reduce(_Pass(_group_sizes, averaging))[0]
@@ -206,7 +208,7 @@ def margins(
             v: average(averaging.risk, v) for v in dict.fromkeys(v for pair in pairs for v in pair)
         }
         effects = {(a, b): _compared(risks[a], risks[b], scale) for a, b in pairs}
-    return _tabulate(fitted, effects, scale, averaging, alpha)
+    return _tabulate(fit, effects, scale, averaging, alpha)
 
 
 def _group_sizes(averaging: _Averaging, rows: Columns, block: Block) -> tuple[Array]:
@@ -232,9 +234,9 @@ def _compared(first: Totals, second: Totals, scale: str) -> Totals:
 
 
 def _tabulate(
-    fitted: Fitted, effects: dict[Any, Totals], scale: str, averaging: _Averaging, alpha: float
+    fit: Fit, effects: dict[Any, Totals], scale: str, averaging: _Averaging, alpha: float
 ) -> pd.DataFrame:
-    classes = fitted.recipe.outcome.predicted
+    classes = fit.recipe.outcome.predicted
     cells = [
         (k, g, pair, effect)
         for k in range(len(classes))
@@ -247,11 +249,9 @@ def _tabulate(
     aliased = np.isnan(values) & [bool(effect.aliased) for *_, effect in cells]
     table = pd.DataFrame({"estimate": values})
     with np.errstate(all="ignore"):
-        if fitted.covariance is not None:
-            errors = fitted.covariance.errors(Matrix.of(gradients))
-            table = _with_intervals(
-                fitted, values, np.where(separated, np.nan, errors), scale, alpha
-            )
+        if fit.covariance is not None:
+            errors = fit.covariance.errors(Matrix.of(gradients))
+            table = _with_intervals(fit, values, np.where(separated, np.nan, errors), scale, alpha)
         if scale == "ratio":
             for column in table.columns.intersection(["estimate", "conf_low", "conf_high"]):
                 table[column] = np.exp(table[column])
@@ -274,19 +274,19 @@ def _tabulate(
         for k, g, pair, _ in cells
     ]
     index = labelled_index(labels, ["outcome", *filter(None, [averaging.by]), averaging.name])
-    return table.assign(note=joined_notes(fitted, notes.tolist())).set_axis(index)
+    return table.assign(note=joined_notes(fit, notes.tolist())).set_axis(index)
 
 
 def _with_intervals(
-    fitted: Fitted, values: Array, errors: Array, scale: str, alpha: float
+    fit: Fit, values: Array, errors: Array, scale: str, alpha: float
 ) -> pd.DataFrame:
     """Apply the delta method: to a ratio's logarithm, and to a risk's logit."""
-    table = pd.DataFrame(wald_columns(fitted, values, errors, alpha))
+    table = pd.DataFrame(wald_columns(fit, values, errors, alpha))
     if scale == "ratio":
         table["std_error"] *= np.exp(values)
     if scale == "risk":
         logits = wald_columns(
-            fitted, np.log(values / (1 - values)), errors / (values * (1 - values)), alpha
+            fit, np.log(values / (1 - values)), errors / (values * (1 - values)), alpha
         )
         limits = {name: 1 / (1 + np.exp(-logits[name])) for name in ("conf_low", "conf_high")}
         table = table.drop(columns=["statistic", "p_value"]).assign(**limits)

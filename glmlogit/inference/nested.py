@@ -16,7 +16,7 @@ from glmlogit.engine.basis import Basis, find_basis, to_working
 from glmlogit.engine.linalg import Curvature
 from glmlogit.errors import NotDefinedError, counted
 from glmlogit.inference.contrasts import is_linear
-from glmlogit.inference.fitted import Fitted, fit_dataset
+from glmlogit.inference.fitted import Fit, fit_dataset
 from glmlogit.inference.hypotheses import (
     TestResult,
     ratio_result,
@@ -31,9 +31,9 @@ NESTED = 1e-9
 ROWS_AT_ONCE = 2**14
 
 
-def _restrictions(larger: Fitted, smaller: Dataset, basis: Basis, purpose: str) -> Array | None:
+def _restrictions(larger: Fit, smaller: Dataset, basis: Basis, purpose: str) -> Array | None:
     """Return the working restrictions that turn one model into the other, if any do."""
-    family, own = larger.fit.family, larger.fit.coordinates.basis
+    family, own = larger.estimate.family, larger.estimate.coordinates.basis
     wide, narrow = larger.need_data(purpose).in_memory(purpose)[1], smaller.in_memory(purpose)[1]
     gram, cross, squares = np.zeros((own.width,) * 2), np.zeros((basis.width, own.width)), 0.0
     for outer, inner in zip(wide.split(ROWS_AT_ONCE), narrow.split(ROWS_AT_ONCE), strict=True):
@@ -56,16 +56,18 @@ def _same(first: Block, second: Block, name: str) -> bool:
     return bool(np.array_equal(one, other))
 
 
-def lr_test(larger: Fitted, smaller: Fitted) -> TestResult:
+def lr_test(larger: Fit, smaller: Fit) -> TestResult:
     """Test a smaller fit against a larger one on the same rows."""
     purpose = "lr_test()"
     solution, other = larger.need_likelihood(purpose), smaller.need_likelihood(purpose)
-    kinds = [(fit.recipe.outcome.model, fit.options.method) for fit in (larger, smaller)]
+    kinds = [
+        (estimate.recipe.outcome.model, estimate.options.method) for estimate in (larger, smaller)
+    ]
     if kinds[0] != kinds[1]:
         raise NotDefinedError(
             f"lr_test() needs one model and one method, not {kinds[0]} and {kinds[1]}."
         )
-    if not (larger.fit.converged and smaller.fit.converged):
+    if not (larger.estimate.converged and smaller.estimate.converged):
         raise NotDefinedError("lr_test() needs two fits that converged. Raise max_iter=.")
     (rows, wide), (fewer, narrow) = (
         f.need_data(purpose).in_memory(purpose) for f in (larger, smaller)
@@ -81,7 +83,7 @@ def lr_test(larger: Fitted, smaller: Fitted) -> TestResult:
             raise NotDefinedError(
                 f"The fits are not nested on the same rows: they differ in {name}."
             )
-    basis = smaller.fit.coordinates.basis
+    basis = smaller.estimate.coordinates.basis
     restrictions = _restrictions(larger, smaller.need_data(purpose), basis, purpose)
     if restrictions is None or not len(restrictions):
         raise NotDefinedError(
@@ -95,11 +97,11 @@ def lr_test(larger: Fitted, smaller: Fitted) -> TestResult:
     return ratio_result(larger, solution.optimum.value, best, len(restrictions))
 
 
-def nonlinearity_test(fitted: Fitted, variable: str, method: str | None = None) -> TestResult:
+def nonlinearity_test(fit: Fit, variable: str, method: str | None = None) -> TestResult:
     """Test a variable's curve against a straight line; for a straight line, try a spline."""
-    purpose, schema = "nonlinearity_test()", fitted.recipe.schema
-    dataset, name = fitted.need_data(purpose), check_variable(schema, variable)
-    likelihood, line = use_likelihood(fitted, method), column_expression(name)
+    purpose, schema = "nonlinearity_test()", fit.recipe.schema
+    dataset, name = fit.need_data(purpose), check_variable(schema, variable)
+    likelihood, line = use_likelihood(fit, method), column_expression(name)
     if schema.variables[name].kind != "number" or len(discrete_levels(dataset, name) or "...") < 3:
         raise NotDefinedError(f"{name!r} is not a number with three or more values; use anova().")
     straight: dict[frozenset[object], Term] = {}
@@ -112,18 +114,16 @@ def nonlinearity_test(fitted: Fitted, variable: str, method: str | None = None) 
             raise NotDefinedError(f"{name!r} has no term of its own to bend. Add it as one.")
         curve = written_expression(f"cr(Q({name!r}), df=3)", [name])
         terms = [(curve,), *(term for term in straight.values() if term != (line,))]
-        fitted = fit_dataset(
-            with_terms(dataset, terms, purpose), replace(fitted.options, flic=False)
-        )
-    family, intercept = fitted.fit.family, schema.intercept
+        fit = fit_dataset(with_terms(dataset, terms, purpose), replace(fit.options, flic=False))
+    family, intercept = fit.estimate.family, schema.intercept
     basis = find_basis(family, smaller.source, smaller.extent, intercept)
-    rows = _restrictions(fitted, smaller, basis, purpose)
+    rows = _restrictions(fit, smaller, basis, purpose)
     if rows is None or not len(rows):
         raise NotDefinedError(
             f"A straight line in {name!r} is not a special case of this model. Add {name} itself "
             f"as a term, or model it with cr({name}, df=3)."
         )
     if not likelihood:
-        return wald_result(fitted.need_covariance(purpose), wald_statistic(fitted, rows), len(rows))
-    solution = fitted.need_likelihood(purpose)
-    return ratio_result(fitted, solution.optimum.value, supremum_at_zero(solution, rows), len(rows))
+        return wald_result(fit.need_covariance(purpose), wald_statistic(fit, rows), len(rows))
+    solution = fit.need_likelihood(purpose)
+    return ratio_result(fit, solution.optimum.value, supremum_at_zero(solution, rows), len(rows))

@@ -11,37 +11,35 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.recipe import Recipe
+from glmlogit.engine.estimate import Solution
 from glmlogit.errors import NotDefinedError, OptionError, counted
-from glmlogit.fitting import Solution
-from glmlogit.inference.fitted import Fitted, penalized_fitted
+from glmlogit.estimators.penalized.crossvalidation import CrossValidation
+from glmlogit.estimators.penalized.fits import Path, tuned
+from glmlogit.estimators.penalized.request import AppliedPenalty, Penalty, is_number
+from glmlogit.inference.fitted import Fit, penalized_fitted
 from glmlogit.inference.separation import Separation, describe_separation
-from glmlogit.penalized.crossvalidation import CrossValidation
-from glmlogit.penalized.fits import Path, tuned
-from glmlogit.penalized.request import AppliedPenalty, Penalty, is_number
 
 
-def applied_penalty(fitted: Fitted) -> AppliedPenalty:
+def applied_penalty(fit: Fit) -> AppliedPenalty:
     """Return the penalty of a fit, or say why it has none."""
-    if fitted.applied is None:
-        if fitted.options.method == "penalized":
-            raise NotDefinedError(f"A saved model has its penalty in words: {fitted.penalty_note}")
+    if fit.applied is None:
+        if fit.options.method == "penalized":
+            raise NotDefinedError(f"A saved model has its penalty in words: {fit.penalty_note}")
         raise NotDefinedError("This fit has no penalty; fit_regularized() makes one that has.")
-    return fitted.applied
+    return fit.applied
 
 
-def separation_of(fitted: Fitted) -> Separation:
+def separation_of(fit: Fit) -> Separation:
     """Return the verdict on separation; for a penalised fit, that on its unpenalised terms."""
-    if fitted.applied is None:
-        return describe_separation(fitted)
-    supremum = fitted.unpenalized
+    if fit.applied is None:
+        return describe_separation(fit)
+    supremum = fit.unpenalized
     if supremum is None or supremum.kind == "none":
         finding = "No separation along unpenalised terms: the penalised estimate exists."
         return Separation("none", finding, "For maximum likelihood, ask model.check_separation().")
-    solution = Solution(fitted.fit, supremum.limit.likelihood, fitted.fit.working, supremum)
-    found = fitted.remember(
-        "exempt", lambda: describe_separation(replace(fitted, solution=solution))
-    )
-    remedy = "penalise these terms too" if fitted.applied.alpha else "use a penalty above zero"
+    solution = Solution(fit.estimate, supremum.limit.likelihood, fit.estimate.working, supremum)
+    found = fit.remember("exempt", lambda: describe_separation(replace(fit, solution=solution)))
+    remedy = "penalise these terms too" if fit.applied.alpha else "use a penalty above zero"
     return replace(found, remedy=f"For finite estimates, {remedy}.")
 
 
@@ -72,7 +70,7 @@ class FittedPath:
         """The recipe of every fit on the path."""
         return self.at(0).recipe
 
-    def at(self, position: int) -> Fitted:
+    def at(self, position: int) -> Fit:
         """Return one of the fits."""
         penalty = replace(self.penalty, alpha=float(self.path.alphas[position]))
         return penalized_fitted(
@@ -85,7 +83,7 @@ class FittedPath:
             raise NotDefinedError(f"{purpose} needs regularization_path(folds=10) or the like.")
         return self.path.validation
 
-    def chosen(self, alpha: float | str) -> Fitted:
+    def chosen(self, alpha: float | str) -> Fit:
         """Return the fit that a rule chooses, or the one at a strength on the path."""
         if isinstance(alpha, str) and alpha in ("min", "1se"):
             validation = self.need_validation(f"alpha={alpha!r}")
@@ -105,13 +103,13 @@ class FittedPath:
     @property
     def estimates(self) -> Array:
         """The parameters, in a row for each strength."""
-        return np.array([solved.fit.estimates for solved in self.path.fits])
+        return np.array([solved.estimate.values for solved in self.path.fits])
 
     @property
     def nonzero(self) -> Array:
         """The number of slopes that are not zero, at each strength."""
         fits, slopes = self.path.fits, self.recipe.layout.slopes
-        return np.array([np.count_nonzero(solved.fit.finite[slopes]) for solved in fits])
+        return np.array([np.count_nonzero(solved.estimate.finite[slopes]) for solved in fits])
 
     def coefficient_frame(self) -> pd.DataFrame:
         """Tabulate the parameters by strength."""
@@ -124,10 +122,10 @@ class FittedPath:
         columns = {
             "C": [solved.applied.C for solved in fits],
             "nonzero": self.nonzero,
-            "log_loss": [-solved.fit.loglik / total for solved in fits],
+            "log_loss": [-solved.estimate.loglik / total for solved in fits],
             "objective": [solved.applied.objective for solved in fits],
         }
         if (validation := self.path.validation) is not None:
             columns |= {"cv_log_loss": validation.loss, "std_error": validation.error}
-        columns["converged"] = [solved.fit.converged for solved in fits]
+        columns["converged"] = [solved.estimate.converged for solved in fits]
         return pd.DataFrame(columns, pd.Index(self.path.alphas, name="alpha", copy=True))

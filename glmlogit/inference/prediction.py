@@ -16,6 +16,7 @@ from glmlogit.blocks.threads import in_order
 from glmlogit.data.partitions import needed
 from glmlogit.data.recipe import Rows
 from glmlogit.engine.basis import to_working
+from glmlogit.engine.estimate import Estimate, divergence
 from glmlogit.errors import (
     InferenceWarning,
     NotDefinedError,
@@ -25,8 +26,7 @@ from glmlogit.errors import (
     counted,
     warn,
 )
-from glmlogit.fitting import Fit, divergence
-from glmlogit.inference.fitted import Fitted, estimable
+from glmlogit.inference.fitted import Fit, estimable
 
 # Cells of design that are built at once.
 CELLS = 2**19
@@ -39,54 +39,56 @@ class Predicted(NamedTuple):
     aliased: int
 
 
-def linear_predictors(fit: Fit, block: Block, *, comparable: bool = True) -> Predicted:
+def linear_predictors(estimate: Estimate, block: Block, *, comparable: bool = True) -> Predicted:
     """Return a block's predictors: ±inf or NaN under separation, and NaN if not estimable.
 
     They are fit for `Family.probabilities` if `comparable`, and otherwise on the logit scale.
     """
-    family, cone = fit.family, fit.cone
+    family, cone = estimate.family, estimate.cone
     own = family.predictors(family.prepare(block))
     if cone is None:
-        values = np.array([predictor.predictor(fit.finite) for predictor in own])
+        values = np.array([predictor.predictor(estimate.finite) for predictor in own])
     else:
-        working = to_working(family, fit.coordinates.basis, block)
+        working = to_working(family, estimate.coordinates.basis, block)
         moved = family.predictors(working, cone.direction if comparable else None)
-        values = np.array([p.predictor(fit.working) + divergence(cone, p.matrix) for p in moved])
-    if not fit.coordinates.aliased.any():
+        values = np.array(
+            [p.predictor(estimate.working) + divergence(cone, p.matrix) for p in moved]
+        )
+    if not estimate.coordinates.aliased.any():
         return Predicted(values, 0)
-    known = np.array([estimable(fit, predictor.matrix) for predictor in own])
+    known = np.array([estimable(estimate, predictor.matrix) for predictor in own])
     return Predicted(np.where(known, values, np.nan), int(np.count_nonzero(~known.all(axis=0))))
 
 
-def probabilities(fit: Fit, block: Block) -> Predicted:
+def probabilities(estimate: Estimate, block: Block) -> Predicted:
     """Return a block's probabilities, a row for each class that the family predicts."""
-    linear = linear_predictors(fit, block)
-    return linear._replace(values=fit.family.probabilities(block, linear.values))
+    linear = linear_predictors(estimate, block)
+    return linear._replace(values=estimate.family.probabilities(block, linear.values))
 
 
-def intervals(fitted: Fitted, critical: float, block: Block) -> Predicted:
+def intervals(fit: Fit, critical: float, block: Block) -> Predicted:
     """Return probability, standard error and limits by class, from the logit's delta method."""
-    fit, covariance = fitted.fit, fitted.need_covariance("A prediction interval")
-    linear = linear_predictors(fit, block)
-    estimates = fit.family.probabilities(block, linear.values)
+    estimate, covariance = fit.estimate, fit.need_covariance("A prediction interval")
+    linear = linear_predictors(estimate, block)
+    estimates = estimate.family.probabilities(block, linear.values)
     # At the limit the delta method would give an interval of no width.
     finite = np.where(np.isfinite(linear.values).all(axis=0), linear.values, np.nan)
-    working, table = to_working(fit.family, fit.coordinates.basis, block), []
-    for estimate, (logit, gradient) in zip(
-        estimates, fit.family.log_odds(working, finite), strict=True
+    working, table = to_working(estimate.family, estimate.coordinates.basis, block), []
+    for risk, (logit, gradient) in zip(
+        estimates, estimate.family.log_odds(working, finite), strict=True
     ):
         error = covariance.errors(gradient)
         limits = expit(logit - critical * error), expit(logit + critical * error)
-        table += [estimate, error * expit(logit) * expit(-logit), *limits]
+        table += [risk, error * expit(logit) * expit(-logit), *limits]
     return linear._replace(values=np.array(table))
 
 
 def over_rows(
-    fitted: Fitted, rows: Rows, compute: Callable[[Block], Predicted], block: Block | None = None
+    fit: Fit, rows: Rows, compute: Callable[[Block], Predicted], block: Block | None = None
 ) -> Array:
     """Compute block by block, building the design only a block at a time unless it is given."""
-    columns, recipe = rows.columns, fitted.recipe
-    size = max(1024, CELLS // min(len(fitted.layout), 64))
+    columns, recipe = rows.columns, fit.recipe
+    size = max(1024, CELLS // min(len(fit.layout), 64))
     if block is None and recipe.roles.groups is not None:
         block = recipe.predictors(columns)
     if block is None:
@@ -121,23 +123,23 @@ def explain_gaps(gaps: int, aliased: int) -> None:
         )
 
 
-def portable(fit: Fit) -> Fit:
+def portable(estimate: Estimate) -> Estimate:
     """Return a fit that workers can predict with, which must not itself read a Dask frame."""
-    if fit.cone is not None and not fit.cone.rows.in_memory:
+    if estimate.cone is not None and not estimate.cone.rows.in_memory:
         raise NotDefinedError(
             "Too many distinct rows are separated to predict from their limit on Dask. Use "
             "fit(method='firth') or fit_regularized()."
         )
-    return fit
+    return estimate
 
 
-def wherever(analysis: Callable[..., Any], fitted: Fitted, data: Any, *options: Any) -> Any:
+def wherever(analysis: Callable[..., Any], fit: Fit, data: Any, *options: Any) -> Any:
     """Apply a row-by-row analysis at once or, if the rows are a Dask frame's, lazily."""
-    lazily = fitted.dataset.lazily if data is None and fitted.dataset else None
+    lazily = fit.dataset.lazily if data is None and fit.dataset else None
     if lazily is None and not is_dask(data):
-        return analysis(fitted, data, *options)
-    variables, roles = fitted.recipe.reads()
-    bare = replace(fitted, fit=portable(fitted.fit), dataset=None, solution=None)
+        return analysis(fit, data, *options)
+    variables, roles = fit.recipe.reads()
+    bare = replace(fit, estimate=portable(fit.estimate), dataset=None, solution=None)
     names = (*variables, *roles.named.values())
     function = partial(_with_options, analysis, bare, options)
     empty = function(pd.DataFrame(columns=list(dict.fromkeys(names)), dtype=float))
@@ -147,69 +149,69 @@ def wherever(analysis: Callable[..., Any], fitted: Fitted, data: Any, *options: 
 
 
 def _with_options(
-    analysis: Callable[..., Any], fitted: Fitted, options: tuple[Any, ...], data: pd.DataFrame
+    analysis: Callable[..., Any], fit: Fit, options: tuple[Any, ...], data: pd.DataFrame
 ) -> Any:
-    return analysis(fitted, data, *options)
+    return analysis(fit, data, *options)
 
 
 def _frame(
-    fitted: Fitted, data: Any, compute: Callable[[Block], Predicted], labels: pd.Index
+    fit: Fit, data: Any, compute: Callable[[Block], Predicted], labels: pd.Index
 ) -> pd.DataFrame:
     if data is None:
-        rows, block = fitted.need_data("Predicting without data=").in_memory("This prediction")
+        rows, block = fit.need_data("Predicting without data=").in_memory("This prediction")
     else:
-        rows, block = fitted.recipe.read(data), None
+        rows, block = fit.recipe.read(data), None
     values = np.zeros((len(labels), 0))
     if rows.columns.n_rows:
-        values = over_rows(fitted, rows, compute, block)
+        values = over_rows(fit, rows, compute, block)
     return pd.DataFrame(rows.spread(values).T, rows.index.copy(), labels, copy=False)
 
 
-def predict(fitted: Fitted, data: Any = None, scale: str = "probability") -> pd.DataFrame:
+def predict(fit: Fit, data: Any = None, scale: str = "probability") -> pd.DataFrame:
     """Return a column of probabilities for each predicted class, or of log-odds."""
-    return wherever(_predict, fitted, data, scale)
+    return wherever(_predict, fit, data, scale)
 
 
-def _predict(fitted: Fitted, data: Any, scale: str) -> pd.DataFrame:
+def _predict(fit: Fit, data: Any, scale: str) -> pd.DataFrame:
     check_choice("scale", scale, ("probability", "logit"))
-    outcome = fitted.recipe.outcome
+    outcome = fit.recipe.outcome
     if scale == "logit":
-        compute = partial(linear_predictors, fitted.fit, comparable=False)
-        return _frame(fitted, data, compute, pd.Index(outcome.predictor_names, name=outcome.name))
+        compute = partial(linear_predictors, fit.estimate, comparable=False)
+        return _frame(fit, data, compute, pd.Index(outcome.predictor_names, name=outcome.name))
     labels = pd.Index(outcome.predicted, name=outcome.name)
-    return _frame(fitted, data, partial(probabilities, fitted.fit), labels)
+    return _frame(fit, data, partial(probabilities, fit.estimate), labels)
 
 
-def predict_one(fitted: Fitted, data: Any = None, scale: str = "probability") -> pd.Series:
+def predict_one(fit: Fit, data: Any = None, scale: str = "probability") -> pd.Series:
     """Return the prediction of a model that has only one."""
-    return predict(fitted, data, scale).iloc[:, 0].rename(scale)
+    return predict(fit, data, scale).iloc[:, 0].rename(scale)
 
 
-def predict_interval(fitted: Fitted, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+def predict_interval(fit: Fit, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
     """Return probabilities with intervals; with several classes, under a heading for each."""
-    return wherever(_predict_interval, fitted, data, alpha)
+    return wherever(_predict_interval, fit, data, alpha)
 
 
-def _predict_interval(fitted: Fitted, data: Any, alpha: float) -> pd.DataFrame:
+def _predict_interval(fit: Fit, data: Any, alpha: float) -> pd.DataFrame:
     check_fraction("alpha", alpha)
-    critical = fitted.need_covariance("A prediction interval").critical(alpha)
-    outcome, names = fitted.recipe.outcome, ["estimate", "std_error", "conf_low", "conf_high"]
+    critical = fit.need_covariance("A prediction interval").critical(alpha)
+    outcome, names = fit.recipe.outcome, ["estimate", "std_error", "conf_low", "conf_high"]
     labels = pd.Index(names)
     if len(outcome.predicted) > 1:
         codes = np.divmod(np.arange(len(names) * len(outcome.predicted)), len(names))
         labels = pd.MultiIndex([outcome.predicted, names], codes, names=[outcome.name, None])
-    return _frame(fitted, data, partial(intervals, fitted, critical), labels)
+    return _frame(fit, data, partial(intervals, fit, critical), labels)
 
 
-def classify(fitted: Fitted, data: Any = None, threshold: float | None = None) -> pd.Series:
+def classify(fit: Fit, data: Any = None, threshold: float | None = None) -> pd.Series:
     """Return the event where p ≥ threshold or, without one, the likeliest class."""
-    return wherever(_classify, fitted, data, threshold)
+    return wherever(_classify, fit, data, threshold)
 
 
-def _classify(fitted: Fitted, data: Any, threshold: float | None) -> pd.Series:
+def _classify(fit: Fit, data: Any, threshold: float | None) -> pd.Series:
     if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
         raise OptionError(f"threshold= must be a probability from 0 to 1, not {threshold!r}.")
-    outcome, frame = fitted.recipe.outcome, _predict(fitted, data, "probability")
+    outcome, frame = fit.recipe.outcome, _predict(fit, data, "probability")
     values = frame.to_numpy()
     codes = values.argmax(axis=1) if threshold is None else (values[:, 0] >= threshold) * 1
     labels = pd.Series(outcome.levels, name=outcome.name).take(codes).set_axis(frame.index)

@@ -19,7 +19,7 @@ from glmlogit.data.formula import Term, term_name
 from glmlogit.data.schema import Schema
 from glmlogit.data.shapes import is_straight, only_codes
 from glmlogit.families.binary import single_trials
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +78,9 @@ class Predictors:
         return [term for term, involved in self.of_term.items() if allowed.issuperset(involved)]
 
 
-def find_predictors(fitted: Fitted) -> Predictors:
+def find_predictors(fit: Fit) -> Predictors:
     """Sort a fit's factors into predictors."""
-    return fitted.remember("predictors", lambda: _find(fitted.recipe.schema, fitted.dataset))
+    return fit.remember("predictors", lambda: _find(fit.recipe.schema, fit.dataset))
 
 
 def _find(schema: Schema, dataset: Dataset | None) -> Predictors:

@@ -6,8 +6,8 @@ import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import calm_blas, in_order
+from glmlogit.engine.estimate import Solution
 from glmlogit.engine.newton import Run, Settings
-from glmlogit.fitting import Solution
 from glmlogit.inference.restricted import Restricted
 
 ITERATIONS = 100
@@ -33,8 +33,8 @@ def profile_limits(solution: Solution, row: Array, estimate: float, critical: fl
     """
     restricted = Restricted.holding(solution, row[None])
     if np.isfinite(estimate):
-        assert solution.fit.covariance is not None
-        toward = solution.fit.covariance @ row
+        assert solution.estimate.inverse_information is not None
+        toward = solution.estimate.inverse_information @ row
         width = float(np.sqrt(row @ toward))
         anchor = _Anchor(estimate, solution.optimum.parameters, toward / width**2)
     else:

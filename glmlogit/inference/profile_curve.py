@@ -10,7 +10,7 @@ from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.linalg import dense
 from glmlogit.errors import NotDefinedError, OptionError, listing, suggestion
 from glmlogit.inference.estimates import infer_parameters
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.restricted import Restricted
 
 POINTS = 41
@@ -27,13 +27,13 @@ class ProfileCurve(NamedTuple):
     cutoff: float
 
 
-def find_slope(fitted: Fitted, term: str | None) -> int:
+def find_slope(fit: Fit, term: str | None) -> int:
     """Return the position of the slope that is named; by default the first, if any, infinite."""
-    parameters, slopes = fitted.layout.parameters, np.flatnonzero(fitted.layout.slopes)
+    parameters, slopes = fit.layout.parameters, np.flatnonzero(fit.layout.slopes)
     if not len(slopes):
         raise NotDefinedError("The model has no slopes to profile. Use conf_int(method='profile').")
     if term is None:
-        return int(slopes[np.isinf(fitted.fit.estimates[slopes]).argmax()])
+        return int(slopes[np.isinf(fit.estimate.values[slopes]).argmax()])
     found = [k for k in slopes if term in (parameters[k].label, parameters[k].name)]
     found = found or [k for k in slopes if parameters[k].variables == (term,)]
     if len(found) != 1:
@@ -43,20 +43,20 @@ def find_slope(fitted: Fitted, term: str | None) -> int:
     return int(found[0])
 
 
-def profile_curve(fitted: Fitted, position: int, alpha: float) -> ProfileCurve:
+def profile_curve(fit: Fit, position: int, alpha: float) -> ProfileCurve:
     """Refit with a coefficient held at values that reach somewhat past its limits."""
-    solution = fitted.need_likelihood("A profile")
-    found = infer_parameters(fitted, alpha, "profile", tests=False, among=np.array([position]))
+    solution = fit.need_likelihood("A profile")
+    found = infer_parameters(fit, alpha, "profile", tests=False, among=np.array([position]))
     estimate, error, *limits = found[["estimate", "std_error", "conf_low", "conf_high"]].iloc[0]
     if np.isnan(limits).any():
         raise NotDefinedError(
-            f"{fitted.layout.parameters[position].label} has no profile: it is aliased or not "
+            f"{fit.layout.parameters[position].label} has no profile: it is aliased or not "
             "determined, or the fit did not converge. See summary()."
         )
-    row = dense(fitted.fit.coordinates.transform)[position]
+    row = dense(fit.estimate.coordinates.transform)[position]
     if np.isfinite(estimate):
-        assert solution.fit.covariance is not None
-        toward, anchor = solution.fit.covariance @ row, solution.optimum.parameters
+        assert solution.estimate.inverse_information is not None
+        toward, anchor = solution.estimate.inverse_information @ row, solution.optimum.parameters
         ends = estimate + 1.4 * (np.array(limits) - estimate)
     else:
         toward, anchor = row, solution.origin

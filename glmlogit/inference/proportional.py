@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.engine.estimate import divergence
 from glmlogit.engine.linalg import free_directions
 from glmlogit.engine.maximize import maximize
 from glmlogit.engine.newton import Settings
 from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import NotDefinedError
 from glmlogit.families.cumulative import Cumulative
-from glmlogit.fitting import divergence
 from glmlogit.inference.covariance import estimate_covariance
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.hypotheses import (
     TestResult,
     quadratic_form,
@@ -24,20 +24,20 @@ from glmlogit.inference.hypotheses import (
 from glmlogit.progress import progress
 
 
-def proportional_odds_test(fitted: Fitted, method: str | None = None) -> pd.DataFrame:
+def proportional_odds_test(fit: Fit, method: str | None = None) -> pd.DataFrame:
     """Test whether all slopes, and each term's, are the same at every cutpoint."""
-    by_ratio = use_likelihood(fitted, method)
-    dataset, basis = fitted.need_data("This test"), fitted.fit.coordinates.basis
-    family = Cumulative(fitted.fit.family.n_classes)
+    by_ratio = use_likelihood(fit, method)
+    dataset, basis = fit.need_data("This test"), fit.estimate.coordinates.basis
+    family = Cumulative(fit.estimate.family.n_classes)
     if family.classes < 3 or basis.width < 2:
         raise NotDefinedError(
             "With two classes or no predictors, odds are proportional by definition."
         )
     likelihood = Likelihood(family, dataset.source, basis)
     start = family.start(dataset.census.totals, basis.width, True)
-    terms = np.array([column.term for column in fitted.recipe.schema.columns])
+    terms = np.array([column.term for column in fit.recipe.schema.columns])
     slopes = ~basis.rank.aliased & (np.arange(len(terms)) > 0)
-    chosen = {"overall": slopes} | {term: slopes & (terms == term) for term in fitted.layout.terms}
+    chosen = {"overall": slopes} | {term: slopes & (terms == term) for term in fit.layout.terms}
     transform = basis.combinations()[:, ~basis.rank.aliased]
 
     def equal_slopes(columns: Array) -> Array:
@@ -49,10 +49,10 @@ def proportional_odds_test(fitted: Fitted, method: str | None = None) -> pd.Data
             span = free_directions(equal_slopes(slopes & ~columns))
             run = maximize(likelihood, start, Settings(), span=span).run
             value, df = run.value if run.converged else np.nan, len(equal_slopes(columns))
-            tests[name] = ratio_result(fitted, value, fitted.fit.loglik, df)
+            tests[name] = ratio_result(fit, value, fit.estimate.loglik, df)
         return tabulate_tests(tests)
     found = maximize(likelihood, start, Settings())
-    run, cov_type = found.run, fitted.options.cov_type
+    run, cov_type = found.run, fit.options.cov_type
     covariance = estimate_covariance(
         dataset, found.limit.likelihood, run.parameters, run.curvature.inverse(), cov_type
     )

@@ -6,11 +6,11 @@ import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import calm_blas
+from glmlogit.engine.estimate import Solution
 from glmlogit.engine.firth import Firth
 from glmlogit.engine.linalg import Linear, free_directions
 from glmlogit.engine.maximize import Limit, find_limit
 from glmlogit.engine.newton import Run, Settings, newton
-from glmlogit.fitting import Solution
 
 # The objective's error is of the second order in this, and Newton's own gain corrects that.
 ACCURACY = Settings(200, 2e-5)
@@ -51,7 +51,7 @@ class Restricted:
         """Look for a higher maximum with the same values held, where there can be one."""
         if not self._may_have_several():
             return run
-        information, covariance = run.point.information, self.solution.fit.covariance
+        information, covariance = run.point.information, self.solution.estimate.inverse_information
         assert information is not None and covariance is not None
         random, first = np.random.default_rng(0), run
         spread = np.linalg.cholesky(covariance)
@@ -81,7 +81,7 @@ def supremum_at_zero(solution: Solution, rows: Array) -> float:
         return solution.optimum.value
     restricted = Restricted.holding(solution, rows)
     start = solution.origin - np.linalg.lstsq(rows, rows @ solution.origin, rcond=None)[0]
-    covariance = solution.fit.covariance
+    covariance = solution.estimate.inverse_information
     with calm_blas(len(solution.origin)), np.errstate(all="ignore"):
         if solution.supremum.kind == "none" and covariance is not None:
             # The quadratic approximation is usually the better start.

@@ -17,7 +17,7 @@ from glmlogit.data.dataset import Dataset
 from glmlogit.data.layout import Parameter
 from glmlogit.data.recipe import role_values
 from glmlogit.errors import NotDefinedError, counted, listing
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 
 # Sentences about levels before the rest are only counted.
 MOST_FINDINGS = 4
@@ -74,16 +74,16 @@ class Separation:
         return textwrap.fill(str(self), 100)
 
 
-def describe_separation(fitted: Fitted) -> Separation:
+def describe_separation(fit: Fit) -> Separation:
     """Return the verdict on the data of a fit, whatever its method."""
-    return fitted.remember("separation", lambda: _describe(fitted))
+    return fit.remember("separation", lambda: _describe(fit))
 
 
-def _describe(fitted: Fitted) -> Separation:
-    dataset = fitted.need_data("The verdict on separation")
-    if fitted.solution is None:
+def _describe(fit: Fit) -> Separation:
+    dataset = fit.need_data("The verdict on separation")
+    if fit.solution is None:
         raise NotDefinedError("A penalty keeps estimates finite. Ask model.check_separation().")
-    supremum, layout = fitted.solution.supremum, fitted.layout
+    supremum, layout = fit.solution.supremum, fit.layout
     kind, cone = supremum.kind, supremum.limit.cone
     if kind == "none":
         return Separation(kind, "No separation: the maximum-likelihood estimate exists.")
@@ -92,43 +92,39 @@ def _describe(fitted: Fitted) -> Separation:
             kind,
             "Separation is undecided: the classes overlap, or fail to, by no more than rounding "
             "error. Do not report these estimates.",
-            _remedy(fitted),
+            _remedy(fit),
         )
-    fit = fitted.fit if fitted.fit.cone else replace(fitted.fit, cone=cone)
-    lost = np.flatnonzero(~np.isfinite(fit.estimates) & ~fit.coordinates.aliased)
+    estimate = fit.estimate if fit.estimate.cone else replace(fit.estimate, cone=cone)
+    lost = np.flatnonzero(~np.isfinite(estimate.values) & ~estimate.coordinates.aliased)
     direction = np.zeros(len(layout))
-    direction[lost] = (fit.coordinates.transform @ cone.direction)[lost]
+    direction[lost] = (estimate.coordinates.transform @ cone.direction)[lost]
     causes, rows, remaining = _causes(
         dataset, supremum.limit.likelihood.source, [layout.parameters[k] for k in lost]
     )
-    effects = _effects([layout.parameters[k] for k in lost], fit.estimates[lost])
+    effects = _effects([layout.parameters[k] for k in lost], estimate.values[lost])
     finding = f"{kind.capitalize()} separation. {causes}, so {effects}."
-    if fitted.options.method == "firth":
+    if fit.options.method == "firth":
         finding = f"{kind.capitalize()} separation. {causes}, so by maximum likelihood {effects}."
-    elif np.isfinite(fit.estimates).any():
+    elif np.isfinite(estimate.values).any():
         rest = f"the remaining {counted(remaining, 'row')}"
-        several = len(fitted.recipe.outcome.levels) > 2
+        several = len(fit.recipe.outcome.levels) > 2
         finding += (
             f" The other estimates rest on {'the classes that still overlap' if several else rest}."
         )
     return Separation(
         kind,
         finding,
-        _remedy(fitted),
-        tuple(zip(layout.index[lost], fit.estimates[lost].tolist(), strict=True)),
+        _remedy(fit),
+        tuple(zip(layout.index[lost], estimate.values[lost].tolist(), strict=True)),
         rows,
         pd.Series(direction / np.abs(direction).max(), layout.index, name="direction"),
     )
 
 
-def _remedy(fitted: Fitted) -> str:
-    if fitted.options.method == "firth":
+def _remedy(fit: Fit) -> str:
+    if fit.options.method == "firth":
         return "Firth's estimates are finite."
-    return (
-        fitted.recipe.outcome.remedy
-        if fitted.has_likelihood
-        else fitted.recipe.outcome.GENERAL_REMEDY
-    )
+    return fit.recipe.outcome.remedy if fit.has_likelihood else fit.recipe.outcome.GENERAL_REMEDY
 
 
 def _effects(parameters: list[Parameter], values: Array) -> str:

@@ -13,7 +13,7 @@ from glmlogit.data.columns import Columns
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.describe import check_variable
 from glmlogit.errors import NotDefinedError, OptionError, check_fraction
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.prediction import intervals, probabilities
 from glmlogit.inference.scenarios import checked_values, column_of, typical_value
 
@@ -39,10 +39,8 @@ def _offset_sum(block: Block) -> float:
     return 0.0 if block.offset is None else float(block.weighted(block.offset).sum())
 
 
-def _grid(
-    fitted: Fitted, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Hashable]
-) -> Block:
-    dataset, recipe = fitted.need_data("This plot"), fitted.recipe
+def _grid(fit: Fit, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Hashable]) -> Block:
+    dataset, recipe = fit.need_data("This plot"), fit.recipe
     if recipe.roles.groups is not None:
         raise NotDefinedError(
             "Matching removes each set's baseline risk, so a conditional model has no probability "
@@ -61,22 +59,20 @@ def _grid(
     return replace(block, offset=np.full(size, mean))
 
 
-def surface(
-    fitted: Fitted, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Hashable]
-) -> Array:
+def surface(fit: Fit, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Hashable]) -> Array:
     """Return a row of probabilities for each predicted class. An offset is at its mean."""
     with np.errstate(all="ignore"):
-        return probabilities(fitted.fit, _grid(fitted, varied, held)).values
+        return probabilities(fit.estimate, _grid(fit, varied, held)).values
 
 
 def banded_surface(
-    fitted: Fitted, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Hashable], alpha: float
+    fit: Fit, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Hashable], alpha: float
 ) -> Array:
     """Return, by class, the probabilities and their two limits, which are NaN under a penalty."""
     check_fraction("alpha", alpha)
-    if fitted.covariance is None:
-        values = surface(fitted, varied, held)
+    if fit.covariance is None:
+        values = surface(fit, varied, held)
         return np.stack([values, values * np.nan, values * np.nan], axis=1)
     with np.errstate(all="ignore"):
-        found = intervals(fitted, fitted.covariance.critical(alpha), _grid(fitted, varied, held))
+        found = intervals(fit, fit.covariance.critical(alpha), _grid(fit, varied, held))
     return found.values.reshape(-1, 4, found.values.shape[-1])[:, [0, 2, 3]]

@@ -10,37 +10,41 @@ from formulaic.utils.constraints import LinearConstraints
 from scipy import linalg
 
 from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.engine.estimate import divergence
 from glmlogit.engine.linalg import dense
 from glmlogit.errors import NotDefinedError, OptionError, listing
-from glmlogit.fitting import divergence
-from glmlogit.inference.fitted import Fitted, estimable
+from glmlogit.inference.fitted import Fit, estimable
 from glmlogit.inference.hypotheses import TestResult, quadratic_form, wald_result
 
 
-def wald_test(fitted: Fitted, hypothesis: str | Sequence[str] | Array) -> TestResult:
+def wald_test(fit: Fit, hypothesis: str | Sequence[str] | Array) -> TestResult:
     """Test restrictions written as text, or whole terms, or a matrix times the parameters."""
-    covariance, fit = fitted.need_covariance("A Wald test"), fitted.fit
-    weights, targets = _restrictions(fitted, hypothesis)
-    unknown = ~estimable(fit, Matrix.of(weights)) & weights[:, fit.coordinates.aliased].any(axis=1)
+    covariance, estimate = fit.need_covariance("A Wald test"), fit.estimate
+    weights, targets = _restrictions(fit, hypothesis)
+    unknown = ~estimable(estimate, Matrix.of(weights)) & weights[
+        :, estimate.coordinates.aliased
+    ].any(axis=1)
     if unknown.any() or not len(weights):
         raise NotDefinedError(
             "The hypothesis involves an aliased coefficient, which the data cannot estimate. "
             "See result.aliased."
         )
-    rows = dense(weights @ fit.coordinates.transform)
-    if (divergence(fit.cone, Matrix.of(rows)) != 0).any():
+    rows = dense(weights @ estimate.coordinates.transform)
+    if (divergence(estimate.cone, Matrix.of(rows)) != 0).any():
         raise NotDefinedError(
             "The hypothesis involves an infinite or undetermined estimate, which has no Wald test. "
             "Use the likelihood ratio, anova() or lr_test(), or fit(method='firth')."
         )
     chosen = _independent(weights, targets)
-    statistic = quadratic_form(covariance, rows[chosen], (rows @ fit.working - targets)[chosen])
+    statistic = quadratic_form(
+        covariance, rows[chosen], (rows @ estimate.working - targets)[chosen]
+    )
     if np.isnan(statistic):
         raise NotDefinedError(
             f"A covariance that is {covariance.description} is singular for these "
             f"{len(chosen)} restrictions. Test fewer at once, and none that rests on one cluster."
         )
-    involved = [fitted.layout.parameters[k].label for k in np.flatnonzero(weights.any(axis=0))]
+    involved = [fit.layout.parameters[k].label for k in np.flatnonzero(weights.any(axis=0))]
     written = hypothesis if isinstance(hypothesis, str) and "=" in hypothesis else None
     test = wald_result(covariance, statistic, len(chosen))
     return replace(test, hypothesis=written or listing(involved, 4, quote=False))
@@ -61,8 +65,8 @@ def _independent(weights: Array, targets: Array) -> Array:
     return np.sort(linalg.qr(unit.T, mode="r", pivoting=True)[1][:rank])
 
 
-def _restrictions(fitted: Fitted, hypothesis: str | Sequence[str] | Array) -> tuple[Array, Array]:
-    parameters = fitted.layout.parameters
+def _restrictions(fit: Fit, hypothesis: str | Sequence[str] | Array) -> tuple[Array, Array]:
+    parameters = fit.layout.parameters
     parts = [hypothesis] if isinstance(hypothesis, str) else list(hypothesis)
     if not all(isinstance(part, str) for part in parts):
         weights = np.atleast_2d(np.asarray(hypothesis, float))
@@ -83,9 +87,7 @@ def _restrictions(fitted: Fitted, hypothesis: str | Sequence[str] | Array) -> tu
     text = pattern.sub(
         lambda match: f" p{(match.lastindex or 1) - 1}_ ", ", ".join(map(str, parts))
     )
-    found = [
-        _restriction(fitted, part, [names[name] for name in ordered]) for part in text.split(",")
-    ]
+    found = [_restriction(fit, part, [names[name] for name in ordered]) for part in text.split(",")]
     if any(one is None for one in found):
         raise OptionError(
             f"Cannot read the hypothesis {hypothesis!r}. Write linear equations such as "
@@ -96,11 +98,11 @@ def _restrictions(fitted: Fitted, hypothesis: str | Sequence[str] | Array) -> tu
     return np.concatenate(rows), np.concatenate(targets)
 
 
-def _restriction(fitted: Fitted, text: str, groups: list[list[int]]) -> tuple[Array, Array] | None:
-    size = len(fitted.layout)
+def _restriction(fit: Fit, text: str, groups: list[list[int]]) -> tuple[Array, Array] | None:
+    size = len(fit.layout)
     if whole := re.fullmatch(r"\s*p(\d+)_\s*(?:=\s*0\s*)?", text):
         group = groups[int(whole[1])]
-        kept = [k for k in group if not fitted.fit.coordinates.aliased[k]] or group
+        kept = [k for k in group if not fit.estimate.coordinates.aliased[k]] or group
         return (np.array(kept)[:, None] == np.arange(size)) * 1.0, np.zeros(len(kept))
     used = list(dict.fromkeys(re.findall(r"p(\d+)_", text)))
     if not used or any(len(groups[int(k)]) > 1 for k in used):

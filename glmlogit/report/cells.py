@@ -98,9 +98,9 @@ def _events(outcome: Outcome, line: Line) -> int | None:
 
 def count_column(content: Content) -> Column:
     """Return the heading of the counts."""
-    outcome = content.names.outcome(content.fitted.recipe.outcome)
-    if len(outcome.predicted) == 1 or content.fitted.layout.outcomes != (None,):
-        events = "Cases" if content.fitted.recipe.roles.groups else "Events"
+    outcome = content.names.outcome(content.fit.recipe.outcome)
+    if len(outcome.predicted) == 1 or content.fit.layout.outcomes != (None,):
+        events = "Cases" if content.fit.recipe.roles.groups else "Events"
         return Column(f"{events}/N", "", (events, "N"))
     if len(outcome.levels) > MOST_CLASSES:
         return Column("N", "", ("N",))
@@ -122,7 +122,7 @@ def count_cell(outcome: Outcome, line: Line) -> Cell:
 
 def records(content: Content) -> list[dict[str, Any]]:
     """Return a record of unrounded numbers for each line that is more than a heading."""
-    outcome, found = content.fitted.recipe.outcome, []
+    outcome, found = content.fit.recipe.outcome, []
     tests: tuple[TestResult | None, ...] = ()
     for line in content.lines:
         tests = line.tests if line.bold or line.tests else tests
@@ -141,7 +141,7 @@ def records(content: Content) -> list[dict[str, Any]]:
                 record |= {f"n_{level}": round(count) for level, count in classes}
         for position, prefix in enumerate(["crude_"] * content.crude + [""]):
             effect, test = _picked(line, position)[0], tests[position] if tests else None
-            figures = _figures(effect, test, content.fitted.fit.converged or bool(prefix))
+            figures = _figures(effect, test, content.fit.estimate.converged or bool(prefix))
             record |= {prefix + name: value for name, value in figures.items()}
         found.append(record)
     return found

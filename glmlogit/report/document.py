@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from glmlogit.diagnostics.checks import run_checks
 from glmlogit.errors import NotDefinedError
-from glmlogit.evaluation.checks import run_checks
 from glmlogit.evaluation.performance import performance
 from glmlogit.files import PathLike, write_atomically
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.report.cells import INTERVALS, Style
 from glmlogit.report.findings import Checks
 from glmlogit.report.footnotes import table_alerts
@@ -40,11 +40,11 @@ def _forest(content: Content, style: Style) -> Iterator[Part]:
     yield Picture(image, width, "Figure 1. The odds ratios of Table 1, on a logarithmic axis.")
 
 
-def _calibration(fitted: Fitted, style: Style) -> Iterator[Part]:
+def _calibration(fit: Fit, style: Style) -> Iterator[Part]:
     size = (canvas.COLUMN_WIDTH, 3.4)
-    image = canvas.png(lambda ax: evaluation.calibration(fitted, ax=ax, alpha=style.alpha), *size)
+    image = canvas.png(lambda ax: evaluation.calibration(fit, ax=ax, alpha=style.alpha), *size)
     yield Picture(image, size[0], "Figure 2. Observed against predicted probabilities.")
-    table, rows = performance(fitted, None, style.alpha), []
+    table, rows = performance(fit, None, style.alpha), []
     for name in (name for name in MEASURES if name in table.index):
         estimate, low, high = table.loc[name, ["estimate", "conf_low", "conf_high"]]
         text = "Not defined" if math.isnan(estimate) else f"{estimate:.3f}"
@@ -63,10 +63,10 @@ def _or_reason(parts: Iterator[Part]) -> list[Part]:
         return [f"Not available. {printable(reason)}"]
 
 
-def _readable(fitted: Fitted, names: Names, text: str) -> str:
+def _readable(fit: Fit, names: Names, text: str) -> str:
     """Replace the coded names of coefficients and terms, which a reader never sees."""
-    coded = {p.name: names.parameter(p) for p in fitted.layout.parameters if "[" in p.name}
-    for name, factor in fitted.recipe.schema.factors.items():
+    coded = {p.name: names.parameter(p) for p in fit.layout.parameters if "[" in p.name}
+    for name, factor in fit.recipe.schema.factors.items():
         if name.startswith("C(") and len(factor.expression.columns) == 1:
             coded[name] = names.column(factor.expression.columns[0])
     present = sorted((name for name in coded if name in text), key=len, reverse=True)
@@ -74,37 +74,37 @@ def _readable(fitted: Fitted, names: Names, text: str) -> str:
     return re.sub(pattern, lambda match: coded[match[0]], text) if present else text
 
 
-def _checks(fitted: Fitted, names: Names) -> Iterator[Part]:
-    verdict, *findings = Checks(tuple(run_checks(fitted))).paragraphs()
+def _checks(fit: Fit, names: Names) -> Iterator[Part]:
+    verdict, *findings = Checks(tuple(run_checks(fit))).paragraphs()
     yield Alert(verdict)
-    yield from (_readable(fitted, names, finding) for finding in findings)
+    yield from (_readable(fit, names, finding) for finding in findings)
 
 
 def write_report(
     path: PathLike,
     suffix: str,
-    fitted: Fitted,
+    fit: Fit,
     content: Content,
     style: Style,
     method: str | None,
     title: str | None,
 ) -> None:
     """Write the document in one of the `FORMATS`."""
-    outcome = content.names.outcome(fitted.recipe.outcome)
+    outcome = content.names.outcome(fit.recipe.outcome)
     title = printable(title or f"{outcome.title} of {outcome.name}")
-    paragraph, sources = methods(fitted, content.names, style.alpha, method, content.crude)
+    paragraph, sources = methods(fit, content.names, style.alpha, method, content.crude)
     parts: list[Part] = [
         Heading(title, 1),
-        *map(Alert, table_alerts(fitted)),
+        *map(Alert, table_alerts(fit)),
         Heading("Methods"),
         paragraph,
         Heading("Results"),
         odds_grid(content, style, "Table 1. Odds ratios"),
         *_or_reason(_forest(content, style)),
         Heading("Calibration"),
-        *_or_reason(_calibration(fitted, style)),
+        *_or_reason(_calibration(fit, style)),
         Heading("Checks"),
-        *_or_reason(_checks(fitted, content.names)),
+        *_or_reason(_checks(fit, content.names)),
         *[Heading("References")] * bool(sources),
         *sources,
     ]

@@ -14,7 +14,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.factors import Factor
 from glmlogit.data.schema import Part
 from glmlogit.errors import FormulaError, NotDefinedError, OptionError, check_choice, listing
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.soundness import need_finite
 from glmlogit.report.notation import ATOM, PRODUCT, Notation
 from glmlogit.storage.allowlist import bind
@@ -39,21 +39,21 @@ class LatexEquation(Equation):
         return str(self)
 
 
-def equation(fitted: Fitted, form: str = "text", digits: int | None = None) -> str:
+def equation(fit: Fit, form: str = "text", digits: int | None = None) -> str:
     """Write the probabilities, their linear predictors, and every curve in those."""
     check_choice("format", form, ("text", "latex"))
     if digits is not None and not (isinstance(digits, Integral) and 1 <= digits <= 17):
         raise OptionError(f"digits= must be a whole number from 1 to 17, not {digits!r}.")
-    need_finite(fitted, "to write out")
-    writer = _Writer(fitted, Notation(form == "latex", digits or _enough_digits(fitted)))
-    statements, notes = _LINKS[fitted.recipe.outcome.model](writer)
+    need_finite(fit, "to write out")
+    writer = _Writer(fit, Notation(form == "latex", digits or _enough_digits(fit)))
+    statements, notes = _LINKS[fit.recipe.outcome.model](writer)
     statements += writer.definitions
     if any("[" in part for _, parts in statements for part in parts):
         notes.append("A condition in square brackets is 1 if it holds, and 0 if not.")
     notes += dict.fromkeys(writer.notes)
-    if (aliased := fitted.fit.coordinates.aliased).any():
+    if (aliased := fit.estimate.coordinates.aliased).any():
         names = dict.fromkeys(
-            p.name for p, a in zip(fitted.layout.parameters, aliased, strict=True) if a
+            p.name for p, a in zip(fit.layout.parameters, aliased, strict=True) if a
         )
         notes.append(
             f"Aliased and left out: {listing(names, quote=False)}. The equation holds only for "
@@ -62,11 +62,11 @@ def equation(fitted: Fitted, form: str = "text", digits: int | None = None) -> s
     return (LatexEquation if form == "latex" else Equation)(writer.write.page(statements, notes))
 
 
-def _enough_digits(fitted: Fitted) -> int:
+def _enough_digits(fit: Fit) -> int:
     """Add the digits that large terms lose when they cancel, as those of a raw year do."""
-    fit, layout = fitted.fit, fitted.layout
-    shifts = fit.coordinates.basis.shift[fit.family.columns(fitted.recipe.schema.width)]
-    largest = np.abs(fit.finite * np.where(layout.slopes, shifts, 1)).max()
+    estimate, layout = fit.estimate, fit.layout
+    shifts = estimate.coordinates.basis.shift[estimate.family.columns(fit.recipe.schema.width)]
+    largest = np.abs(estimate.finite * np.where(layout.slopes, shifts, 1)).max()
     return min(DIGITS + int(np.log10(max(largest, 1))), 17)
 
 
@@ -74,7 +74,7 @@ def _enough_digits(fitted: Fitted) -> int:
 class _Writer:
     """Writes linear predictors, and gathers the definitions and notes that they need."""
 
-    fitted: Fitted
+    fit: Fit
     write: Notation
     definitions: list[Statement] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -85,7 +85,7 @@ class _Writer:
         """Write the terms of one linear predictor. The columns of a curve become one function."""
         terms: list[tuple[float | Array, tuple[Part, ...]]] = []
         curves: dict[tuple[str, ...], Array] = {}
-        parameters, values = self.fitted.layout.parameters, self.fitted.fit.finite
+        parameters, values = self.fit.layout.parameters, self.fit.estimate.finite
         for parameter, value in zip(parameters, values, strict=True):
             if parameter.outcome != outcome or parameter.role == "cutpoint":
                 continue
@@ -100,7 +100,7 @@ class _Writer:
                 terms.append((curves[key], tuple(parts)))
             curves[key][fields.index(parts[0].field)] = value
         written = [self._term(value, parts) for value, parts in terms if np.any(value)]
-        if (offset := self.fitted.recipe.roles.offset) is not None:
+        if (offset := self.fit.recipe.roles.offset) is not None:
             written.append((1, [self.write.words(offset)]))
         return self.write.terms(written)
 
@@ -111,7 +111,7 @@ class _Writer:
 
     def _form(self, factor: Factor) -> ast.expr | Piecewise:
         if factor.name not in self._forms:
-            self._forms[factor.name] = _spelled_out(factor, self.fitted.recipe.schema.scope)
+            self._forms[factor.name] = _spelled_out(factor, self.fit.recipe.schema.scope)
         return self._forms[factor.name]
 
     def _is_curve(self, factor: Factor) -> bool:
@@ -194,21 +194,21 @@ def _spelled_out(factor: Factor, scope: Any) -> ast.expr | Piecewise:
 
 def _probability(writer: _Writer, relation: str, level: object) -> str:
     write = writer.write
-    name = write.words(writer.fitted.recipe.outcome.name)
+    name = write.words(writer.fit.recipe.outcome.name)
     return f"P({name} {write.symbol(relation)} {write.words(level)})"
 
 
 def _binary(writer: _Writer) -> tuple[list[Statement], list[str]]:
-    write, outcome = writer.write, writer.fitted.recipe.outcome
+    write, outcome = writer.write, writer.fit.recipe.outcome
     eta, exp = write.symbol("η"), write.words("exp")
     event = _probability(writer, "=", outcome.levels[1])
-    counts = writer.fitted.recipe.roles.trials is not None
+    counts = writer.fit.recipe.roles.trials is not None
     link = (f"P({write.words('event')})" if counts else event, [f"1 / (1 + {exp}(-{eta}))"])
     return [link, (eta, writer.predictor())], [f"The events are {outcome.modelled}."] * counts
 
 
 def _conditional(writer: _Writer) -> tuple[list[Statement], list[str]]:
-    write, recipe = writer.write, writer.fitted.recipe
+    write, recipe = writer.write, writer.fit.recipe
     eta, exp = write.symbol("η"), write.words("exp")
     share = [f"{exp}({eta}) / {write.symbol('Σ')} {exp}({eta})"]
     note = f"The sum is over the rows with the same {recipe.roles.groups}, given that exactly one"
@@ -218,7 +218,7 @@ def _conditional(writer: _Writer) -> tuple[list[Statement], list[str]]:
 
 
 def _multinomial(writer: _Writer) -> tuple[list[Statement], list[str]]:
-    write, levels = writer.write, writer.fitted.recipe.outcome.levels
+    write, levels = writer.write, writer.fit.recipe.outcome.levels
     etas, exp = [write.subscripted("η", k + 1) for k in range(len(levels))], write.words("exp")
     pairs = list(zip(levels, etas, strict=True))
     links = [(_probability(writer, "=", level), [f"{exp}({eta}) / S"]) for level, eta in pairs]
@@ -227,9 +227,9 @@ def _multinomial(writer: _Writer) -> tuple[list[Statement], list[str]]:
 
 
 def _ordinal(writer: _Writer) -> tuple[list[Statement], list[str]]:
-    write, fitted = writer.write, writer.fitted
-    eta, exp, levels = write.symbol("η"), write.words("exp"), fitted.recipe.outcome.levels
-    cuts = fitted.fit.finite[~fitted.layout.slopes]
+    write, fit = writer.write, writer.fit
+    eta, exp, levels = write.symbol("η"), write.words("exp"), fit.recipe.outcome.levels
+    cuts = fit.estimate.finite[~fit.layout.slopes]
     links = [
         (_probability(writer, "≤", level), [f"1 / (1 + {exp}({write.less(eta, cut)}))"])
         for level, cut in zip(levels[:-1], cuts, strict=True)

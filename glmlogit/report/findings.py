@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from glmlogit.diagnostics.checks import Finding
 from glmlogit.errors import counted
-from glmlogit.evaluation.checks import Finding
 from glmlogit.report.formats import html, plain
 from glmlogit.report.formats.parts import Alert
 from glmlogit.report.grid import printable

@@ -10,7 +10,7 @@ from glmlogit.errors import InferenceWarning, counted, listing
 from glmlogit.inference.alerts import alerts
 from glmlogit.inference.coefficients import ABSORBS, ALIASED, INFINITE, NOT_CONVERGED, UNDETERMINED
 from glmlogit.inference.effects import REFERENCE
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.predictors import find_predictors
 from glmlogit.report.cells import MARKS
 from glmlogit.report.grid import printable
@@ -25,17 +25,17 @@ def named(items: Sequence[str]) -> str:
     return listing(items, MOST_NAMED, quote=False)
 
 
-def separation_kind(fitted: Fitted) -> str | None:
+def separation_kind(fit: Fit) -> str | None:
     """Return the verdict on separation, if the fit holds one."""
-    return None if fitted.solution is None else fitted.solution.supremum.kind
+    return None if fit.solution is None else fit.solution.supremum.kind
 
 
-def table_alerts(fitted: Fitted) -> list[str]:
+def table_alerts(fit: Fit) -> list[str]:
     """Say what must be read before any number."""
-    found = [printable(text) for text, kind in alerts(fitted) if kind is InferenceWarning]
-    if separation_kind(fitted) == "undecided" and fitted.options.method == "ml":
+    found = [printable(text) for text, kind in alerts(fit) if kind is InferenceWarning]
+    if separation_kind(fit) == "undecided" and fit.options.method == "ml":
         found.insert(0, "Separation is undecided, so these estimates may not exist.")
-    if not fitted.fit.converged:
+    if not fit.estimate.converged:
         found.insert(0, "The fit did not converge. Do not report these estimates.")
     return found
 
@@ -72,9 +72,9 @@ def exclusions_text(dataset: Dataset, names: Names) -> str:
     return f"Of {exclusions.given:,} rows, {exclusions.count:,} were excluded: {named(reasons)}."
 
 
-def adjustment_text(fitted: Fitted, names: Names) -> str:
+def adjustment_text(fit: Fit, names: Names) -> str:
     """Name all that the model holds."""
-    predictors = find_predictors(fitted)
+    predictors = find_predictors(fit)
     items: dict[str, None] = {}
     for term, among in predictors.of_term.items():
         if len(term) == 1 and len(among) > 1:
@@ -82,32 +82,32 @@ def adjustment_text(fitted: Fitted, names: Names) -> str:
             items[printable(term[0].name.removeprefix("I"))] = None
         elif all(p.levels is None or len(p.levels) > 1 for p in among):
             items[" × ".join(map(names.variable, among))] = None
-    if offset := fitted.recipe.roles.offset:
+    if offset := fit.recipe.roles.offset:
         items[f"the offset {names.column(offset)}"] = None
-    schema = fitted.recipe.schema
+    schema = fit.recipe.schema
     without = ", without an intercept" * (not schema.absorbs_constant)
     return (named(list(items)) or "no predictors") + without
 
 
-def dropped_notes(fitted: Fitted, names: Names) -> list[str]:
+def dropped_notes(fit: Fit, names: Names) -> list[str]:
     """Report predictors that have no line."""
     return [
         f"{names.variable(predictor)} has only one level in these rows, so it was dropped."
-        for predictor in find_predictors(fitted).each
+        for predictor in find_predictors(fit).each
         if predictor.levels is not None and len(predictor.levels) == 1
     ]
 
 
 def method_text(content: Content) -> str:
     """Name the model, how it was fitted, and where intervals and p-values come from."""
-    fitted = content.fitted
-    title, roles, covariance = fitted.recipe.outcome.title, fitted.recipe.roles, fitted.covariance
+    fit = content.fit
+    title, roles, covariance = fit.recipe.outcome.title, fit.recipe.roles, fit.covariance
     if covariance is None:
         return (
-            f"{title} by penalised likelihood. {printable(fitted.penalty_note)} A penalised fit "
+            f"{title} by penalised likelihood. {printable(fit.penalty_note)} A penalised fit "
             "has no intervals or p-values."
         )
-    firth = fitted.options.method == "firth"
+    firth = fit.options.method == "firth"
     how = "weighted pseudo-likelihood" if roles.is_survey else "maximum likelihood"
     how = "Firth's penalised likelihood" if firth else how
     used = {e.method for e in content.effects if e.condition not in (REFERENCE, ALIASED)}
@@ -119,8 +119,8 @@ def method_text(content: Content) -> str:
     if covariance.kind != "model":
         inference += f", from standard errors that are {printable(covariance.description)}"
     text = f"{title} by {how}; {inference}."
-    if firth and separation_kind(fitted) in ("complete", "quasi-complete"):
-        text += f" The data show {separation_kind(fitted)} separation, so maximum-likelihood"
+    if firth and separation_kind(fit) in ("complete", "quasi-complete"):
+        text += f" The data show {separation_kind(fit)} separation, so maximum-likelihood"
         text += " estimates do not exist."
     return text
 
@@ -130,7 +130,7 @@ def tests_text(contents: Sequence[Content]) -> str:
     lines = [line for content in contents for line in content.lines if not line.effects]
     kinds = dict.fromkeys(test.method for content in contents for test in content.tests)
     test = " or ".join(kinds).lower().replace("wald", "Wald").replace("d ratio", "d-ratio")
-    scope = ", over all classes" * any(len(c.fitted.layout.outcomes) > 1 for c in contents)
+    scope = ", over all classes" * any(len(c.fit.layout.outcomes) > 1 for c in contents)
     scope += ", including its interactions" * any(s.held for c in contents for s in c.sections)
     whole = f"The p-value on a heading is a {test} test of the whole variable{scope}."
     tested = {line.bold for line in lines if any(line.tests)}
@@ -167,7 +167,7 @@ def mark_notes(contents: Sequence[Content]) -> list[str]:
         if any(np.isnan(effect.p_value) for effect in infinite):
             text += " No Wald interval or p-value exists."
         notes.append((INFINITE, text))
-    elif UNDETERMINED not in conditions and any(c.fitted.fit.cone for c in contents):
+    elif UNDETERMINED not in conditions and any(c.fit.estimate.cone for c in contents):
         notes.append(
             (INFINITE, "Separation: an estimate not shown here is infinite; see summary().")
         )
@@ -187,22 +187,22 @@ def mark_notes(contents: Sequence[Content]) -> list[str]:
 
 def footnotes(content: Content) -> list[str]:
     """Return all the notes under one fit's table."""
-    fitted, names, dataset = content.fitted, content.names, content.fitted.dataset
-    first = f"OR, odds ratio for {names.outcome(fitted.recipe.outcome).odds_of()}"
-    first += "; CI, confidence interval." if fitted.covariance else "."
+    fit, names, dataset = content.fit, content.names, content.fit.dataset
+    first = f"OR, odds ratio for {names.outcome(fit.recipe.outcome).odds_of()}"
+    first += "; CI, confidence interval." if fit.covariance else "."
     if dataset is not None:
         first += f" N = {sample_text(dataset, names)}. {exclusions_text(dataset, names)}"
-        if weights := fitted.recipe.roles.sampling_weights:
+        if weights := fit.recipe.roles.sampling_weights:
             first += f" Counts are unweighted; estimates are weighted by {names.column(weights)}."
-    model = f"Model: {adjustment_text(fitted, names)}."
+    model = f"Model: {adjustment_text(fit, names)}."
     if len(content.sections) > 1:
-        model = f"Adjusted: one model with {adjustment_text(fitted, names)}."
+        model = f"Adjusted: one model with {adjustment_text(fit, names)}."
     if content.crude:
         partners = " with those that it interacts with" * any(s.held for s in content.sections)
-        offset = ", and the offset" * bool(fitted.recipe.roles.offset)
-        schema = fitted.recipe.schema
+        offset = ", and the offset" * bool(fit.recipe.roles.offset)
+        schema = fit.recipe.schema
         offset += ", with an intercept" * (not schema.absorbs_constant)
         model = f"Crude: each variable alone{partners}{offset}, on the same rows. {model}"
-    rest = [*dropped_notes(fitted, names), *reading_notes(content)]
+    rest = [*dropped_notes(fit, names), *reading_notes(content)]
     method = f"{method_text(content)} {tests_text([content])}".strip()
     return [first, " ".join([model, *rest]), method, *mark_notes([content])]

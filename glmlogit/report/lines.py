@@ -18,7 +18,7 @@ from glmlogit.inference.effects import (
     estimate_sections,
     interaction_tests,
 )
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.hypotheses import TestResult
 from glmlogit.inference.predictors import cross_tabulate
 from glmlogit.report.names import Names, as_dict, brief_text
@@ -57,7 +57,7 @@ class Line:
 class Content:
     """All that a table says of one fit."""
 
-    fitted: Fitted
+    fit: Fit
     names: Names
     sections: tuple[Section, ...]
     lines: tuple[Line, ...]
@@ -76,7 +76,7 @@ class Content:
 
 
 def gather(
-    fitted: Fitted,
+    fit: Fit,
     names: Names,
     *,
     units: Any = None,
@@ -87,13 +87,13 @@ def gather(
     tests: bool = True,
 ) -> Content:
     """Estimate and label the lines of a fit."""
-    fitted = fitted.against_baseline()
-    planned = plan_sections(fitted, as_dict("units", units), as_dict("at", at))
+    fit = fit.against_baseline()
+    planned = plan_sections(fit, as_dict("units", units), as_dict("at", at))
     sections = [_in_order(section, names) for section in planned]
     ways = [crude_sections] * crude + [estimate_sections]
-    estimated = [way(fitted, sections, alpha, method, tests=tests) for way in ways]
-    counts, outcome, lines = _counts(fitted, sections), fitted.recipe.outcome, []
-    for level in fitted.layout.outcomes:
+    estimated = [way(fit, sections, alpha, method, tests=tests) for way in ways]
+    counts, outcome, lines = _counts(fit, sections), fit.recipe.outcome, []
+    for level in fit.layout.outcomes:
         if level is not None:
             label = names.outcome(outcome).odds_of(names.outcome_level(outcome, level))
             lines.append(Line((level,), label, 0, level, bold=True))
@@ -101,13 +101,13 @@ def gather(
             top = Line((level, section.predictor.name), "", int(level is not None), level)
             top = replace(top, variable=names.variable(section.predictor))
             lines += _section_lines(top, names, section, table, found)
-    if tests and (crossed := interaction_tests(fitted, method)):
+    if tests and (crossed := interaction_tests(fit, method)):
         lines.append(Line((INTERACTIONS, None), INTERACTIONS, 0, bold=True))
         for predictors, test in crossed.items():
             label = " × ".join(map(names.variable, predictors))
             path = (INTERACTIONS, None, frozenset(p.name for p in predictors))
             lines.append(Line(path, label, 1, variable=label, tests=(*[None] * crude, test)))
-    return Content(fitted, names, tuple(sections), tuple(lines), alpha, crude)
+    return Content(fit, names, tuple(sections), tuple(lines), alpha, crude)
 
 
 def _in_order(section: Section, names: Names) -> Section:
@@ -123,12 +123,12 @@ def _in_order(section: Section, names: Names) -> Section:
     return replace(section, comparisons=tuple(ordered))
 
 
-def _counts(fitted: Fitted, sections: Sequence[Section]) -> Sequence[Array | None]:
+def _counts(fit: Fit, sections: Sequence[Section]) -> Sequence[Array | None]:
     """Count each section by its level, if it has levels, within those of its modifiers."""
-    if fitted.dataset is None:
+    if fit.dataset is None:
         return [None] * len(sections)
     groups = [[*section.modifiers * section.has_cells, section.predictor] for section in sections]
-    return cross_tabulate(fitted.dataset, [[p for p in group if p.levels] for group in groups])
+    return cross_tabulate(fit.dataset, [[p for p in group if p.levels] for group in groups])
 
 
 def _section_lines(

@@ -8,7 +8,7 @@ import numpy as np
 from glmlogit._version import __version__
 from glmlogit.data.factors import Factor
 from glmlogit.errors import check_choice, check_fraction, counted
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.predictors import Predictor, find_predictors
 from glmlogit.report import footnotes
 from glmlogit.report.footnotes import named
@@ -47,25 +47,25 @@ _CURVES = {
 }
 
 
-def _model(fitted: Fitted, names: Names) -> Iterator[str]:
+def _model(fit: Fit, names: Names) -> Iterator[str]:
     outcome, roles, options = (
-        names.outcome(fitted.recipe.outcome),
-        fitted.recipe.roles,
-        fitted.options,
+        names.outcome(fit.recipe.outcome),
+        fit.recipe.roles,
+        fit.options,
     )
     how = "weighted pseudo-likelihood" if roles.is_survey else "maximum likelihood"
     if options.method == "firth":
         how = "Firth's penalised likelihood (Firth, 1993; Heinze and Schemper, 2002)"
         how += ", with the intercept then corrected (FLIC; Puhr et al., 2017)" * options.flic
-    if fitted.covariance is None:
+    if fit.covariance is None:
         how = "penalised likelihood"
     title = outcome.title.lower().replace(" (proportional odds)", " with proportional odds")
     yield (
         f"We modelled the odds of {outcome.odds_of()} by {title}"
         f"{_SOURCES.get(outcome.model, '')}, fitted by {how}."
     )
-    if fitted.penalty_note:
-        yield printable(fitted.penalty_note)
+    if fit.penalty_note:
+        yield printable(fit.penalty_note)
     if roles.groups:
         yield f"Sets were matched by {names.column(roles.groups)}, and the likelihood was exact."
 
@@ -79,38 +79,38 @@ def _form(factor: Factor) -> str:
     return printable(text) if factor.expression.code else "linear"
 
 
-def _predictor(fitted: Fitted, names: Names, predictor: Predictor) -> str:
+def _predictor(fit: Fit, names: Names, predictor: Predictor) -> str:
     if predictor.levels:
         form = f"reference: {names.level(predictor, predictor.reference)}"
     elif predictor.linear:
         form = "linear"
     else:
         own = (f.name for term in predictor.terms for f in term if predictor.name in f.columns)
-        form = named([_form(fitted.recipe.schema.factors[name]) for name in dict.fromkeys(own)])
+        form = named([_form(fit.recipe.schema.factors[name]) for name in dict.fromkeys(own)])
         form = f"as {form}"
     return f"{names.variable(predictor)} ({form})"
 
 
-def _terms(fitted: Fitted, names: Names) -> Iterator[str]:
-    predictors, schema = find_predictors(fitted), fitted.recipe.schema
+def _terms(fit: Fit, names: Names) -> Iterator[str]:
+    predictors, schema = find_predictors(fit), fit.recipe.schema
     kept = [p for p in predictors.each if p.levels is None or len(p.levels) > 1]
-    items = [_predictor(fitted, names, predictor) for predictor in kept]
+    items = [_predictor(fit, names, predictor) for predictor in kept]
     yield f"The model included {named(items) or 'no predictors'}."
     crossed = {frozenset(among): among for t, among in predictors.of_term.items() if len(t) > 1}
     if items := [" × ".join(map(names.variable, a)) for a in crossed.values() if len(a) > 1]:
         yield f"It also had the interaction{'s' * (len(items) > 1)} {named(items)}."
     if not schema.absorbs_constant:
         yield "It had no intercept."
-    if offset := fitted.recipe.roles.offset:
+    if offset := fit.recipe.roles.offset:
         yield f"It had {names.column(offset)} as an offset."
-    yield from footnotes.dropped_notes(fitted, names)
-    if len(aliased := np.flatnonzero(fitted.fit.coordinates.aliased)):
-        lost = dict.fromkeys(names.parameter(fitted.layout.parameters[k]) for k in aliased)
+    yield from footnotes.dropped_notes(fit, names)
+    if len(aliased := np.flatnonzero(fit.estimate.coordinates.aliased)):
+        lost = dict.fromkeys(names.parameter(fit.layout.parameters[k]) for k in aliased)
         yield f"Because of collinearity or empty cells, {named([*lost])} could not be estimated."
 
 
-def _sample(fitted: Fitted, names: Names) -> Iterator[str]:
-    roles, dataset = fitted.recipe.roles, fitted.dataset
+def _sample(fit: Fit, names: Names) -> Iterator[str]:
+    roles, dataset = fit.recipe.roles, fit.dataset
     if dataset is not None:
         complete = "complete-case " * any(dataset.exclusions.missing.values())
         yield f"The {complete}analysis used {footnotes.sample_text(dataset, names)}."
@@ -123,27 +123,31 @@ def _sample(fitted: Fitted, names: Names) -> Iterator[str]:
         yield f"Observations had the sampling weight {names.column(roles.sampling_weights)}."
 
 
-def _separation(fitted: Fitted, names: Names) -> Iterator[str]:
-    kind, fit, source = footnotes.separation_kind(fitted), fitted.fit, "Albert and Anderson, 1984"
-    if not fit.converged:
+def _separation(fit: Fit, names: Names) -> Iterator[str]:
+    kind, estimate, source = (
+        footnotes.separation_kind(fit),
+        fit.estimate,
+        "Albert and Anderson, 1984",
+    )
+    if not estimate.converged:
         yield "The fit did not converge, so its estimates must not be reported."
     if kind == "none":
         yield f"An exact check found no separation ({source})."
     elif kind == "undecided":
         yield f"Whether the data are separated ({source}) could not be decided."
-    elif kind or fit.cone is not None:
-        lost = ~np.isfinite(fit.estimates) & ~fit.coordinates.aliased & fitted.layout.slopes
+    elif kind or estimate.cone is not None:
+        lost = ~np.isfinite(estimate.values) & ~estimate.coordinates.aliased & fit.layout.slopes
         items = [
-            *dict.fromkeys(names.parameter(fitted.layout.parameters[k]) for k in lost.nonzero()[0])
+            *dict.fromkeys(names.parameter(fit.layout.parameters[k]) for k in lost.nonzero()[0])
         ]
         effect = f"there is no finite estimate for {named(items)}"
         effect = effect if items else "finite maximum-likelihood estimates do not exist"
         yield f"The data showed {f'{kind} ' if kind else ''}separation ({source}), so {effect}."
 
 
-def _errors(fitted: Fitted, names: Names) -> Iterator[str]:
-    covariance, roles = fitted.need_covariance("A standard error"), fitted.recipe.roles
-    sampling = fitted.dataset.sampling if fitted.dataset else None
+def _errors(fit: Fit, names: Names) -> Iterator[str]:
+    covariance, roles = fit.need_covariance("A standard error"), fit.recipe.roles
+    sampling = fit.dataset.sampling if fit.dataset else None
     clusters = f"{sampling.units:,} clusters" if sampling else "clusters"
     clusters += f" of {names.column(roles.cluster or '')}"
     if covariance.kind == "survey":
@@ -160,58 +164,54 @@ def _errors(fitted: Fitted, names: Names) -> Iterator[str]:
         yield f"Standard errors were robust sandwich estimates ({covariance.kind}; White, 1982)."
 
 
-def _inference(fitted: Fitted, alpha: float, method: str | None, crude: bool) -> Iterator[str]:
-    firth, level = fitted.options.method == "firth", f"{100 * (1 - alpha):g}%"
-    penalised, likelihood = "penalised " * firth, fitted.has_likelihood and method != "wald"
+def _inference(fit: Fit, alpha: float, method: str | None, crude: bool) -> Iterator[str]:
+    firth, level = fit.options.method == "firth", f"{100 * (1 - alpha):g}%"
+    penalised, likelihood = "penalised " * firth, fit.has_likelihood and method != "wald"
     kinds = "crude and adjusted " * crude
-    if (likelihood or (fitted.saved_profile is not None and method != "wald")) and (
-        firth or method
-    ):
+    if (likelihood or (fit.saved_profile is not None and method != "wald")) and (firth or method):
         yield (
             f"We report {kinds}odds ratios with {level} {penalised}profile-likelihood confidence "
             f"intervals and {penalised}likelihood-ratio p-values."
         )
     else:
         yield f"We report {kinds}odds ratios with {level} Wald confidence intervals and p-values."
-        if likelihood and np.isinf(fitted.fit.estimates[fitted.layout.slopes]).any():
+        if likelihood and np.isinf(fit.estimate.values[fit.layout.slopes]).any():
             yield "Infinite estimates have profile-likelihood limits and likelihood-ratio p-values."
     if crude:
-        schema = fitted.recipe.schema
+        schema = fit.recipe.schema
         added = ", each with an intercept" * (not schema.absorbs_constant)
         yield f"Crude odds ratios came from separate models on the same rows{added}."
-    widths = fitted.layout.terms
+    widths = fit.layout.terms
     if any(
-        sum(len(widths.get(t, ())) for t in p.term_names) > 1 for p in find_predictors(fitted).each
+        sum(len(widths.get(t, ())) for t in p.term_names) > 1 for p in find_predictors(fit).each
     ):
         test = f"{penalised}likelihood-ratio" if likelihood else "Wald"
         yield f"Variables with several parameters were tested as a whole by {test} tests."
 
 
 def methods(
-    fitted: Fitted, names: Names, alpha: float, method: str | None, crude: bool
+    fit: Fit, names: Names, alpha: float, method: str | None, crude: bool
 ) -> tuple[str, list[str]]:
     """Return the paragraph, and the sources that it cites."""
-    fitted = fitted.against_baseline()
+    fit = fit.against_baseline()
     check_fraction("alpha", alpha)
     check_choice("method", method, (None, "wald", "profile"))
-    if method == "profile" and fitted.saved_profile is None:
-        fitted.need_likelihood("A profile interval")
-    sentences = [*_model(fitted, names), *_terms(fitted, names), *_sample(fitted, names)]
-    sentences += _separation(fitted, names)
-    if fitted.covariance is None:
+    if method == "profile" and fit.saved_profile is None:
+        fit.need_likelihood("A profile interval")
+    sentences = [*_model(fit, names), *_terms(fit, names), *_sample(fit, names)]
+    sentences += _separation(fit, names)
+    if fit.covariance is None:
         sentences.append("We give no intervals or p-values, which a penalised fit lacks.")
     else:
-        sentences += [*_errors(fitted, names), *_inference(fitted, alpha, method, crude)]
+        sentences += [*_errors(fit, names), *_inference(fit, alpha, method, crude)]
     software = f"glmlogit {__version__} with Python {platform.python_version()}"
     # A saved model may have been fitted by another version.
-    use = "Analyses used" if fitted.dataset else "The saved model was read by"
+    use = "Analyses used" if fit.dataset else "The saved model was read by"
     paragraph = " ".join([*sentences, f"{use} {software}."])
     return paragraph, [source for key, source in REFERENCES.items() if key in paragraph]
 
 
-def methods_text(
-    fitted: Fitted, names: Names, alpha: float, method: str | None, crude: bool
-) -> str:
+def methods_text(fit: Fit, names: Names, alpha: float, method: str | None, crude: bool) -> str:
     """Return the paragraph and, after a blank line, its references."""
-    paragraph, sources = methods(fitted, names, alpha, method, crude)
+    paragraph, sources = methods(fit, names, alpha, method, crude)
     return "\n\n".join(filter(None, (paragraph, "\n".join(sources))))

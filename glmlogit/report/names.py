@@ -14,7 +14,7 @@ from glmlogit.data.columns import clean_label
 from glmlogit.data.layout import Parameter
 from glmlogit.data.outcomes import Outcome
 from glmlogit.errors import OptionError, suggestion
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.predictors import Predictor
 from glmlogit.report.grid import printable
 
@@ -62,7 +62,7 @@ class Names:
     levels: Mapping[str, Mapping[Hashable, str]] = field(default_factory=dict)
 
     @classmethod
-    def checked(cls, fits: Iterable[Fitted], labels: Labels, levels: Levels) -> Names:
+    def checked(cls, fits: Iterable[Fit], labels: Labels, levels: Levels) -> Names:
         """Accept labels for a whole data set, but not ones that were plainly meant otherwise."""
         texts, coded = as_dict("labels", labels), as_dict("levels", levels)
         if any(isinstance(text, Mapping) for text in texts.values()) or not all(
@@ -73,9 +73,9 @@ class Names:
                 "labels={'race': 'Race'}, levels={'race': {1: 'White', 2: 'Black'}}."
             )
         known: set[str] = set()
-        for fitted in fits:
-            schema, roles = fitted.recipe.schema, fitted.recipe.roles.named.values()
-            known |= {*schema.variables, *schema.factors, fitted.recipe.outcome.name, *roles}
+        for fit in fits:
+            schema, roles = fit.recipe.schema, fit.recipe.roles.named.values()
+            known |= {*schema.variables, *schema.factors, fit.recipe.outcome.name, *roles}
         _refuse_slips("labels", texts, known)
         _refuse_slips("levels", coded, known)
         return cls(

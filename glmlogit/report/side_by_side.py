@@ -8,7 +8,7 @@ from glmlogit.errors import NotDefinedError, OptionError
 from glmlogit.evaluation.same_rows import same_rows
 from glmlogit.inference import statistics
 from glmlogit.inference.comparisons import predictor_named
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.report import footnotes
 from glmlogit.report.cells import Style, records
 from glmlogit.report.grid import Cell, Figure, Grid, Row, printable
@@ -17,45 +17,43 @@ from glmlogit.report.names import Names, as_dict
 from glmlogit.report.table import Table, frame_of
 
 
-def _events(fitted: Fitted) -> float:
-    classes = fitted.need_data("Counting events").census.classes
-    return float(classes[1]) if len(fitted.recipe.outcome.predicted) == 1 else math.nan
+def _events(fit: Fit) -> float:
+    classes = fit.need_data("Counting events").census.classes
+    return float(classes[1]) if len(fit.recipe.outcome.predicted) == 1 else math.nan
 
 
-def _loglik(fitted: Fitted) -> float:
-    return math.nan if fitted.recipe.roles.is_survey else statistics.loglik(fitted)
+def _loglik(fit: Fit) -> float:
+    return math.nan if fit.recipe.roles.is_survey else statistics.loglik(fit)
 
 
 # By column of the frame: the label, the decimals, and the figure.
-_STATISTICS: dict[str, tuple[str, int, Callable[[Fitted], float]]] = {
-    "model_n": ("N", 0, lambda fitted: fitted.need_data("N").census.classes.sum()),
+_STATISTICS: dict[str, tuple[str, int, Callable[[Fit], float]]] = {
+    "model_n": ("N", 0, lambda fit: fit.need_data("N").census.classes.sum()),
     "model_events": ("Events", 0, _events),
-    "parameters": ("Parameters", 0, lambda fitted: (~fitted.fit.coordinates.aliased).sum()),
+    "parameters": ("Parameters", 0, lambda fit: (~fit.estimate.coordinates.aliased).sum()),
     "loglik": ("Log-likelihood", 1, _loglik),
-    "aic": ("AIC", 1, lambda fitted: statistics.information_criterion(fitted, "AIC")),
-    "bic": ("BIC", 1, lambda fitted: statistics.information_criterion(fitted, "BIC")),
+    "aic": ("AIC", 1, lambda fit: statistics.information_criterion(fit, "AIC")),
+    "bic": ("BIC", 1, lambda fit: statistics.information_criterion(fit, "BIC")),
     "mcfadden_r2": ("McFadden R²", 3, statistics.mcfadden),
 }
 
 
-def _statistics(fitted: Fitted) -> dict[str, float]:
+def _statistics(fit: Fit) -> dict[str, float]:
     found = {}
     for name, (_, decimals, compute) in _STATISTICS.items():
         try:
-            value = float(compute(fitted))
+            value = float(compute(fit))
         except NotDefinedError:
             value = math.nan
         found[name] = value if decimals or math.isnan(value) else round(value)
     return found
 
 
-def _shared_out(
-    option: str, given: Any, fits: Sequence[Fitted], linear: bool
-) -> list[dict[str, Any]]:
+def _shared_out(option: str, given: Any, fits: Sequence[Fit], linear: bool) -> list[dict[str, Any]]:
     """Give each model the entries that apply to it. One that applies to none is left to fail."""
     shares: list[dict[str, Any]] = [{} for _ in fits]
     for name, value in as_dict(option, given).items():
-        found = [predictor_named(fitted, name) for fitted in fits]
+        found = [predictor_named(fit, name) for fit in fits]
         takers = [k for k, p in enumerate(found) if p and (p.linear or not linear)]
         for k in takers or [k for k, p in enumerate(found) if p] or [0]:
             shares[k][name] = value
@@ -81,7 +79,7 @@ def _merged(contents: Sequence[Content]) -> list[Line]:
 def _rows(
     contents: Sequence[Content], figures: Sequence[Mapping[str, float]], style: Style
 ) -> list[Row]:
-    inference = [content.fitted.covariance is not None for content in contents]
+    inference = [content.fit.covariance is not None for content in contents]
     known = [{line.path: line for line in content.lines} for content in contents]
     rows = []
     for line in _merged(contents):
@@ -113,10 +111,10 @@ def _by_model(texts: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _comparability(fits: Mapping[str, Fitted]) -> list[str]:
+def _comparability(fits: Mapping[str, Fit]) -> list[str]:
     """Warn where fit statistics or odds ratios do not mean the same in each column."""
     found = []
-    with_rows = {name: fitted.dataset for name, fitted in fits.items() if fitted.dataset}
+    with_rows = {name: fit.dataset for name, fit in fits.items() if fit.dataset}
     first = next(iter(with_rows.values()), None)
     if first and not all(same_rows(first, other) for other in list(with_rows.values())[1:]):
         sizes = [f"{name}: N = {d.census.classes.sum():,.0f}" for name, d in with_rows.items()]
@@ -126,7 +124,7 @@ def _comparability(fits: Mapping[str, Fitted]) -> list[str]:
         )
     if len(with_rows) < len(fits):
         found.append("A saved model keeps no rows, so they may differ between these models.")
-    recipes = [fitted.recipe for fitted in fits.values()]
+    recipes = [fit.recipe for fit in fits.values()]
     kinds = {
         (r.outcome.name, frozenset(r.outcome.levels), r.roles.groups, r.roles.sampling_weights)
         for r in recipes
@@ -144,14 +142,14 @@ def _notes(contents: Mapping[str, Content], names: Names) -> list[str]:
         return _by_model({model: write(content) for model, content in contents.items()})
 
     def event(content: Content) -> str:
-        return f"OR, odds ratio for {names.outcome(content.fitted.recipe.outcome).odds_of()}."
+        return f"OR, odds ratio for {names.outcome(content.fit.recipe.outcome).odds_of()}."
 
     def excluded(content: Content) -> str:
-        dataset = content.fitted.dataset
+        dataset = content.fit.dataset
         return footnotes.exclusions_text(dataset, names) if dataset else ""
 
     def reading(content: Content) -> str:
-        dropped = footnotes.dropped_notes(content.fitted, names)
+        dropped = footnotes.dropped_notes(content.fit, names)
         return " ".join(dropped + footnotes.reading_notes(content))
 
     general = "CI, confidence interval. Each odds ratio is adjusted for the others in its column."
@@ -162,7 +160,7 @@ def _notes(contents: Mapping[str, Content], names: Names) -> list[str]:
 
 
 def side_by_side(
-    fits: Mapping[str, Fitted],
+    fits: Mapping[str, Fit],
     names: Names,
     style: Style,
     *,
@@ -178,8 +176,8 @@ def side_by_side(
         raise OptionError("Each model needs a name of its own.")
     shares = (_shared_out("units", units, listed, True), _shared_out("at", at, listed, False))
     contents = {
-        model: gather(fitted, names, units=own_units, at=own_at, alpha=style.alpha, method=method)
-        for (model, fitted), own_units, own_at in zip(fits.items(), *shares, strict=True)
+        model: gather(fit, names, units=own_units, at=own_at, alpha=style.alpha, method=method)
+        for (model, fit), own_units, own_at in zip(fits.items(), *shares, strict=True)
     }
     figures = list(map(_statistics, listed))
     columns = [c for name, f in fits.items() for c in style.columns(name, f.covariance is not None)]

@@ -11,7 +11,7 @@ from glmlogit.inference import coefficients as remarks
 from glmlogit.inference import statistics
 from glmlogit.inference.alerts import alerts
 from glmlogit.inference.coefficients import coefficient_table, conditions, exponentiated, meanings
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.separation import describe_separation
 from glmlogit.report.numbers import number, p_value, ratio_with_interval
 from glmlogit.report.summary import Summary
@@ -31,29 +31,29 @@ _FOOTNOTES = {
 }
 
 
-def summarize(fitted: Fitted, alpha: float = 0.05, method: str | None = None) -> Summary:
+def summarize(fit: Fit, alpha: float = 0.05, method: str | None = None) -> Summary:
     """Gather the summary of a fit."""
-    table = coefficient_table(fitted, alpha, method)
-    header, rows, notes = _coefficients(fitted, table, alpha, method)
-    formula = " ".join(fitted.recipe.schema.formula.text.split())
-    facts = [("Modelled", fitted.recipe.outcome.modelled)]
-    if fitted.dataset is not None:
-        facts += _data_facts(fitted.dataset) + _fit_facts(fitted)
-        notes += fitted.dataset.notes
+    table = coefficient_table(fit, alpha, method)
+    header, rows, notes = _coefficients(fit, table, alpha, method)
+    formula = " ".join(fit.recipe.schema.formula.text.split())
+    facts = [("Modelled", fit.recipe.outcome.modelled)]
+    if fit.dataset is not None:
+        facts += _data_facts(fit.dataset) + _fit_facts(fit)
+        notes += fit.dataset.notes
     else:
-        facts.append(("Method", _method(fitted)))
-    if fitted.penalty_note:
-        facts.append(("Penalty", fitted.penalty_note))
-    if fitted.covariance is not None:
-        facts.append(("Standard errors", fitted.covariance.description))
-    if fitted.solution is not None:
-        separation = describe_separation(fitted)
-        explained = separation.kind != "none" and fitted.options.method == "firth"
+        facts.append(("Method", _method(fit)))
+    if fit.penalty_note:
+        facts.append(("Penalty", fit.penalty_note))
+    if fit.covariance is not None:
+        facts.append(("Standard errors", fit.covariance.description))
+    if fit.solution is not None:
+        separation = describe_separation(fit)
+        explained = separation.kind != "none" and fit.options.method == "firth"
         facts.append(("Separation", str(separation) if explained else separation.kind))
     return Summary(
-        fitted.recipe.outcome.title,
+        fit.recipe.outcome.title,
         formula if len(formula) <= LONGEST_FORMULA else formula[:LONGEST_FORMULA] + " …",
-        tuple(message for message, _ in alerts(fitted)),
+        tuple(message for message, _ in alerts(fit)),
         tuple(facts),
         header,
         rows,
@@ -82,63 +82,61 @@ def _data_facts(dataset: Dataset) -> list[tuple[str, str]]:
     return facts + [(label, column) for label, column in named if column]
 
 
-def _method(fitted: Fitted) -> str:
-    options, survey = fitted.options, fitted.recipe.roles.is_survey
+def _method(fit: Fit) -> str:
+    options, survey = fit.options, fit.recipe.roles.is_survey
     name = "weighted pseudo-likelihood" if survey else "maximum likelihood"
     if options.method == "firth":
         name = "Firth's penalised likelihood" + " with corrected intercept (FLIC)" * options.flic
     if options.method == "penalized":
         name = "penalised " + name.removeprefix("maximum ")
-    if fitted.dataset is None and fitted.applied is None:
+    if fit.dataset is None and fit.applied is None:
         return f"{name}, loaded from a file"
-    state = "converged" if fitted.fit.converged else "NOT CONVERGED"
-    return f"{name}, {state} in {counted(len(fitted.fit.history), 'step')}"
+    state = "converged" if fit.estimate.converged else "NOT CONVERGED"
+    return f"{name}, {state} in {counted(len(fit.estimate.history), 'step')}"
 
 
-def _fit_facts(fitted: Fitted) -> list[tuple[str, str]]:
-    options, survey = fitted.options, fitted.recipe.roles.is_survey
-    facts = [("Method", _method(fitted))]
-    figures = [f"McFadden R² {statistics.mcfadden(fitted):.3f}"]
+def _fit_facts(fit: Fit) -> list[tuple[str, str]]:
+    options, survey = fit.options, fit.recipe.roles.is_survey
+    facts = [("Method", _method(fit))]
+    figures = [f"McFadden R² {statistics.mcfadden(fit):.3f}"]
     if not survey:
-        loglik, null = statistics.loglik(fitted), statistics.null_model_loglik(fitted)
+        loglik, null = statistics.loglik(fit), statistics.null_model_loglik(fit)
         facts.append(("Log-likelihood", f"{loglik:,.3f} (null model {null:,.3f})"))
-        figures.insert(0, f"deviance {statistics.deviance(fitted):,.3f}")
+        figures.insert(0, f"deviance {statistics.deviance(fit):,.3f}")
     if not survey and options.method == "ml":
         figures[1:1] = [
-            f"{n} {statistics.information_criterion(fitted, n):,.2f}" for n in ("AIC", "BIC")
+            f"{n} {statistics.information_criterion(fit, n):,.2f}" for n in ("AIC", "BIC")
         ]
     facts.append(("Fit", ", ".join(figures)))
-    if not fitted.recipe.schema.absorbs_constant:
+    if not fit.recipe.schema.absorbs_constant:
         facts.append(
             ("Null model", "has no intercept either, so R² and the test are against even odds")
         )
-    if fitted.covariance is not None and statistics.model_df(fitted):
-        test = statistics.model_test(fitted)
+    if fit.covariance is not None and statistics.model_df(fit):
+        test = statistics.model_test(fit)
         facts += [("All slopes zero", str(test))] * bool(np.isfinite(test.p_value))
     return facts
 
 
 def _coefficients(
-    fitted: Fitted, table: pd.DataFrame, alpha: float, method: str | None
+    fit: Fit, table: pd.DataFrame, alpha: float, method: str | None
 ) -> tuple[tuple[str, ...], tuple[tuple[str, ...], ...], list[str]]:
-    usual = method or ("profile" if fitted.options.method == "firth" else "wald")
+    usual = method or ("profile" if fit.options.method == "firth" else "wald")
     columns = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
     values = table.reindex(columns=columns)
     ratios = exponentiated(values).to_numpy()
     methods = table["method"] if "method" in table else [usual] * len(table)
     marks: dict[str, str] = {}
     rows, previous = [], None
-    zeros = fitted.layout.slopes & (fitted.fit.estimates == 0) & (fitted.covariance is None)
+    zeros = fit.layout.slopes & (fit.estimate.values == 0) & (fit.covariance is None)
     hidden = zeros & (zeros.sum() > MOST_ZEROS)
-    described = zip(
-        fitted.layout.parameters, conditions(fitted), meanings(fitted), methods, strict=True
-    )
+    described = zip(fit.layout.parameters, conditions(fit), meanings(fit), methods, strict=True)
     for (parameter, condition, meaning, used), found, ratio in compress(
         zip(described, values.to_numpy(), ratios, strict=True), ~hidden
     ):
         if parameter.outcome != previous:
             previous = parameter.outcome
-            rows.append((f"{fitted.recipe.outcome.name} = {previous}", *[""] * 6))
+            rows.append((f"{fit.recipe.outcome.name} = {previous}", *[""] * 6))
         odd = used if used != usual and not np.isnan(found[0]) else ""
         keys = [key for key in (meaning, condition, odd) if key in _FOOTNOTES]
         letters = [marks.setdefault(key, chr(ord("a") + len(marks))) for key in keys]
@@ -147,7 +145,7 @@ def _coefficients(
         )
         shown = parameter.role == "slope" and meaning != remarks.CURVE
         rows.append((name, *_cells(found, tuple(ratio) if shown else None, condition)))
-    statistic = "t" if fitted.covariance and not np.isinf(fitted.covariance.df) else "z"
+    statistic = "t" if fit.covariance and not np.isinf(fit.covariance.df) else "z"
     header: tuple[str, ...] = (
         "",
         "coef",
@@ -157,15 +155,15 @@ def _coefficients(
         "odds ratio",
         f"{100 * (1 - alpha):g}% interval",
     )
-    notes = [f"Odds ratios are for the odds of {fitted.recipe.outcome.odds_of()}."]
-    if fitted.covariance is None:
-        kept = (0, 1) if fitted.is_symmetric else (0, 1, 5)
-        notes = _penalty_notes(fitted, notes[0], int(zeros.sum()))
+    notes = [f"Odds ratios are for the odds of {fit.recipe.outcome.odds_of()}."]
+    if fit.covariance is None:
+        kept = (0, 1) if fit.is_symmetric else (0, 1, 5)
+        notes = _penalty_notes(fit, notes[0], int(zeros.sum()))
         header, rows = tuple(header[k] for k in kept), [tuple(row[k] for k in kept) for row in rows]
     elif usual == "wald":
         notes[0] += " Intervals and p-values are Wald."
     else:
-        penalised = "penalised " * (fitted.options.method == "firth")
+        penalised = "penalised " * (fit.options.method == "firth")
         notes[0] += f" Intervals and p-values are from the {penalised}profile likelihood;"
         notes[0] += " z is the signed root of its ratio test."
     return (
@@ -175,13 +173,13 @@ def _coefficients(
     )
 
 
-def _penalty_notes(fitted: Fitted, odds: str, zeros: int) -> list[str]:
-    if fitted.is_symmetric:
+def _penalty_notes(fit: Fit, odds: str, zeros: int) -> list[str]:
+    if fit.is_symmetric:
         odds = "Only differences between classes are log odds ratios; odds_ratios() gives those."
     notes = [odds, "A penalised fit has no standard errors, intervals or p-values."]
     if zeros:
         unlisted = ", and not listed" * (zeros > MOST_ZEROS)
-        notes.append(f"Exactly zero{unlisted}: {zeros:,} of {fitted.layout.slopes.sum():,} slopes.")
+        notes.append(f"Exactly zero{unlisted}: {zeros:,} of {fit.layout.slopes.sum():,} slopes.")
     return notes
 
 

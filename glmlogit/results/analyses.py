@@ -60,7 +60,7 @@ class Analyses(Estimates):
         """
         if not isinstance(smaller, Analyses):
             raise OptionError(f"lr_test() takes a fitted model, not {type(smaller).__name__}.")
-        return nested.lr_test(self._fitted, smaller._fitted)
+        return nested.lr_test(self._fit, smaller._fit)
 
     def nonlinearity_test(self, variable: str, method: str | None = None) -> TestResult:
         """Test whether a variable's effect on the log-odds bends.
@@ -114,7 +114,7 @@ class Analyses(Estimates):
             `p_interaction`.
         """
         return contrasts.contrast(
-            self._fitted,
+            self._fit,
             variable,
             at=at,
             versus=versus,
@@ -157,7 +157,7 @@ class Analyses(Estimates):
             `statistic` and `p_value`.
         """
         return margins.margins(
-            self._fitted, variable, scale=scale, by=by, at=at, versus=versus, alpha=alpha
+            self._fit, variable, scale=scale, by=by, at=at, versus=versus, alpha=alpha
         )
 
     def predict_interval(self, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:

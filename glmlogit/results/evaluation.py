@@ -155,7 +155,7 @@ class Evaluation(Analyses):
         InferenceWarning
             Counting the resamples that gave no model and were left out.
         """
-        return validation.validate(self._fitted, bootstrap, folds, repeats, seed, alpha)
+        return validation.validate(self._fit, bootstrap, folds, repeats, seed, alpha)
 
     def equation(self, format: str = "text", digits: int | None = None) -> str:
         """Write the model out, with splines as polynomials, so that it can be worked by hand.
@@ -168,7 +168,7 @@ class Evaluation(Analyses):
             Significant digits, or decimals if that keeps more. By default 6, and more where
             large terms cancel.
         """
-        return equation(self._fitted, format, digits)
+        return equation(self._fit, format, digits)
 
     def save(self, path: PathLike) -> None:
         """Write the model, without its rows, to a JSON file that `glmlogit.load` reads.
@@ -185,4 +185,4 @@ class Evaluation(Analyses):
         FormulaError
             For an expression outside the allow-list, such as a function of your own.
         """
-        document.save(self._fitted, path)
+        document.save(self._fit, path)

@@ -25,7 +25,7 @@ class LogitResult(Result):
     @property
     def event(self) -> Hashable:
         """The value of the response whose probability is modelled."""
-        return self._fitted.recipe.outcome.levels[1]
+        return self._fit.recipe.outcome.levels[1]
 
     def predict(self, data: Any = None, scale: str = "probability") -> pd.Series:
         """Predict the probability of the event, or its log-odds.
@@ -57,7 +57,7 @@ class MultinomialResult(Result):
     @property
     def classes(self) -> list[Hashable]:
         """The classes, in the order of the columns of `predict`."""
-        return list(self._fitted.recipe.outcome.levels)
+        return list(self._fit.recipe.outcome.levels)
 
     def predict(self, data: Any = None, scale: str = "probability") -> pd.DataFrame:
         """Predict a column of probabilities for each class.
@@ -147,5 +147,5 @@ def load(path: PathLike) -> LogitResult | MultinomialResult | ConditionalResult:
     DataError
         If the file is damaged, is of a newer format, or holds code outside the allow-list.
     """
-    fitted = document.load(path)
-    return _KINDS[fitted.recipe.outcome.model](fitted)
+    fit = document.load(path)
+    return _KINDS[fit.recipe.outcome.model](fit)

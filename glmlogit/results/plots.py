@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.report.cells import Style
 from glmlogit.report.lines import gather
 from glmlogit.report.names import Labels, Levels, Names, as_dict
@@ -28,11 +28,11 @@ class Plots:
         return f"<plots: {', '.join(name for name in vars(Plots) if name[0] != '_')}>"
 
     @property
-    def _checked(self) -> Fitted:
+    def _checked(self) -> Fit:
         return self._result._checked
 
     def _names(self, labels: Labels, levels: Levels) -> Names:
-        return Names.checked([self._result._fitted], labels, levels)
+        return Names.checked([self._result._fit], labels, levels)
 
     def forest(
         self,
@@ -57,7 +57,7 @@ class Plots:
         """
         style, names = Style(digits, 3, interval, alpha), self._names(labels, levels)
         options: dict[str, Any] = {"units": units, "at": at, "alpha": alpha, "method": method}
-        content = gather(self._result._fitted, names, crude=crude, tests=False, **options)
+        content = gather(self._result._fit, names, crude=crude, tests=False, **options)
         return forest.forest(content, style, ax)
 
     def effect(
@@ -139,9 +139,7 @@ class Plots:
         alpha, labels, levels
             As in `table`.
         """
-        return diagnostics.profile(
-            self._result._fitted, term, self._names(labels, levels), alpha, ax
-        )
+        return diagnostics.profile(self._result._fit, term, self._names(labels, levels), alpha, ax)
 
     def influence(self, *, ax: Axes | None = None) -> Axes:
         """Draw residual against leverage, sized by Cook's distance, with the largest named."""
@@ -149,7 +147,7 @@ class Plots:
 
     def convergence(self, *, ax: Axes | None = None) -> Axes:
         """Draw the size of each step of the fit."""
-        return diagnostics.convergence(self._result._fitted, ax)
+        return diagnostics.convergence(self._result._fit, ax)
 
     def calibration(
         self,
@@ -169,10 +167,8 @@ class Plots:
         label : str, optional
             The model's name in the legend, when several share the axes.
         """
-        fitted = self._checked
-        return finish(
-            evaluation.calibration(fitted, data, ax=ax, bins=bins, alpha=alpha, label=label)
-        )
+        fit = self._checked
+        return finish(evaluation.calibration(fit, data, ax=ax, bins=bins, alpha=alpha, label=label))
 
     def roc(
         self,
@@ -194,8 +190,8 @@ class Plots:
         label: str | None = None,
     ) -> Axes:
         """Draw precision against recall. The arguments are as in `calibration`."""
-        fitted = self._checked
-        return finish(evaluation.precision_recall(fitted, data, ax=ax, alpha=alpha, label=label))
+        fit = self._checked
+        return finish(evaluation.precision_recall(fit, data, ax=ax, alpha=alpha, label=label))
 
     def decision_curve(
         self,
@@ -214,5 +210,5 @@ class Plots:
         limits : tuple, optional
             The lowest and highest threshold to draw.
         """
-        fitted = self._checked
-        return finish(evaluation.decision_curve(fitted, data, ax=ax, limits=limits, label=label))
+        fit = self._checked
+        return finish(evaluation.decision_curve(fit, data, ax=ax, limits=limits, label=label))

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from glmlogit.diagnostics.checks import run_checks
+from glmlogit.diagnostics.collinearity import variance_inflation
+from glmlogit.diagnostics.influence import influence
 from glmlogit.errors import OptionError
-from glmlogit.evaluation.checks import run_checks
-from glmlogit.evaluation.collinearity import variance_inflation
-from glmlogit.evaluation.influence import influence
 from glmlogit.files import PathLike
 from glmlogit.report import document
 from glmlogit.report.cells import Style
@@ -72,9 +72,9 @@ class Result(Evaluation):
         Table
             It prints, and has `to_frame`, `to_markdown`, `to_html`, `to_latex` and `save`.
         """
-        fitted, style = self._fitted, Style(digits, p_digits, interval, alpha)
-        names = Names.checked([fitted], labels, levels)
-        content = gather(fitted, names, units=units, at=at, alpha=alpha, method=method, crude=crude)
+        fit, style = self._fit, Style(digits, p_digits, interval, alpha)
+        names = Names.checked([fit], labels, levels)
+        content = gather(fit, names, units=units, at=at, alpha=alpha, method=method, crude=crude)
         return odds_table(content, style, title)
 
     def check(self) -> Checks:
@@ -89,7 +89,7 @@ class Result(Evaluation):
         Checks
             It prints in words, and has `ok` and `to_frame`.
         """
-        return Checks(tuple(run_checks(self._fitted)))
+        return Checks(tuple(run_checks(self._fit)))
 
     def influence(self) -> pd.DataFrame:
         """Tabulate how much each row bears on the fit; for a binary model, as R's glm does.
@@ -135,8 +135,8 @@ class Result(Evaluation):
         crude, labels, levels, alpha, method
             As given to `table`.
         """
-        names = Names.checked([self._fitted], labels, levels)
-        return methods_text(self._fitted, names, alpha, method, crude)
+        names = Names.checked([self._fit], labels, levels)
+        return methods_text(self._fit, names, alpha, method, crude)
 
     def report(
         self,
@@ -163,11 +163,11 @@ class Result(Evaluation):
         crude, labels, levels, units, at, alpha, method, digits, p_digits, interval, title
             As in `table`.
         """
-        fitted, suffix = self._fitted, extension(path, document.FORMATS)
+        fit, suffix = self._fit, extension(path, document.FORMATS)
         style = Style(digits, p_digits, interval, alpha)
-        names = Names.checked([fitted], labels, levels)
-        content = gather(fitted, names, units=units, at=at, alpha=alpha, method=method, crude=crude)
-        document.write_report(path, suffix, fitted, content, style, method, title)
+        names = Names.checked([fit], labels, levels)
+        content = gather(fit, names, units=units, at=at, alpha=alpha, method=method, crude=crude)
+        document.write_report(path, suffix, fit, content, style, method, title)
 
 
 def compare(
@@ -200,7 +200,7 @@ def compare(
     listed = list(results.values()) if isinstance(results, Mapping) else []
     if not listed or not all(isinstance(result, Result) for result in listed):
         raise OptionError("compare() takes fitted models, as in compare({'Base': a, 'Full': b}).")
-    fits = {name: result._fitted for name, result in results.items()}
+    fits = {name: result._fit for name, result in results.items()}
     names = Names.checked(fits.values(), labels, levels)
     style = Style(digits, p_digits, interval, alpha)
     return side_by_side(fits, names, style, units=units, at=at, method=method, title=title)

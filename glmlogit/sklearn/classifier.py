@@ -17,8 +17,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.outcomes import Outcome
 from glmlogit.errors import DataError, FormulaError, OptionError, check_choice, listing
-from glmlogit.penalized.request import Penalty, term_names
-from glmlogit.penalized.stream import Stream, check_streamable
+from glmlogit.estimators.penalized.request import Penalty, term_names
+from glmlogit.estimators.penalized.stream import Stream, check_streamable
 from glmlogit.results.kinds import LogitResult, MultinomialResult
 from glmlogit.sklearn import training
 from glmlogit.sklearn.designs import (
@@ -161,7 +161,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def result_(self) -> LogitResult | MultinomialResult:
         """The full result, made on first use. After sparse input or a stream, it has no rows."""
         check_is_fitted(self)
-        return (LogitResult if len(self.classes_) == 2 else MultinomialResult)(self._trained.fitted)
+        return (LogitResult if len(self.classes_) == 2 else MultinomialResult)(self._trained.fit)
 
     def decision_function(self, X: Any) -> Array:
         """Return the log-odds of the second class or, with more classes, a score for each."""
@@ -260,7 +260,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.coef_ = parameters[:, intercept:].copy()
         self.intercept_ = parameters[:, :intercept].sum(axis=1)
         self.alpha_, self.solver_ = trained.solved.applied.alpha, trained.solved.applied.solver
-        self.n_iter_ = np.array([len(trained.solved.fit.history)])
+        self.n_iter_ = np.array([len(trained.solved.estimate.history)])
         return self
 
 

@@ -14,15 +14,15 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.outcomes import BinaryOutcome, Outcome
+from glmlogit.engine.estimate import Problem
 from glmlogit.errors import warn
-from glmlogit.fitting import Problem
+from glmlogit.estimators.penalized.fits import solve_task, task_of
+from glmlogit.estimators.penalized.request import Penalty
+from glmlogit.estimators.penalized.stream import Stream, absorb
+from glmlogit.estimators.penalized.task import Solved, Task
 from glmlogit.inference.alerts import alerts
-from glmlogit.inference.fitted import Fitted, penalized_fitted, problem_of
+from glmlogit.inference.fitted import Fit, penalized_fitted, problem_of
 from glmlogit.inference.prediction import explain_gaps, linear_predictors
-from glmlogit.penalized.fits import solve_task, task_of
-from glmlogit.penalized.request import Penalty
-from glmlogit.penalized.stream import Stream, absorb
-from glmlogit.penalized.task import Solved, Task
 from glmlogit.sklearn.designs import (
     ArrayDesign,
     FormulaDesign,
@@ -46,7 +46,7 @@ class Trained:
     dataset: Dataset | None = None
 
     @cached_property
-    def fitted(self) -> Fitted:
+    def fit(self) -> Fit:
         """The record of a full result."""
         dataset = self.dataset
         if isinstance(self.design, ArrayDesign) and not isinstance(self.rows, Stream):
@@ -64,29 +64,29 @@ class Trained:
     @cached_property
     def parameters(self) -> Array:
         """A row of the design's coefficients for each predictor. An aliased column has 0."""
-        fit = self.solved.fit
-        values = np.where(fit.coordinates.aliased, 0, fit.estimates)
-        return values.reshape(-1, len(fit.coordinates.basis.rank.aliased))
+        estimate = self.solved.estimate
+        values = np.where(estimate.coordinates.aliased, 0, estimate.values)
+        return values.reshape(-1, len(estimate.coordinates.basis.rank.aliased))
 
     def warn(self) -> Trained:
         """Give the warnings of the fit. Wording them takes the full result, so look first."""
-        fit, applied, supremum = self.solved
-        if self.dataset or supremum or applied.unconverged or not fit.converged:
-            for message, category in alerts(self.fitted):
+        estimate, applied, supremum = self.solved
+        if self.dataset or supremum or applied.unconverged or not estimate.converged:
+            for message, category in alerts(self.fit):
                 warn(message, category)
         return self
 
     def predictors(self, data: Any) -> Array:
         """Return a row for each linear predictor. Under separation, they are its limits."""
-        fit, design = self.solved.fit, self.design
-        if fit.cone is None and not fit.coordinates.aliased.any():
+        estimate, design = self.solved.estimate, self.design
+        if estimate.cone is None and not estimate.coordinates.aliased.any():
             if isinstance(design, FormulaDesign):
                 return design.matrix(data).times(self.parameters)
             linear = np.asarray(data @ self.parameters[:, int(design.intercept) :].T).T
             return linear + self.parameters[:, :1] if design.intercept else linear
         matrix = design.matrix(data)
         with np.errstate(all="ignore"):
-            found = linear_predictors(fit, Block(matrix, np.zeros(len(matrix))))
+            found = linear_predictors(estimate, Block(matrix, np.zeros(len(matrix))))
         explain_gaps(int(np.isnan(found.values).any(axis=0).sum()), found.aliased)
         return found.values
 

@@ -11,7 +11,7 @@ import numpy as np
 from glmlogit._version import __version__
 from glmlogit.errors import DataError, GlmlogitError, NotDefinedError, counted
 from glmlogit.files import PathLike, write_atomically
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.soundness import need_finite
 from glmlogit.storage.estimates import read_estimates, write_estimates
 from glmlogit.storage.reading import DamageError, Section, expect
@@ -30,12 +30,12 @@ def checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def save(fitted: Fitted, path: PathLike) -> None:
+def save(fit: Fit, path: PathLike) -> None:
     """Write a model, having made sure that it can be read back."""
-    need_finite(fitted, "to ship")
-    _refuse_identifiers(fitted)
+    need_finite(fit, "to ship")
+    _refuse_identifiers(fit)
     document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
-    document |= write_recipe(fitted.recipe) | write_estimates(fitted)
+    document |= write_recipe(fit.recipe) | write_estimates(fit)
     try:
         document["sha256"] = checksum(document)
         lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()]
@@ -46,11 +46,11 @@ def save(fitted: Fitted, path: PathLike) -> None:
     write_atomically(path, content)
 
 
-def _refuse_identifiers(fitted: Fitted) -> None:
+def _refuse_identifiers(fit: Fit) -> None:
     """Refuse levels that are mostly single rows, since the file would list them."""
-    if fitted.dataset is None:
+    if fit.dataset is None:
         return
-    schema, count = fitted.recipe.schema, fitted.dataset.census.classes.sum()
+    schema, count = fit.recipe.schema, fit.dataset.census.classes.sum()
     named = [(name, variable.levels) for name, variable in schema.variables.items()]
     named += [(name, factor.levels) for name, factor in schema.factors.items()]
     for name, levels in named:
@@ -62,7 +62,7 @@ def _refuse_identifiers(fitted: Fitted) -> None:
             )
 
 
-def load(path: PathLike) -> Fitted:
+def load(path: PathLike) -> Fit:
     """Read a model, running none of the file's code."""
     source = Path(path).expanduser()
     with source.open("rb") as file:
@@ -73,7 +73,7 @@ def load(path: PathLike) -> Fitted:
         raise DataError(f"Cannot load {os.fspath(path)!r}: {str(error).rstrip('.')}.") from None
 
 
-def _read(content: bytes) -> Fitted:
+def _read(content: bytes) -> Fit:
     expect(len(content) <= MAX_BYTES, f"a model file has at most {MAX_BYTES // 2**20} MB")
     try:
         document = json.loads(content)
@@ -95,15 +95,15 @@ def _read(content: bytes) -> Fitted:
         raise DamageError(f"it is damaged or invalid: {error}") from None
 
 
-def _model(saved: Section) -> Fitted:
+def _model(saved: Section) -> Fit:
     saved.check("version", saved.get("version", int) == VERSION)
     # The allow-list comes first, as code in a file is worth naming; a checksum is easy to forge.
     recipe = read_recipe(saved, saved.section("coefficients").items("names", str))
     with np.errstate(all="ignore"):
-        fitted = read_estimates(saved, recipe)
+        fit = read_estimates(saved, recipe)
     try:
         intact = saved.get("sha256", str) == checksum(saved.entries)
     except (ValueError, RecursionError):
         intact = False
     expect(intact, "it was changed after it was saved, as its checksum does not match")
-    return fitted
+    return fit

@@ -9,14 +9,14 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.recipe import Recipe
 from glmlogit.engine.basis import Basis
+from glmlogit.engine.estimate import Coordinates, Estimate
 from glmlogit.engine.linalg import dense
 from glmlogit.engine.rank import ROUNDS, Rank, Recombination
 from glmlogit.errors import NotDefinedError
-from glmlogit.fitting import Coordinates, Fit
+from glmlogit.estimators.penalized.exempt import plain_coordinates
 from glmlogit.inference.covariance import HC_TYPES, Covariance
 from glmlogit.inference.estimates import infer_parameters, standard_errors, wald_columns
-from glmlogit.inference.fitted import Fitted, Options
-from glmlogit.penalized.exempt import plain_coordinates
+from glmlogit.inference.fitted import Fit, Options
 from glmlogit.storage.reading import Section, expect, with_gaps
 
 # The covariance then takes about 200 MB as text.
@@ -24,37 +24,37 @@ MAX_COVARIED = 3_000
 _PROFILE = ("statistic", "p_value", "conf_low", "conf_high")
 
 
-def write_estimates(fitted: Fitted) -> dict[str, Any]:
+def write_estimates(fit: Fit) -> dict[str, Any]:
     """Describe a finite fit."""
-    fit, options = fitted.fit, fitted.options
-    if fitted.covariance is not None and len(fitted.layout) > MAX_COVARIED:
+    estimate, options = fit.estimate, fit.options
+    if fit.covariance is not None and len(fit.layout) > MAX_COVARIED:
         raise NotDefinedError(
             f"A model file holds the covariance of at most {MAX_COVARIED:,} parameters, and this "
-            f"fit has {len(fitted.layout):,}. A penalised fit has none, and may be larger."
+            f"fit has {len(fit.layout):,}. A penalised fit has none, and may be larger."
         )
     return {
         "fit": {
             "method": options.method,
             "cov_type": options.cov_type,
             "flic": bool(options.flic),
-            "penalty": fitted.penalty_note,
-            "loglik": float(fit.loglik),
+            "penalty": fit.penalty_note,
+            "loglik": float(estimate.loglik),
         },
         "coefficients": {
-            "names": [parameter.label for parameter in fitted.layout.parameters],
-            "estimates": with_gaps(fit.estimates),
-            "invisible": dense(fit.coordinates.invisible).T.tolist(),
+            "names": [parameter.label for parameter in fit.layout.parameters],
+            "estimates": with_gaps(estimate.values),
+            "invisible": dense(estimate.coordinates.invisible).T.tolist(),
         },
         "covariance": None
-        if fitted.covariance is None
-        else _write_covariance(fit, fitted.covariance),
-        "profile": _write_profile(fitted) if options.method == "firth" else None,
+        if fit.covariance is None
+        else _write_covariance(estimate, fit.covariance),
+        "profile": _write_profile(fit) if options.method == "firth" else None,
     }
 
 
-def _write_covariance(fit: Fit, covariance: Covariance) -> dict[str, Any]:
+def _write_covariance(estimate: Estimate, covariance: Covariance) -> dict[str, Any]:
     """Keep working coordinates: in the user's, a prediction's variance can cancel to nothing."""
-    basis = fit.coordinates.basis
+    basis = estimate.coordinates.basis
     combinations = basis.rank.combinations
     return {
         "kind": covariance.kind,
@@ -74,20 +74,20 @@ def _write_covariance(fit: Fit, covariance: Covariance) -> dict[str, Any]:
         ],
         "combinations": None if combinations is None else combinations.tolist(),
         "aliased": np.flatnonzero(basis.rank.aliased).tolist(),
-        "working": fit.working.tolist(),
+        "working": estimate.working.tolist(),
         "matrix": covariance.matrix.tolist(),
         "blind": None if covariance.blind is None else covariance.blind.tolist(),
     }
 
 
-def _write_profile(fitted: Fitted) -> dict[str, Any]:
+def _write_profile(fit: Fit) -> dict[str, Any]:
     """Keep a Firth fit's default inference, which cannot be found again without the rows."""
-    table = infer_parameters(fitted)
+    table = infer_parameters(fit)
     columns = {name: with_gaps(table[name].to_numpy()) for name in _PROFILE}
     return columns | {"profiled": np.flatnonzero(table["method"] == "profile").tolist()}
 
 
-def read_estimates(saved: Section, recipe: Recipe) -> Fitted:
+def read_estimates(saved: Section, recipe: Recipe) -> Fit:
     """Rebuild a fit without rows."""
     about, coefficients, size = (
         saved.section("fit"),
@@ -113,13 +113,13 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fitted:
     invisible = coefficients.array("invisible", int(aliased.sum()), size).T
     coordinates = replace(coordinates, aliased=aliased, invisible=invisible)
     matrix = None if covariance is None else covariance.matrix
-    fit = Fit(family, coordinates, working, matrix, about.number("loglik"), True)
-    _check_agreement(fit, estimates)
+    estimate = Estimate(family, coordinates, working, matrix, about.number("loglik"), True)
+    _check_agreement(estimate, estimates)
     options = Options(method, cov_type, about.get("flic", bool))
-    fitted = Fitted(recipe, fit, options, covariance, penalty_note=about.get("penalty", str))
+    fit = Fit(recipe, estimate, options, covariance, penalty_note=about.get("penalty", str))
     if method != "firth":
-        return fitted
-    return replace(fitted, saved_profile=_profile(saved.section("profile"), fitted))
+        return fit
+    return replace(fit, saved_profile=_profile(saved.section("profile"), fit))
 
 
 def _basis(saved: Section, width: int) -> Basis:
@@ -149,20 +149,20 @@ def _covariance(saved: Section, size: int) -> Covariance:
     return Covariance(matrix, kind, description, df if df > 0 else np.nan, rank, blind)
 
 
-def _check_agreement(fit: Fit, estimates: Array) -> None:
+def _check_agreement(estimate: Estimate, estimates: Array) -> None:
     """Refuse a file whose readable coefficients are not those that it would predict with."""
-    rounding = 1e-9 * (abs(fit.coordinates.transform) @ np.abs(fit.working))
-    agrees = np.abs(fit.finite - np.nan_to_num(estimates)) <= rounding
+    rounding = 1e-9 * (abs(estimate.coordinates.transform) @ np.abs(estimate.working))
+    agrees = np.abs(estimate.finite - np.nan_to_num(estimates)) <= rounding
     expect(
         agrees.all() and np.isfinite(rounding).all(),
         "the coefficients disagree with their working form",
     )
 
 
-def _profile(saved: Section, fitted: Fitted) -> pd.DataFrame:
-    size = len(fitted.layout)
-    columns = wald_columns(fitted, fitted.fit.estimates, standard_errors(fitted), 0.05)
+def _profile(saved: Section, fit: Fit) -> pd.DataFrame:
+    size = len(fit.layout)
+    columns = wald_columns(fit, fit.estimate.values, standard_errors(fit), 0.05)
     columns |= {name: saved.array(name, size, gaps=True) for name in _PROFILE}
     profiled = np.isin(np.arange(size), saved.positions("profiled", 0, size))
     columns["method"] = np.where(profiled, "profile", "wald")
-    return pd.DataFrame(columns, fitted.layout.index)
+    return pd.DataFrame(columns, fit.layout.index)

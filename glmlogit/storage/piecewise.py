@@ -35,7 +35,7 @@ def piecewise(call: ast.Call, state: dict[str, Any]) -> Piecewise:
     argument = arguments.pop("x")
     options = {key: ast.literal_eval(node) for key, node in arguments.items()}
 
-    def fitted(
+    def fit(
         low: float, high: float, origin: float, span: tuple[float, float], degree: int
     ) -> Piece:
         # Chebyshev's nodes lie strictly inside, and keep the interpolation well conditioned.
@@ -53,15 +53,15 @@ def piecewise(call: ast.Call, state: dict[str, Any]) -> Piecewise:
             return Piecewise(argument, [Piece(-np.inf, np.inf, 0, np.eye(degree + 1)[:, 1:])])
         mean, spread = state["alpha"][0], np.sqrt(state["norms2"][1] / state["norms2"][0])
         return Piecewise(
-            argument, [fitted(-np.inf, np.inf, mean, (mean - spread, mean + spread), degree)]
+            argument, [fit(-np.inf, np.inf, mean, (mean - spread, mean + spread), degree)]
         )
     knots, degree = np.unique(state["knots"]).tolist(), options.get("degree", 3)
-    pieces = [fitted(low, high, low, (low, high), degree) for low, high in pairwise(knots)]
+    pieces = [fit(low, high, low, (low, high), degree) for low, high in pairwise(knots)]
     first, last = knots[0], knots[-1]
     beyond = options.get("extrapolation", "raise" if name == "bs" else "extend")
     if beyond in ("raise", "na") or (name, beyond) == ("cc", "extend"):
         return Piecewise(argument, pieces, last - first if beyond == "extend" else None)
     degree = (degree if name == "bs" else 1) * (beyond == "extend")
-    before = fitted(-np.inf, first, first, (2 * first - last, first), degree)
-    after = fitted(last, np.inf, last, (last, 2 * last - first), degree)
+    before = fit(-np.inf, first, first, (2 * first - last, first), degree)
+    after = fit(last, np.inf, last, (last, 2 * last - first), degree)
     return Piecewise(argument, [before, *pieces, after])

@@ -32,7 +32,7 @@ def statsmodels_loop(judged, frame):
     from statsmodels.formula.api import logit
 
     warnings.simplefilter("ignore")  # statsmodels sets filters of its own when it is imported
-    resampler = Resampler.of(fit("logit", FORMULA, frame)._fitted.dataset, "")
+    resampler = Resampler.of(fit("logit", FORMULA, frame)._fit.dataset, "")
     draws = islice(resampler.bootstrap(np.random.default_rng(0)), RESAMPLES)
     samples = [np.repeat(np.arange(len(frame)), times.astype(int)) for times in draws]
 

@@ -12,7 +12,7 @@ from glmlogit.data.dataset import Dataset
 from glmlogit.data.describe import check_variable, discrete_levels
 from glmlogit.errors import OptionError
 from glmlogit.families.binary import single_trials
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.surfaces import held_values, surface
 from glmlogit.report.names import Names
 from glmlogit.report.plots import canvas
@@ -44,8 +44,8 @@ def _plane(dataset: Dataset, x: str | None, y: str | None) -> tuple[str, str]:
     return first, second
 
 
-def _dots(ax: Axes, fitted: Fitted, names: Names, x: str, y: str) -> None:
-    dataset, outcome = fitted.need_data("plot.boundary()"), names.outcome(fitted.recipe.outcome)
+def _dots(ax: Axes, fit: Fit, names: Names, x: str, y: str) -> None:
+    dataset, outcome = fit.need_data("plot.boundary()"), names.outcome(fit.recipe.outcome)
     if dataset.local is None:
         return
     rows, (units, owners) = dataset.local[0].columns, single_trials(dataset.local[1])
@@ -63,7 +63,7 @@ def _dots(ax: Axes, fitted: Fitted, names: Names, x: str, y: str) -> None:
 
 
 def boundary(
-    fitted: Fitted,
+    fit: Fit,
     x: str | None,
     y: str | None,
     names: Names,
@@ -72,11 +72,11 @@ def boundary(
     ax: Axes | None,
 ) -> Axes:
     """Draw contours of the probability over two variables, and the rows."""
-    dataset = fitted.need_data("plot.boundary()")
+    dataset = fit.need_data("plot.boundary()")
     x, y = _plane(dataset, x, y)
     held, grids = held_values(dataset, [x, y], at), [span(dataset, n, GRID) for n in (x, y)]
     across, up = (values.ravel().tolist() for values in np.meshgrid(*grids))
-    found = surface(fitted, {x: across, y: up}, held).reshape(-1, GRID, GRID)
+    found = surface(fit, {x: across, y: up}, held).reshape(-1, GRID, GRID)
     several = len(found) > 1
     height = found.max(axis=0)
     ax = canvas.axes(ax, height=3.4)
@@ -86,10 +86,10 @@ def boundary(
     if np.isnan(height).any():
         ax.contourf(*grids, np.isnan(height) * 1.0, [0.5, 1.5], colors="none", hatches=["...."])
     _contours(ax, grids, found)
-    _dots(ax, fitted, names, x, y)
+    _dots(ax, fit, names, x, y)
     canvas.label(ax, names.column(x), names.column(y))
-    event = "the likeliest class" if several else names.outcome(fitted.recipe.outcome).odds_of()
-    rest = held_text(names, held, fitted.recipe.roles.offset)
+    event = "the likeliest class" if several else names.outcome(fit.recipe.outcome).odds_of()
+    rest = held_text(names, held, fit.recipe.roles.offset)
     text = f"Contours: probability of {event}. {rest}".strip()
     canvas.caption(ax, text + " Dotted: not determined." * bool(np.isnan(height).any()))
     return canvas.finish(ax)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glmlogit.data.selection import role_key
+from glmlogit.diagnostics.influence import row_figures
+from glmlogit.diagnostics.overlap import overlap
 from glmlogit.errors import NotDefinedError, counted
-from glmlogit.evaluation.influence import row_figures
-from glmlogit.evaluation.overlap import overlap
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.profile_curve import find_slope, profile_curve
 from glmlogit.inference.statistics import history_frame
 from glmlogit.report.names import Names
@@ -25,9 +25,9 @@ MOST_DOTS, NAMED_ROWS = 3000, 3
 GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.6, "zorder": 0}
 
 
-def separation(fitted: Fitted, names: Names, ax: Axes | None = None) -> Axes:
+def separation(fit: Fit, names: Names, ax: Axes | None = None) -> Axes:
     """Draw each class along the direction that separates them, or comes closest."""
-    found, outcome = overlap(fitted), names.outcome(fitted.recipe.outcome)
+    found, outcome = overlap(fit), names.outcome(fit.recipe.outcome)
     random, count = np.random.default_rng(0), len(outcome.levels)
     ax = canvas.axes(ax, height=min(1.7 + 0.35 * count, 9))
     handles, texts = [], []
@@ -49,20 +49,18 @@ def separation(fitted: Fitted, names: Names, ax: Axes | None = None) -> Axes:
     if len(found.involved) == 1:
         axis = names.parameter(found.involved[0])
     elif found.outcome is not None:
-        axis += f", for {names.outcome_level(fitted.recipe.outcome, found.outcome)}"
-    axis += ", relative to the set's cases" * bool(fitted.recipe.roles.groups)
+        axis += f", for {names.outcome_level(fit.recipe.outcome, found.outcome)}"
+    axis += ", relative to the set's cases" * bool(fit.recipe.roles.groups)
     canvas.label(ax, axis, outcome.name)
     canvas.caption(ax, "A random sample of the rows." * (len(found.places) > MOST_DOTS))
     return canvas.finish(ax)
 
 
-def profile(
-    fitted: Fitted, term: str | None, names: Names, alpha: float, ax: Axes | None = None
-) -> Axes:
+def profile(fit: Fit, term: str | None, names: Names, alpha: float, ax: Axes | None = None) -> Axes:
     """Draw a coefficient's profile beside the parabola that Wald's interval assumes."""
-    fitted.need_likelihood("A profile")
-    position = find_slope(fitted, term)
-    curve, parameter = profile_curve(fitted, position, alpha), fitted.layout.parameters[position]
+    fit.need_likelihood("A profile")
+    position = find_slope(fit, term)
+    curve, parameter = profile_curve(fit, position, alpha), fit.layout.parameters[position]
     ax = canvas.axes(ax, height=3)
     handles = ax.plot(curve.values, curve.drops, color=COLOURS[0], linewidth=1.2)
     if np.isfinite(curve.estimate):
@@ -75,8 +73,8 @@ def profile(
     ax.set_ylim(0, 2.2 * curve.cutoff)
     name = names.parameter(parameter)
     if parameter.outcome is not None:
-        name += f", for {names.outcome_level(fitted.recipe.outcome, parameter.outcome)}"
-    penalised = "penalised " * (fitted.options.method == "firth")
+        name += f", for {names.outcome_level(fit.recipe.outcome, parameter.outcome)}"
+    penalised = "penalised " * (fit.options.method == "firth")
     canvas.label(
         ax, f"Coefficient of {name}", f"{penalised}likelihood-ratio statistic".capitalize()
     )
@@ -87,10 +85,10 @@ def profile(
     return canvas.finish(ax)
 
 
-def influence(fitted: Fitted, ax: Axes | None = None) -> Axes:
+def influence(fit: Fit, ax: Axes | None = None) -> Axes:
     """Draw residual against leverage, with area by Cook's distance and the largest named."""
-    rows, block = fitted.need_data("plot.influence()").in_memory("plot.influence()")
-    figures, labels = row_figures(fitted, changes=False), rows.columns.index
+    rows, block = fit.need_data("plot.influence()").in_memory("plot.influence()")
+    figures, labels = row_figures(fit, changes=False), rows.columns.index
     leverage, residual = figures["leverage"], figures["pearson_residual"]
     distance = np.nan_to_num(figures["cooks_distance"])
     order = np.lexsort((-np.abs(residual), -distance))
@@ -124,9 +122,9 @@ def influence(fitted: Fitted, ax: Axes | None = None) -> Axes:
     return canvas.finish(ax)
 
 
-def convergence(fitted: Fitted, ax: Axes | None = None) -> Axes:
+def convergence(fit: Fit, ax: Axes | None = None) -> Axes:
     """Draw the size of each step; under Newton's method its exponent doubles near the end."""
-    history = history_frame(fitted)
+    history = history_frame(fit)
     if history.empty:
         raise NotDefinedError("This fit has no steps to draw. A saved model keeps none.")
     sizes = history["step_size"].to_numpy().clip(1e-17)
@@ -139,7 +137,7 @@ def convergence(fitted: Fitted, ax: Axes | None = None) -> Axes:
     ax.set_yscale("log")
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     canvas.label(ax, "Step", "Size of the step")
-    state = "Converged" if fitted.fit.converged else "Did NOT converge"
-    limit = ", on the model that is left after separation" * (fitted.fit.cone is not None)
+    state = "Converged" if fit.estimate.converged else "Did NOT converge"
+    limit = ", on the model that is left after separation" * (fit.estimate.cone is not None)
     canvas.caption(ax, f"{state} in {counted(len(history), 'step')}{limit}.")
     return canvas.finish(ax)

@@ -13,7 +13,7 @@ from glmlogit.data.describe import check_variable, discrete_levels, distribution
 from glmlogit.errors import NotDefinedError, OptionError, check_choice, listing
 from glmlogit.inference.comparisons import round_values
 from glmlogit.inference.contrasts import contrast, modifiers
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.inference.scenarios import checked_values, typical_value
 from glmlogit.inference.surfaces import banded_surface, held_values
 from glmlogit.report.names import Names
@@ -55,14 +55,12 @@ def span(dataset: Dataset, name: str, points: int) -> list[Any]:
 
 
 def _ratio_curves(
-    fitted: Fitted, name: str, grid: list[Any], held: Mapping[str, Hashable], alpha: float
+    fit: Fit, name: str, grid: list[Any], held: Mapping[str, Hashable], alpha: float
 ) -> Array:
-    versus = typical_value(fitted.need_data("plot.effect()"), name)
-    by = {other: [held[other]] for other in modifiers(fitted.recipe.schema, name)}
-    method = "wald" if fitted.covariance else None
-    table = contrast(
-        fitted, name, at=grid, versus=versus, by=by or None, alpha=alpha, method=method
-    )
+    versus = typical_value(fit.need_data("plot.effect()"), name)
+    by = {other: [held[other]] for other in modifiers(fit.recipe.schema, name)}
+    method = "wald" if fit.covariance else None
+    table = contrast(fit, name, at=grid, versus=versus, by=by or None, alpha=alpha, method=method)
     values = table.reindex(columns=["odds_ratio", "conf_low", "conf_high"]).to_numpy()
     values = np.where((values > 0) & (values < np.inf), values, np.nan)
     return np.asarray(values.reshape(-1, len(grid), 3).transpose(0, 2, 1))
@@ -101,7 +99,7 @@ def _draw_curves(
 
 
 def effect(
-    fitted: Fitted,
+    fit: Fit,
     variable: str,
     names: Names,
     *,
@@ -113,19 +111,19 @@ def effect(
 ) -> Axes:
     """Draw the probability, or the odds ratio, against a variable."""
     check_choice("scale", scale, (None, "probability", "odds_ratio"))
-    dataset, outcome = fitted.need_data("plot.effect()"), fitted.recipe.outcome
-    ratios = scale == "odds_ratio" or (scale is None and fitted.recipe.roles.groups is not None)
-    fitted = fitted.against_baseline() if ratios else fitted
-    name, strata = check_variable(fitted.recipe.schema, variable), _strata(dataset, by)
-    classes = fitted.layout.outcomes if ratios else outcome.predicted
+    dataset, outcome = fit.need_data("plot.effect()"), fit.recipe.outcome
+    ratios = scale == "odds_ratio" or (scale is None and fit.recipe.roles.groups is not None)
+    fit = fit.against_baseline() if ratios else fit
+    name, strata = check_variable(fit.recipe.schema, variable), _strata(dataset, by)
+    classes = fit.layout.outcomes if ratios else outcome.predicted
     if not 0 < len(strata) * len(classes) <= MOST_CURVES or name in strata[0]:
         raise OptionError(f"by= must name another variable, for at most {MOST_CURVES} curves.")
     levels, held = discrete_levels(dataset, name), held_values(dataset, [name, *strata[0]], at)
     grid = names.in_order(name, levels) if levels else span(dataset, name, POINTS)
     found = [
-        _ratio_curves(fitted, name, grid, held | stratum, alpha)
+        _ratio_curves(fit, name, grid, held | stratum, alpha)
         if ratios
-        else banded_surface(fitted, {name: grid}, held | stratum, alpha)
+        else banded_surface(fit, {name: grid}, held | stratum, alpha)
         for stratum in strata
     ]
     if np.isnan(found).all():
@@ -138,13 +136,13 @@ def effect(
         ax.set_xticks(range(len(grid)), ticks, rotation=90 * (len(grid) > 6))
         ax.set_xlim(-0.5, len(grid) - 0.5)
     if len(curves) > 1:
-        _key(ax, fitted, names, handles, curves, strata)
-    _scale(ax, fitted, names, name, ratios)
+        _key(ax, fit, names, handles, curves, strata)
+    _scale(ax, fit, names, name, ratios)
     if ratios:
-        held = {n: held[n] for n in modifiers(fitted.recipe.schema, name) if n in held}
-    offset = fitted.recipe.roles.offset
+        held = {n: held[n] for n in modifiers(fit.recipe.schema, name) if n in held}
+    offset = fit.recipe.roles.offset
     text = held_text(names, held, None if ratios or offset in (name, *strata[0]) else offset)
-    if fitted.covariance is not None:
+    if fit.covariance is not None:
         text += f" {'Bars' if levels else 'Bands'} are {100 * (1 - alpha):g}% Wald intervals."
         text += " Where missing, the data give none." * bool(np.isnan(found).any())
     canvas.caption(ax, text.strip())
@@ -153,13 +151,13 @@ def effect(
 
 def _key(
     ax: Axes,
-    fitted: Fitted,
+    fit: Fit,
     names: Names,
     handles: list[Any],
     curves: list[Curve],
     strata: list[dict[str, Hashable]],
 ) -> None:
-    outcome, several = fitted.recipe.outcome, len(curves) > len(strata)
+    outcome, several = fit.recipe.outcome, len(curves) > len(strata)
     titles = [names.outcome(outcome).name] * several + list(map(names.column, strata[0]))
     texts = [
         ", ".join(
@@ -171,10 +169,10 @@ def _key(
     canvas.legend(ax, handles, texts, ", ".join(titles))
 
 
-def _scale(ax: Axes, fitted: Fitted, names: Names, name: str, ratios: bool) -> None:
-    outcome = names.outcome(fitted.recipe.outcome)
+def _scale(ax: Axes, fit: Fit, names: Names, name: str, ratios: bool) -> None:
+    outcome = names.outcome(fit.recipe.outcome)
     if ratios:
-        versus = names.value(name, typical_value(fitted.need_data("plot.effect()"), name))
+        versus = names.value(name, typical_value(fit.need_data("plot.effect()"), name))
         ax.set_yscale("log")
         ax.yaxis.set_major_formatter("{x:g}")
         ax.minorticks_off()

@@ -12,7 +12,7 @@ from glmlogit.errors import OptionError, check_fraction
 from glmlogit.evaluation import curves
 from glmlogit.evaluation.performance import IN_SAMPLE, Measure
 from glmlogit.evaluation.scored import is_in_sample
-from glmlogit.inference.fitted import Fitted
+from glmlogit.inference.fitted import Fit
 from glmlogit.report.plots import canvas
 from glmlogit.report.plots.canvas import COLOURS, DASHES, FONT_SIZE, MARKERS, plain
 
@@ -56,7 +56,7 @@ def _finish(ax: Axes, x: str, y: str, corner: Any) -> Axes:
 
 
 def calibration(
-    fitted: Fitted,
+    fit: Fit,
     data: Any = None,
     *,
     ax: Axes | None = None,
@@ -65,8 +65,8 @@ def calibration(
     label: str | None = None,
 ) -> Axes:
     """Draw binned rates with intervals, the smooth curve, and the spread of the predictions."""
-    found = curves.calibration_curves(fitted, data, bins, alpha)
-    in_sample = is_in_sample(fitted, data)
+    found = curves.calibration_curves(fit, data, bins, alpha)
+    in_sample = is_in_sample(fit, data)
     ax = canvas.axes(ax, height=3.4)
     # Rare events would otherwise huddle in one corner.
     top = min(1.0, 1.05 * max(curve.reach for curve in found.values()))
@@ -116,7 +116,7 @@ def _spread(ax: Axes, edges: Array, tallies: Array, top: float, colour: str) -> 
 
 
 def roc(
-    fitted: Fitted,
+    fit: Fit,
     data: Any = None,
     *,
     ax: Axes | None = None,
@@ -125,8 +125,8 @@ def roc(
 ) -> Axes:
     """Draw sensitivity against one minus specificity; with several classes, a curve for each."""
     check_fraction("alpha", alpha)
-    found = curves.ranking_curves(fitted, data, alpha, "A ROC curve")
-    in_sample = is_in_sample(fitted, data)
+    found = curves.ranking_curves(fit, data, alpha, "A ROC curve")
+    in_sample = is_in_sample(fit, data)
     ax = canvas.axes(ax, height=3.4)
     _guide(ax, [0, 1], [0, 1])
     for question, curve in found.items():
@@ -142,7 +142,7 @@ def _from_top(column: pd.Series, first: float) -> Array:
 
 
 def precision_recall(
-    fitted: Fitted,
+    fit: Fit,
     data: Any = None,
     *,
     ax: Axes | None = None,
@@ -151,8 +151,8 @@ def precision_recall(
 ) -> Axes:
     """Draw precision against recall, in the steps whose area is the average precision."""
     check_fraction("alpha", alpha)
-    found = curves.ranking_curves(fitted, data, alpha, "A precision-recall curve")
-    in_sample = is_in_sample(fitted, data)
+    found = curves.ranking_curves(fit, data, alpha, "A precision-recall curve")
+    in_sample = is_in_sample(fit, data)
     ax = canvas.axes(ax, height=3.4)
     for question, curve in found.items():
         precision = curve.cuts["precision"]
@@ -166,7 +166,7 @@ def precision_recall(
 
 
 def decision_curve(
-    fitted: Fitted,
+    fit: Fit,
     data: Any = None,
     *,
     ax: Axes | None = None,
@@ -176,11 +176,9 @@ def decision_curve(
     """Draw net benefit between two thresholds, beside treating all and treating none."""
     if limits is not None and not (np.shape(limits) == (2,) and 0 <= limits[0] < limits[1] <= 1):
         raise OptionError(f"limits= takes two thresholds, such as (0.05, 0.5), not {limits!r}.")
-    table = curves.net_benefits(fitted, data, limits)
+    table = curves.net_benefits(fit, data, limits)
     ax, cuts = canvas.axes(ax), table.index.to_numpy()
-    ax.plot(
-        cuts, table["model"], label=_name(label, "", is_in_sample(fitted, data)), **_style(ax)[0]
-    )
+    ax.plot(cuts, table["model"], label=_name(label, "", is_in_sample(fit, data)), **_style(ax)[0])
     _guide(ax, cuts, table["all"], "Treat all", "--")
     _guide(ax, [0, 1], [0, 0], "Treat none")
     top = max(table.to_numpy().max(), 0.001)

@@ -53,8 +53,8 @@ def _estimates(line: Line, style: Style) -> list[str]:
 
 
 def _small_print(content: Content) -> str:
-    penalised = ["Penalised estimates, without intervals."] * (content.fitted.covariance is None)
-    return " ".join([*table_alerts(content.fitted), *penalised, *mark_notes([content])])
+    penalised = ["Penalised estimates, without intervals."] * (content.fit.covariance is None)
+    return " ".join([*table_alerts(content.fit), *penalised, *mark_notes([content])])
 
 
 def _margins(lines: list[Line], style: Style) -> tuple[float, float]:
@@ -141,7 +141,7 @@ def forest(content: Content, style: Style, ax: Axes | None = None) -> Axes:
             y, crude = place if single else place + 0.75 * (k - 0.5), not (single or k)
             _interval(ax, effect, y, limits, crude)
             _print(ax, str(style.ratio(effect)), y, "0.4" if crude else "black")
-    heading = style.columns("", content.fitted.covariance is not None)[0].heading
+    heading = style.columns("", content.fit.covariance is not None)[0].heading
     _print(ax, heading, -0.5, weight="bold")
     ax.axvline(1, color="0.6", linewidth=0.6, linestyle="--", zorder=0)
     ticks = canvas.ratio_ticks(*limits, 0.24)
@@ -150,7 +150,7 @@ def forest(content: Content, style: Style, ax: Axes | None = None) -> Axes:
     ax.minorticks_off()
     ax.set(xlim=np.exp(limits), ylim=(sum(heights) + 0.2, -0.2))
     _labels(ax, lines, places)
-    outcome = content.names.outcome(content.fitted.recipe.outcome)
+    outcome = content.names.outcome(content.fit.recipe.outcome)
     ax.set_xlabel(canvas.wrapped(f"Odds ratio for {outcome.odds_of()}", 48), fontsize=SIZE)
     key = "Grey circles are crude, and black squares adjusted. " * content.crude
     canvas.caption(ax, key + _small_print(content), 52)

@@ -1,0 +1,1 @@
+"""What can go wrong in a fit: checks, influence, collinearity, and the words for separation."""
