@@ -1,17 +1,41 @@
 """Writing a file so that a failure leaves the old one whole."""
 
 import os
+import re
 import shutil
 import uuid
 from pathlib import Path
 from typing import TypeAlias
 
+from glmlogit.errors import OptionError
+
 PathLike: TypeAlias = str | os.PathLike[str]
+
+# These name a stream that the process has open, even if a regular file lies behind it.
+_OPEN_STREAM = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
+
+
+def as_path(path: PathLike) -> Path:
+    """Return a path with ~ expanded. Refuse anything else, such as a buffer or an open file."""
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(
+            f"This takes the path of a file, not a {type(path).__name__}. For a buffer, go through "
+            "a file in tempfile.TemporaryDirectory(); a table also has to_text() and the like."
+        )
+    return Path(path).expanduser()
 
 
 def write_atomically(path: PathLike, content: bytes) -> None:
-    """Write beside the target, then rename over it. A link is followed; permissions are kept."""
-    target = Path(path).expanduser().resolve()
+    """Write beside the target, then rename over it. A link is followed; permissions are kept.
+
+    A named pipe or a device is written into, since a rename would put a file in its place.
+    """
+    given = as_path(path)
+    if _OPEN_STREAM.fullmatch(str(given)) or (given.exists() and not given.is_file()):
+        with given.open("ab") as stream:
+            stream.write(content)
+        return
+    target = given.resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {os.fspath(path)!r}: its folder does not exist.")
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")

@@ -12,7 +12,12 @@ DELAY = 2.0
 
 def is_watched() -> bool:
     """Whether a person may be looking at standard error."""
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+    stream = sys.stderr
+    try:
+        # A closed stream raises ValueError; None, or a logger put in its place, has no isatty.
+        return bool(stream.isatty()) or "ipykernel" in sys.modules
+    except (AttributeError, OSError, ValueError):
+        return False
 
 
 def progress(items: Iterable[Item], description: str) -> Iterator[Item]:

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -26,31 +26,49 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _threads_without_blas() -> int:
+    """Return the thread limit where threadpoolctl finds no BLAS to ask, as with Accelerate."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
+    for name in ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        # OpenMP allows a list, whose first entry is for the outermost level.
+        first = os.environ.get(name, "").partition(",")[0].strip()
+        if first.isdecimal() and int(first):
+            limits.append(int(first))
+    return min(limits)
+
+
 class _Hold:
-    """The process-wide BLAS limit, counted so that overlapping fits restore it once."""
+    """While some call holds BLAS to one thread, `allowed` is the limit that the user had set."""
 
     lock = threading.Lock()
-    holders = 0
-    limiter: Any = None
-    threads = 1
+    allowed: int | None = None
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[int]:
-    """Hold BLAS to one thread, and yield the number that the user had allowed it."""
-    with _Hold.lock:
-        if not _Hold.holders:
-            allowed = [library.num_threads for library in _blas().lib_controllers]
-            _Hold.threads = min(allowed, default=os.cpu_count() or 1)
-            _Hold.limiter = _blas().limit(limits=1)
-        _Hold.holders += 1
-    try:
-        yield _Hold.threads
-    finally:
+    """Hold BLAS to one thread, and yield the number that the user had allowed it.
+
+    Of calls that overlap, the first sets the limit and restores it when it ends itself. It cannot
+    leave that to the last: from threadpoolctl 3.8, only the thread that set a limit can lift it.
+    """
+    with ExitStack() as undo:
         with _Hold.lock:
-            _Hold.holders -= 1
-            if not _Hold.holders:
-                _Hold.limiter.restore_original_limits()
+            if (allowed := _Hold.allowed) is None:
+                found = [lib.num_threads for lib in _blas().lib_controllers if lib.num_threads]
+                allowed = min(found) if found else _threads_without_blas()
+                limit = ExitStack()
+                if max(found, default=1) > 1:
+                    limit.enter_context(_blas().limit(limits=1))
+                _Hold.allowed = allowed
+                undo.callback(_release, limit)
+        yield allowed
+
+
+def _release(limit: ExitStack) -> None:
+    with _Hold.lock:
+        _Hold.allowed = None
+        limit.close()
 
 
 def calm_blas(size: int) -> AbstractContextManager[object]:

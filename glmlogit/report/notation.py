@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmlogit.report.formats.latex import escaped
+from glmlogit.report.formats.latex import escaped, extra_needs
 from glmlogit.storage.allowlist import column_of
 
 # How tightly each form binds; a looser one inside a tighter one needs brackets.
@@ -123,7 +123,9 @@ class Notation:
         ]
         # The braces keep a row that starts with a bracket from being an argument of \\.
         body = " \\\\\n{}".join(rows)
-        return "\n".join([r"\begin{align*}", body, r"\end{align*}", *map(escaped, notes)])
+        page = "\n".join([r"\begin{align*}", body, r"\end{align*}", *map(escaped, notes)])
+        extra = extra_needs(page)
+        return f"% Needs \\usepackage{{amsmath}}{extra}\n{page}" if extra else page
 
 
 class _Unquoted(ast.NodeTransformer):

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from glmlogit.errors import OptionError
-from glmlogit.files import PathLike, write_atomically
+from glmlogit.files import PathLike, as_path, write_atomically
 from glmlogit.report.formats import html, latex, plain, sheets, word
 from glmlogit.report.grid import Grid
 
@@ -20,11 +19,11 @@ _FIRST = ("model", "outcome", "variable", "within", "level", "events", "n")
 
 def extension(path: PathLike, known: Collection[str]) -> str:
     """Return the extension that chooses a file's format."""
-    suffix = Path(path).suffix.lower()
+    suffix = as_path(path).suffix.lower()
     if suffix not in known:
         raise OptionError(
             f"The extension chooses the format, and must be one of {', '.join(known)}; "
-            f"not {Path(path).name!r}."
+            f"not {as_path(path).name!r}."
         )
     return suffix
 
@@ -79,7 +78,7 @@ class Table:
         return html.table(self._grid)
 
     def to_latex(self, label: str | None = None) -> str:
-        r"""Return LaTeX that needs only the booktabs package.
+        r"""Return LaTeX whose first line names the packages that it needs.
 
         Parameters
         ----------

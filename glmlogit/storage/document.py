@@ -3,14 +3,13 @@
 import hashlib
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from glmlogit._version import __version__
 from glmlogit.errors import DataError, GlmlogitError, NotDefinedError, counted
-from glmlogit.files import PathLike, write_atomically
+from glmlogit.files import PathLike, as_path, write_atomically
 from glmlogit.inference.fitted import Fit
 from glmlogit.inference.soundness import need_finite
 from glmlogit.storage.estimates import read_estimates, write_estimates
@@ -64,7 +63,7 @@ def _refuse_identifiers(fit: Fit) -> None:
 
 def load(path: PathLike) -> Fit:
     """Read a model, running none of the file's code."""
-    source = Path(path).expanduser()
+    source = as_path(path)
     with source.open("rb") as file:
         content = file.read(min(source.stat().st_size, MAX_BYTES) + 1)
     try:

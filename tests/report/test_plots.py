@@ -136,3 +136,18 @@ def test_plots_that_a_fit_cannot_have_name_the_alternative():
     for name in ("separation", "profile", "influence"):
         with pytest.raises(NotDefinedError, match=r"fit\("):
             getattr(penalised.plot, name)()
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_every_plot_stays_inside_a_subfigure(layout, results):
+    path = logit("y ~ x + z", simulated()).regularization_path(alphas=5, folds=2)
+    curves = ("calibration", "roc", "precision_recall", "decision_curve")
+    jobs = [(getattr(results[0].plot, name), PLOTS.get(name, {})) for name in (*PLOTS, *curves)]
+    for draw, options in [*jobs, (path.plot.path, {}), (path.plot.cross_validation, {})]:
+        figure = plt.figure(figsize=(12, 8), layout=layout)
+        part = figure.subfigures(1, 2)[1].subfigures(2, 1)[0]
+        ax = draw(ax=part.subplots(), **options)
+        figure.draw_without_rendering()
+        box = ax.get_tightbbox()
+        assert ax.has_data() and min(*(box.min - part.bbox.min), *(part.bbox.max - box.max)) > -2
+        plt.close(figure)

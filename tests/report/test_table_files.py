@@ -16,6 +16,7 @@ import pytest
 from support import close, dataset, quietly, simulated
 
 from glmlogit import MissingExtraError, OptionError, clogit, compare, logit, mnlogit
+from glmlogit.report.formats.latex import escaped, extra_needs
 
 FORMATS = ["docx", "xlsx", "csv", "html", "tex", "md", "txt"]
 AWKWARD = ["<b>", "a|b", "50% & $x_1$", "[a]", "=1+1", "≥65", "年龄", "*a* \\ ~^#{}", "#N/A"]
@@ -106,10 +107,10 @@ def test_users_text_stays_text(tmp_path):
     assert all(label in str(table) for label in labels)
     lines = [line for line in table.to_markdown().splitlines() if line.startswith("|")]
     assert {len(re.split(r"(?<!\\)\|", line)) for line in lines} == {6}
-    for escaped in ("&lt;b>", r"a\|b", r"50% & \$x\_1\$", r"\[a\]"):
-        assert f"&emsp;{escaped} |" in table.to_markdown()
-    for escaped in (r"\textless{}b\textgreater{}", r"50\% \& \$x\_1\$", "{[}a{]}", "xelatex"):
-        assert escaped in table.to_latex()
+    for written in ("&lt;b>", r"a\|b", r"50% & \$x\_1\$", r"\[a\]"):
+        assert f"&emsp;{written} |" in table.to_markdown()
+    for written in (r"\textless{}b\textgreater{}", r"50\% \& \$x\_1\$", "{[}a{]}", "xelatex"):
+        assert written in table.to_latex()
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
@@ -211,3 +212,37 @@ def test_pictures_fit_a_page_that_is_turned_sideways(tmp_path):
     assert page.page_width > page.page_height
     room = page.page_height - page.top_margin - page.bottom_margin
     assert max(shape.height for shape in file.inline_shapes) < room
+
+
+LATIN = "".join(map(chr, [*range(0xA1, 0x180), *range(0x218, 0x21C), *range(0x2010, 0x2027)]))
+
+
+def compiles_as_its_header_says(text, folder, packages=""):
+    header = text.partition("\n")[0] if text.startswith("%") else ""
+    program = "xelatex" if "xelatex" in header else "pdflatex"
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}")
+    packages = "".join(re.findall(r"\\usepackage\S*\}", header)) or packages
+    page = f"\\documentclass{{article}}{packages}\\begin{{document}}\n{text}\n\\end{{document}}"
+    (folder / "a.tex").write_text(page, "utf-8")
+    run = subprocess.run(
+        [program, "-interaction=nonstopmode", "a"], cwd=folder, capture_output=True
+    )
+    return run.returncode == 0
+
+
+@pytest.mark.parametrize("label", ["Śląskie", "Þórshöfn «x»", "Zu\u0308rich", "Ħamrun", "Москва"])
+def test_latex_compiles_with_what_its_header_names(label, tmp_path):
+    frame = simulated().assign(g=lambda f: f.g.replace("b", label))
+    result = logit("y ~ g", frame).fit()
+    assert compiles_as_its_header_says(result.table().to_latex(), tmp_path)
+    assert compiles_as_its_header_says(result.equation("latex"), tmp_path, r"\usepackage{amsmath}")
+
+
+def test_the_header_is_enough_for_every_latin_letter(tmp_path):
+    groups = {}
+    for letter in LATIN:
+        groups.setdefault(extra_needs(escaped(letter)), []).append(escaped(letter))
+    assert len(groups) == 3
+    for needs, letters in groups.items():
+        assert compiles_as_its_header_says(f"% Needs{needs}\n{' '.join(letters)}", tmp_path)

@@ -1,4 +1,4 @@
-"""LaTeX that needs only booktabs, and that pdflatex compiles whatever the labels hold."""
+"""LaTeX that compiles whatever the labels hold, given what its first line asks for."""
 
 import math
 import re
@@ -38,7 +38,11 @@ _MATHEMATICS = {
     "⁻": "^{-}",
 }
 _ESCAPES = str.maketrans(_TEXT | {c: f"\\ensuremath{{{m}}}" for c, m in _MATHEMATICS.items()})
-_BEYOND_PDFLATEX = re.compile(r"[^\x00-\u017f\u2010-\u2026€]")
+# Found by compiling each character: those that pdflatex lacks, and those that it has only in T1.
+_BEYOND_PDFLATEX = re.compile(
+    r"[^\x00-\x7e\xa0-\u017e\u2010-\u2026€ȘșȚț]|[ĦħĸĿŀŉŦŧ\u2017\u201b\u201f\u2023-\u2025]"
+)
+_ONLY_IN_T1 = re.compile("[«»ÐÞðþĄąĐđĘęĮįŊŋŲų‚„]")
 
 # A float cannot break, so a larger table is continued in another. These fit a page of `article`:
 # the characters of a row, the type size for it, and the lines of a page at that size.
@@ -49,7 +53,15 @@ NOTE_CHARACTERS, LONGEST_LABEL, WIDEST = 75, 26, 100
 
 def escaped(text: str) -> str:
     """Make text print as it is."""
-    return re.sub("-(?=-)", "-{}", text.translate(_ESCAPES))
+    # pdflatex has no combining accents, so each is first joined to its letter.
+    return re.sub("-(?=-)", "-{}", unicodedata.normalize("NFC", text).translate(_ESCAPES))
+
+
+def extra_needs(body: str) -> str:
+    """Return what some text needs beyond plain pdflatex, to end a "% Needs" comment."""
+    if _BEYOND_PDFLATEX.search(body):
+        return ", and xelatex or lualatex with a font for the labels"
+    return r" and \usepackage[T1]{fontenc}" if _ONLY_IN_T1.search(body) else ""
 
 
 def _row(row: Row, wraps: bool) -> str:
@@ -123,5 +135,4 @@ def table(grid: Grid, label: str | None = None) -> str:
     caption += [f"\\label{{{label}}}"] * bool(label)
     panels = enumerate(grid.panels(WIDEST))
     body = "\n\n".join(f for k, one in panels for f in _floats(one, _CONTINUED if k else caption))
-    fonts = ", and xelatex or lualatex with a font for the labels"
-    return f"% Needs \\usepackage{{booktabs}}{fonts * bool(_BEYOND_PDFLATEX.search(body))}\n{body}"
+    return f"% Needs \\usepackage{{booktabs}}{extra_needs(body)}\n{body}"

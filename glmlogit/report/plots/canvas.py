@@ -108,22 +108,24 @@ def ratio_ticks(low: float, high: float, room: float) -> list[float]:
     ticks = [1.0]
     for tick in wide if high - low > 1 else near:
         apart = min(abs(math.log(tick / other)) for other in ticks) >= room * (high - low)
-        ticks += [tick] * bool(apart and low <= math.log(tick) <= high)
+        if apart and low <= math.log(tick) <= high:
+            ticks.append(tick)
     return sorted(ticks)
 
 
 def finish(ax: Axes) -> Axes:
     """See to it that all text can be read."""
     set_fonts(ax)
+    # On a SubFigure, positions are shares of that part, while the layout engine is the root's.
     figure: Any = ax.figure
     slot = ax.get_subplotspec()
-    if slot is None or not hasattr(figure, "get_layout_engine") or figure.get_layout_engine():
+    if slot is None or figure.figure.get_layout_engine():
         return ax
     # A figure without a layout engine would cut off labels and captions, so the axes give way.
-    inches = np.tile(figure.get_size_inches(), 2)
+    inches = np.tile(figure.bbox.size, 2) / figure.dpi
     room = (slot.get_position(figure).extents + USUAL_MARGINS / inches).clip(0.005, 0.995)
     taken: Any = ax.get_tightbbox()
-    excess = room - taken.extents / figure.dpi / inches
+    excess = room - taken.transformed(figure.transSubfigure.inverted()).extents
     left, bottom, right, top = ax.get_position().extents + np.append(
         excess[:2].clip(min=0), excess[2:].clip(max=0)
     )
