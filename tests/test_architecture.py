@@ -15,6 +15,7 @@ LAYERS = [
     "blocks",
     "families",
     "engine",
+    "formula",
     "data",
     "estimators",
     "inference",

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import reduce
 from numbers import Real
 from typing import Any, Literal, cast
 
@@ -146,6 +147,11 @@ def _labels(kind: Kind, codes: Array, values: list[Any], ordered: bool) -> Colum
     return replace(column, values=_small(column.values, len(levels)))
 
 
+def role_key(role: str) -> str:
+    """Return the key of a role among the columns, where its column may also be a predictor."""
+    return f"{role}="
+
+
 @dataclass(frozen=True)
 class Columns(Mapping[str, Column]):
     """Named columns at some rows. They are cut to those rows one at a time, when asked for."""
@@ -175,6 +181,11 @@ class Columns(Mapping[str, Column]):
     def index(self) -> pd.Index:
         """The caller's labels for the rows."""
         return self.whole_index if self.rows is None else self.whole_index[self.rows]
+
+    def counts(self) -> Array | None:
+        """Return the observations in each row, frequency weight × trials, or None if all are 1."""
+        keys = [key for key in map(role_key, ("freq_weights", "trials")) if key in self]
+        return reduce(np.multiply, [self[key].values for key in keys]) if keys else None
 
     def take(self, rows: Array | slice) -> Columns:
         """Select rows by position."""

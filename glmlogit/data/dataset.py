@@ -25,6 +25,7 @@ from glmlogit.data.selection import Exclusions, Roles, read_columns, refuse_empt
 from glmlogit.data.survey import Sampling, find_sampling, nest_clusters
 from glmlogit.errors import DataError, FormulaError, NotDefinedError, counted, listing
 from glmlogit.families.base import Family
+from glmlogit.formula.scope import Scope
 
 # The information matrix then takes 3.2 GB.
 MAX_PARAMETERS = 20_000
@@ -39,6 +40,7 @@ class Request:
     roles: Roles
     reference: Mapping[str, Any] = field(default_factory=dict)
     drop_missing: bool = True
+    remembered: Scope = field(default_factory=dict)
 
     def parse(self, frame: Frame) -> tuple[Formula, tuple[str, ...]]:
         """Return the formula, and every column that it reads."""
@@ -164,7 +166,9 @@ def read_dataset(request: Request, frame: Frame) -> Dataset:
     formula, names = request.parse(frame)
     roles = request.roles
     given = nest_clusters(read_columns(frame, names, roles))
-    scope = capture_scope([formula.response, *formula.factors], frame.names, given.n_rows)
+    scope = capture_scope(
+        [formula.response, *formula.factors], frame.names, given.n_rows, request.remembered
+    )
     rows, exclusions = select_rows(given, roles, request.drop_missing)
     refuse_empty(exclusions)
     rows, notes = by_set(rows), []

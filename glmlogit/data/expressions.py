@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import ast
-import builtins
-import copy
-import importlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -17,8 +14,9 @@ import pandas as pd
 
 from glmlogit.data.columns import Columns
 from glmlogit.data.guards import refuse_undefined
-from glmlogit.data.transforms import FUNCTIONS, HINTS
-from glmlogit.errors import FormulaError, GlmlogitError, caller, no_column, suggestion
+from glmlogit.data.transforms import FUNCTIONS, HINTS, Spline
+from glmlogit.errors import FormulaError, GlmlogitError, no_column, suggestion
+from glmlogit.formula.scope import Scope, kept, restored, visible_names
 
 # What each stateful call (a spline's knots, a mean) learned, by its position in the expression.
 State = dict[int, dict[str, Any]]
@@ -140,39 +138,35 @@ class _Resolver(ast.NodeTransformer):
         return _call("Q", ast.Constant(column))
 
 
-@dataclass(frozen=True)
-class _Module:
-    """A module by name, so that a model that uses one can be pickled."""
-
-    name: str
-
-
 def capture_scope(
-    expressions: Iterable[Expression], columns: Collection[str], n_rows: int | None
+    expressions: Iterable[Expression],
+    columns: Collection[str],
+    n_rows: int | None,
+    remembered: Scope,
 ) -> dict[str, Any]:
-    """Copy the functions and constants that these expressions take from the user's code."""
+    """Copy the functions and constants that these expressions take from the user's code.
+
+    Names that were `remembered` where the formula was written come before those visible now.
+    """
     scope: dict[str, Any] = {}
     for expression in expressions:
         for name in expression.free:
-            frame = caller()[0]
-            places = [p for p in (frame.f_locals, frame.f_globals, vars(builtins)) if name in p]
-            if not places or (f"{name}(" in expression.name and not callable(places[0][name])):
+            place = remembered if name in remembered else visible_names()
+            if name not in place or (f"{name}(" in expression.name and not callable(place[name])):
                 hint = (
                     f" {HINTS[name]}" if name in HINTS else suggestion(name, [*columns, *FUNCTIONS])
                 )
                 raise FormulaError(
                     f"{name!r} in {expression.name} is no column, function or constant.{hint}"
                 )
-            value = places[0][name]
+            value = place[name]
             sized = isinstance(value, list | tuple | np.ndarray | pd.Series | pd.Index)
             if isinstance(value, pd.DataFrame) or (sized and np.shape(value)[:1] == (n_rows,)):
                 raise FormulaError(
                     f"{name!r} in {expression.name} holds rows of data from outside data=, which "
                     "need not line up with it. Add them to the data as a column."
                 )
-            if isinstance(value, ModuleType):
-                value = _Module(value.__name__)
-            scope[name] = value if callable(value) else copy.deepcopy(value)
+            scope[name] = kept(value)
     return scope
 
 
@@ -232,6 +226,8 @@ def run(expression: Expression, rows: Columns, scope: Mapping[str, Any], state: 
         def call(*arguments: Any, **options: Any) -> Any:
             if isinstance(state, FrozenState) and position not in state:
                 raise UnlearnedCall(position, function, arguments, options)
+            if isinstance(function, Spline) and position not in state:
+                options["_counts"] = rows.counts()
             return function(*arguments, _state=state.setdefault(position, {}), **options)
 
         return call
@@ -242,10 +238,7 @@ def run(expression: Expression, rows: Columns, scope: Mapping[str, Any], state: 
             refuse_undefined(expression.name, np.where(np.isnan(value), np.nan, 0), rows)
         return value
 
-    names = {name: scope[name] for name in expression.free}
-    names |= {
-        n: importlib.import_module(v.name) for n, v in names.items() if isinstance(v, _Module)
-    }
+    names = {name: restored(scope[name]) for name in expression.free}
     helpers = {"_bound_": bound, "_number_": _number, "_defined_": defined}
     names |= FUNCTIONS | helpers | {"Q": lambda name: rows[name].to_series(), "__builtins__": {}}
     assert expression.code is not None

@@ -53,6 +53,15 @@ class Factor:
         """Formulaic's name for the factor."""
         return self.expression.name
 
+    @property
+    def knots(self) -> tuple[float, ...]:
+        """A spline's knots in increasing order, with its bounds; for any other factor, none.
+
+        They are on the scale of the spline's argument: logarithms for `cr(log(x), df=3)`.
+        """
+        learned = self.state[max(self.state)] if self.state else {}
+        return tuple(sorted(set(map(float, learned.get("knots", ())))))
+
     def values(self, rows: Columns, scope: Mapping[str, Any]) -> Array:
         """Return level codes, or numbers with the rows on the last axis."""
         return self.coded(evaluate(self.expression, rows, scope, self.state).column, rows)

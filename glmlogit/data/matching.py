@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Column, Columns
+from glmlogit.data.columns import Column, Columns, role_key
 from glmlogit.data.outcomes import BinaryOutcome, truth_of
 from glmlogit.data.recipe import role_values
-from glmlogit.data.selection import Exclusions, Roles, role_key
+from glmlogit.data.selection import Exclusions, Roles
 from glmlogit.errors import DataError, listing
 
 # The recursion holds a few tables of rows × cases for a set.

@@ -17,7 +17,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import DaskSource, map_frame
 from glmlogit.blocks.source import Source, add
 from glmlogit.data import guards
-from glmlogit.data.columns import Column, Columns, read_labels
+from glmlogit.data.columns import Column, Columns, read_labels, role_key
 from glmlogit.data.dataset import (
     MAX_PARAMETERS,
     Census,
@@ -35,7 +35,7 @@ from glmlogit.data.moments import learned_state
 from glmlogit.data.recipe import Recipe, response_column
 from glmlogit.data.scanning import Scan, Scanner
 from glmlogit.data.schema import learn_schema
-from glmlogit.data.selection import refuse_empty, role_key
+from glmlogit.data.selection import refuse_empty
 from glmlogit.data.survey import Sampling, checked_sampling
 from glmlogit.engine.basis import pilot_rows
 from glmlogit.errors import DataError
@@ -222,7 +222,9 @@ def read_partitions(request: Request, data: Any) -> Dataset:
     header = Frame(data._meta)
     formula, names = request.parse(header)
     frame = needed(data, (*names, *request.roles.named.values()), request.roles.groups)
-    scope = capture_scope([formula.response, *formula.factors], header.names, None)
+    scope = capture_scope(
+        [formula.response, *formula.factors], header.names, None, request.remembered
+    )
     partitions = frame.to_delayed()
     scanner, scan = _scan(Scanner(request, formula, scope), partitions)
     n_rows, examples = scan.exclusions.given - scan.exclusions.count, scanner.read(scan.examples)

@@ -12,14 +12,14 @@ import pandas as pd
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Column, Columns
+from glmlogit.data.columns import Column, Columns, role_key
 from glmlogit.data.expressions import Expression
 from glmlogit.data.factors import evaluate
 from glmlogit.data.frames import Frame
 from glmlogit.data.layout import Layout
 from glmlogit.data.outcomes import Outcome
 from glmlogit.data.schema import Schema
-from glmlogit.data.selection import Exclusions, Roles, read_columns, role_key, select_rows
+from glmlogit.data.selection import Exclusions, Roles, read_columns, select_rows
 from glmlogit.errors import FormulaError
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Column, Columns
+from glmlogit.data.columns import Column, Columns, role_key
 from glmlogit.data.dataset import Request
 from glmlogit.data.expressions import FrozenState, State, UnlearnedCall
 from glmlogit.data.factors import evaluate
@@ -20,7 +20,7 @@ from glmlogit.data.frames import Frame
 from glmlogit.data.matching import informative_sets, two_values
 from glmlogit.data.moments import Evidence, Moments, gather_evidence
 from glmlogit.data.recipe import by_set, response_column, role_values
-from glmlogit.data.selection import Exclusions, read_columns, role_key, select_rows
+from glmlogit.data.selection import Exclusions, read_columns, select_rows
 from glmlogit.data.survey import count_units
 from glmlogit.errors import DataError
 

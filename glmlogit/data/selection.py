@@ -11,7 +11,7 @@ import numpy as np
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import by_column
 from glmlogit.data import guards
-from glmlogit.data.columns import Column, Columns, read_column, read_labels
+from glmlogit.data.columns import Column, Columns, read_column, read_labels, role_key
 from glmlogit.data.frames import Frame
 from glmlogit.errors import DataError, OptionError, counted, listing
 
@@ -47,11 +47,6 @@ class Roles:
     def is_survey(self) -> bool:
         """Whether inference rests on a sampling design."""
         return self.sampling_weights is not None or self.strata is not None
-
-
-def role_key(role: str) -> str:
-    """Return the key of a role among the columns, where its column may also be a predictor."""
-    return f"{role}="
 
 
 @dataclass(frozen=True)

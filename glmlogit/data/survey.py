@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Column, Columns
+from glmlogit.data.columns import Column, Columns, role_key
 from glmlogit.data.recipe import role_values
-from glmlogit.data.selection import Roles, role_key
+from glmlogit.data.selection import Roles
 from glmlogit.errors import DataError, listing
 
 

@@ -1,12 +1,16 @@
 """The functions that a formula may call without importing anything."""
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS, stateful_transform
+from formulaic.transforms import TRANSFORMS
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.formula.knots import quantile_knots
 
 
 @dataclass(frozen=True)
@@ -18,14 +22,56 @@ class Categories:
     levels: Iterable[Any] | None = None
 
 
-def _centred(name: str) -> Any:
-    """Constrain a spline basis by default, since it would otherwise contain the intercept."""
+_CUBIC = ("df", "knots", "lower_bound", "upper_bound", "constraints", "cyclic", "extrapolation")
+_BASIS = (
+    "df",
+    "knots",
+    "degree",
+    "include_intercept",
+    "lower_bound",
+    "upper_bound",
+    "extrapolation",
+)
 
-    def spline(x: Any, *arguments: Any, _state: Any = None, **options: Any) -> Any:
-        options.setdefault("constraints", "center")
-        return TRANSFORMS[name](x, *arguments, _state=_state, **options)
 
-    return stateful_transform(spline)
+@dataclass(frozen=True)
+class Spline:
+    """One of formulaic's splines, with default knots at quantiles of the rows.
+
+    A cubic one is centred by default, since its basis would otherwise contain the intercept.
+    """
+
+    name: str
+    __is_stateful_transform__ = True
+
+    def options(self, arguments: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        """Return all the arguments after the first, by name."""
+        names = _BASIS if self.name == "bs" else _CUBIC
+        given = dict(zip(names[: len(arguments)], arguments, strict=True))
+        defaults = {} if self.name == "bs" else {"constraints": "center"}
+        return defaults | dict(**given, **named)
+
+    def __call__(
+        self, x: Any, *arguments: Any, _state: Any, _counts: Array | None = None, **named: Any
+    ) -> Any:
+        options = self.options(arguments, named)
+        by_df = options.get("df") is not None and options.get("knots") is None
+        if by_df and "knots" not in _state and (number := self._inner_knots(options)) > 0:
+            values = np.asarray(x, float).ravel()
+            low, high = options.get("lower_bound"), options.get("upper_bound")
+            low = np.nanmin(values) if low is None else low
+            high = np.nanmax(values) if high is None else high
+            knots = quantile_knots(values, _counts, number, low, high)
+            options |= {"df": None, "knots": knots.tolist()}
+        return TRANSFORMS[self.name](x, _state=_state, **options)
+
+    def _inner_knots(self, options: Mapping[str, Any]) -> int:
+        df = operator.index(options["df"])
+        if self.name == "bs":
+            return df - int(options.get("degree", 3)) - bool(options.get("include_intercept"))
+        constraints = options["constraints"]
+        lost = 0 if constraints is None else len(np.atleast_2d(constraints))
+        return df + lost - (1 if options.get("cyclic", self.name == "cc") else 2)
 
 
 def _exp10(x: Any) -> Any:
@@ -33,13 +79,13 @@ def _exp10(x: Any) -> Any:
     return np.power(10.0, x)
 
 
-_FORMULAIC = "I bs poly center scale standardize contr Treatment Sum Helmert Diff Poly"
+_FORMULAIC = "I poly center scale standardize contr Treatment Sum Helmert Diff Poly"
 _NUMPY = "abs exp exp2 expm1 log log10 log1p log2 sqrt"
 
 FUNCTIONS: dict[str, Any] = {
     **{name: TRANSFORMS[name] for name in _FORMULAIC.split()},
     **{name: getattr(np, name) for name in _NUMPY.split()},
-    **{name: _centred(name) for name in ("cr", "cs", "cc")},
+    **{name: Spline(name) for name in ("bs", "cr", "cs", "cc")},
     "C": Categories,
     "exp10": _exp10,
     "np": np,

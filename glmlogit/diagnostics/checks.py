@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.data.columns import role_key
 from glmlogit.data.describe import distribution
-from glmlogit.data.selection import MISSING, role_key
+from glmlogit.data.selection import MISSING
 from glmlogit.diagnostics.collinearity import variance_inflation
 from glmlogit.diagnostics.deletion import Deletion, deletions, newly_lost
 from glmlogit.diagnostics.nonlinearity import bend_screen

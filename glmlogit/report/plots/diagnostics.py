@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glmlogit.data.selection import role_key
+from glmlogit.data.columns import role_key
 from glmlogit.diagnostics.influence import row_figures
 from glmlogit.diagnostics.overlap import overlap
 from glmlogit.errors import NotDefinedError, counted

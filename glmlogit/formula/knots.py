@@ -1,0 +1,48 @@
+"""Where a spline's knots go when only its degrees of freedom are given."""
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+
+
+def quantile_knots(x: Array, counts: Array | None, number: int, low: float, high: float) -> Array:
+    """Return `number` distinct knots between two bounds, at evenly spaced quantiles of the rows.
+
+    Each row counts `counts` times. The knots are those of R's `ns` unless they tie with each other
+    or with a bound. A value that they tie on then gets one knot, and the other knots go to
+    quantiles of the rows at the remaining values.
+    """
+    inside = (x >= low) & (x <= high)
+    if counts is None:
+        values, tally = np.unique(x[inside], return_counts=True)
+    else:
+        values, inverse = np.unique(x[inside], return_inverse=True)
+        tally = np.bincount(inverse, counts[inside])
+    if not len(values) or low == high:
+        raise ValueError("a spline needs values that vary within its bounds")
+    knots = _quantiles(values, tally, number)
+    if (np.diff([low, *knots, high]) > 0).all():
+        return knots
+    free = (values > low) & (values < high)
+    if free.sum() < number:
+        # No knots could give so few values full rank. The fit reports the aliased columns.
+        levels = np.linspace(0, 1, number + 2)[1:-1]
+        return np.asarray(np.quantile(np.union1d(values, [low, high]), levels))
+    placed = np.empty(0)
+    while True:
+        knots = _quantiles(values[free], tally[free], number - len(placed), interpolate=False)
+        tied = knots[1:][np.diff(knots) == 0]
+        if not len(tied):
+            return np.union1d(placed, knots)
+        placed = np.union1d(placed, tied)
+        free &= ~np.isin(values, tied)
+
+
+def _quantiles(values: Array, tally: Array, number: int, interpolate: bool = True) -> Array:
+    """Return the quantiles that cut tallied values into `number` + 1 equal parts (R's type 7)."""
+    running = np.cumsum(tally)
+    # Whole-number arithmetic keeps a quantile that falls on a value exactly on it.
+    ranks, remainders = np.divmod(np.arange(1, number + 1) * (running[-1] - 1), number + 1)
+    below = values[np.searchsorted(running, ranks, "right")]
+    above = values[np.searchsorted(running, ranks + (remainders > 0), "right")]
+    return np.asarray(below + (above - below) * remainders / (number + 1) if interpolate else below)

@@ -1,0 +1,86 @@
+"""The functions and constants that a formula takes from the user's code."""
+
+import builtins
+import copy
+import importlib
+import re
+import sys
+import sysconfig
+from collections import ChainMap
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType, FunctionType, ModuleType
+from typing import Any
+
+import pandas as pd
+
+Scope = Mapping[str, Any]
+
+_PACKAGE = __name__.partition(".")[0]
+_INSTALLED = {"site-packages", "dist-packages"}
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+
+
+@dataclass(frozen=True)
+class _Module:
+    """A module by name, so that a model that uses one can be pickled."""
+
+    name: str
+
+
+def kept(value: Any) -> Any:
+    """Return a value in the form that a model keeps, safe from later changes by its owner."""
+    if isinstance(value, ModuleType):
+        return _Module(value.__name__)
+    return value if callable(value) else copy.deepcopy(value)
+
+
+def restored(value: Any) -> Any:
+    """Return a kept value ready for use."""
+    return importlib.import_module(value.name) if isinstance(value, _Module) else value
+
+
+def visible_names() -> Scope:
+    """Return the names in the nearest stack frame of the user's code, and Python's built-ins.
+
+    A library's frames are passed over: their locals, such as `verbose`, are not the user's.
+    """
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not _is_users(frame):
+        frame = frame.f_back
+    places = [] if frame is None else [frame.f_locals, frame.f_globals]
+    return ChainMap(*places, vars(builtins))
+
+
+def remember_names(formula: object) -> dict[str, Any]:
+    """Copy what a formula may need from the user's code, for a fit that will run elsewhere."""
+    if not isinstance(formula, str) or not re.search(r"[({]", formula):
+        return {}
+    visible, found = visible_names(), {}
+    for name in set(re.findall(r"[^\W\d]\w*", formula)):
+        if name in visible and not isinstance(visible[name], pd.DataFrame):
+            # A variable that merely shares a column's name may be anything, such as an open file.
+            with suppress(Exception):
+                found[name] = kept(visible[name])
+    return found
+
+
+def _is_users(frame: FrameType) -> bool:
+    """Whether code is the user's: not installed, or installed but written against this package."""
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    file = frame.f_code.co_filename
+    if package in (_PACKAGE, "sklearn", "joblib") or file.startswith("<frozen"):
+        return False
+    if not (file.startswith(_STANDARD_LIBRARY) or _INSTALLED.intersection(Path(file).parts)):
+        return True
+    imports_here = any(name.partition(".")[0] == _PACKAGE for name in frame.f_code.co_names)
+    return imports_here or any(map(_is_ours, list(frame.f_globals.values())))
+
+
+def _is_ours(value: object) -> bool:
+    if issubclass(type(value), ModuleType):
+        return value is sys.modules[_PACKAGE]
+    defined = issubclass(type(value), FunctionType | type)
+    return defined and str(value.__module__).partition(".")[0] == _PACKAGE
