@@ -19,6 +19,7 @@ from glmlogit.data.outcomes import Outcome
 from glmlogit.errors import DataError, FormulaError, OptionError, check_choice, listing
 from glmlogit.estimators.penalized.request import Penalty, term_names
 from glmlogit.estimators.penalized.stream import Stream, check_streamable
+from glmlogit.formula.scope import Scope, remember_names
 from glmlogit.results.kinds import LogitResult, MultinomialResult
 from glmlogit.sklearn import training
 from glmlogit.sklearn.designs import (
@@ -69,6 +70,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     _trained: training.Trained
     _response: Outcome
+    _scope: Scope
 
     def __init__(
         self,
@@ -103,6 +105,18 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.rule = rule
         self.random_state = random_state
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A pipeline or a worker calls fit() far from the code whose constants the formula names.
+        if name == "formula" and value is not None:
+            self._scope = remember_names(value)
+        super().__setattr__(name, value)
+
+    def __sklearn_clone__(self) -> Any:
+        clone = super().__sklearn_clone__()
+        if self.formula is not None:
+            clone._scope = self._scope
+        return clone
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -123,7 +137,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             names = getattr(self, "feature_names_in_", None)
             trained = training.train_array(X, names, bool(self.fit_intercept), labels, penalty)
         else:
-            trained = training.train_formula(X, right, labels, penalty)
+            trained = training.train_formula(X, right, labels, penalty, self._names(X))
         return self._keep(trained, classes, labels.outcome)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -152,7 +166,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             names = getattr(self, "feature_names_in_", None)
             design = ArrayDesign.learn(X, outcome, names, bool(self.fit_intercept))
         else:
-            design = training.stream_design(X, right, outcome)
+            design = training.stream_design(X, right, outcome, self._names(X))
         stream = Stream() if first else self._trained.stream
         labels = Labels(outcome, np.searchsorted(known, y), weights)
         return self._keep(training.train_more(design, stream, X, labels, penalty), known, outcome)
@@ -191,6 +205,13 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "predict_proba is NaN there. Use a finite C, with every term penalised."
             )
         return np.asarray(self.classes_[(scores > 0) * 1 if scores.ndim == 1 else scores.argmax(1)])
+
+    def _names(self, X: Any) -> Scope:
+        """Return the formula's names. Variables named like columns may hold rows, so they go."""
+        if self.formula is None:
+            return {}
+        self._scope = {name: value for name, value in self._scope.items() if name not in X.columns}
+        return self._scope
 
     def _penalty(self) -> Penalty:
         check_choice("fit_intercept", self.fit_intercept, (True, False))

@@ -30,6 +30,7 @@ from glmlogit.data.schema import Schema, Variable
 from glmlogit.data.selection import Roles
 from glmlogit.errors import DataError, FormulaError, OptionError, listing, suggestion
 from glmlogit.families.base import Family
+from glmlogit.formula.scope import Scope
 
 # A block of a sparse matrix has about this many entries, and several for each parameter: its
 # products each make a vector of them.
@@ -72,7 +73,9 @@ def outcome_of(name: str, classes: Array) -> Outcome:
     return BinaryOutcome(name, levels) if len(levels) == 2 else MultinomialOutcome(name, levels)
 
 
-def read_frame(frame: pd.DataFrame, right: str, labels: Labels) -> Dataset:
+def read_frame(
+    frame: pd.DataFrame, right: str, labels: Labels, scope: Scope | None = None
+) -> Dataset:
     """Read predictors by the right side of a formula."""
     outcome, roles = labels.outcome, Roles()
     added = {outcome.name: pd.Categorical.from_codes(labels.codes, list(outcome.levels))}
@@ -83,7 +86,8 @@ def read_frame(frame: pd.DataFrame, right: str, labels: Labels) -> Dataset:
     others = frame.drop(columns=outcome.name, errors="ignore")
     frame = pd.concat([others, pd.DataFrame(added, frame.index)], axis=1)
     left = outcome.name if outcome.name.isidentifier() else f"`{outcome.name}`"
-    dataset = read_dataset(Request(f"{left} ~ {right}", lambda *_: outcome, roles), Frame(frame))
+    request = Request(f"{left} ~ {right}", lambda *_: outcome, roles, remembered=scope or {})
+    dataset = read_dataset(request, Frame(frame))
     _refuse_missing(dataset.exclusions.missing)
     return dataset
 

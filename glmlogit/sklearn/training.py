@@ -20,6 +20,7 @@ from glmlogit.estimators.penalized.fits import solve_task, task_of
 from glmlogit.estimators.penalized.request import Penalty
 from glmlogit.estimators.penalized.stream import Stream, absorb
 from glmlogit.estimators.penalized.task import Solved, Task
+from glmlogit.formula.scope import Scope
 from glmlogit.inference.alerts import alerts
 from glmlogit.inference.fitted import Fit, penalized_fitted, problem_of
 from glmlogit.inference.prediction import explain_gaps, linear_predictors
@@ -91,9 +92,11 @@ class Trained:
         return found.values
 
 
-def train_formula(frame: Any, right: str, labels: Labels, penalty: Penalty) -> Trained:
+def train_formula(
+    frame: Any, right: str, labels: Labels, penalty: Penalty, scope: Scope
+) -> Trained:
     """Fit a formula to a DataFrame."""
-    dataset = read_frame(frame, right, labels)
+    dataset = read_frame(frame, right, labels, scope)
     solved = solve_task(task_of(dataset, problem_of(dataset), penalty))
     rows = dataset.in_memory("The estimator")[1].matrix, labels
     return Trained(FormulaDesign(dataset.recipe), penalty, solved, rows, dataset).warn()
@@ -117,10 +120,10 @@ def train_array(
     return Trained(design, penalty, solve_task(task), (matrix, labels)).warn()
 
 
-def stream_design(frame: Any, right: str, outcome: Outcome) -> FormulaDesign:
+def stream_design(frame: Any, right: str, outcome: Outcome, scope: Scope) -> FormulaDesign:
     """Learn a formula from a first chunk, which need not have every class."""
     stand_in = Labels(BinaryOutcome(outcome.name, (0, 1)), np.arange(len(frame)) % 2, None)
-    return FormulaDesign(replace(read_frame(frame, right, stand_in).recipe, outcome=outcome))
+    return FormulaDesign(replace(read_frame(frame, right, stand_in, scope).recipe, outcome=outcome))
 
 
 def train_more(
