@@ -183,9 +183,15 @@ class Columns(Mapping[str, Column]):
         return self.whole_index if self.rows is None else self.whole_index[self.rows]
 
     def counts(self) -> Array | None:
-        """Return the observations in each row, frequency weight × trials, or None if all are 1."""
-        keys = [key for key in map(role_key, ("freq_weights", "trials")) if key in self]
-        return reduce(np.multiply, [self[key].values for key in keys]) if keys else None
+        """Return the observations in each row, frequency weight × trials, or None if all are 1.
+
+        A count that is missing is taken as 1.
+        """
+        found = [
+            self[key].values for key in map(role_key, ("freq_weights", "trials")) if key in self
+        ]
+        known = [np.where(np.isfinite(values), values, 1) for values in found]
+        return reduce(np.multiply, known) if known else None
 
     def take(self, rows: Array | slice) -> Columns:
         """Select rows by position."""
@@ -203,3 +209,8 @@ class Columns(Mapping[str, Column]):
         """Name some rows in a message."""
         labels = listing(self.index[mask], 5)
         return f"{counted(np.count_nonzero(mask), 'row')} (index {labels})"
+
+
+def role_values(rows: Columns, role: str) -> Array | None:
+    """Return the numbers, or the label codes, of a role that these rows have."""
+    return rows[role_key(role)].values if role_key(role) in rows else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -13,15 +14,22 @@ from glmlogit.blocks.block import Block, block_rows
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.data import guards
-from glmlogit.data.columns import Column, Columns
+from glmlogit.data.columns import Column, Columns, role_values
 from glmlogit.data.expressions import capture_scope
 from glmlogit.data.formula import Formula, parse_formula
 from glmlogit.data.frames import Frame
-from glmlogit.data.matching import informative_sets
+from glmlogit.data.matching import CONCORDANT, informative_sets
 from glmlogit.data.outcomes import Outcome
-from glmlogit.data.recipe import Recipe, Rows, by_set, response_column, role_values
+from glmlogit.data.recipe import Recipe, Rows, by_set, response_column
 from glmlogit.data.schema import Schema, learn_schema
-from glmlogit.data.selection import Exclusions, Roles, read_columns, refuse_empty, select_rows
+from glmlogit.data.selection import (
+    BROKEN,
+    Exclusions,
+    Roles,
+    read_columns,
+    refuse_empty,
+    select_rows,
+)
 from glmlogit.data.survey import Sampling, find_sampling, nest_clusters
 from glmlogit.errors import DataError, FormulaError, NotDefinedError, counted, listing
 from glmlogit.families.base import Family
@@ -175,7 +183,8 @@ def read_dataset(request: Request, frame: Frame) -> Dataset:
     response = response_column(formula.response, rows, scope)
     outcome = request.outcome(formula.response.name, response)
     if roles.groups is not None:
-        rows, more, dropped = informative_sets(rows, outcome.encode(response, rows, None), roles)
+        events = outcome.encode(response, rows, None)
+        rows, more, dropped = informative_sets(given, rows, events, roles, formula.response, scope)
         refuse_empty(exclusions := exclusions + more)
         notes += concordant_note(dropped)
     schema, known = learn_schema(formula, rows, scope, request.reference)
@@ -222,10 +231,15 @@ def checked_census(outcome: Outcome, census: Census) -> Census:
     return census
 
 
-def concordant_note(dropped: int) -> list[str]:
+def concordant_note(dropped: Counter[str]) -> list[str]:
     """Report matched sets that were left out."""
-    note = f"Left out {counted(dropped, 'matched set')} with only cases or only controls."
-    return [note] * (dropped > 0)
+    wording = {
+        CONCORDANT: "with only cases or only controls",
+        BROKEN: "that missing values left without a case or a control",
+    }
+    return [
+        f"Left out {counted(n, 'matched set')} {wording[why]}." for why, n in dropped.items() if n
+    ]
 
 
 def level_notes(recipe: Recipe, given: Mapping[str, Column]) -> list[str]:
@@ -233,7 +247,7 @@ def level_notes(recipe: Recipe, given: Mapping[str, Column]) -> list[str]:
     used = {name: variable.levels for name, variable in recipe.schema.variables.items()}
     if recipe.schema.formula.response.code is None and len(recipe.outcome.predicted) > 1:
         used[recipe.schema.formula.response.columns[0]] = recipe.outcome.levels
-    notes = []
+    notes, lost_classes = [], recipe.outcome.absent
     for name, levels in used.items():
         if levels is None:
             continue
@@ -241,6 +255,14 @@ def level_notes(recipe: Recipe, given: Mapping[str, Column]) -> list[str]:
         known = given[name].labelled().levels if known is None else known
         if lost := [level for level in known or () if level not in kept]:
             notes.append(f"Dropped level {listing(lost)} of {name}, which no row used has.")
+            lost_classes = tuple(
+                v for v in lost_classes if v not in lost or name != recipe.outcome.name
+            )
+    if lost_classes:
+        notes.append(
+            f"Dropped level {listing(lost_classes)} of {recipe.outcome.name}, which order= names "
+            "but no row used has."
+        )
     return notes
 
 

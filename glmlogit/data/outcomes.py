@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -24,6 +24,8 @@ from glmlogit.families.multinomial import Multinomial
 from glmlogit.families.ordinal import Ordinal
 from glmlogit.families.symmetric import Symmetric
 
+# Each class has a parameter or more, and a probability for every row.
+MAX_CLASSES = 2_000
 _TRUTH = {
     **dict.fromkeys(("1", "+1", "1.0", "true", "yes", "y"), True),
     **dict.fromkeys(("0", "0.0", "-1", "-1.0", "−1", "false", "no", "n"), False),
@@ -41,6 +43,8 @@ class Outcome(ABC):
 
     name: str
     levels: tuple[Hashable, ...]
+    # Classes that the user named and no row has.
+    absent: tuple[Hashable, ...] = field(default=(), compare=False, kw_only=True)
 
     # The function that makes this model, and its name in prose.
     model: ClassVar[str]
@@ -244,6 +248,11 @@ class MatchedOutcome(BinaryOutcome):
 
 def _classes(name: str, column: Column) -> Column:
     column = column.labelled()
+    if len(column.levels or ()) > MAX_CLASSES:
+        raise DataError(
+            f"{name!r} has {len(column.levels or ()):,} distinct values, and a response may have "
+            f"at most {MAX_CLASSES:,} classes. Round it, or group it as with pd.qcut."
+        )
     guards.refuse_case_twins(name, column)
     if len(column.levels or ()) < 2:
         raise DataError(
@@ -325,7 +334,9 @@ class OrdinalOutcome(Outcome):
             raise OptionError("order= must be a list that names each class once, lowest first.")
         if omitted := [level for level in levels if str(level) not in listed]:
             raise DataError(f"{name!r} has {listing(omitted)}, which order= leaves out.")
-        return cls(name, tuple(sorted(levels, key=lambda level: listed.index(str(level)))))
+        present = {str(level): level for level in levels}
+        absent = tuple(v for v in map(clean_label, order) if str(v) not in present)
+        return cls(name, tuple(present[v] for v in listed if v in present), absent=absent)
 
     @property
     def family(self) -> Family:

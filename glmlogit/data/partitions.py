@@ -186,7 +186,14 @@ def _sampling(scan: Scan, recipe: Recipe) -> tuple[Sampling | None, _Units | Non
     drawn, present = (np.bincount(strata, c > 0 if roles.cluster else c) for c in counts)
     pairs = np.sort(strata * len(ids) + clusters)
     home = pairs // len(ids) if roles.cluster else None
-    sampling = checked_sampling(drawn, home, present, tuple(names) if roles.strata else None, roles)
+    sampling = checked_sampling(
+        drawn,
+        home,
+        present,
+        tuple(names) if roles.strata else None,
+        roles,
+        scan.exclusions.rows_used,
+    )
     return sampling, _Units(names, ids, pairs)
 
 
@@ -227,7 +234,7 @@ def read_partitions(request: Request, data: Any) -> Dataset:
     )
     partitions = frame.to_delayed()
     scanner, scan = _scan(Scanner(request, formula, scope), partitions)
-    n_rows, examples = scan.exclusions.given - scan.exclusions.count, scanner.read(scan.examples)
+    n_rows, examples = scan.exclusions.rows_used, scanner.read(scan.examples)
     recipe = _recipe(scanner, scan, examples, n_rows)
     sampling, units = _sampling(scan, recipe)
 

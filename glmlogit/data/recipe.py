@@ -12,7 +12,7 @@ import pandas as pd
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Column, Columns, role_key
+from glmlogit.data.columns import Column, Columns, role_values
 from glmlogit.data.expressions import Expression
 from glmlogit.data.factors import evaluate
 from glmlogit.data.frames import Frame
@@ -20,12 +20,8 @@ from glmlogit.data.layout import Layout
 from glmlogit.data.outcomes import Outcome
 from glmlogit.data.schema import Schema
 from glmlogit.data.selection import Exclusions, Roles, read_columns, select_rows
-from glmlogit.errors import FormulaError
-
-
-def role_values(rows: Columns, role: str) -> Array | None:
-    """Return the numbers, or the label codes, of a role that these rows have."""
-    return rows[role_key(role)].values if role_key(role) in rows else None
+from glmlogit.data.survey import nest_clusters
+from glmlogit.errors import DataError, FormulaError
 
 
 def response_column(response: Expression, rows: Columns, scope: Mapping[str, Any]) -> Column:
@@ -93,7 +89,15 @@ class Recipe:
         frame, (names, roles) = Frame(data), self.reads(response=response)
         if roles.cluster not in frame.names:
             roles = replace(roles, cluster=None)
-        columns = read_columns(frame, names, roles)
+        if response and self.roles.strata in frame.names:
+            roles = replace(roles, strata=self.roles.strata)
+        elif roles.cluster and self.roles.strata:
+            raise DataError(
+                f"The ids in {roles.cluster!r} name clusters within each {self.roles.strata!r}, "
+                f"which these data lack. Add it, or drop {roles.cluster!r} to treat the rows as "
+                "independent."
+            )
+        columns = nest_clusters(read_columns(frame, names, roles))
         rows, exclusions = select_rows(columns, roles)
         rows = by_set(rows)
         assert not isinstance(rows.rows, slice)

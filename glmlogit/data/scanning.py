@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Column, Columns, role_key
+from glmlogit.data.columns import Column, Columns, role_key, role_values
 from glmlogit.data.dataset import Request
 from glmlogit.data.expressions import FrozenState, State, UnlearnedCall
 from glmlogit.data.factors import evaluate
@@ -19,7 +19,7 @@ from glmlogit.data.formula import Formula
 from glmlogit.data.frames import Frame
 from glmlogit.data.matching import informative_sets, two_values
 from glmlogit.data.moments import Evidence, Moments, gather_evidence
-from glmlogit.data.recipe import by_set, response_column, role_values
+from glmlogit.data.recipe import by_set, response_column
 from glmlogit.data.selection import Exclusions, read_columns, select_rows
 from glmlogit.data.survey import count_units
 from glmlogit.errors import DataError
@@ -51,7 +51,7 @@ class Scan:
 
     sizes: dict[int, int]
     exclusions: Exclusions
-    dropped_sets: int = 0
+    dropped_sets: Counter[str] = field(default_factory=Counter)
     weight: float = 0.0
     examples: pd.DataFrame | None = None
     given: dict[str, dict[Hashable, None]] = field(default_factory=dict)
@@ -75,15 +75,17 @@ class Scanner:
         names = dict.fromkeys(self.formula.response.columns + self.formula.variables)
         return read_columns(Frame(partition), names, self.request.roles)
 
-    def select(self, given: Columns) -> tuple[Columns, Exclusions, int]:
+    def select(self, given: Columns) -> tuple[Columns, Exclusions, Counter[str]]:
         """Return the rows to use, what was left out, and how many matched sets were."""
         roles = self.request.roles
         rows, exclusions = select_rows(given, roles, self.request.drop_missing)
         if roles.groups is None or not rows.n_rows:
-            return rows, exclusions, 0
+            return rows, exclusions, Counter()
         rows = by_set(rows)
         events = two_values(response_column(self.formula.response, rows, self.scope))
-        rows, more, dropped = informative_sets(rows, events, roles)
+        rows, more, dropped = informative_sets(
+            given, rows, events, roles, self.formula.response, self.scope
+        )
         return rows, exclusions + more, dropped
 
     def __call__(self, numbered: tuple[int, pd.DataFrame]) -> Scan:

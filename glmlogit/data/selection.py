@@ -49,37 +49,89 @@ class Roles:
         return self.sampling_weights is not None or self.strata is not None
 
 
+MISSING = "with missing values"
+BROKEN = "in matched sets that missing values left without a case or a control"
+
+
 @dataclass(frozen=True)
 class Exclusions:
-    """The rows that were given, and those left out, each under the first reason that applies.
+    """The observations that were given, and those left out under the first reason that applies.
 
-    `missing` counts the missing values of each column within the subset; a row may have several.
+    A row holds as many observations as its frequency weight times its trials; where one of those
+    is missing, it counts as 1.
+
+    Attributes
+    ----------
+    given, reasons
+        The observations in all, and those left out for each reason.
+    lacking
+        For each column, the observations of the subset that lack it. One may lack several.
+    given_rows, rows, missing
+        The same three, counted in rows.
     """
 
     given: int
     reasons: Mapping[str, int]
+    lacking: Mapping[str, int]
+    given_rows: int
+    rows: Mapping[str, int]
     missing: Mapping[str, int]
 
     def __add__(self, other: Exclusions) -> Exclusions:
         def merged(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
             return {key: first.get(key, 0) + second.get(key, 0) for key in {**first, **second}}
 
-        reasons, missing = merged(self.reasons, other.reasons), merged(self.missing, other.missing)
-        return Exclusions(self.given + other.given, reasons, missing)
+        return Exclusions(
+            self.given + other.given,
+            merged(self.reasons, other.reasons),
+            merged(self.lacking, other.lacking),
+            self.given_rows + other.given_rows,
+            merged(self.rows, other.rows),
+            merged(self.missing, other.missing),
+        )
+
+    @classmethod
+    def of(cls, columns: Columns, masks: Mapping[str, Array]) -> Exclusions:
+        """Count the rows that each reason leaves out, among rows already counted as given."""
+        counts = columns.counts()
+        reasons = {why: _total(counts, mask) for why, mask in masks.items()}
+        return cls(0, reasons, {}, 0, {why: _total(None, mask) for why, mask in masks.items()}, {})
 
     @property
     def count(self) -> int:
-        """The number of rows left out."""
+        """The number of observations left out."""
         return sum(self.reasons.values())
+
+    @property
+    def lost(self) -> int:
+        """The observations that missing values cost, with the matched sets that they broke up."""
+        return self.reasons.get(MISSING, 0) + self.reasons.get(BROKEN, 0)
+
+    @property
+    def rows_used(self) -> int:
+        """The number of rows that are left."""
+        return self.given_rows - sum(self.rows.values())
+
+    @property
+    def unit(self) -> str:
+        """The noun for what is counted: "row", unless rows hold several observations."""
+        same = (self.given, self.reasons) == (self.given_rows, self.rows)
+        return "row" if same else "observation"
 
     def __str__(self) -> str:
         by_column = [f"{name}: {count:,}" for name, count in self.missing.items() if count]
-        detail = {MISSING: f" ({listing(by_column, 8, quote=False)})"}
-        reasons = self.reasons.items()
-        return "; ".join(f"{n:,} {why}{detail.get(why, '')}" for why, n in reasons if n) or "none"
+        parts = []
+        for why, rows in self.rows.items():
+            detail = f" ({listing(by_column, 8, quote=False)})" if why == MISSING else ""
+            if self.reasons[why] not in (0, rows):
+                detail += f", holding {counted(self.reasons[why], 'observation')}"
+            if rows:
+                parts.append(f"{rows:,} {why}{detail}")
+        return "; ".join(parts) or "none"
 
 
-MISSING = "with missing values"
+def _total(counts: Array | None, mask: Array) -> int:
+    return int(np.count_nonzero(mask) if counts is None else counts.sum(where=mask))
 
 
 def read_columns(frame: Frame, names: Iterable[str], roles: Roles) -> Columns:
@@ -148,37 +200,44 @@ def select_rows(columns: Columns, roles: Roles, drop: bool = True) -> tuple[Colu
     names = {key: key for key in columns} | {role_key(r): n for r, n in roles.named.items()}
     found = by_column(partial(_scan, columns), list(columns), columns.n_rows)
     scans = dict(zip(columns, found, strict=True))
-    left_out, reasons = np.zeros(columns.n_rows, bool), {}
+    left_out, masks = np.zeros(columns.n_rows, bool), {}
 
     def exclude(reason: str, rows: Array) -> None:
-        reasons[reason] = int(np.count_nonzero(rows & ~left_out))
+        masks[reason] = rows & ~left_out
         left_out[rows] = True
 
     if roles.subset is not None:
         exclude("outside the subset", columns[role_key("subset")].values == 0)
     gaps = {key: gap & ~left_out for key, (gap, _) in scans.items() if gap is not None}
-    missing = {names[key]: int(gaps[key].sum()) if key in gaps else 0 for key in columns}
-    if any(missing.values()):
-        incomplete = np.logical_or.reduce(list(gaps.values()))
+    if incomplete := {names[key]: gap for key, gap in gaps.items() if gap.any()}:
+        anywhere = np.logical_or.reduce(list(incomplete.values()))
         if not drop:
-            counts = [f"{name!r} ({count:,})" for name, count in missing.items() if count]
+            shown = [f"{name!r} ({gap.sum():,})" for name, gap in incomplete.items()]
             raise DataError(
-                f"Values are missing in {listing(counts, 8, quote=False)}: "
-                f"{columns.where(incomplete)}. Use missing='drop' to leave those rows out."
+                f"Values are missing in {listing(shown, 8, quote=False)}: "
+                f"{columns.where(anywhere)}. Use missing='drop' to leave those rows out."
             )
-        exclude(MISSING, incomplete)
+        exclude(MISSING, anywhere)
     for role in ("freq_weights", "sampling_weights", "trials"):
         if role in roles.named:
             exclude(f"with {roles.named[role]} = 0", columns[role_key(role)].values == 0)
-    rows = columns.take(np.flatnonzero(~left_out)) if any(reasons.values()) else columns
+    rows = columns.take(np.flatnonzero(~left_out)) if left_out.any() else columns
     for key, (_, suspect) in scans.items():
         if suspect:
             guards.refuse_undefined(names[key], rows[key].values.astype(float, copy=False), rows)
-    return rows, Exclusions(columns.n_rows, reasons, missing)
+    counts = columns.counts()
+    lacking, missing = (
+        {names[key]: _total(each, gaps[key]) if key in gaps else 0 for key in columns}
+        for each in (counts, None)
+    )
+    given = columns.n_rows if counts is None else int(counts.sum())
+    everything = Exclusions(given, {}, lacking, columns.n_rows, {}, missing)
+    return rows, everything + Exclusions.of(columns, masks)
 
 
 def refuse_empty(exclusions: Exclusions) -> None:
     """Refuse to go on without rows."""
-    if exclusions.count == exclusions.given:
-        why = f" Left out: {exclusions}." if exclusions.given else ""
-        raise DataError(f"No rows are left to use, of {counted(exclusions.given, 'row')}.{why}")
+    if not exclusions.rows_used:
+        given = exclusions.given_rows
+        why = f" Left out: {exclusions}." if given else ""
+        raise DataError(f"No rows are left to use, of {counted(given, 'row')}.{why}")

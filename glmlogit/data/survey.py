@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Column, Columns, role_key
-from glmlogit.data.recipe import role_values
+from glmlogit.data.columns import Column, Columns, role_key, role_values
 from glmlogit.data.selection import Roles
-from glmlogit.errors import DataError, listing
+from glmlogit.errors import DataError, OptionError, listing
 
 
 @dataclass(frozen=True)
@@ -50,10 +49,7 @@ def count_units(rows: Columns, n_strata: int) -> tuple[Array, Array | None]:
         home = np.full(len(rows.whole[role_key("cluster")].levels or ()), -1)
         home[clusters[clusters >= 0]] = strata[clusters >= 0]
         return np.bincount(home[home >= 0], minlength=n_strata), home
-    counts = np.ones(rows.n_rows)
-    for role in ("freq_weights", "trials"):
-        if (values := role_values(rows, role)) is not None:
-            counts *= np.nan_to_num(values, nan=1)
+    counts = np.ones(rows.n_rows) if (counts := rows.counts()) is None else counts
     if (weights := role_values(rows, "sampling_weights")) is not None:
         counts *= ~np.isnan(weights)
     if (groups := role_values(rows, "groups")) is not None:
@@ -69,7 +65,7 @@ def find_sampling(given: Columns, used: Columns, roles: Roles) -> Sampling | Non
     names = given[role_key("strata")].levels if roles.strata else None
     present = count_units(used, len(names or [0]))
     drawn, home = count_units(given, len(names or [0])) if roles.is_survey else present
-    return checked_sampling(drawn, home, present[0], names, roles)
+    return checked_sampling(drawn, home, present[0], names, roles, used.n_rows)
 
 
 def checked_sampling(
@@ -78,10 +74,20 @@ def checked_sampling(
     present: Array,
     names: tuple[Hashable, ...] | None,
     roles: Roles,
+    n_rows: int,
 ) -> Sampling:
-    """Refuse a stratum whose variance cannot be estimated."""
+    """Refuse strata that are no survey's, and a stratum whose variance cannot be estimated."""
     lonely = np.flatnonzero((drawn == 1) & (present > 0))
     unit = "cluster" if roles.cluster else "observation"
+    if roles.strata and not (roles.sampling_weights or roles.groups):
+        clustered = roles.cluster and not len(lonely) and present.sum() < n_rows
+        if not clustered:
+            raise OptionError(
+                "strata= names the strata of a survey: it changes the standard errors and matches "
+                f"nothing. For matched sets use clogit(..., groups={roles.strata!r}), and to "
+                f"adjust for strata add C({roles.strata}) as a term. For a survey, pass "
+                "sampling_weights= too: a column of ones if all rows weigh the same."
+            )
     if len(lonely) and names is None:
         raise DataError(f"The rows used have only one {unit}; a variance needs at least two.")
     if len(lonely) and names is not None:

@@ -10,7 +10,6 @@ import numpy as np
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import role_key
 from glmlogit.data.describe import distribution
-from glmlogit.data.selection import MISSING
 from glmlogit.diagnostics.collinearity import variance_inflation
 from glmlogit.diagnostics.deletion import Deletion, deletions, newly_lost
 from glmlogit.diagnostics.nonlinearity import bend_screen
@@ -331,14 +330,15 @@ def _proportional_odds(fit: Fit) -> Found:
 
 def _rows_lost(fit: Fit) -> Found:
     dataset = fit.need_data("check()")
-    exclusions, used = dataset.exclusions, dataset.source.n_rows
-    lost = exclusions.reasons.get(MISSING, 0)
+    exclusions = dataset.exclusions
+    lost, used = exclusions.lost, exclusions.given - exclusions.count
     if lost > SHARE_LOST * (lost + used):
-        gaps = sorted(exclusions.missing.items(), key=lambda item: -item[1])
+        gaps = sorted(exclusions.lacking.items(), key=lambda item: -item[1])
         yield (
             "caution",
-            f"{lost:,} of {lost + used:,} rows ({lost / (lost + used):.0%}) were left out for "
-            f"missing values: {_some([f'{name} {count:,}' for name, count in gaps if count])}.",
+            f"{lost:,} of {lost + used:,} {exclusions.unit}s ({lost / (lost + used):.0%}) were "
+            "left out for missing values: "
+            f"{_some([f'{name} {count:,}' for name, count in gaps if count])}.",
             "Compare those rows with the rest, and consider multiple imputation or doing without "
             "the least complete variable.",
         )

@@ -12,10 +12,9 @@ import pandas as pd
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
-from glmlogit.data.columns import Column, clean_label
+from glmlogit.data.columns import Column, clean_label, role_values
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.layout import Parameter
-from glmlogit.data.recipe import role_values
 from glmlogit.errors import NotDefinedError, counted, listing
 from glmlogit.inference.fitted import Fit
 

@@ -59,8 +59,8 @@ def exclusions_text(dataset: Dataset, names: Names) -> str:
     """Say which rows were left out."""
     exclusions = dataset.exclusions
     if not exclusions.count:
-        return "No rows were excluded."
-    gaps = [f"{names.column(name)}: {n:,}" for name, n in exclusions.missing.items() if n]
+        return f"No {exclusions.unit}s were excluded."
+    gaps = [f"{names.column(name)}: {n:,}" for name, n in exclusions.lacking.items() if n]
     reasons = [
         f"{count:,} {printable(why)}" + f" ({', '.join(gaps)})" * (why == MISSING)
         for why, count in exclusions.reasons.items()
@@ -68,8 +68,9 @@ def exclusions_text(dataset: Dataset, names: Names) -> str:
     ]
     verb = "was" if exclusions.count == 1 else "were"
     if len(reasons) == 1:
-        return f"Of {counted(exclusions.given, 'row')}, {reasons[0]} {verb} excluded."
-    return f"Of {exclusions.given:,} rows, {exclusions.count:,} were excluded: {named(reasons)}."
+        return f"Of {counted(exclusions.given, exclusions.unit)}, {reasons[0]} {verb} excluded."
+    given = counted(exclusions.given, exclusions.unit)
+    return f"Of {given}, {exclusions.count:,} were excluded: {named(reasons)}."
 
 
 def adjustment_text(fit: Fit, names: Names) -> str:

@@ -10,6 +10,7 @@ from glmlogit.data import outcomes
 from glmlogit.data.expressions import Expression, written_expression
 from glmlogit.data.factors import Factor
 from glmlogit.data.formula import MAX_TERMS, Formula
+from glmlogit.data.outcomes import MAX_CLASSES
 from glmlogit.data.recipe import Recipe
 from glmlogit.data.schema import Schema, Variable
 from glmlogit.data.selection import Roles
@@ -19,7 +20,6 @@ from glmlogit.storage.reading import DamageError, Section, expect
 from glmlogit.storage.standalone import standalone, stateful_calls
 from glmlogit.storage.states import read_state, write_state
 
-MAX_CLASSES = 2_000
 # When some terms lack their margins, `code_terms` takes time as the square of their number, and as
 # 5 to the power of the factors crossed. These bounds keep that to seconds.
 MAX_CODED_TERMS, MAX_CODING = 2_500, 400_000
