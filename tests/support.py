@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import glmlogit
 
@@ -75,3 +75,12 @@ def by_name(values):
     """Key a multinomial Series or DataFrame by "outcome:term"."""
     labels = [":".join(map(str, key)) if isinstance(key, tuple) else key for key in values.index]
     return values.set_axis(labels)
+
+
+def classified(classes, rows=200, columns=6, filled=0.4):
+    """A mostly empty X, and letters for y."""
+    random = np.random.default_rng(0)
+    X = random.normal(1, 1, (rows, columns)) * (random.random((rows, columns)) < filled)
+    X[:, 2] += 3
+    shares = softmax((X - X.mean(axis=0)) @ random.normal(0, 0.7, (columns, classes)), axis=1)
+    return X, np.array(list("abcd"))[random.multinomial(1, shares).argmax(axis=1)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -90,11 +91,17 @@ class WideMatrix(Matrix):
         entries = None if self.entries is None else self.entries[rows]
         return replace(self, dense=np.ascontiguousarray(self.dense[:, rows]), entries=entries)
 
-    def above(self, other: WideMatrix) -> WideMatrix:
-        """Put these rows above others that store their columns alike."""
-        entries = self.entries
-        entries = None if entries is None else sparse.vstack([entries, other.entries], "csr")
-        return replace(self, dense=np.hstack([self.dense, other.dense]), entries=entries)
+    @staticmethod
+    def stacked(pieces: Sequence[WideMatrix]) -> WideMatrix:
+        """Put matrices that store their columns alike one above another."""
+        first, parts = pieces[0], [piece.entries for piece in pieces]
+        entries = None if first.entries is None else sparse.vstack(parts, "csr")
+        return replace(first, dense=np.hstack([piece.dense for piece in pieces]), entries=entries)
+
+    @property
+    def cells(self) -> int:
+        """The number of values that are stored."""
+        return int(self.dense.size + (0 if self.entries is None else self.entries.nnz))
 
     def only(self, columns: Array) -> WideMatrix:
         """Select columns by position, in rising order."""

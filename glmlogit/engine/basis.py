@@ -50,6 +50,10 @@ class Basis:
         """The number of working columns."""
         return len(self.reach)
 
+    def without_reach(self) -> Basis:
+        """Drop the bounds, which serve only a fit and give away each column's extreme value."""
+        return replace(self, reach=np.ones(self.width))
+
     @cached_property
     def _moves(self) -> bool:
         return bool(self.shift.any() or (self.scale != 1).any())

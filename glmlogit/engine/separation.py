@@ -4,8 +4,10 @@ A subsample narrows the search to a few dimensions. All rows are projected onto 
 problem is solved on a small working set, which takes in violated rows until there are none.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -160,6 +162,29 @@ class Cone:
             pending &= ~self.rows.reduce(partial(_among, keys), np.logical_or)
         return np.where(self._never_negative(unit[first], pending)[inverse], signs, np.nan)
 
+    def boundary(self) -> Cone:
+        """Return the same cone with only the rows that bound it, which the signs depend on.
+
+        A row that is a non-negative sum of others adds nothing. If a row is no such sum of those
+        kept so far, the row that lies furthest out in its direction is on the boundary.
+        """
+        pending = self.rows.reduce(lambda rows: rows, lambda *pieces: np.concatenate(pieces))
+        pending = pending / np.linalg.norm(pending, axis=1, keepdims=True)
+        axis = self.null.T @ self.direction
+        kept, furthest = pending[:0], (pending @ axis).argmin()
+        while len(pending):
+            if furthest is not None:
+                kept = np.vstack([kept, pending[furthest]])
+                pending, furthest = np.delete(pending, furthest, axis=0), None
+                continue
+            weights = nearest_in_cone(kept, pending[0])
+            miss = pending[0] - weights @ kept
+            if np.linalg.norm(miss) > self.tie * max(1, weights.sum()):
+                furthest = (pending @ miss / (pending @ axis)).argmax()
+            else:
+                pending = pending[1:][~_covered(pending[1:], kept[weights > 0], self.tie)]
+        return replace(self, rows=MemorySource([kept], len(kept)), working=kept)
+
     def _never_negative(self, unit: Array, pending: Array) -> Array:
         """By Farkas's lemma, that holds for the non-negative sums of rows and for nothing else."""
         holds, working = np.ones(len(unit), bool), self.working
@@ -169,10 +194,7 @@ class Cone:
             witness = weights @ rows - unit[open_[0]]
             distance = np.linalg.norm(witness)
             if distance <= self.tie * max(1, weights.sum()):
-                support = rows[weights > 0]
-                shares = unit[open_] @ np.linalg.pinv(support)
-                misses = np.linalg.norm(shares.clip(0) @ support - unit[open_], axis=1)
-                pending[open_[misses <= self.tie]] = False
+                pending[open_[_covered(unit[open_], rows[weights > 0], self.tie)]] = False
             else:
                 error = max(self.tie, 100 * EPSILON * max(1, weights.sum()) / distance)
                 worst = _Worst(witness / distance)
@@ -185,6 +207,12 @@ class Cone:
                 holds[refuted] = pending[refuted] = False
             pending[open_[0]] = False
         return holds
+
+
+def _covered(unit: Array, support: Array, tie: float) -> Array:
+    """Return which rows are non-negative sums of these few independent ones."""
+    shares = unit @ np.linalg.pinv(support)
+    return np.asarray(np.linalg.norm(shares.clip(0) @ support - unit, axis=1) <= tie)
 
 
 def _among(keys: Array, rows: Array) -> Array:

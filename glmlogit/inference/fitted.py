@@ -116,7 +116,11 @@ class Fit:
     def need_data(self, purpose: str) -> Dataset:
         """Return the rows of the fit, or say why there are none."""
         if self.dataset is None:
-            kind = "a saved model" if self.applied is None else "a sparse or streamed fit"
+            kind = (
+                "a saved model"
+                if self.applied is None
+                else "a sparse, streamed or pickled estimator"
+            )
             raise NotDefinedError(
                 f"{purpose} needs the rows of the fit, and {kind} has none. Pass data= "
                 "where that is offered, or fit the model again."

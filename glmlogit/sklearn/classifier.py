@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -16,9 +17,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.outcomes import Outcome
-from glmlogit.errors import DataError, FormulaError, OptionError, check_choice, listing
+from glmlogit.errors import (
+    DataError,
+    FormulaError,
+    NotDefinedError,
+    OptionError,
+    check_choice,
+    listing,
+)
 from glmlogit.estimators.penalized.request import Penalty, term_names
-from glmlogit.estimators.penalized.stream import Stream, check_streamable
+from glmlogit.estimators.penalized.stream import check_streamable
 from glmlogit.formula.scope import Scope, remember_names
 from glmlogit.results.kinds import LogitResult, MultinomialResult
 from glmlogit.sklearn import training
@@ -32,6 +40,9 @@ from glmlogit.sklearn.designs import (
 )
 
 _NUMBERS = {"accept_sparse": "csr", "dtype": np.float64}
+# The score of a class without weight: odds of one rounding error. Minus infinity would be exact,
+# but would swamp an ensemble's mean score.
+ABSENT = -36.0
 
 
 class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -68,8 +79,9 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     n_features_in_, feature_names_in_
     """
 
-    _trained: training.Trained
-    _response: Outcome
+    # The fit is to the classes that are `_present`, and is None if only one of them is.
+    _trained: training.Trained | None
+    _present: Array
     _scope: Scope
 
     def __init__(
@@ -126,25 +138,45 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "_trained")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array, a sparse matrix or a DataFrame. Rows of weight 0 are left out."""
+        """Fit to an array, a sparse matrix or a DataFrame.
+
+        Rows of weight 0 are left out. A class that only they have is given probability 0.
+        """
         if self.__sklearn_is_fitted__():
             del self._trained
         penalty, (name, right) = self._penalty(), self._formula(X, y)
-        X, y, weights = self._rows(X, y, sample_weight, right is not None, reset=True)
-        classes, codes = np.unique(y, return_inverse=True)
-        labels = Labels(_outcome(name, classes), codes, weights)
+        X, y, weights, classes = self._rows(X, y, sample_weight, right is not None, reset=True)
+        outcome, (used, codes) = _outcome(name, classes), np.unique(y, return_inverse=True)
+        present = np.isin(classes, used)
+        if len(used) == 1:
+            width = X.shape[1]
+            if right is not None:
+                schema = training.stream_design(X, right, outcome, self._names(X)).recipe.schema
+                width = schema.width - schema.intercept
+            self.alpha_, self.solver_, self.n_iter_ = np.nan, "none", np.zeros(1, int)
+            return self._keep(None, np.zeros((1, width)), np.zeros(1), classes, present)
+        if isinstance(given := penalty.class_weight, Mapping):
+            gone = classes[~present].tolist()
+            penalty = replace(penalty, class_weight={k: given[k] for k in given if k not in gone})
+        labels = Labels(_outcome(name, used), codes, weights)
         if right is None:
             names = getattr(self, "feature_names_in_", None)
             trained = training.train_array(X, names, bool(self.fit_intercept), labels, penalty)
         else:
             trained = training.train_formula(X, right, labels, penalty, self._names(X))
-        return self._keep(trained, classes, labels.outcome)
+        return self._keep_fit(trained, classes, present)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add a chunk of a stream, whose rows should come in random order.
+        """Add a chunk of a stream, to within 0.02 in the log-odds of a fit to all rows so far.
 
         The first call needs `classes`, every class of the stream. With `C`, the n of the penalty is
         the weight of all rows so far, so a row that is passed twice counts twice.
+
+        Raises
+        ------
+        DataError
+            If that accuracy would be lost, as in a very long stream that is sorted. The estimator
+            is then left as it was.
         """
         penalty, first = self._penalty(), not self.__sklearn_is_fitted__()
         check_streamable(penalty)
@@ -153,44 +185,48 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         known = self.classes_ if classes is None else np.unique(classes)
         if not (first or np.array_equal(known, self.classes_)):
             raise OptionError(f"classes= was {self.classes_} at first, and cannot become {known}.")
+        if not (first or self._present.all()):
+            raise OptionError("partial_fit cannot go on from a fit in which a class had no weight.")
+        earlier = None if first else self._trained
         name, right = self._formula(X, y) if first else ("", None)
-        framed = right is not None if first else isinstance(self._trained.design, FormulaDesign)
-        X, y, weights = self._rows(X, y, sample_weight, framed, reset=first)
+        framed = isinstance(earlier.design, FormulaDesign) if earlier else right is not None
+        X, y, weights, _ = self._rows(X, y, sample_weight, framed, reset=first)
         if len(unknown := np.setdiff1d(y, known)):
             raise DataError(f"y has {listing(unknown.tolist())}, which classes= leaves out.")
-        outcome = _outcome(name, known) if first else self._response
         design: training.Design
-        if not first:
-            design = self._trained.design
+        if earlier is not None:
+            design = earlier.design
         elif right is None:
             names = getattr(self, "feature_names_in_", None)
-            design = ArrayDesign.learn(X, outcome, names, bool(self.fit_intercept))
+            design = ArrayDesign.learn(X, _outcome(name, known), names, bool(self.fit_intercept))
         else:
-            design = training.stream_design(X, right, outcome, self._names(X))
-        stream = Stream() if first else self._trained.stream
-        labels = Labels(outcome, np.searchsorted(known, y), weights)
-        return self._keep(training.train_more(design, stream, X, labels, penalty), known, outcome)
+            design = training.stream_design(X, right, _outcome(name, known), self._names(X))
+        labels = Labels(design.outcome, np.searchsorted(known, y), weights)
+        trained = training.train_more(design, earlier, X, labels, penalty)
+        return self._keep_fit(trained, known, np.ones(len(known), bool))
 
     @property
     def result_(self) -> LogitResult | MultinomialResult:
-        """The full result, made on first use. After sparse input or a stream, it has no rows."""
+        """The full result. After sparse input, a stream or pickling, it has no rows."""
         check_is_fitted(self)
-        return (LogitResult if len(self.classes_) == 2 else MultinomialResult)(self._trained.fit)
+        if self._trained is None:
+            raise NotDefinedError("sample_weight left only one class, so nothing was estimated.")
+        return (LogitResult if self._present.sum() == 2 else MultinomialResult)(self._trained.fit)
 
     def decision_function(self, X: Any) -> Array:
         """Return the log-odds of the second class or, with more classes, a score for each."""
-        check_is_fitted(self)
-        if not isinstance(self._trained.design, FormulaDesign):
-            X = validate_data(self, X, reset=False, **_NUMBERS)
-        predictors = self._trained.predictors(X)
-        return np.asarray(predictors[0] if len(predictors) == 1 else predictors.T)
+        scores = self._by_class(self._predictors(X), ABSENT)
+        return np.asarray(scores[0] if len(scores) == 1 else scores.T)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of each class's probability."""
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            return np.asarray(special.log_expit(np.column_stack([-scores, scores])))
-        return np.asarray(special.log_softmax(scores, axis=1))
+        scores = self._predictors(X)
+        logs = np.full((scores.shape[1], len(self.classes_)), -np.inf)
+        if self._present.sum() == 2:
+            logs[:, self._present] = special.log_expit(np.vstack([-scores, scores])).T
+        else:
+            logs[:, self._present] = special.log_softmax(scores, axis=0).T
+        return logs
 
     def predict_proba(self, X: Any) -> Array:
         """Return each class's probability, in the order of `classes_`."""
@@ -198,13 +234,32 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Return the likeliest class."""
-        scores = self.decision_function(X)
+        scores = self._predictors(X)
         if np.isnan(scores).any():
             raise DataError(
                 "Without a penalty, the data do not determine the class of some of these rows: "
                 "predict_proba is NaN there. Use a finite C, with every term penalised."
             )
-        return np.asarray(self.classes_[(scores > 0) * 1 if scores.ndim == 1 else scores.argmax(1)])
+        classes = self.classes_[self._present]
+        return np.asarray(classes[(scores[0] > 0) * 1 if len(classes) == 2 else scores.argmax(0)])
+
+    def _predictors(self, X: Any) -> Array:
+        """Return a row for each linear predictor of the fit."""
+        check_is_fitted(self)
+        if self._trained is None:
+            return np.zeros((1, X.shape[0] if hasattr(X, "shape") else len(X)))
+        if not isinstance(self._trained.design, FormulaDesign):
+            X = validate_data(self, X, reset=False, **_NUMBERS)
+        return self._trained.predictors(X)
+
+    def _by_class(self, values: Array, absent: float) -> Array:
+        """Widen the fit's scores or coefficients to all classes, with `absent` for the others."""
+        present = self._present
+        if present.all():
+            return values
+        wide = np.full((len(present), *values.shape[1:]), absent)
+        wide[present] = np.concatenate([-values, values]) / 2 if present.sum() == 2 else values
+        return wide[1:] - wide[:1] if len(wide) == 2 else wide
 
     def _names(self, X: Any) -> Scope:
         """Return the formula's names. Variables named like columns may hold rows, so they go."""
@@ -252,8 +307,8 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _rows(
         self, X: Any, y: Any, weights: Any, framed: bool, reset: bool
-    ) -> tuple[Any, Array, Array | None]:
-        """Check the input, and drop the rows without weight."""
+    ) -> tuple[Any, Array, Array | None, Array]:
+        """Check the input. Return the rows that have weight, and the classes of all rows."""
         if framed:
             validate_data(self, X, y, reset=reset, skip_check_array=True)
             y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
@@ -265,7 +320,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             X = X.copy()
             X.sum_duplicates()
         if weights is None:
-            return X, y, None
+            return X, y, None, np.unique(y)
         weights = np.full(len(y), weights) if np.isscalar(weights) else weights
         weights = check_array(weights, ensure_2d=False, dtype=float, copy=True)
         if weights.shape != y.shape or weights.min() < 0 or not weights.any():
@@ -273,15 +328,29 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"sample_weight needs one weight for each of the {len(y):,} rows: none negative, "
                 "and not all zero."
             )
-        return (X, y, weights) if (kept := weights > 0).all() else (X[kept], y[kept], weights[kept])
+        if (kept := weights > 0).all():
+            return X, y, weights, np.unique(y)
+        return X[kept], y[kept], weights[kept], np.unique(y)
 
-    def _keep(self, trained: training.Trained, classes: Array, outcome: Outcome) -> Self:
-        parameters, intercept = trained.parameters, int(trained.design.intercept)
-        self._trained, self._response, self.classes_ = trained, outcome, classes
-        self.coef_ = parameters[:, intercept:].copy()
-        self.intercept_ = parameters[:, :intercept].sum(axis=1)
+    def _keep_fit(self, trained: training.Trained, classes: Array, present: Array) -> Self:
         self.alpha_, self.solver_ = trained.solved.applied.alpha, trained.solved.applied.solver
         self.n_iter_ = np.array([len(trained.solved.estimate.history)])
+        intercepts, slopes = np.hsplit(trained.parameters.copy(), [int(trained.design.intercept)])
+        return self._keep(trained, slopes, intercepts.sum(axis=1), classes, present)
+
+    def _keep(
+        self,
+        trained: training.Trained | None,
+        slopes: Array,
+        intercepts: Array,
+        classes: Array,
+        present: Array,
+    ) -> Self:
+        self._trained, self._present, self.classes_ = trained, present, classes
+        self.coef_, self.intercept_ = (
+            self._by_class(slopes, 0.0),
+            self._by_class(intercepts, ABSENT),
+        )
         return self
 
 

@@ -40,22 +40,21 @@ MAX_DENSIFIED = 2**25
 
 
 class Labels(NamedTuple):
-    """The response as class codes, and any weights."""
+    """The response as class codes, and any weights.
+
+    Even whole-number weights are not counts of rows: scikit-learn never splits a row, and copies
+    of one in different folds would let cross-validation test on what it had trained on.
+    """
 
     outcome: Outcome
     codes: Array
     weights: Array | None
 
-    @property
-    def are_counts(self) -> bool:
-        """Whether the weights are whole numbers, and so stand for repeated rows."""
-        return self.weights is not None and not (self.weights % 1).any()
-
     def block(self, matrix: Matrix, scale: float = 1.0) -> Block:
         """Return the block of these rows, with its weights divided by a scale."""
         response = self.codes.astype(float if len(self.outcome.predicted) == 1 else np.intp)
         weights = None if self.weights is None else self.weights / scale
-        return Block(matrix, response, weights, self.weights if self.are_counts else None)
+        return Block(matrix, response, weights)
 
 
 def unused(name: str, taken: Sequence[Hashable]) -> str:
@@ -81,7 +80,7 @@ def read_frame(
     added = {outcome.name: pd.Categorical.from_codes(labels.codes, list(outcome.levels))}
     if labels.weights is not None:
         name = unused("sample_weight", [*frame.columns, outcome.name])
-        roles = Roles(**{"freq_weights" if labels.are_counts else "sampling_weights": name})
+        roles = Roles(sampling_weights=name)
         added[name] = labels.weights
     others = frame.drop(columns=outcome.name, errors="ignore")
     frame = pd.concat([others, pd.DataFrame(added, frame.index)], axis=1)
@@ -112,6 +111,11 @@ class FormulaDesign:
     """Columns that a formula makes of a DataFrame."""
 
     recipe: Recipe
+
+    @property
+    def outcome(self) -> Outcome:
+        """The response."""
+        return self.recipe.outcome
 
     @property
     def intercept(self) -> bool:
@@ -216,5 +220,5 @@ def as_source(family: Family, block: Block) -> Source[Block]:
     if not isinstance(matrix, WideMatrix):
         return in_blocks(family, block)
     each = max(BLOCK_ENTRIES, ENTRIES_PER_PARAMETER * matrix.width)
-    count = 2 * ((matrix.entries.nnz + matrix.dense.size) // (2 * each))
+    count = 2 * (matrix.cells // (2 * each))
     return MemorySource.of(*block.split(-(-len(block) // count)) if count else [block])

@@ -15,10 +15,10 @@ from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.outcomes import BinaryOutcome, Outcome
 from glmlogit.engine.estimate import Problem
-from glmlogit.errors import warn
+from glmlogit.errors import NotDefinedError, warn
 from glmlogit.estimators.penalized.fits import solve_task, task_of
 from glmlogit.estimators.penalized.request import Penalty
-from glmlogit.estimators.penalized.stream import Stream, absorb
+from glmlogit.estimators.penalized.stream import Stream, absorb, joined
 from glmlogit.estimators.penalized.task import Solved, Task
 from glmlogit.formula.scope import Scope
 from glmlogit.inference.alerts import alerts
@@ -38,29 +38,26 @@ Design = ArrayDesign | FormulaDesign
 
 @dataclass(frozen=True)
 class Trained:
-    """A fit with its design, and either its rows or the stream that they went into."""
+    """A fit with its design, and its rows or the stream that took them. A pickle has no rows."""
 
     design: Design
     penalty: Penalty
     solved: Solved
-    rows: tuple[Matrix, Labels] | Stream
+    rows: tuple[Matrix, Labels] | Stream | None
     dataset: Dataset | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        stream = self.rows.without_rows() if isinstance(self.rows, Stream) else None
+        return Trained, (self.design, self.penalty, self.solved.without_rows(), stream)
 
     @cached_property
     def fit(self) -> Fit:
         """The record of a full result."""
         dataset = self.dataset
-        if isinstance(self.design, ArrayDesign) and not isinstance(self.rows, Stream):
+        if isinstance(self.design, ArrayDesign) and isinstance(self.rows, tuple):
             dataset = self.design.dataset(*self.rows)
         recipe = self.design.recipe if dataset is None else dataset.recipe
         return penalized_fitted(recipe, self.penalty, self.solved, dataset)
-
-    @property
-    def stream(self) -> Stream:
-        """The stream that goes on from this fit."""
-        if isinstance(self.rows, Stream):
-            return self.rows
-        return Stream(held=self.rows[1].block(self.rows[0]))
 
     @cached_property
     def parameters(self) -> Array:
@@ -110,8 +107,8 @@ def train_array(
     data = densified(data) if checked and sparse.issparse(data) else data
     design = ArrayDesign.learn(data, labels.outcome, names, intercept)
     matrix = design.matrix(data)
-    # Weights that are no counts are scaled as sampling weights are, to match the full result.
-    scale = 1.0 if labels.weights is None or labels.are_counts else float(labels.weights.mean())
+    # Scaled as sampling weights are, to match the full result.
+    scale = 1.0 if labels.weights is None else float(labels.weights.mean())
     source = as_source(labels.outcome.family, labels.block(matrix, scale))
     task = _task(source, matrix.width, intercept, labels.outcome, penalty)
     # Only the check of unpenalised columns reads their extent.
@@ -127,14 +124,24 @@ def stream_design(frame: Any, right: str, outcome: Outcome, scope: Scope) -> For
 
 
 def train_more(
-    design: Design, stream: Stream, data: Any, labels: Labels, penalty: Penalty
+    design: Design, earlier: Trained | None, data: Any, labels: Labels, penalty: Penalty
 ) -> Trained:
-    """Add a chunk to a stream."""
-    rows = stream.joined(labels.block(design.matrix(data)))
-    task = _task(
-        MemorySource.of(rows), rows.matrix.width, design.intercept, labels.outcome, penalty
-    )
-    stream, solved = absorb(stream, task, rows)
+    """Add a chunk to a stream, or to the rows of an earlier fit."""
+    chunk, stream = labels.block(design.matrix(data)), None
+    if earlier is not None:
+        if earlier.rows is None:
+            raise NotDefinedError(
+                "A pickled or copied estimator holds no rows, and this one has no sums to go on "
+                "from: it was trained by fit(), on very few rows, or on too many columns. Train it "
+                "again, with partial_fit from the first chunk."
+            )
+        if isinstance(earlier.rows, Stream):
+            stream = earlier.rows
+        else:
+            chunk = joined([earlier.rows[1].block(earlier.rows[0]), chunk])
+    source, width = MemorySource.of(chunk), chunk.matrix.width
+    task = _task(source, width, design.intercept, labels.outcome, penalty)
+    stream, solved = absorb(stream, task, chunk)
     return Trained(design, penalty, solved, stream).warn()
 
 

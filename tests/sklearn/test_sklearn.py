@@ -1,4 +1,4 @@
-"""The estimator: scikit-learn's contract, its numbers, formulas and streams."""
+"""The estimator: scikit-learn's contract, its numbers, formulas and weights."""
 
 import pickle
 
@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.ensemble import BaggingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
-from support import close, dataset, simulated
+from support import classified, close, dataset, simulated
 
 import glmlogit
 from glmlogit import DataError, NotDefinedError, OptionError, SeparationWarning, logit
@@ -22,14 +23,6 @@ from glmlogit.sklearn import LogitClassifier
 # From version 1.10, scikit-learn's own estimator warns that it prefers alpha = 1 / C.
 pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")
 TIGHT = {"solver": "newton-cg", "tol": 1e-10}
-
-
-def sample(classes, rows=200, columns=6, filled=0.4):
-    random = np.random.default_rng(0)
-    X = random.normal(1, 1, (rows, columns)) * (random.random((rows, columns)) < filled)
-    X[:, 2] += 3
-    shares = softmax((X - X.mean(axis=0)) @ random.normal(0, 0.7, (columns, classes)), axis=1)
-    return X, np.array(list("abcd"))[random.multinomial(1, shares).argmax(axis=1)]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
@@ -45,7 +38,7 @@ def test_estimator_checks(l1_ratio):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_numbers_are_scikit_learns(form, classes, intercept):
-    (X, y), weights = sample(classes), np.linspace(0, 3, 200)
+    (X, y), weights = classified(classes), np.linspace(0, 3, 200)
     options = {"C": 0.3, "fit_intercept": intercept, "class_weight": {"a": 2}}
     ours = LogitClassifier(**options).fit(form(X), y, weights)
     peer = LogisticRegression(**options, **TIGHT).fit(X, y, weights)
@@ -64,7 +57,7 @@ def test_numbers_are_scikit_learns(form, classes, intercept):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("l1_ratio", [0.5, 1])
 def test_lasso_is_scikit_learns(classes, l1_ratio):
-    X, y = sample(classes)
+    X, y = classified(classes)
     X, options = X - X.mean(axis=0), {"C": 0.08, "l1_ratio": l1_ratio}
     # Before version 1.8, l1_ratio counted only beside this penalty.
     older = {"penalty": "elasticnet"} if LogisticRegression().l1_ratio is None else {}
@@ -77,7 +70,7 @@ def test_lasso_is_scikit_learns(classes, l1_ratio):
 
 
 def test_in_pipelines_searches_and_one_vs_rest():
-    X, y = sample(3)
+    X, y = classified(3)
 
     def search(estimator):
         pipeline = make_pipeline(StandardScaler(), OneVsRestClassifier(estimator))
@@ -93,7 +86,7 @@ def test_the_result_is_that_of_the_formula(tmp_path):
     X, y = frame[["x", "z (mm)"]].copy(), frame.y.copy()
     fitted = LogitClassifier(0.5).fit(X, y, frame.w)
     X.iloc[:], y.iloc[:] = 0, 0
-    result = pickle.loads(pickle.dumps(fitted)).result_
+    result = pickle.loads(pickle.dumps(fitted.result_))
     expected = logit("y ~ x + `z (mm)`", frame, sampling_weights="w").fit_regularized(C=0.5)
     pd.testing.assert_series_equal(result.params, expected.params)
     close(
@@ -105,10 +98,10 @@ def test_the_result_is_that_of_the_formula(tmp_path):
 
 
 def test_a_sparse_result_has_no_rows():
-    X, y = sample(2)
+    X, y = classified(2)
     result = LogitClassifier().fit(sparse.csr_array(X), y).result_
     assert "Ridge penalty" in str(result.summary())
-    with pytest.raises(NotDefinedError, match="sparse or streamed"):
+    with pytest.raises(NotDefinedError, match="needs the rows"):
         result.predict()
 
 
@@ -145,60 +138,39 @@ def test_without_a_penalty_separation_is_caught(form):
     assert ((fitted.predict_proba(X)[:, 1] == 1) == (frame.NV == 1)).all()
 
 
-def streamed(estimator, X, y, size):
-    for start in range(0, len(y), size):
-        estimator.partial_fit(X[start : start + size], y[start : start + size], np.unique(y))
-    return estimator
+@pytest.mark.parametrize("formula", [None, "."])
+def test_a_row_with_a_whole_weight_stays_in_one_fold(formula):
+    X, y = classified(2, rows=60, columns=12)
+    X, options = pd.DataFrame(X).add_prefix("x"), {"l1_ratio": 1, "folds": 3, "formula": formula}
+    plain = LogitClassifier(alpha="cv", **options).fit(X, y)
+    heavy = LogitClassifier(alpha="cv", **options).fit(X, y, np.full(60, 1000))
+    close(heavy.alpha_, plain.alpha_, 1e-7)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize(("classes", "l1_ratio"), [(2, 0), (3, 0), (3, 1)])
-def test_a_stream_ends_near_the_fit_to_all_rows(form, classes, l1_ratio):
-    X, y = sample(classes, rows=9000)
-    options = {"alpha": 0.01, "l1_ratio": 1} if l1_ratio else {"C": 1}
-    whole = LogitClassifier(**options).fit(X, y)
-    stream = streamed(LogitClassifier(**options), form(X), y, 1100)
-    close(stream.coef_, whole.coef_, 0, 0.01)
-    assert stream.alpha_ == whole.alpha_
-    assert len(pickle.dumps(stream)) < len(pickle.dumps(whole)) / 10
+@pytest.mark.parametrize("formula", [None, "."])
+@pytest.mark.parametrize(("classes", "kept"), [(4, "acd"), (3, "bc"), (3, "b"), (2, "a"), (2, "b")])
+def test_a_class_without_weight_keeps_its_column(classes, kept, formula):
+    X, y = classified(classes)
+    X, used = pd.DataFrame(X).add_prefix("x"), np.isin(y, list(kept))
+    options = {"formula": formula, "class_weight": {"a": 1, "b": 1}}
+    fitted = LogitClassifier(**options).fit(X, y, used * 1.0)
+    present, found = np.isin(np.unique(y), list(kept)), fitted.predict_proba(X)
+    assert fitted.classes_.tolist() == np.unique(y).tolist() and not found[:, ~present].any()
+    alone = LogitClassifier().fit(X[used], y[used]).predict_proba(X) if len(kept) > 1 else 1
+    close(found[:, present], alone, 1e-7)
+    scores = X.to_numpy() @ fitted.coef_.T + fitted.intercept_
+    close(fitted.decision_function(X), scores.squeeze())
+    close(softmax(np.c_[0 * scores, scores] if classes == 2 else scores, axis=1), found)
+    assert (fitted.predict(X) == fitted.classes_[found.argmax(axis=1)]).all()
 
 
-def test_a_strong_c_leaves_a_stream_a_little_more_shrunk():
-    X, y = sample(2, rows=9000)
-    shares = (
-        streamed(LogitClassifier(0.01), X, y, 1100).coef_ / LogitClassifier(0.01).fit(X, y).coef_
-    )
-    assert shares.min() > 0.97 and shares.max() < 1
-
-
-def test_a_short_stream_is_exact_whatever_its_chunks():
-    X, y = sample(3, rows=40)
-    X, y = X[np.argsort(y)], np.sort(y)
-    whole = LogitClassifier().fit(X, y).predict_proba(X)
-    close(streamed(LogitClassifier(), X, y, 1).predict_proba(X), whole, 1e-6)
-    resumed = LogitClassifier().fit(X[::2], y[::2]).partial_fit(X[1::2], y[1::2])
-    close(resumed.predict_proba(X), whole, 1e-6)
-    frame = simulated()
-    found = streamed(LogitClassifier(formula="x + g"), frame, frame.y, 100).result_
-    close(found.params, logit("y ~ x + g", frame).fit_regularized(C=1).params, 1e-6)
-
-
-@pytest.mark.parametrize(("classes", "solver"), [(2, "auto"), (3, "lbfgs")])
-def test_a_wide_stream(classes, solver):
-    X, y = sample(classes, rows=6000, columns=1300, filled=0.01)
-    X = sparse.csr_array(X)
-    whole = LogitClassifier(0.1).fit(X, y).predict_proba(X)
-    first = LogitClassifier(0.1).fit(X[:2000], y[:2000]).predict_proba(X)
-    found = streamed(LogitClassifier(0.1, solver=solver), X, y, 2000).predict_proba(X)
-    assert np.abs(found - whole).mean() < np.abs(first - whole).mean() / 4
-
-
-def test_what_a_stream_refuses():
-    X, y = sample(3)
-    for options in ({"C": np.inf}, {"alpha": "cv"}, {"class_weight": "balanced"}):
-        with pytest.raises(OptionError, match="partial_fit"):
-            LogitClassifier(**options).partial_fit(X, y, ["a", "b", "c"])
-    with pytest.raises(OptionError, match="needs classes="):
-        LogitClassifier().partial_fit(X, y)
-    with pytest.raises(DataError, match="'c', which classes= leaves out"):
-        LogitClassifier().partial_fit(X, y, ["a", "b"])
+@pytest.mark.parametrize("classes", [2, 3, 4])
+def test_bagging_with_a_class_that_some_bags_miss(classes):
+    X, y = classified(max(classes - 1, 2), rows=60)
+    y = np.full(60, "a") if classes == 2 else y
+    y[0] = "d"
+    bag = BaggingClassifier(LogitClassifier(), n_estimators=8, random_state=0).fit(X, y)
+    assert any(0 not in rows for rows in bag.estimators_samples_)
+    close(bag.predict_proba(X).sum(axis=1), 1)
+    assert np.isfinite(bag.decision_function(X)).all()
+    close(np.exp(bag.predict_log_proba(X)), bag.predict_proba(X))

@@ -59,6 +59,9 @@ class _Partial(Basis):
         rank = Rank((), None, aliased)
         return cls(plain.shift, plain.scale, rank, reach, rounding, inner, free, others)
 
+    def without_reach(self) -> Basis:
+        return replace(self, reach=np.ones(self.width), inner=self.inner.without_reach())
+
     def __call__(self, matrix: Matrix) -> Matrix:
         first = replace(self.inner(_selected(self.free, matrix)), width=self.width)
         if not self.others.any():

@@ -116,6 +116,10 @@ class Scaling:
         """Return working parameters in the columns' own units. Zero slopes stay exactly zero."""
         return self.family.unscale(parameters, self.shift, self.scale)
 
+    def working(self, parameters: Array) -> Array:
+        """Undo `original`."""
+        return self.family.unscale(parameters, -self.shift / self.scale, 1 / self.scale)
+
 
 def _bulk(family: Family, intercept: bool, block: Block) -> tuple[Array, Array]:
     """Return each dense column's median, and the median of its nonzero distances from that."""

@@ -1,91 +1,165 @@
-"""A penalised fit to rows that arrive in chunks and are then forgotten.
+"""A penalised fit to rows that arrive in chunks, in bounded memory.
 
-Rows are fitted exactly until there are enough to place the estimate. Their log-likelihood is then
-replaced by its quadratic expansion at that estimate, and so on for each lot of later rows. The
-error is of second order in how far the estimate moves afterwards, so rows should come shuffled.
+Each chunk is fitted together with a quadratic expansion of the earlier rows' log-likelihood. That
+is good only near the estimate at which it was made, so the error that it causes is estimated at
+every chunk. While the rows are still held, a stale expansion is made anew. Once they have been
+forgotten it cannot be, and a chunk that would take the error over `TOLERANCE` is refused.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.blocks.source import MemorySource
+from glmlogit.blocks.source import MemorySource, add
 from glmlogit.blocks.sparse import WideMatrix
 from glmlogit.engine.objective import Point
-from glmlogit.errors import OptionError
+from glmlogit.errors import DataError, OptionError
 from glmlogit.estimators.penalized.exempt import Reduction, plain_coordinates
 from glmlogit.estimators.penalized.fits import calm
-from glmlogit.estimators.penalized.objective import MeanLikelihood, Penalized, Start
+from glmlogit.estimators.penalized.objective import MeanLikelihood, Start
 from glmlogit.estimators.penalized.request import Penalty
 from glmlogit.estimators.penalized.scaling import Moments, Scaling
 from glmlogit.estimators.penalized.solvers.choice import SOLVERS
 from glmlogit.estimators.penalized.solvers.coordinate import LARGEST_GRAM, proximal_newton
 from glmlogit.estimators.penalized.task import Prepared, Solved, Task, choose_scaling
 
-# Rows are held until there are this many, and this many for each parameter of a full expansion.
-HELD_ROWS, ROWS_PER_PARAMETER = 2000, 10
+# The root mean square error of the rows' log-odds: the most allowed, and the most that is put up
+# with while the rows are there to mend it.
+TOLERANCE, MENDABLE = 0.02, 0.001
+# Up to this many rows, fitting them all at each chunk costs little more than Python's overhead.
+FEW_ROWS = 2000
+# Rows are forgotten once they take 32 MB, provided that the rarest class has enough of them for
+# each column to have settled the estimate; and at 256 MB in any case.
+HELD_CELLS, MOST_CELLS, SETTLED_ROWS = 2**22, 2**25, 500
+# Sums over no more rows than this for each column could be solved for the rows themselves.
+REVEALING_ROWS = 10
 # Until every class has been seen, a ridge worth this many observations keeps intercepts finite.
 PRIOR = 0.01
 
 
-class _Expansion(NamedTuple):
-    """A log-likelihood to second order. For a wide model, the information is only its diagonal."""
+class _Sums(NamedTuple):
+    """All that is remembered of some rows, as polynomials in the working parameters θ.
 
-    parameters: Array
+    The expansion of their log-likelihood is value + score'θ - θ'(information)θ / 2. The other
+    fields measure d, how far a row's predictor has moved since the row was expanded. For each
+    class, Σ w d² is squares - 2 cross'θ + θ'(gram)θ. `quartic` gives Σ w d⁴ as a polynomial in
+    one parameter, were it the only one to move.
+    """
+
     value: float
     score: Array
     information: Array
+    squares: Array
+    cross: Array
+    gram: Array
+    quartic: Array
 
-    def at(self, parameters: Array) -> _Expansion:
-        move = parameters - self.parameters
-        bend = self.information @ move if self.information.ndim == 2 else self.information * move
-        value = self.value + (self.score - bend / 2) @ move
-        return _Expansion(parameters, value, self.score - bend, self.information)
+    @classmethod
+    def of(cls, likelihood: MeanLikelihood, at: Array, earlier: _Sums | None) -> _Sums:
+        """Expand the rows of a likelihood at these parameters, and add any earlier sums."""
+        family = likelihood.family
+        anchor = family.centre(at).reshape(-1, likelihood.width)
+        binomial = np.array([anchor**4, -4 * anchor**3, 6 * anchor**2, -4 * anchor, anchor**0])
+
+        def expand(block: Block) -> _Sums:
+            value, score, information = family.evaluate(block, at, True)
+            assert information is not None
+            bend, gram = information @ at, block.matrix.gram(block.weights)
+            powers = WideMatrix.like(block.matrix).squared().squared()
+            quartic = binomial * powers.transposed_times(block.weighted(np.ones(len(block))))
+            value -= (score + bend / 2) @ at
+            cross = anchor @ gram
+            return cls(
+                value, score + bend, information, (cross * anchor).sum(1), cross, gram, quartic
+            )
+
+        found = likelihood.source.reduce(expand)
+        return cls(*(found if earlier is None else add(found, earlier)))
+
+    def error(self, likelihood: MeanLikelihood, parameters: Array) -> float:
+        """Estimate the root mean square error of the log-odds that the expansion leaves.
+
+        It misstates a row's residual by about d²/2 times the row's variance at most, and the fit
+        is a projection of those errors, so it is off by no more than √E(d⁴) / 2. E(d⁴) is taken as
+        that of a normal d, plus each column's own part, which counts where a column is mostly 0.
+        """
+        moved = likelihood.family.centre(parameters).reshape(self.cross.shape)
+        second = (self.squares + ((moved @ self.gram - 2 * self.cross) * moved).sum(axis=1)).max()
+        fourth = max(polyval(moved, self.quartic, tensor=False).sum(axis=1).max(), 0)
+        # With several classes, log-odds are differences between two predictors.
+        pair = min(len(moved), 2)
+        return float(
+            pair * np.sqrt(3 * second**2 + fourth * likelihood.total) / likelihood.total / 2
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Remembering(MeanLikelihood):
-    """The likelihood of the rows at hand, and the expansion of those that are gone."""
+    """The likelihood of the rows at hand, plus the expansion of earlier ones."""
 
-    past: _Expansion
+    past: _Sums
 
     def evaluate(self, parameters: Array, information: bool) -> Point:
-        point, past = super().evaluate(parameters, information), self.past.at(parameters)
-        matrix = point.information
+        _, value, score, matrix = super().evaluate(parameters, information)
+        past, bend = self.past, self.past.information @ parameters
         return Point(
             parameters,
-            point.value + past.value / self.total,
-            point.score + past.score / self.total,
+            value + (past.value + (past.score - bend / 2) @ parameters) / self.total,
+            score + (past.score - bend) / self.total,
             None if matrix is None else matrix + past.information / self.total,
         )
 
 
 @dataclass(frozen=True)
 class Stream:
-    """What is kept between chunks: the `held` rows, and sums over those that are gone."""
+    """What is kept between chunks.
 
-    held: Block | None = None
-    totals: Array | None = None
-    moments: Moments | None = None
+    Attributes
+    ----------
+    n_rows, totals, moments
+        The number of all rows so far, their weight in each class, and their columns' moments.
+    held, forgotten
+        The rows that are still in memory, and the sums over the others.
+    past
+        The sums over both, if the solver can use them, in the working columns of `scaling`.
+    estimate
+        The last one, in the user's columns.
+    """
+
+    n_rows: int
+    totals: Array
+    moments: Moments
+    held: tuple[Block, ...]
+    forgotten: _Sums | None = None
+    past: _Sums | None = None
     scaling: Scaling | None = None
-    past: _Expansion | None = None
+    estimate: Array | None = None
 
-    def joined(self, chunk: Block) -> Block:
-        """Return the held rows followed by these."""
-        if self.held is None:
-            return chunk
-        matrix = WideMatrix.like(self.held.matrix).above(WideMatrix.like(chunk.matrix))
-        weights = [block.weighted(np.ones(len(block))) for block in (self.held, chunk)]
-        return Block(matrix, np.append(self.held.response, chunk.response), np.concatenate(weights))
+    def without_rows(self) -> Stream | None:
+        """Forget the held rows. Return None if the stream cannot go on without them."""
+        if self.past is None or self.n_rows <= REVEALING_ROWS * len(self.moments.mean):
+            return None
+        return replace(self, held=(), forgotten=self.past)
+
+
+def joined(blocks: Sequence[Block]) -> Block:
+    """Put chunks one above another, whether or not each has weights."""
+    if len(blocks) == 1:
+        return blocks[0]
+    matrix = WideMatrix.stacked([WideMatrix.like(block.matrix) for block in blocks])
+    weights = np.concatenate([block.weighted(np.ones(len(block))) for block in blocks])
+    return Block(matrix, np.concatenate([block.response for block in blocks]), weights)
 
 
 def check_streamable(penalty: Penalty) -> None:
-    """Refuse what only all rows together can settle."""
+    """Refuse options that need all rows at once."""
     if penalty.vanishes or penalty.unpenalized:
         raise OptionError(
             "A stream cannot be checked for separation, so partial_fit needs a penalty on every "
@@ -98,87 +172,104 @@ def check_streamable(penalty: Penalty) -> None:
         )
 
 
-def absorb(stream: Stream, task: Task, rows: Block) -> tuple[Stream, Solved]:
-    """Fit the stream's past together with these rows, which include any that it held."""
+def absorb(stream: Stream | None, task: Task, chunk: Block) -> tuple[Stream, Solved]:
+    """Add a chunk to a stream, or start one with it, and fit all rows so far."""
+    family, width = task.problem.family, task.problem.width
+    chunk = replace(chunk, matrix=WideMatrix.like(chunk.matrix))
+    if (factors := task.penalty.class_factors(task.levels, task.problem.totals)) is not None:
+        chunk = family.reweigh(factors, chunk)
     with calm(task):
-        prepared, moments, totals = _prepare(stream, task, rows)
-        penalty, plain, size = task.penalty, prepared.likelihood, len(prepared.origin)
-        solver = SOLVERS[prepared.solver]
-        full = prepared.solver == "newton" or (size <= LARGEST_GRAM and not solver.local)
-        nothing = np.zeros(size), 0.0, np.zeros(size), np.zeros((size, size) if full else size)
-        past = stream.past or _Expansion(*nothing)
-        if past.information.ndim != 1 + full:
-            raise OptionError("The solver cannot change within a stream. Clone the estimator.")
-        alpha = penalty.strength(prepared.total)
-        objective = prepared.objective(alpha)
-        whole = replace(
-            objective,
-            likelihood=_Remembering(**vars(plain), past=past),
-            ridge=objective.ridge
-            + (prepared.price == 0) * (not totals.all()) * PRIOR / plain.total,
+        stream = _with_chunk(stream, family.totals(chunk), chunk)
+        cells = sum(WideMatrix.like(block.matrix).cells + 2 * len(block) for block in stream.held)
+        rarest = stream.n_rows * stream.totals.min() / stream.totals.sum()
+        forget = cells > (HELD_CELLS if rarest >= SETTLED_ROWS * width else MOST_CELLS)
+        if not _solver(task)[1]:
+            if cells > MOST_CELLS or stream.forgotten is not None:
+                raise DataError(
+                    f"With over {LARGEST_GRAM:,} parameters, or the solver newton-cg, sgd or saga, "
+                    "partial_fit must keep every row, and this stream is too long for that. Use "
+                    "fit(), or fewer columns with solver='auto'."
+                )
+            return _fit(replace(stream, scaling=None), task, joined(stream.held), None, factors)[:2]
+        if stream.past is not None and stream.n_rows > FEW_ROWS and not forget:
+            after, solved, error, lasting = _fit(stream, task, chunk, stream.past, factors)
+            if solved.estimate.converged and error <= min(lasting + MENDABLE, TOLERANCE):
+                return after, solved
+        stream = stream if stream.forgotten else replace(stream, scaling=None)
+        after, solved, error, _ = _fit(stream, task, joined(stream.held), stream.forgotten, factors)
+    if not error <= TOLERANCE:
+        raise DataError(
+            "This chunk moves the estimate too far from where earlier rows were summarised and "
+            f"forgotten: the log-odds could be off by {error:.2g}, and partial_fit allows "
+            f"{TOLERANCE}. The chunk was not added. Start again with the rows shuffled, pickle the "
+            "estimator later in the stream, or use fit()."
         )
-        run = proximal_newton if full and prepared.solver == "coordinate" else solver.run
-        posed = whole if full else _as_ridge(whole, plain, past)
-        start = prepared.origin if stream.past is None else past.parameters
-        ascent = run(posed, Start(start), penalty.controls(prepared.solver))
-        point = whole.evaluate(ascent.point.parameters)
-        solved = prepared.solved(alpha, whole, ascent._replace(point=point))
-        if len(rows) < max(HELD_ROWS, ROWS_PER_PARAMETER * size * full):
-            return replace(stream, held=rows), solved
-        past = _extended(past.at(point.parameters), plain)
-    return Stream(None, totals, moments, prepared.scaling, past), solved
+    return replace(after, held=(), forgotten=after.past) if forget else after, solved
 
 
-def _prepare(stream: Stream, task: Task, rows: Block) -> tuple[Prepared, Moments, Array]:
-    """Prepare rows in the stream's working columns, which are fixed once it has a past."""
-    problem, penalty = task.problem, task.penalty
+def _with_chunk(stream: Stream | None, totals: Array, chunk: Block) -> Stream:
+    if stream is None:
+        return Stream(len(chunk), totals, Moments.of(chunk), (chunk,))
+    held = (*stream.held, chunk)
+    if len(held) > 1 and len(held[-2]) < FEW_ROWS:
+        # Blocks of a few rows would take far more memory than their values.
+        held = (*held[:-2], joined(held[-2:]))
+    n_rows, moments = stream.n_rows + len(chunk), stream.moments.merged(Moments.of(chunk))
+    return replace(stream, n_rows=n_rows, totals=stream.totals + totals, moments=moments, held=held)
+
+
+def _solver(task: Task) -> tuple[str, bool]:
+    """Return the solver's name, and whether it can work from an expansion in place of rows."""
+    name, small = task.penalty.solver, task.problem.family.size(task.problem.width) <= LARGEST_GRAM
+    if name == "auto":
+        name = "coordinate" if task.penalty.l1_ratio or small else "newton-cg"
+    return name, name == "newton" or (small and not SOLVERS[name].local)
+
+
+def _fit(
+    stream: Stream, task: Task, rows: Block, past: _Sums | None, factors: Array | None
+) -> tuple[Stream, Solved, float, float]:
+    """Fit some rows exactly, and the rest of the stream by their sums.
+
+    Also returns the error that those sums cause, and the part of it from forgotten rows.
+    """
+    prepared, (name, expands) = _prepare(stream, task, rows, factors), _solver(task)
+    plain, scaling = prepared.likelihood, prepared.scaling
+    alpha = task.penalty.strength(prepared.total)
+    objective = prepared.objective(alpha)
+    if past is not None:
+        objective = replace(objective, likelihood=_Remembering(**vars(plain), past=past))
+    if not stream.totals.all():
+        prior = np.where(prepared.price == 0, PRIOR / plain.total, 0)
+        objective = replace(objective, ridge=objective.ridge + prior)
+    # Coordinate descent would drop columns, which the expansion cannot follow.
+    run = proximal_newton if expands and name == "coordinate" else SOLVERS[name].run
+    starts = [prepared.origin]
+    if stream.estimate is not None:
+        starts.append(scaling.working(stream.estimate))
+    start = max(starts, key=lambda start: objective.value(objective.evaluate(start)))
+    ascent = run(objective, Start(start), task.penalty.controls(name))
+    found, solved = ascent.point.parameters, prepared.solved(alpha, objective, ascent)
+    error, lasting = (s.error(plain, found) if s else 0.0 for s in (past, stream.forgotten))
+    sums = _Sums.of(plain, found, past) if expands else None
+    after = replace(stream, past=sums, scaling=scaling, estimate=scaling.original(found))
+    return after, solved, error, lasting
+
+
+def _prepare(stream: Stream, task: Task, rows: Block, factors: Array | None) -> Prepared:
+    """Put rows in the stream's working columns, choosing those if it has none."""
+    problem, penalty, moments = task.problem, task.penalty, stream.moments
     family, width = problem.family, problem.width
-    if (factors := penalty.class_factors(task.levels, problem.totals)) is not None:
-        rows = family.reweigh(factors, rows)
-    moments, totals = Moments.of(rows), family.totals(rows)
-    if stream.moments is not None and stream.totals is not None:
-        moments, totals = stream.moments.merged(moments), stream.totals + totals
     columns, free = family.columns(width), np.arange(width) < problem.intercept
-    reduction = Reduction(
-        problem, free, np.zeros(len(columns), bool), plain_coordinates(family, width)
-    )
-    scaling = stream.scaling or choose_scaling(penalty, reduction, MemorySource.of(rows), moments)
+    held = np.zeros(len(columns), bool)
+    reduction = Reduction(problem, free, held, plain_coordinates(family, width))
+    source = MemorySource.of(rows)
+    scaling = stream.scaling or choose_scaling(penalty, reduction, source, moments)
     # A column that has been constant so far may vary later.
     scaling = replace(scaling, idle=np.zeros(width, bool))
-    source, reach = MemorySource.of(scaling(rows)), np.ones(len(columns))
-    likelihood = MeanLikelihood(family, source, float(totals.sum()), width, reach)
+    total, reach = float(stream.totals.sum()), np.ones(len(columns))
+    likelihood = MeanLikelihood(family, source.keep(scaling), total, width, reach)
     price = np.where(free, 0, moments.unit if penalty.standardized else 1) / scaling.scale
-    solver = penalty.solver
-    if solver == "auto":
-        solver = "coordinate" if penalty.l1_ratio or len(columns) <= LARGEST_GRAM else "newton-cg"
-    origin = family.start(totals, width, problem.intercept)
-    parts = price[columns], moments.unit[columns], origin, factors, solver
-    return Prepared(task, reduction, scaling, likelihood, *parts), moments, totals
-
-
-def _as_ridge(whole: Penalized, plain: MeanLikelihood, past: _Expansion) -> Penalized:
-    """Fold a diagonal expansion into the ridge, where every solver can see it."""
-    ridge = whole.ridge + past.information / plain.total
-    pull = (past.information * past.parameters + past.score) / plain.total
-    return replace(
-        whole, likelihood=plain, ridge=ridge, centre=np.where(ridge > 0, pull / ridge, 0)
-    )
-
-
-def _extended(past: _Expansion, likelihood: MeanLikelihood) -> _Expansion:
-    """Add the expansion of more rows, at the same parameters."""
-    family, parameters, full = likelihood.family, past.parameters, past.information.ndim == 2
-
-    def expand(block: Block) -> tuple[float, Array, Array]:
-        value, score, information = family.evaluate(block, parameters, full)
-        if information is None:
-            matrix = WideMatrix.like(block.matrix)
-            fit = family.probabilities(block, matrix.times(parameters.reshape(-1, matrix.width)))
-            variances = block.weighted(fit * (1 - fit))
-            information = matrix.squared().transposed_times(variances).ravel()
-        return value, score, information
-
-    value, score, information = likelihood.source.reduce(expand)
-    return _Expansion(
-        parameters, past.value + value, past.score + score, past.information + information
-    )
+    origin = family.start(stream.totals, width, problem.intercept)
+    parts = price[columns], moments.unit[columns], origin, factors, _solver(task)[0]
+    return Prepared(task, reduction, scaling, likelihood, *parts)

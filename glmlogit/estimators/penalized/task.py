@@ -11,9 +11,11 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.blocks.source import Source
+from glmlogit.blocks.source import MemorySource, Source
+from glmlogit.engine.basis import Basis
 from glmlogit.engine.estimate import Estimate, Problem
 from glmlogit.engine.maximize import Supremum
+from glmlogit.engine.objective import Likelihood
 from glmlogit.estimators.penalized.exempt import Reduction, reduce_problem
 from glmlogit.estimators.penalized.objective import (
     Ascent,
@@ -61,6 +63,16 @@ class Solved(NamedTuple):
     estimate: Estimate
     applied: AppliedPenalty
     supremum: Supremum | None
+
+    def without_rows(self) -> Solved:
+        """Return a copy that predicts alike, but holds neither rows nor the columns' extremes."""
+        estimate, applied, supremum = self
+        cone, basis = estimate.cone and estimate.cone.boundary(), estimate.coordinates.basis
+        coordinates = replace(estimate.coordinates, basis=basis.without_reach())
+        if supremum is not None:
+            empty = Likelihood(estimate.family, MemorySource.of(), Basis.identity(0))
+            supremum = replace(supremum, limit=replace(supremum.limit, likelihood=empty, cone=cone))
+        return Solved(replace(estimate, coordinates=coordinates, cone=cone), applied, supremum)
 
 
 @dataclass(frozen=True)
