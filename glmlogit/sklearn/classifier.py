@@ -119,14 +119,13 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A pipeline or a worker calls fit() far from the code whose constants the formula names.
-        if name == "formula" and value is not None:
+        if name == "formula":
             self._scope = remember_names(value)
         super().__setattr__(name, value)
 
     def __sklearn_clone__(self) -> Any:
         clone = super().__sklearn_clone__()
-        if self.formula is not None:
-            clone._scope = self._scope
+        clone._scope = self._scope
         return clone
 
     def __sklearn_tags__(self) -> Any:
@@ -151,8 +150,9 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(used) == 1:
             width = X.shape[1]
             if right is not None:
-                schema = training.stream_design(X, right, outcome, self._names(X)).recipe.schema
-                width = schema.width - schema.intercept
+                design = training.stream_design(X, right, outcome, self._scope)
+                width = design.recipe.schema.width - design.intercept
+                self._narrow_scope(design)
             self.alpha_, self.solver_, self.n_iter_ = np.nan, "none", np.zeros(1, int)
             return self._keep(None, np.zeros((1, width)), np.zeros(1), classes, present)
         if isinstance(given := penalty.class_weight, Mapping):
@@ -163,7 +163,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             names = getattr(self, "feature_names_in_", None)
             trained = training.train_array(X, names, bool(self.fit_intercept), labels, penalty)
         else:
-            trained = training.train_formula(X, right, labels, penalty, self._names(X))
+            trained = training.train_formula(X, right, labels, penalty, self._scope)
         return self._keep_fit(trained, classes, present)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -200,7 +200,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             names = getattr(self, "feature_names_in_", None)
             design = ArrayDesign.learn(X, _outcome(name, known), names, bool(self.fit_intercept))
         else:
-            design = training.stream_design(X, right, _outcome(name, known), self._names(X))
+            design = training.stream_design(X, right, _outcome(name, known), self._scope)
         labels = Labels(design.outcome, np.searchsorted(known, y), weights)
         trained = training.train_more(design, earlier, X, labels, penalty)
         return self._keep_fit(trained, known, np.ones(len(known), bool))
@@ -261,12 +261,10 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         wide[present] = np.concatenate([-values, values]) / 2 if present.sum() == 2 else values
         return wide[1:] - wide[:1] if len(wide) == 2 else wide
 
-    def _names(self, X: Any) -> Scope:
-        """Return the formula's names. Variables named like columns may hold rows, so they go."""
-        if self.formula is None:
-            return {}
-        self._scope = {name: value for name, value in self._scope.items() if name not in X.columns}
-        return self._scope
+    def _narrow_scope(self, design: training.Design) -> None:
+        """Keep only the names that the formula turned out to use. Others, like y, may hold rows."""
+        if isinstance(design, FormulaDesign):
+            self._scope = design.recipe.schema.scope
 
     def _penalty(self) -> Penalty:
         check_choice("fit_intercept", self.fit_intercept, (True, False))
@@ -334,6 +332,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _keep_fit(self, trained: training.Trained, classes: Array, present: Array) -> Self:
         self.alpha_, self.solver_ = trained.solved.applied.alpha, trained.solved.applied.solver
+        self._narrow_scope(trained.design)
         self.n_iter_ = np.array([len(trained.solved.estimate.history)])
         intercepts, slopes = np.hsplit(trained.parameters.copy(), [int(trained.design.intercept)])
         return self._keep(trained, slopes, intercepts.sum(axis=1), classes, present)
