@@ -16,15 +16,20 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.errors import DataError, counted, listing
+from glmlogit.formula.decimals import as_typed, is_narrow
 
 Kind = Literal["number", "boolean", "text", "category", "date"]
+# From here on, float64 cannot hold every whole number.
+EXACT_INTEGERS = 2**53
 _DATES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
 
 
 def clean_label(value: Any) -> Hashable:
     """Return a label as it is compared and shown: trimmed, and 2 for 2.0."""
-    if isinstance(value, np.generic | Decimal) and not isinstance(value, _DATES):
-        value = float(value) if isinstance(value, Decimal) else value.item()
+    if isinstance(value, Decimal):
+        value = int(value) if float(value).is_integer() and value == int(value) else float(value)
+    elif isinstance(value, np.generic) and not isinstance(value, _DATES):
+        value = as_typed(np.asarray(value)).item()
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value.strip())
     if isinstance(value, float) and value.is_integer():
@@ -95,46 +100,91 @@ def _small(codes: Array, count: int) -> Array:
     return codes.astype(np.min_scalar_type(-count - 1), copy=False)
 
 
+def number_type(dtype: Any) -> Any:
+    """Return the numpy dtype behind a nullable, Arrow, sparse or categorical one."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        dtype = dtype.categories.dtype
+    return getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
+
+
+def _numbers(values: pd.Series | pd.Index) -> Array:
+    """Return numbers of any dtype as typed, with NaN for missing."""
+    if isinstance(values.dtype, np.dtype):
+        return as_typed(values.to_numpy())
+    stored = number_type(values.dtype)
+    return as_typed(values.to_numpy(stored if is_narrow(stored) else float, na_value=np.nan))
+
+
+def _listed(values: pd.Series | pd.Index) -> list[Any]:
+    return list((_numbers(values) if values.dtype.kind == "f" else values).tolist())
+
+
 def read_column(name: str, series: pd.Series) -> Column:
     """Reduce a series to a Column, which may share its memory."""
     dtype = series.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        codes = series.array.codes
-        return _labels("category", codes, dtype.categories.tolist(), bool(dtype.ordered))
     if dtype.kind in "biuf":
-        kind: Kind = "boolean" if dtype.kind == "b" else "number"
-        if isinstance(dtype, np.dtype):
-            return Column(kind, series.to_numpy())
-        return Column(kind, series.to_numpy(float, na_value=np.nan))
-    if getattr(getattr(dtype, "pyarrow_dtype", None), "ordered", False):
-        return read_column(name, series.array.__arrow_array__().to_pandas())
+        return Column("boolean" if dtype.kind == "b" else "number", _numbers(series))
     if dtype.kind == "c":
         raise DataError(f"Column {name!r} holds complex numbers.")
     column = read_labels(name, series)
     levels = column.levels or ()
-    if all(isinstance(level, Real) for level in levels):
+    if column.kind == "text" and all(isinstance(level, Real) for level in levels):
         flags = bool(levels) and all(isinstance(level, bool) for level in levels)
-        return Column("boolean" if flags else "number", np.array([*levels, np.nan])[column.values])
+        numbers = np.array([*levels, np.nan], float)[column.values]
+        return Column("boolean" if flags else "number", numbers)
     return column
 
 
 def read_labels(name: str, series: pd.Series) -> Column:
     """Reduce a series to labels. Large integer ids never pass through floating point."""
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return read_column(name, series.copy())
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes, ordered = series.array.codes.copy(), bool(dtype.ordered)
+        return coded_labels("category", codes, _listed(dtype.categories), ordered)
+    arrow = getattr(dtype, "pyarrow_dtype", None)
+    if hasattr(arrow, "ordered"):
+        column = read_dictionary(series.array.__arrow_array__(), False)
+        return column if column.ordered else replace(column, kind="text")
+    if str(arrow) == "string_view":
+        series = pd.Series(series.array.__arrow_array__().to_pylist(), dtype=object)
+    if dtype.kind == "f":
+        series = pd.Series(_numbers(series))
+        refuse_rounded_ids(name, series.to_numpy(), number_type(dtype))
     try:
         codes, values = pd.factorize(series)
     except (TypeError, NotImplementedError):
         raise DataError(f"Column {name!r} holds lists or other compound values.") from None
-    if series.dtype.kind in "iu":
+    if dtype.kind in "iu":
         order = np.argsort(np.asarray(values))
         lookup = _small(np.append(np.argsort(order), -1), len(order))
         return Column("category", lookup[codes], tuple(values[order].tolist()))
-    return _labels("text", codes, values.tolist(), False)
+    return coded_labels("text", codes, values.tolist(), False)
 
 
-def _labels(kind: Kind, codes: Array, values: list[Any], ordered: bool) -> Column:
-    labels = [clean_label(value) for value in values]
+def read_dictionary(chunks: Any, declared: bool) -> Column:
+    """Read an Arrow dictionary array. Its levels are sorted, unless ordered or `declared`."""
+    array, ordered = chunks.unify_dictionaries().combine_chunks(), chunks.type.ordered
+    values = _listed(pd.Series(pd.arrays.ArrowExtensionArray(array.dictionary)))
+    codes = array.indices.cast("int64").fill_null(-1).to_numpy()
+    column = coded_labels("category", codes, values, ordered)
+    levels: Any = column.levels
+    return column if ordered or declared else column.recoded(tuple(sorted(levels)))
+
+
+def refuse_rounded_ids(name: str, values: Array, stored: Any) -> None:
+    """Refuse labels that were floats too large for every whole number to have its own."""
+    limit = 2 ** (np.finfo(stored).nmant + 1)
+    if (np.abs(values) >= limit).any():
+        raise DataError(
+            f"{name!r} has values of {limit:,} or more as {np.dtype(stored).name}, where different "
+            "ids round to the same number. Read the ids as text or as integers (dtype='Int64'), "
+            "and do no arithmetic on them. If they are distinct, use .astype('category')."
+        )
+
+
+def coded_labels(kind: Kind, codes: Array, values: list[Any], ordered: bool) -> Column:
+    """Clean the values that codes stand for, merging those that become equal."""
+    labels = ["" if value is pd.NA else clean_label(value) for value in values]
     # NaN, the one value unequal to itself, is not missing to Arrow.
     labels = ["" if label != label else label for label in labels]
     if any(isinstance(label, _DATES) for label in labels) and kind == "text":

@@ -15,8 +15,7 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.data import guards
 from glmlogit.data.columns import Column, Columns, role_values
-from glmlogit.data.expressions import capture_scope
-from glmlogit.data.formula import Formula, parse_formula
+from glmlogit.data.formula import Formula, capture_scope, parse_formula
 from glmlogit.data.frames import Frame
 from glmlogit.data.matching import CONCORDANT, informative_sets
 from glmlogit.data.outcomes import Outcome
@@ -50,12 +49,12 @@ class Request:
     drop_missing: bool = True
     remembered: Scope = field(default_factory=dict)
 
-    def parse(self, frame: Frame) -> tuple[Formula, tuple[str, ...]]:
-        """Return the formula, and every column that it reads."""
+    def parse(self, frame: Frame) -> Formula:
+        """Read the formula against a frame's columns."""
         if not isinstance(self.formula, str):
             raise FormulaError("The formula must be text, as in logit('passed ~ hours', data=df).")
-        formula = parse_formula(self.formula, frame.names, tuple(self.roles.named.values()))
-        return formula, tuple(dict.fromkeys(formula.response.columns + formula.variables))
+        reserved = tuple(self.roles.named.values())
+        return parse_formula(self.formula, frame.names, reserved, frame.float32())
 
 
 class Census(NamedTuple):
@@ -171,12 +170,10 @@ def in_blocks(family: Family, block: Block) -> MemorySource[Block]:
 
 def read_dataset(request: Request, frame: Frame) -> Dataset:
     """Select, check and encode the rows of a frame in memory."""
-    formula, names = request.parse(frame)
+    formula = request.parse(frame)
     roles = request.roles
-    given = nest_clusters(read_columns(frame, names, roles))
-    scope = capture_scope(
-        [formula.response, *formula.factors], frame.names, given.n_rows, request.remembered
-    )
+    given = nest_clusters(read_columns(frame, formula, roles))
+    scope = capture_scope(formula, frame.names, given.n_rows, request.remembered)
     rows, exclusions = select_rows(given, roles, request.drop_missing)
     refuse_empty(exclusions)
     rows, notes = by_set(rows), []

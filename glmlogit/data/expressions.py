@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmlogit.data.columns import Columns
+from glmlogit.data.columns import EXACT_INTEGERS, Columns
 from glmlogit.data.guards import refuse_undefined
-from glmlogit.data.transforms import FUNCTIONS, HINTS, Spline
-from glmlogit.errors import FormulaError, GlmlogitError, no_column, suggestion
-from glmlogit.formula.scope import Scope, kept, restored, visible_names
+from glmlogit.data.transforms import FUNCTIONS, Spline
+from glmlogit.errors import FormulaError, GlmlogitError, counted, no_column, suggestion
+from glmlogit.formula.decimals import typed_constant
+from glmlogit.formula.scope import restored
 
 # What each stateful call (a spline's knots, a mean) learned, by its position in the expression.
 State = dict[int, dict[str, Any]]
@@ -79,6 +80,45 @@ def written_expression(code: str, columns: Collection[str]) -> Expression:
     return python_expression(code, ast.parse(code, mode="eval"), {}, columns)
 
 
+def with_typed_constants(expression: Expression) -> Expression:
+    """Undo the widening of float32 numbers that were pasted into the text, as by an f-string."""
+    if expression.code is None:
+        return expression
+    tree = ast.parse(expression.code, mode="eval")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant):
+            node.value = typed_constant(node.value, widened=True)
+    return replace(expression, code=ast.unparse(tree))
+
+
+def column_of(node: ast.AST) -> str | None:
+    """Return the column that a node reads, if it is just that."""
+    match node:
+        case ast.Call(ast.Name("Q"), [ast.Constant(str(column))], []):
+            return column
+    return None
+
+
+def computed_columns(expression: Expression) -> set[str]:
+    """Return the columns that a factor may use as numbers, rather than only tell apart."""
+    if expression.code is None:
+        return set(expression.columns)
+    nodes, as_labels = list(ast.walk(ast.parse(expression.code, mode="eval"))), []
+    for node in nodes:
+        match node:
+            case (
+                ast.Call(ast.Name("C") | ast.Attribute(ast.Name("np"), "isin"), [operand, *_])
+                | ast.Call(ast.Attribute(operand, "isin" | "map"))
+                | ast.Call(
+                    ast.Attribute(operand, "astype"),
+                    [ast.Name("str") | ast.Constant("str" | "category")],
+                )
+                | ast.Compare(operand, [ast.Eq() | ast.NotEq()], [ast.Constant() | ast.Name()])
+            ):
+                as_labels.append(operand)
+    return {name for node in nodes if node not in as_labels and (name := column_of(node))}
+
+
 def _call(function: str, *arguments: ast.expr) -> ast.Call:
     return ast.Call(ast.Name(function, ast.Load()), list(arguments), [])
 
@@ -120,6 +160,16 @@ class _Resolver(ast.NodeTransformer):
                 return self._column(column)
         return self.generic_visit(node)
 
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        whole = any(isinstance(op, ast.In | ast.NotIn | ast.Is | ast.IsNot) for op in node.ops)
+        if whole and any(map(column_of, [node.left, *node.comparators])):
+            raise FormulaError(
+                f"In {self.name}, 'in' and 'is' would ask about the whole column. Write "
+                "x.isin([1, 2]) or x == 1."
+            )
+        return node
+
     def visit_Name(self, node: ast.Name) -> ast.AST:
         if node.id in self.aliases:
             return self._column(self.aliases[node.id])
@@ -138,38 +188,6 @@ class _Resolver(ast.NodeTransformer):
         return _call("Q", ast.Constant(column))
 
 
-def capture_scope(
-    expressions: Iterable[Expression],
-    columns: Collection[str],
-    n_rows: int | None,
-    remembered: Scope,
-) -> dict[str, Any]:
-    """Copy the functions and constants that these expressions take from the user's code.
-
-    Names that were `remembered` where the formula was written come before those visible now.
-    """
-    scope: dict[str, Any] = {}
-    for expression in expressions:
-        for name in expression.free:
-            place = remembered if name in remembered else visible_names()
-            if name not in place or (f"{name}(" in expression.name and not callable(place[name])):
-                hint = (
-                    f" {HINTS[name]}" if name in HINTS else suggestion(name, [*columns, *FUNCTIONS])
-                )
-                raise FormulaError(
-                    f"{name!r} in {expression.name} is no column, function or constant.{hint}"
-                )
-            value = place[name]
-            sized = isinstance(value, list | tuple | np.ndarray | pd.Series | pd.Index)
-            if isinstance(value, pd.DataFrame) or (sized and np.shape(value)[:1] == (n_rows,)):
-                raise FormulaError(
-                    f"{name!r} in {expression.name} holds rows of data from outside data=, which "
-                    "need not line up with it. Add them to the data as a column."
-                )
-            scope[name] = kept(value)
-    return scope
-
-
 class _Instrument(ast.NodeTransformer):
     """Give each call its own state, and keep arithmetic and comparisons from going astray."""
 
@@ -185,13 +203,19 @@ class _Instrument(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         if not isinstance(node.op, ast.BitAnd | ast.BitOr):
-            node.left, node.right = _call("_number_", node.left), _call("_number_", node.right)
+            left = "_exact_" if isinstance(node.op, ast.Mod) else "_number_"
+            node.left, node.right = _call(left, node.left), _call("_number_", node.right)
+        elif not isinstance(node.left, ast.Constant) and not isinstance(node.right, ast.Constant):
+            # With a constant on one side, it is a bit mask.
+            node.left, node.right = _call("_truth_", node.left), _call("_truth_", node.right)
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.op, ast.USub):
             node.operand = _call("_number_", node.operand)
+        elif isinstance(node.op, ast.Invert):
+            node.operand = _call("_truth_", node.operand, ast.Constant(True))
         return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
@@ -213,13 +237,38 @@ def _kind(value: Any) -> str:
 
 def _number(value: Any) -> Any:
     """True + True is 2, and small integers must not wrap."""
-    return value.astype(float) if _kind(value) in ("b", "i", "u") else value
+    return value.astype(float) if _kind(value) in ("b", "i", "u") else typed_constant(value)
+
+
+def _exact(value: Any) -> Any:
+    """Check a number whose remainder is wanted."""
+    if _kind(value) == "f" and (np.abs(value) >= EXACT_INTEGERS).any():
+        raise ValueError("its numbers are too long for their last digits to be kept")
+    return _number(value)
+
+
+def _truth(value: Any, negated: bool = False) -> Any:
+    """Return an operand of &, | or ~ as True and False. On integers, ~1 would be -2."""
+    if _kind(value) not in ("f", "i", "u"):
+        return value
+    if not np.isin(value, (0, 1)).all() or (negated and _kind(value) != "f"):
+        raise ValueError("&, | and ~ take conditions, such as (x > 0), or columns of 0 and 1")
+    return value != 0
+
+
+def _elementwise(function: np.ufunc, *arguments: Any, **options: Any) -> Any:
+    """Call a numpy function, which would take one argument too many as a place for its output."""
+    if len(arguments) > function.nin:
+        raise ValueError(f"{function.__name__} takes only {counted(function.nin, 'argument')}")
+    return function(*arguments, **options)
 
 
 def run(expression: Expression, rows: Columns, scope: Mapping[str, Any], state: State) -> Any:
     """Evaluate an expression on complete rows. Stateful calls learn what `state` lacks."""
 
     def bound(function: Any, position: int) -> Any:
+        if isinstance(function, np.ufunc):
+            return partial(_elementwise, function)
         if not getattr(function, "__is_stateful_transform__", False):
             return function
 
@@ -236,10 +285,16 @@ def run(expression: Expression, rows: Columns, scope: Mapping[str, Any], state: 
         # A comparison would turn NaN into False.
         if _kind(value) == "f" and len(value) == rows.n_rows:
             refuse_undefined(expression.name, np.where(np.isnan(value), np.nan, 0), rows)
-        return value
+        return typed_constant(value)
 
     names = {name: restored(scope[name]) for name in expression.free}
-    helpers = {"_bound_": bound, "_number_": _number, "_defined_": defined}
+    helpers = {
+        "_bound_": bound,
+        "_number_": _number,
+        "_defined_": defined,
+        "_truth_": _truth,
+        "_exact_": _exact,
+    }
     names |= FUNCTIONS | helpers | {"Q": lambda name: rows[name].to_series(), "__builtins__": {}}
     assert expression.code is not None
     with np.errstate(all="ignore"):

@@ -16,10 +16,12 @@ from formulaic.utils.sentinels import UNSET
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data import guards
-from glmlogit.data.columns import Column, Columns, clean_label, read_column
+from glmlogit.data.columns import Column, Columns, clean_label, read_column, refuse_rounded_ids
 from glmlogit.data.expressions import Expression, State, run
 from glmlogit.data.transforms import Categories
 from glmlogit.errors import DataError, FormulaError, GlmlogitError, listing, suggestion
+from glmlogit.formula.conditions import BRACKETS
+from glmlogit.formula.decimals import typed_constant
 
 
 @dataclass(frozen=True)
@@ -118,10 +120,7 @@ def _explained(expression: Expression, rows: Columns, error: Exception) -> Glmlo
             "or use cr(), which continues as a straight line."
         )
     if re.search(r"truth value of a Series|'r?(or|and)_'|for [|&]:", str(error)):
-        return FormulaError(
-            f"In {expression.name}, join conditions with & or | and put each in brackets, as in "
-            "I((x > 1) & (x < 3))."
-        )
+        return FormulaError(f"In {expression.name}, {BRACKETS}")
     if "Categories.__init__" in str(error):
         return FormulaError(
             f"In {expression.name}, C() takes a coding and levels=. For a reference level, pass "
@@ -168,6 +167,8 @@ def learn_factor(
     if value.categories is None and value.column.levels is None:
         factor = Factor(expression, state, None, 0, None, value.fields, value.spans_intercept)
         return factor, value.column.values
+    if value.column.values.dtype == float:
+        refuse_rounded_ids(expression.name, value.column.values, float)
     column = value.column.labelled()
     guards.refuse_case_twins(expression.name, column)
     levels, asked = column.levels or (), value.categories or Categories(None)
@@ -244,10 +245,10 @@ def _with_contrasts(factor: Factor, contrasts: Any) -> Factor:
 
 def find_level(name: str, level: Any, levels: tuple[Hashable, ...]) -> int:
     """Return the position of a level that the user named, as a value or as its text."""
-    label = clean_label(level)
-    for position, known in enumerate(levels):
-        if known == label or str(known) == str(label):
-            return position
+    for label in map(clean_label, (level, typed_constant(level, widened=True))):
+        for position, known in enumerate(levels):
+            if known == label or str(known) == str(label):
+                return position
     raise DataError(
         f"{name!r} has no level {level!r} in the rows used. Its levels are "
         f"{listing(levels, 10)}.{suggestion(level, levels) if isinstance(level, str) else ''}"

@@ -3,17 +3,29 @@
 import ast
 import keyword
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode, Token
 
-from glmlogit.data.expressions import Expression, column_expression, python_expression
-from glmlogit.errors import FormulaError, no_column
+from glmlogit.data.expressions import (
+    Expression,
+    column_expression,
+    computed_columns,
+    python_expression,
+    with_typed_constants,
+)
+from glmlogit.data.transforms import FUNCTIONS, HINTS
+from glmlogit.errors import FormulaError, no_column, suggestion
+from glmlogit.formula.conditions import check_conditions
+from glmlogit.formula.decimals import typed_constant
+from glmlogit.formula.scope import Scope, kept, visible_names
 
 MAX_TERMS = 50_000
 
@@ -30,12 +42,16 @@ _PARSERS = {flag: DefaultFormulaParser(include_intercept=flag) for flag in (Fals
 
 @dataclass(frozen=True)
 class Formula:
-    """A response, and terms in order of degree."""
+    """A response, and terms in order of degree.
+
+    `float32` names the columns that the fit's data held in that type.
+    """
 
     text: str
     response: Expression
     terms: tuple[Term, ...]
     intercept: bool
+    float32: frozenset[str] = frozenset()
 
     @property
     def factors(self) -> tuple[Expression, ...]:
@@ -47,6 +63,18 @@ class Formula:
         """The columns that the terms use."""
         return tuple(dict.fromkeys(name for factor in self.factors for name in factor.columns))
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Every column that the formula reads, the response's first."""
+        return tuple(dict.fromkeys(self.response.columns + self.variables))
+
+    @cached_property
+    def identifiers(self) -> frozenset[str]:
+        """The columns whose values are only told apart, as in C(id), and never computed with."""
+        factors = (self.response, *self.factors) if self.response.code else self.factors
+        computed = {name for factor in factors for name in computed_columns(factor)}
+        return frozenset(self.columns) - computed
+
 
 def term_name(term: Term) -> str:
     """Return formulaic's name for a term."""
@@ -54,12 +82,17 @@ def term_name(term: Term) -> str:
 
 
 @lru_cache(maxsize=256)
-def parse_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...] = ()) -> Formula:
+def parse_formula(
+    text: str,
+    columns: tuple[str, ...],
+    reserved: tuple[str, ...] = (),
+    float32: frozenset[str] = frozenset(),
+) -> Formula:
     """Read a formula against these column names, running none of its code.
 
     `.` stands for every column that is neither in the response nor `reserved`.
     """
-    reader = _Reader(text, columns)
+    reader = _Reader(text, columns, float32)
     left, right = _sides(reader.text, text)
     tree = reader.tree(left, intercept=False)
     if not isinstance(tree, Token) or tree.kind not in (Token.Kind.NAME, Token.Kind.PYTHON):
@@ -79,7 +112,7 @@ def parse_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...]
     formula = Formula(text, response, terms, frozenset() in found)
     if set(response.columns) <= set(formula.variables):
         raise FormulaError(f"The response {response.name!r} is also among the predictors.")
-    return formula
+    return replace(formula, float32=float32.intersection(formula.columns))
 
 
 def _sides(aliased: str, text: str) -> tuple[str, str]:
@@ -96,8 +129,8 @@ def _sides(aliased: str, text: str) -> tuple[str, str]:
 class _Reader:
     """One formula being read. Awkward column names go through the parsers under safe aliases."""
 
-    def __init__(self, text: str, columns: tuple[str, ...]) -> None:
-        self.original, self.columns = text, dict.fromkeys(columns)
+    def __init__(self, text: str, columns: tuple[str, ...], float32: frozenset[str]) -> None:
+        self.original, self.columns, self.float32 = text, dict.fromkeys(columns), float32
         self.aliases: dict[str, str] = {}
         self.written: dict[str, str] = {}
         self.unused: list[str] = []
@@ -133,8 +166,14 @@ class _Reader:
 
     def factor(self, token: Token) -> Expression:
         if token.kind is Token.Kind.PYTHON:
-            tree = ast.parse(token.token, mode="eval")
-            return python_expression(self.restore(token.token), tree, self.aliases, self.columns)
+            name, tree = self.restore(token.token), ast.parse(token.token, mode="eval")
+            # formulaic drops the brackets that Python does not need, but they show what was meant.
+            written = token.source[token.source_start : token.source_end + 1].lstrip("{")
+            check_conditions(self.restore(written), ast.parse(f"({written})", mode="eval"))
+            expression = python_expression(name, tree, self.aliases, self.columns)
+            if self.float32.intersection(expression.columns):
+                return with_typed_constants(expression)
+            return expression
         name = self.aliases.get(token.token, token.token)
         if name not in self.columns:
             raise FormulaError(no_column(name, self.columns))
@@ -244,3 +283,35 @@ def _power(base: _Terms, exponent: Any, symbol: str) -> _Terms:
         newest = {key: term for key, term in _product(newest, base).items() if key not in terms}
         _collect(newest.values(), terms)
     return terms
+
+
+def capture_scope(
+    formula: Formula, columns: Collection[str], n_rows: int | None, remembered: Scope
+) -> dict[str, Any]:
+    """Copy the functions and constants that these expressions take from the user's code.
+
+    Names that were `remembered` where the formula was written come before those visible now.
+    """
+    scope: dict[str, Any] = {}
+    for expression in (formula.response, *formula.factors):
+        for name in expression.free:
+            place = remembered if name in remembered else visible_names()
+            if name not in place or (f"{name}(" in expression.name and not callable(place[name])):
+                hint = (
+                    f" {HINTS[name]}" if name in HINTS else suggestion(name, [*columns, *FUNCTIONS])
+                )
+                raise FormulaError(
+                    f"{name!r} in {expression.name} is no column, function or constant.{hint}"
+                )
+            value = place[name]
+            sized = isinstance(value, list | tuple | np.ndarray | pd.Series | pd.Index)
+            if isinstance(value, pd.DataFrame) or (sized and np.shape(value)[:1] == (n_rows,)):
+                raise FormulaError(
+                    f"{name!r} in {expression.name} holds rows of data from outside data=, which "
+                    "need not line up with it. Add them to the data as a column."
+                )
+            # A quantile of a float32 column is a widened float32, and must still equal its rows.
+            widened = bool(formula.float32.intersection(expression.columns))
+            if widened or name not in scope:
+                scope[name] = kept(typed_constant(value, widened))
+    return scope

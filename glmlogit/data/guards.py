@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -12,14 +13,20 @@ from glmlogit.errors import DataError, listing
 
 _NUMBER = r"[-+−–(<>≤≥~$€£'=\s]*[.,]?\d[\d\s.,'’_]*(?:[eE][-+]?\d+)?[-%‰)$€£\s]*"
 NUMBER = re.compile(_NUMBER)
-MEASUREMENT = re.compile(_NUMBER + r"[^\W\d]{1,5}(?:/\w{1,3})?")
+MEASUREMENT = re.compile(_NUMBER + r"(?<!-)([^\W\d]{1,5}(?:/\w{1,3})?)")
+# A band has an open end, as in <65 and 3+, or two ends, as in 18-24 and (0, 10].
+BAND = re.compile(
+    r"\s*[<>≤≥=]*[<>≤≥].*\d.*|.*\d\s*\+|.*\d\s*[-–]\s*[$€£]?\d.*|[(\[].*\d.*,.*\d.*[)\]]"
+)
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = re.compile(
-    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]+(?:\d\d?|[^\W\d]{3,9})[-/. ]+(?:\d\d|\d{4})"
-    r"|\d\d?[^\W\d]{3}\d{4}|[^\W\d]{3,9}\.? \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
+    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]+(?:\d\d?|{_MONTH})[-/. ]+(?:\d\d|\d{{4}})"
+    r"|\d\d?[-/. ]*[^\W\d]{3,9}[-/. ]*(?:19|20)\d\d|[^\W\d]{3,9}\.? \d\d?, \d{4})"
+    r"(?:[T ]\d\d?:\d\d.*)?"
 )
 _INVISIBLE = re.compile(r"[\x00-\x1f\xad\u200b-\u200f\u2060\ufeff]")
 # More distinct values than this, such as "70 kg", are measurements rather than named doses.
-FEW_DOSES = 12
+FEW_DOSES, FEW_UNITS = 12, 3
 # From this many levels, a factor whose levels mostly occur once is taken for an identifier.
 MANY_LEVELS = 200
 # Squares and products of larger numbers overflow.
@@ -34,6 +41,21 @@ def _mostly(pattern: re.Pattern[str], column: Column) -> list[str]:
         return []
     most = matches.mean() > 0.5 or column.counts()[matches].sum() > len(column.values) / 2
     return [level for level, match in zip(levels, matches, strict=True) if match and most]
+
+
+def _numbers_among(column: Column) -> list[str]:
+    """Return the labels that are numbers or measurements, unless the column is bands or ids."""
+    if numbers := _mostly(NUMBER, column):
+        plain = [level for level in numbers if not BAND.fullmatch(level)]
+        bands = any(BAND.fullmatch(str(level)) for level in column.levels or ())
+        # A few whole numbers beside a band, as in 0, 1, 2 and >2, are categories too.
+        counts = len(plain) <= FEW_DOSES and all(level.strip("-").isdigit() for level in plain)
+        return [] if bands and counts else numbers
+    measured = [level for level in _mostly(MEASUREMENT, column) if not BAND.fullmatch(level)]
+    units = Counter(MEASUREMENT.sub(r"\1", level).casefold() for level in measured)
+    # Measurements share a few units, whereas ids end in all sorts of letters.
+    shared = sum(count for _, count in units.most_common(FEW_UNITS))
+    return measured if shared > max(FEW_DOSES, len(measured) / 2) else []
 
 
 def refuse_dates(name: str, column: Column) -> None:
@@ -52,10 +74,7 @@ def refuse_disguised(name: str, column: Column) -> None:
         return
     if dates := _mostly(DATE, column):
         refuse_dates(name, Column("date", column.values, tuple(dates)))
-    numbers = _mostly(NUMBER, column)
-    if not numbers and len(measured := _mostly(MEASUREMENT, column)) > FEW_DOSES:
-        numbers = measured
-    if numbers:
+    if numbers := _numbers_among(column):
         others = sorted(set(map(str, column.levels or ())) - set(numbers))
         numbers.sort(key=lambda text: re.fullmatch(r"-?\d*\.?\d+", text) is not None)
         stray = f", and also {listing(others, 4)}" if others else ""

@@ -17,7 +17,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import DaskSource, map_frame
 from glmlogit.blocks.source import Source, add
 from glmlogit.data import guards
-from glmlogit.data.columns import Column, Columns, read_labels, role_key
+from glmlogit.data.columns import Column, Columns, role_key
 from glmlogit.data.dataset import (
     MAX_PARAMETERS,
     Census,
@@ -29,7 +29,7 @@ from glmlogit.data.dataset import (
     level_notes,
     take_census,
 )
-from glmlogit.data.expressions import capture_scope
+from glmlogit.data.formula import capture_scope
 from glmlogit.data.frames import Frame
 from glmlogit.data.moments import learned_state
 from glmlogit.data.recipe import Recipe, response_column
@@ -54,7 +54,10 @@ def needed(data: Any, names: tuple[str, ...], groups: str | None) -> Any:
     frame = data[list(dict.fromkeys(map(header, names)))]
     if groups is None or frame.npartitions == 1:
         return frame
-    source: Source[Any] = DaskSource(frame[[header(groups)]].to_delayed(), numbered)
+    # Dask's optimiser joins neighbouring files, differently for each choice of columns. Sets that
+    # are whole in the partitions as they stand are whole however those are joined.
+    labels = frame[[header(groups)]].simplify().to_delayed(optimize_graph=False)
+    source: Source[Any] = DaskSource(labels, numbered)
     ranges = sorted(source.reduce(partial(_label_range, groups)))
     if all(ranges[k][1] < ranges[k + 1][0] for k in range(len(ranges) - 1)):
         return frame
@@ -63,7 +66,7 @@ def needed(data: Any, names: tuple[str, ...], groups: str | None) -> Any:
 
 
 def _set_labels(groups: str, partition: pd.DataFrame) -> Column:
-    return read_labels(groups, partition[Frame(partition).header(groups)]).labelled()
+    return Frame(partition).read([], [groups])[1][groups].labelled()
 
 
 def _label_range(groups: str, item: tuple[int, pd.DataFrame]) -> list[tuple[Any, Any]]:
@@ -227,11 +230,9 @@ def _lazily(
 def read_partitions(request: Request, data: Any) -> Dataset:
     """Learn from all partitions, in two passes and one or two more for stateful transforms."""
     header = Frame(data._meta)
-    formula, names = request.parse(header)
-    frame = needed(data, (*names, *request.roles.named.values()), request.roles.groups)
-    scope = capture_scope(
-        [formula.response, *formula.factors], header.names, None, request.remembered
-    )
+    formula = request.parse(header)
+    frame = needed(data, (*formula.columns, *request.roles.named.values()), request.roles.groups)
+    scope = capture_scope(formula, header.names, None, request.remembered)
     partitions = frame.to_delayed()
     scanner, scan = _scan(Scanner(request, formula, scope), partitions)
     n_rows, examples = scan.exclusions.rows_used, scanner.read(scan.examples)

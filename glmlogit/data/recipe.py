@@ -22,6 +22,7 @@ from glmlogit.data.schema import Schema
 from glmlogit.data.selection import Exclusions, Roles, read_columns, select_rows
 from glmlogit.data.survey import nest_clusters
 from glmlogit.errors import DataError, FormulaError
+from glmlogit.formula.decimals import unwidened
 
 
 def response_column(response: Expression, rows: Columns, scope: Mapping[str, Any]) -> Column:
@@ -38,6 +39,12 @@ def by_set(rows: Columns) -> Columns:
     if groups is None or (groups[1:] >= groups[:-1]).all():
         return rows
     return rows.take(np.argsort(groups, kind="stable"))
+
+
+def _unwidened(column: Column) -> Column:
+    return (
+        replace(column, values=unwidened(column.values)) if column.values.dtype == float else column
+    )
 
 
 def _product(first: Array | None, second: Array | None) -> Array | None:
@@ -81,12 +88,11 @@ class Recipe:
         formula = self.schema.formula
         if not response:
             return formula.variables, Roles(offset=self.roles.offset, groups=self.roles.groups)
-        names = tuple(dict.fromkeys(formula.response.columns + formula.variables))
-        return names, replace(self.roles, subset=None, strata=None)
+        return formula.columns, replace(self.roles, subset=None, strata=None)
 
     def read(self, data: Any, *, response: bool = False) -> Rows:
         """Read new data: the predictors and, on request, the response and its weights too."""
-        frame, (names, roles) = Frame(data), self.reads(response=response)
+        frame, roles = Frame(data), self.reads(response=response)[1]
         if roles.cluster not in frame.names:
             roles = replace(roles, cluster=None)
         if response and self.roles.strata in frame.names:
@@ -97,7 +103,11 @@ class Recipe:
                 f"which these data lack. Add it, or drop {roles.cluster!r} to treat the rows as "
                 "independent."
             )
-        columns = nest_clusters(read_columns(frame, names, roles))
+        formula = self.schema.formula
+        columns = nest_clusters(read_columns(frame, formula, roles, response))
+        if widened := formula.float32 and formula.float32.intersection(columns) - frame.float32():
+            # Rows of a float32 frame often come back widened, as from to_dict() or iloc[].
+            columns = columns.assign({name: _unwidened(columns[name]) for name in widened})
         rows, exclusions = select_rows(columns, roles)
         rows = by_set(rows)
         assert not isinstance(rows.rows, slice)

@@ -72,8 +72,7 @@ class Scanner:
 
     def read(self, partition: pd.DataFrame) -> Columns:
         """Read the columns of a partition, or of the examples."""
-        names = dict.fromkeys(self.formula.response.columns + self.formula.variables)
-        return read_columns(Frame(partition), names, self.request.roles)
+        return read_columns(Frame(partition), self.formula, self.request.roles)
 
     def select(self, given: Columns) -> tuple[Columns, Exclusions, Counter[str]]:
         """Return the rows to use, what was left out, and how many matched sets were."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import partial
 
@@ -11,7 +11,8 @@ import numpy as np
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import by_column
 from glmlogit.data import guards
-from glmlogit.data.columns import Column, Columns, read_column, read_labels, role_key
+from glmlogit.data.columns import Column, Columns, role_key
+from glmlogit.data.formula import Formula
 from glmlogit.data.frames import Frame
 from glmlogit.errors import DataError, OptionError, counted, listing
 
@@ -134,24 +135,21 @@ def _total(counts: Array | None, mask: Array) -> int:
     return int(np.count_nonzero(mask) if counts is None else counts.sum(where=mask))
 
 
-def read_columns(frame: Frame, names: Iterable[str], roles: Roles) -> Columns:
-    """Read the formula's columns and those of the roles."""
-    names = list(names)
-    floats = frame.floats(names)
-    others = [name for name in names if name not in floats]
-    series, index = frame.read(dict.fromkeys([*others, *roles.named.values()]))
-    columns = {
-        name: Column("number", floats[name]) if name in floats else read_column(name, series[name])
-        for name in names
-    }
+def read_columns(frame: Frame, formula: Formula, roles: Roles, response: bool = True) -> Columns:
+    """Read the formula's columns, perhaps without the response's, and those of the roles."""
+    names = formula.columns if response else formula.variables
+    labelled = {r: n for r, n in roles.named.items() if r in ("cluster", "strata", "groups")}
+    numeric = [name for role, name in roles.named.items() if role not in labelled]
+    wanted = list(dict.fromkeys([*names, *numeric]))
+    values, labels, index = frame.read(wanted, list(labelled.values()), formula.identifiers)
+    columns = {name: values[name] for name in names}
     for name, column in columns.items():
         guards.refuse_dates(name, column)
     for role, name in roles.named.items():
-        if role in ("cluster", "strata", "groups"):
-            columns[role_key(role)] = column = read_labels(name, series[name])
-            guards.refuse_case_twins(name, column)
-        else:
-            columns[role_key(role)] = _numbers(role, name, read_column(name, series[name]), index)
+        if role in labelled:
+            guards.refuse_case_twins(name, labels[name])
+        column = labels[name] if role in labelled else _numbers(role, name, values[name], index)
+        columns[role_key(role)] = column
     return Columns(columns, index)
 
 

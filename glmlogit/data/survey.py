@@ -36,8 +36,8 @@ def nest_clusters(columns: Columns) -> Columns:
     clusters, strata = role_values(columns, "cluster"), role_values(columns, "strata")
     if clusters is None or strata is None:
         return columns
-    pairs = strata * (clusters.max(initial=0) + 1.0) + clusters
-    nested = Column("number", np.where((clusters < 0) | (strata < 0), np.nan, pairs)).labelled()
+    pairs = (strata + 1.0) * (clusters.max(initial=0) + 1.0) + clusters
+    nested = Column("number", np.where(clusters < 0, np.nan, pairs)).labelled()
     return columns.assign({role_key("cluster"): nested})
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from glmlogit.data.expressions import column_of
 from glmlogit.report.formats.latex import escaped, extra_needs
-from glmlogit.storage.allowlist import column_of
 
 # How tightly each form binds; a looser one inside a tighter one needs brackets.
 SUM, PRODUCT, POWER, ATOM = range(4)

@@ -11,6 +11,7 @@ import ast
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
+from glmlogit.data.expressions import column_of
 from glmlogit.errors import FormulaError
 
 MAX_CHARACTERS, MAX_DEPTH, MAX_TEXT, MAX_DEGREE = 100_000, 100, 200, 20
@@ -106,14 +107,6 @@ _OPTIONS: dict[str, Callable[[Any], bool]] = {
     "type": lambda value: value in (*NUMERIC_TYPES, "str", "category"),
     "mapping": lambda value: isinstance(value, dict) and _is_list([*value, *value.values()]),
 }
-
-
-def column_of(node: ast.AST) -> str | None:
-    """Return the column that a node reads, if it is just that."""
-    match node:
-        case ast.Call(ast.Name("Q"), [ast.Constant(str(column))], []):
-            return column
-    return None
 
 
 def reads_column(node: ast.AST) -> bool:

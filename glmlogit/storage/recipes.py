@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from glmlogit.data import outcomes
-from glmlogit.data.expressions import Expression, written_expression
+from glmlogit.data.expressions import Expression, column_of, written_expression
 from glmlogit.data.factors import Factor
 from glmlogit.data.formula import MAX_TERMS, Formula
 from glmlogit.data.outcomes import MAX_CLASSES
@@ -15,7 +15,7 @@ from glmlogit.data.recipe import Recipe
 from glmlogit.data.schema import Schema, Variable
 from glmlogit.data.selection import Roles
 from glmlogit.errors import FormulaError
-from glmlogit.storage.allowlist import checked_tree, column_of
+from glmlogit.storage.allowlist import checked_tree
 from glmlogit.storage.reading import DamageError, Section, expect
 from glmlogit.storage.standalone import standalone, stateful_calls
 from glmlogit.storage.states import read_state, write_state
@@ -62,6 +62,7 @@ def write_recipe(recipe: Recipe) -> dict[str, Any]:
         ],
         "intercept": formula.intercept,
         "terms": [[factor.name for factor in term] for term in formula.terms],
+        **({"float32": sorted(formula.float32)} if formula.float32 else {}),
     }
 
 
@@ -100,6 +101,7 @@ def read_recipe(saved: Section, names: list[str]) -> Recipe:
         _expression(response, set(own), labels)[0],
         tuple(tuple(factors[name].expression for name in term) for term in terms),
         saved.get("intercept", bool),
+        frozenset(saved.items("float32", str) if "float32" in saved.entries else ()),
     )
     saved.check("terms", len(set(map(frozenset, terms))) == len(terms))
     saved.check("factors", len(formula.factors) == len(factors))

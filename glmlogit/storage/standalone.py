@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.data.columns import Columns
-from glmlogit.data.expressions import Expression, run
+from glmlogit.data.expressions import Expression, column_of, run
 from glmlogit.data.transforms import FUNCTIONS
-from glmlogit.storage.allowlist import CALLS, column_of, reads_column
+from glmlogit.formula.decimals import typed_constant
+from glmlogit.storage.allowlist import CALLS, reads_column
 
 _NAMES = {
     id(reduce(getattr, name.split(".")[1:], FUNCTIONS[name.split(".")[0]])): name for name in CALLS
@@ -54,6 +55,7 @@ class _Folder(ast.NodeTransformer):
 
 
 def _literal(value: Any) -> ast.expr:
+    value = typed_constant(value)
     if isinstance(value, np.generic | np.ndarray) and not value.ndim:
         value = value.item()
     if isinstance(value, type) and value in _TYPES:

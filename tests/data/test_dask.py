@@ -157,3 +157,17 @@ def test_data_that_change_under_the_model_are_refused(tmp_path):
     FRAME.iloc[:300].to_csv(path, index=False)
     with pytest.raises(glmlogit.DataError, match="changed"):
         model.fit()
+
+
+@pytest.mark.parametrize("files", [2, 7])
+def test_sets_stay_whole_when_dask_joins_files_differently_for_each_selection(files, tmp_path):
+    frame = simulated(4, 420).assign(set=np.arange(420) // 28)
+    for k, rows in enumerate(np.array_split(np.arange(420), files)):
+        frame.iloc[rows].to_parquet(tmp_path / f"{k}.parquet")
+    spread = dd.read_parquet(tmp_path)
+    spread = spread[spread.set >= 0]
+    formula = "y ~ x + z + g + h + w + site + grade"
+    local, result = (clogit(formula, data, groups="set").fit() for data in (frame, spread))
+    same_fit(local, result)
+    for lazy in (result.predict(), result.predict(spread), local.predict(spread)):
+        close(lazy.compute().sort_index(), local.predict())

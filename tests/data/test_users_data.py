@@ -131,6 +131,8 @@ def test_incomplete_rows_are_left_out_before_any_transform(form):
         (["3,5", "4,25", "1"], "'3,5'"),
         (["1 200", "800", "950"], "'1 200'"),
         (["12%", "15%", "7%"], "'12%'"),
+        (["<0.5", "0.7", "1.2"], "look like numbers"),
+        (["<1", *map(str, range(1, 30))], "look like numbers"),
         (["$1,200", "$800", "$5"], "look like numbers"),
         ([1.5, 2, "n/a"], "and also 'n/a'"),
         ([f"{k} kg" for k in range(30)], "look like numbers"),
@@ -163,11 +165,26 @@ def test_predictors_that_are_refused(values, message):
         ("x", pd.Categorical(["Aa", "aa", "AA"])),
         ("x", ["10 mg", "20 mg", "0 mg"]),
         ("x", ["0-9", "10-19", "20+"]),
+        ("x", ["<65", ">=65", "unknown"]),
+        ("x", ["< 18.5", "18.5–24.9", "≥ 25"]),
+        ("x", ["≤5%", ">5%", ">10%"]),
+        ("x", ["<$25,000", "$25,000-$49,999", ">$50,000"]),
+        ("x", ["0", "1", ">=2"]),
+        ("x", ["1", "2", "3+"]),
+        ("x", ["(0,10)", "(10,20)", "(20,30)"]),
+        ("x", ["10 and 20", "12-ABC-34", "20 bis 29"]),
     ],
 )
 def test_labels_that_are_taken_as_given(term, values):
     frame = FRAME.assign(x=pd.Series(values).take(FRAME.w - 1).array)
     close(logit(f"y ~ {term}", frame).fit().llf, logit("y ~ C(w)", FRAME).fit().llf)
+
+
+@pytest.mark.parametrize("form", ["{:04}-{}RFBO", "{}{}X", "{}-{}"])
+def test_ids_that_start_with_digits_are_labels(form):
+    frame = FRAME.assign(id=[form.format(k, chr(65 + k % 26)) for k in FRAME.site])
+    fits = (logit(f"y ~ {term}", frame).fit_regularized(0.1) for term in ("0 + id", "0 + C(site)"))
+    close(*(fit.predict() for fit in fits), 1e-6)
 
 
 def test_a_measurement_as_a_multinomial_response_is_refused():
