@@ -8,17 +8,17 @@ from functools import partial
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
-from glmlogit.data.columns import Column
-from glmlogit.data.dataset import Dataset, Request
-from glmlogit.data.opening import open_dataset
-from glmlogit.data.outcomes import (
+from glmlogit.data.columns import Column, Roles
+from glmlogit.data.dataset import Dataset
+from glmlogit.data.design.outcomes import (
     BinaryOutcome,
     MatchedOutcome,
     MultinomialOutcome,
     OrdinalOutcome,
     Outcome,
 )
-from glmlogit.data.selection import Roles
+from glmlogit.data.loading import read_dataset
+from glmlogit.data.specification import Specification
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import (
     NotDefinedError,
@@ -235,8 +235,8 @@ def _dataset(
     check_choice("missing", missing, ("drop", "raise"))
     if not isinstance(reference, Mapping | None):
         raise OptionError("reference= takes a dict, such as reference={'race': 'white'}.")
-    request = Request(formula, outcome, roles, dict(reference or {}), missing == "drop")
-    return open_dataset(request, data)
+    specification = Specification(formula, outcome, roles, dict(reference or {}), missing == "drop")
+    return read_dataset(specification, data)
 
 
 def logit(

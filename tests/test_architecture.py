@@ -28,6 +28,8 @@ LAYERS = [
     "sklearn",
     "__init__",
 ]
+# The same holds within data/, so that a frame goes through each step once.
+DATA_STEPS = ["columns", "reading", "rows", "design", "recipe", "dataset", "specification", "dask"]
 EXTRAS = {"matplotlib", "docx", "openpyxl", "sklearn", "dask", "distributed"}
 
 
@@ -46,6 +48,24 @@ def test_imports_point_one_way():
         for name in imported(path):
             if name.startswith("glmlogit."):
                 assert LAYERS.index(name.split(".")[1]) <= LAYERS.index(layer), (path, name)
+
+
+def test_data_flows_one_way():
+    for place, step in enumerate(DATA_STEPS):
+        folder = ROOT / "glmlogit" / "data" / step
+        for path in list(folder.glob("*.py")) or [folder.with_suffix(".py")]:
+            for name in imported(path):
+                if name.startswith("glmlogit.data."):
+                    assert name.split(".")[2] in DATA_STEPS[: place + 1], (path, name)
+
+
+def test_only_the_adapter_imports_formulaic():
+    users = {
+        path.relative_to(ROOT).as_posix()
+        for path in (ROOT / "glmlogit").rglob("*.py")
+        if any(name.split(".")[0] == "formulaic" for name in imported(path))
+    }
+    assert users == {"glmlogit/formula/adapter.py"}
 
 
 def test_import_loads_no_extra():

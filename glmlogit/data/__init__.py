@@ -1,1 +1,1 @@
-"""From a formula and a frame to blocks: columns, schema, response and rows left out."""
+"""From a frame to blocks: `reading` checks columns, `rows` selects, and `design` encodes."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import unicodedata
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from decimal import Decimal
 from functools import reduce
 from numbers import Real
@@ -15,26 +15,26 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.errors import DataError, counted, listing
-from glmlogit.formula.decimals import as_typed, is_narrow
+from glmlogit.errors import DataError, OptionError, counted, listing
+from glmlogit.formula.decimals import as_typed
 
 Kind = Literal["number", "boolean", "text", "category", "date"]
-# From here on, float64 cannot hold every whole number.
-EXACT_INTEGERS = 2**53
-_DATES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
+# Squares and products of larger numbers overflow.
+LARGEST = 1e100
+DATES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
 
 
 def clean_label(value: Any) -> Hashable:
     """Return a label as it is compared and shown: trimmed, and 2 for 2.0."""
     if isinstance(value, Decimal):
         value = int(value) if float(value).is_integer() and value == int(value) else float(value)
-    elif isinstance(value, np.generic) and not isinstance(value, _DATES):
+    elif isinstance(value, np.generic) and not isinstance(value, DATES):
         value = as_typed(np.asarray(value)).item()
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value.strip())
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    label: Any = value if isinstance(value, (Real, *_DATES)) else str(value)
+    label: Any = value if isinstance(value, (Real, *DATES)) else str(value)
     return cast(Hashable, label)
 
 
@@ -66,7 +66,7 @@ class Column:
             codes, numbers = pd.factorize(self.values, sort=True)
             numbers = numbers.astype(bool) if self.kind == "boolean" else numbers
             levels = tuple(map(clean_label, numbers.tolist()))
-            return Column("category", _small(codes, len(levels)), levels)
+            return Column("category", small_codes(codes, len(levels)), levels)
         present = np.zeros(len(self.levels) + 1, bool)
         present[self.values] = True
         if present[:-1].all():
@@ -81,120 +81,49 @@ class Column:
             return replace(self, levels=levels)
         position = {level: k for k, level in enumerate(levels)}
         lookup = np.array([position.get(level, -1) for level in self.levels] + [-1])
-        return replace(self, values=_small(lookup, len(levels))[self.values], levels=levels)
+        return replace(self, values=small_codes(lookup, len(levels))[self.values], levels=levels)
 
     def counts(self, weights: Array | None = None) -> Array:
         """Count the rows at each level of complete labels."""
         return np.bincount(self.values, weights, len(self.levels or ()))
 
-    def to_series(self) -> pd.Series:
-        """Return complete values for use in an expression. Integers would overflow there."""
-        if self.levels is None:
-            return pd.Series(self.values.astype(bool if self.kind == "boolean" else float))
-        if self.kind == "text":
-            return pd.Series(self.levels).take(self.values).reset_index(drop=True)
-        return pd.Series(pd.Categorical.from_codes(self.values, list(self.levels), self.ordered))
 
-
-def _small(codes: Array, count: int) -> Array:
+def small_codes(codes: Array, count: int) -> Array:
+    """Return codes in the smallest integer type that holds this many levels, and -1."""
     return codes.astype(np.min_scalar_type(-count - 1), copy=False)
 
 
-def number_type(dtype: Any) -> Any:
-    """Return the numpy dtype behind a nullable, Arrow, sparse or categorical one."""
-    if isinstance(dtype, pd.CategoricalDtype):
-        dtype = dtype.categories.dtype
-    return getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
+@dataclass(frozen=True)
+class Roles:
+    """The names of the columns that have a role outside the formula, such as weights."""
 
+    trials: str | None = None
+    offset: str | None = None
+    freq_weights: str | None = None
+    sampling_weights: str | None = None
+    cluster: str | None = None
+    strata: str | None = None
+    subset: str | None = None
+    groups: str | None = None
 
-def _numbers(values: pd.Series | pd.Index) -> Array:
-    """Return numbers of any dtype as typed, with NaN for missing."""
-    if isinstance(values.dtype, np.dtype):
-        return as_typed(values.to_numpy())
-    stored = number_type(values.dtype)
-    return as_typed(values.to_numpy(stored if is_narrow(stored) else float, na_value=np.nan))
+    def __post_init__(self) -> None:
+        for role, name in self.named.items():
+            if not isinstance(name, str):
+                raise OptionError(
+                    f"{role}= takes the name of a column of data=, not {type(name).__name__}. Add "
+                    "the values to the data, so that they stay with their rows."
+                )
 
+    @property
+    def named(self) -> dict[str, str]:
+        """The column of each role that has one."""
+        pairs = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return {role: name for role, name in pairs if name is not None}
 
-def _listed(values: pd.Series | pd.Index) -> list[Any]:
-    return list((_numbers(values) if values.dtype.kind == "f" else values).tolist())
-
-
-def read_column(name: str, series: pd.Series) -> Column:
-    """Reduce a series to a Column, which may share its memory."""
-    dtype = series.dtype
-    if dtype.kind in "biuf":
-        return Column("boolean" if dtype.kind == "b" else "number", _numbers(series))
-    if dtype.kind == "c":
-        raise DataError(f"Column {name!r} holds complex numbers.")
-    column = read_labels(name, series)
-    levels = column.levels or ()
-    if column.kind == "text" and all(isinstance(level, Real) for level in levels):
-        flags = bool(levels) and all(isinstance(level, bool) for level in levels)
-        numbers = np.array([*levels, np.nan], float)[column.values]
-        return Column("boolean" if flags else "number", numbers)
-    return column
-
-
-def read_labels(name: str, series: pd.Series) -> Column:
-    """Reduce a series to labels. Large integer ids never pass through floating point."""
-    dtype = series.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        codes, ordered = series.array.codes.copy(), bool(dtype.ordered)
-        return coded_labels("category", codes, _listed(dtype.categories), ordered)
-    arrow = getattr(dtype, "pyarrow_dtype", None)
-    if hasattr(arrow, "ordered"):
-        column = read_dictionary(series.array.__arrow_array__(), False)
-        return column if column.ordered else replace(column, kind="text")
-    if str(arrow) == "string_view":
-        series = pd.Series(series.array.__arrow_array__().to_pylist(), dtype=object)
-    if dtype.kind == "f":
-        series = pd.Series(_numbers(series))
-        refuse_rounded_ids(name, series.to_numpy(), number_type(dtype))
-    try:
-        codes, values = pd.factorize(series)
-    except (TypeError, NotImplementedError):
-        raise DataError(f"Column {name!r} holds lists or other compound values.") from None
-    if dtype.kind in "iu":
-        order = np.argsort(np.asarray(values))
-        lookup = _small(np.append(np.argsort(order), -1), len(order))
-        return Column("category", lookup[codes], tuple(values[order].tolist()))
-    return coded_labels("text", codes, values.tolist(), False)
-
-
-def read_dictionary(chunks: Any, declared: bool) -> Column:
-    """Read an Arrow dictionary array. Its levels are sorted, unless ordered or `declared`."""
-    array, ordered = chunks.unify_dictionaries().combine_chunks(), chunks.type.ordered
-    values = _listed(pd.Series(pd.arrays.ArrowExtensionArray(array.dictionary)))
-    codes = array.indices.cast("int64").fill_null(-1).to_numpy()
-    column = coded_labels("category", codes, values, ordered)
-    levels: Any = column.levels
-    return column if ordered or declared else column.recoded(tuple(sorted(levels)))
-
-
-def refuse_rounded_ids(name: str, values: Array, stored: Any) -> None:
-    """Refuse labels that were floats too large for every whole number to have its own."""
-    limit = 2 ** (np.finfo(stored).nmant + 1)
-    if (np.abs(values) >= limit).any():
-        raise DataError(
-            f"{name!r} has values of {limit:,} or more as {np.dtype(stored).name}, where different "
-            "ids round to the same number. Read the ids as text or as integers (dtype='Int64'), "
-            "and do no arithmetic on them. If they are distinct, use .astype('category')."
-        )
-
-
-def coded_labels(kind: Kind, codes: Array, values: list[Any], ordered: bool) -> Column:
-    """Clean the values that codes stand for, merging those that become equal."""
-    labels = ["" if value is pd.NA else clean_label(value) for value in values]
-    # NaN, the one value unequal to itself, is not missing to Arrow.
-    labels = ["" if label != label else label for label in labels]
-    if any(isinstance(label, _DATES) for label in labels) and kind == "text":
-        kind = "date"
-    if any(not isinstance(label, Real) and label != "" for label in labels):
-        labels = [str(label) for label in labels]
-    levels: list[Any] = [label for label in dict.fromkeys(labels) if label != ""]
-    raw = Column(kind, codes, tuple(labels), ordered)
-    column = raw.recoded(tuple(levels if kind == "category" else sorted(levels)))
-    return replace(column, values=_small(column.values, len(levels)))
+    @property
+    def is_survey(self) -> bool:
+        """Whether inference rests on a sampling design."""
+        return self.sampling_weights is not None or self.strata is not None
 
 
 def role_key(role: str) -> str:
@@ -204,7 +133,7 @@ def role_key(role: str) -> str:
 
 @dataclass(frozen=True)
 class Columns(Mapping[str, Column]):
-    """Named columns at some rows. They are cut to those rows one at a time, when asked for."""
+    """A table of columns: the `rows` of the `whole` ones, each copied only when it is asked for."""
 
     whole: Mapping[str, Column]
     whole_index: pd.Index
@@ -232,15 +161,23 @@ class Columns(Mapping[str, Column]):
         """The caller's labels for the rows."""
         return self.whole_index if self.rows is None else self.whole_index[self.rows]
 
+    def series(self, name: str) -> pd.Series:
+        """Return a complete column for an expression, where integers would overflow."""
+        column = self[name]
+        values, levels = column.values, column.levels
+        if levels is None:
+            return pd.Series(values.astype(bool if column.kind == "boolean" else float))
+        if column.kind == "text":
+            return pd.Series(levels).take(values).reset_index(drop=True)
+        return pd.Series(pd.Categorical.from_codes(values, list(levels), column.ordered))
+
     def counts(self) -> Array | None:
         """Return the observations in each row, frequency weight × trials, or None if all are 1.
 
         A count that is missing is taken as 1.
         """
-        found = [
-            self[key].values for key in map(role_key, ("freq_weights", "trials")) if key in self
-        ]
-        known = [np.where(np.isfinite(values), values, 1) for values in found]
+        found = (role_values(self, role) for role in ("freq_weights", "trials"))
+        known = [np.where(np.isfinite(v), v, 1) for v in found if v is not None]
         return reduce(np.multiply, known) if known else None
 
     def take(self, rows: Array | slice) -> Columns:
@@ -259,6 +196,18 @@ class Columns(Mapping[str, Column]):
         """Name some rows in a message."""
         labels = listing(self.index[mask], 5)
         return f"{counted(np.count_nonzero(mask), 'row')} (index {labels})"
+
+    def refuse_undefined(self, name: str, values: Array) -> None:
+        """Refuse infinity, NaN and huge numbers among values that have these rows last."""
+        of_rows = values.size and values.shape[-1:] == (self.n_rows,)
+        if of_rows and not (values.min() > -LARGEST and values.max() < LARGEST):
+            bad = ~(np.abs(np.atleast_2d(values)) < LARGEST)
+            found = listing(np.unique(np.atleast_2d(values)[bad]).tolist(), 3)
+            raise DataError(
+                f"{name!r} is infinite, undefined or too large ({found}) in "
+                f"{self.where(bad.any(axis=0))}. Correct those values or the transform, or set "
+                "them to NaN in the data to leave the rows out."
+            )
 
 
 def role_values(rows: Columns, role: str) -> Array | None:

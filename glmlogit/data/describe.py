@@ -12,8 +12,8 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Columns, clean_label
 from glmlogit.data.dataset import Dataset
-from glmlogit.data.schema import Schema
-from glmlogit.data.shapes import only_codes
+from glmlogit.data.design.schema import Schema
+from glmlogit.data.design.shapes import only_codes
 from glmlogit.errors import FormulaError, suggestion
 
 # Points in a Dask partition's summary of a variable: quantiles are good to 1 rank in this many.

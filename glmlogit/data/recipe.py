@@ -1,4 +1,4 @@
-"""A recipe: all that turns rows into a block, and none of the rows."""
+"""A recipe: what a fit learned about turning rows into a block. It holds no rows."""
 
 from __future__ import annotations
 
@@ -12,39 +12,15 @@ import pandas as pd
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Column, Columns, role_values
-from glmlogit.data.expressions import Expression
-from glmlogit.data.factors import evaluate
-from glmlogit.data.frames import Frame
-from glmlogit.data.layout import Layout
-from glmlogit.data.outcomes import Outcome
-from glmlogit.data.schema import Schema
-from glmlogit.data.selection import Exclusions, Roles, read_columns, select_rows
-from glmlogit.data.survey import nest_clusters
-from glmlogit.errors import DataError, FormulaError
-from glmlogit.formula.decimals import unwidened
-
-
-def response_column(response: Expression, rows: Columns, scope: Mapping[str, Any]) -> Column:
-    """Evaluate the left side of a formula."""
-    value = evaluate(response, rows, scope, {})
-    if value.fields is not None:
-        raise FormulaError(f"The response {response.name} has several columns.")
-    return value.column
-
-
-def by_set(rows: Columns) -> Columns:
-    """Put the rows of each matched set together, if there are sets."""
-    groups = role_values(rows, "groups")
-    if groups is None or (groups[1:] >= groups[:-1]).all():
-        return rows
-    return rows.take(np.argsort(groups, kind="stable"))
-
-
-def _unwidened(column: Column) -> Column:
-    return (
-        replace(column, values=unwidened(column.values)) if column.values.dtype == float else column
-    )
+from glmlogit.data.columns import Columns, Roles, role_values
+from glmlogit.data.design.factors import response_column
+from glmlogit.data.design.layout import Layout
+from glmlogit.data.design.outcomes import Outcome
+from glmlogit.data.design.schema import Schema
+from glmlogit.data.reading.frames import Frame, read_columns
+from glmlogit.data.rows.selection import Exclusions, select_rows
+from glmlogit.data.rows.survey import nest_clusters
+from glmlogit.errors import DataError
 
 
 def _product(first: Array | None, second: Array | None) -> Array | None:
@@ -53,7 +29,7 @@ def _product(first: Array | None, second: Array | None) -> Array | None:
 
 @dataclass(frozen=True)
 class Rows:
-    """Complete rows in the types of a fit, and where they stand among all that were given."""
+    """The complete rows of some data, with their `positions` in the `index` of all its rows."""
 
     columns: Columns
     index: pd.Index
@@ -103,13 +79,8 @@ class Recipe:
                 f"which these data lack. Add it, or drop {roles.cluster!r} to treat the rows as "
                 "independent."
             )
-        formula = self.schema.formula
-        columns = nest_clusters(read_columns(frame, formula, roles, response))
-        if widened := formula.float32 and formula.float32.intersection(columns) - frame.float32():
-            # Rows of a float32 frame often come back widened, as from to_dict() or iloc[].
-            columns = columns.assign({name: _unwidened(columns[name]) for name in widened})
+        columns = nest_clusters(read_columns(frame, self.schema.formula, roles, response))
         rows, exclusions = select_rows(columns, roles)
-        rows = by_set(rows)
         assert not isinstance(rows.rows, slice)
         return Rows(self.schema.recast(rows), columns.index, rows.rows, exclusions)
 

@@ -11,9 +11,9 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
 from glmlogit.data.columns import Columns
 from glmlogit.data.dataset import Dataset, in_blocks
-from glmlogit.data.formula import Term, term_name
-from glmlogit.data.schema import learn_schema
+from glmlogit.data.design.schema import learn_schema
 from glmlogit.errors import NotDefinedError
+from glmlogit.formula.terms import Term, term_name
 
 
 def _moved(destinations: Array, block: Block) -> Block:

@@ -7,7 +7,7 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.layout import Parameter
+from glmlogit.data.design.layout import Parameter
 from glmlogit.errors import NotDefinedError
 from glmlogit.families.binary import single_trials
 from glmlogit.inference.fitted import Fit

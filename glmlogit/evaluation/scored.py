@@ -10,9 +10,9 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import DaskSource, is_dask
 from glmlogit.blocks.source import MemorySource, Source
-from glmlogit.data.partitions import needed
+from glmlogit.data.dask.partitions import select_columns
 from glmlogit.data.recipe import Recipe, Rows
-from glmlogit.data.selection import refuse_empty
+from glmlogit.data.rows.selection import refuse_empty
 from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import InferenceWarning, NotDefinedError, counted, warn
 from glmlogit.inference.fitted import Fit
@@ -88,7 +88,9 @@ def scored_source(fit: Fit, data: Any, purpose: str) -> Source[Scored]:
                 f"{purpose} on a new Dask frame cannot allow for clusters. Drop {roles.cluster!r} "
                 "from it to treat the rows as independent."
             )
-        frame = needed(data, (*names, *replace(roles, cluster=None).named.values()), roles.groups)
+        frame = select_columns(
+            data, (*names, *replace(roles, cluster=None).named.values()), roles.groups
+        )
         blocks: Source[Block] = DaskSource(frame.to_delayed(), partial(_new_block, recipe))
     elif data is None and not fit.need_data(purpose).source.in_memory:
         blocks = fit.need_data(purpose).source

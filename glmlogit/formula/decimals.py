@@ -12,6 +12,8 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 
+# From here on, float64 cannot hold every whole number.
+EXACT_INTEGERS = 2**53
 # Up to this power of ten, float64 holds it exactly, so dividing by it rounds only once.
 EXACT_POWER = 22
 # Values converted at a time, so that the intermediate arrays stay in the cache.

@@ -7,14 +7,20 @@ import re
 import sys
 import sysconfig
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
 import pandas as pd
+
+from glmlogit.errors import FormulaError, suggestion
+from glmlogit.formula.decimals import typed_constant
+from glmlogit.formula.functions import FUNCTIONS, HINTS
+from glmlogit.formula.terms import Formula
 
 Scope = Mapping[str, Any]
 
@@ -30,19 +36,19 @@ class _Module:
     name: str
 
 
-def kept(value: Any) -> Any:
-    """Return a value in the form that a model keeps, safe from later changes by its owner."""
-    if isinstance(value, ModuleType):
-        return _Module(value.__name__)
-    return value if callable(value) else copy.deepcopy(value)
-
-
 def restored(value: Any) -> Any:
     """Return a kept value ready for use."""
     return importlib.import_module(value.name) if isinstance(value, _Module) else value
 
 
-def visible_names() -> Scope:
+def _kept(value: Any) -> Any:
+    """Return a copy that a model can keep, safe from later changes by the value's owner."""
+    if isinstance(value, ModuleType):
+        return _Module(value.__name__)
+    return value if callable(value) else copy.deepcopy(value)
+
+
+def _visible_names() -> Scope:
     """Return the names in the nearest stack frame of the user's code, and Python's built-ins.
 
     A library's frames are passed over: their locals, such as `verbose`, are not the user's.
@@ -58,13 +64,42 @@ def remember_names(formula: object) -> dict[str, Any]:
     """Copy what a formula may need from the user's code, for a fit that will run elsewhere."""
     if not isinstance(formula, str) or not re.search(r"[({]", formula):
         return {}
-    visible, found = visible_names(), {}
+    visible, found = _visible_names(), {}
     for name in set(re.findall(r"[^\W\d]\w*", formula)):
         if name in visible and not isinstance(visible[name], pd.DataFrame):
             # A variable that merely shares a column's name may be anything, such as an open file.
             with suppress(Exception):
-                found[name] = kept(visible[name])
+                found[name] = _kept(visible[name])
     return found
+
+
+def capture_scope(
+    formula: Formula, columns: Collection[str], n_rows: int | None, remembered: Scope
+) -> dict[str, Any]:
+    """Copy the functions and constants that a formula takes from the user's code.
+
+    Names that were `remembered` where the formula was written come before those visible now.
+    """
+    scope: dict[str, Any] = {}
+    for expression in (formula.response, *formula.factors):
+        for name in expression.free:
+            place = remembered if name in remembered else _visible_names()
+            if name not in place or (f"{name}(" in expression.name and not callable(place[name])):
+                hint = suggestion(name, [*columns, *FUNCTIONS])
+                found = f"{name!r} in {expression.name} is no column, function or constant."
+                raise FormulaError(f"{found} {HINTS[name]}" if name in HINTS else found + hint)
+            value = place[name]
+            sized = isinstance(value, list | tuple | np.ndarray | pd.Series | pd.Index)
+            if isinstance(value, pd.DataFrame) or (sized and np.shape(value)[:1] == (n_rows,)):
+                raise FormulaError(
+                    f"{name!r} in {expression.name} holds rows of data from outside data=, which "
+                    "need not line up with it. Add them to the data as a column."
+                )
+            # A quantile of a float32 column is a widened float32, and must still equal its rows.
+            widened = bool(formula.float32.intersection(expression.columns))
+            if widened or name not in scope:
+                scope[name] = _kept(typed_constant(value, widened))
+    return scope
 
 
 def _is_users(frame: FrameType) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.describe import distribution
-from glmlogit.data.layout import Parameter
+from glmlogit.data.design.layout import Parameter
 from glmlogit.errors import OptionError, suggestion
 from glmlogit.inference.estimates import infer_parameters
 from glmlogit.inference.fitted import Fit

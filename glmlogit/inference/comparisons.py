@@ -15,9 +15,9 @@ import pandas as pd
 from glmlogit.blocks.block import Block
 from glmlogit.data.columns import Column, Columns, clean_label
 from glmlogit.data.describe import SKETCH, Distribution, distribution
-from glmlogit.data.factors import find_level
-from glmlogit.data.schema import Schema
-from glmlogit.data.shapes import has_steps
+from glmlogit.data.design.factors import find_level
+from glmlogit.data.design.schema import Schema
+from glmlogit.data.design.shapes import has_steps
 from glmlogit.errors import NotDefinedError, OptionError, suggestion
 from glmlogit.inference.coefficients import unit_size
 from glmlogit.inference.fitted import Fit

@@ -11,10 +11,10 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Columns, clean_label
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.describe import check_variable, discrete_levels, distribution
-from glmlogit.data.formula import Term, term_name
-from glmlogit.data.schema import Schema
-from glmlogit.data.shapes import is_straight
+from glmlogit.data.design.schema import Schema
+from glmlogit.data.design.shapes import is_straight
 from glmlogit.errors import InferenceWarning, OptionError, warn
+from glmlogit.formula.terms import Term, term_name
 from glmlogit.inference.coefficients import INFINITE, UNDETERMINED, exponentiated, joined_notes
 from glmlogit.inference.estimates import infer
 from glmlogit.inference.fitted import Fit

@@ -9,7 +9,7 @@ from scipy import sparse, special
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix, summing
 from glmlogit.data.dataset import Dataset
-from glmlogit.data.survey import Sampling
+from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.linalg import dense, sandwich
 from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import NotDefinedError, counted

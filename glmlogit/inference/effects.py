@@ -12,10 +12,10 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Columns
 from glmlogit.data.dataset import Dataset
-from glmlogit.data.formula import Term, term_name
-from glmlogit.data.schema import Schema
+from glmlogit.data.design.schema import Schema
 from glmlogit.data.submodels import only_terms, with_terms
 from glmlogit.errors import NotDefinedError, check_choice, check_fraction
+from glmlogit.formula.terms import Term, term_name
 from glmlogit.inference.coefficients import ABSORBS, ALIASED, INFINITE, UNDETERMINED
 from glmlogit.inference.comparisons import Section
 from glmlogit.inference.contrasts import parameter_weights

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.dataset import Dataset
-from glmlogit.data.layout import Layout
+from glmlogit.data.design.layout import Layout
 from glmlogit.data.recipe import Recipe
 from glmlogit.engine.estimate import (
     Estimate,

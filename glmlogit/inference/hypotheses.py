@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import linalg, special
 
 from glmlogit.blocks.matrix import Array, Matrix
-from glmlogit.data.formula import term_name
 from glmlogit.engine.estimate import divergence
 from glmlogit.engine.linalg import dense
 from glmlogit.errors import (
@@ -18,6 +17,7 @@ from glmlogit.errors import (
     listing,
     warn,
 )
+from glmlogit.formula.terms import term_name
 from glmlogit.inference.covariance import Covariance
 from glmlogit.inference.fitted import Fit
 from glmlogit.inference.restricted import supremum_at_zero

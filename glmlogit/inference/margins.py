@@ -13,8 +13,8 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.columns import Column, Columns
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.describe import check_variable, discrete_levels, distribution
+from glmlogit.data.design.shapes import has_steps
 from glmlogit.data.recipe import Recipe
-from glmlogit.data.shapes import has_steps
 from glmlogit.engine.basis import to_working
 from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import InferenceWarning, NotDefinedError, OptionError, check_choice, warn

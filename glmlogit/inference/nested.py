@@ -9,12 +9,12 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.describe import check_variable, discrete_levels
-from glmlogit.data.expressions import column_expression, written_expression
-from glmlogit.data.formula import Term
 from glmlogit.data.submodels import with_terms
 from glmlogit.engine.basis import Basis, find_basis, to_working
 from glmlogit.engine.linalg import Curvature
 from glmlogit.errors import NotDefinedError, counted
+from glmlogit.formula.expressions import column_expression, written_expression
+from glmlogit.formula.terms import Term
 from glmlogit.inference.contrasts import is_linear
 from glmlogit.inference.fitted import Fit, fit_dataset
 from glmlogit.inference.hypotheses import (

@@ -13,7 +13,7 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import is_dask, map_frame
 from glmlogit.blocks.threads import in_order
-from glmlogit.data.partitions import needed
+from glmlogit.data.dask.partitions import select_columns
 from glmlogit.data.recipe import Rows
 from glmlogit.engine.basis import to_working
 from glmlogit.engine.estimate import Estimate, divergence
@@ -145,7 +145,7 @@ def wherever(analysis: Callable[..., Any], fit: Fit, data: Any, *options: Any) -
     empty = function(pd.DataFrame(columns=list(dict.fromkeys(names)), dtype=float))
     if lazily is not None:
         return lazily(function, empty)
-    return map_frame(needed(data, names, roles.groups), function, empty)
+    return map_frame(select_columns(data, names, roles.groups), function, empty)
 
 
 def _with_options(

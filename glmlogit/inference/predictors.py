@@ -14,11 +14,11 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Columns
 from glmlogit.data.dataset import Dataset
-from glmlogit.data.factors import Factor
-from glmlogit.data.formula import Term, term_name
-from glmlogit.data.schema import Schema
-from glmlogit.data.shapes import is_straight, only_codes
+from glmlogit.data.design.factors import Factor
+from glmlogit.data.design.schema import Schema
+from glmlogit.data.design.shapes import is_straight, only_codes
 from glmlogit.families.binary import single_trials
+from glmlogit.formula.terms import Term, term_name
 from glmlogit.inference.fitted import Fit
 
 

@@ -11,8 +11,8 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Column, Columns, clean_label
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.describe import discrete_levels, distribution
-from glmlogit.data.factors import find_level
-from glmlogit.data.schema import Variable
+from glmlogit.data.design.factors import find_level
+from glmlogit.data.design.schema import Variable
 from glmlogit.errors import OptionError
 
 

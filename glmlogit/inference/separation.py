@@ -14,7 +14,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
 from glmlogit.data.columns import Column, clean_label, role_values
 from glmlogit.data.dataset import Dataset
-from glmlogit.data.layout import Parameter
+from glmlogit.data.design.layout import Parameter
 from glmlogit.errors import NotDefinedError, counted, listing
 from glmlogit.inference.fitted import Fit
 

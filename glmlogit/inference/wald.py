@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from formulaic.errors import FormulaicError
-from formulaic.utils.constraints import LinearConstraints
 from scipy import linalg
 
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.engine.estimate import divergence
 from glmlogit.engine.linalg import dense
 from glmlogit.errors import NotDefinedError, OptionError, listing
+from glmlogit.formula.adapter import linear_equation
 from glmlogit.inference.fitted import Fit, estimable
 from glmlogit.inference.hypotheses import TestResult, quadratic_form, wald_result
 
@@ -107,13 +106,8 @@ def _restriction(fit: Fit, text: str, groups: list[list[int]]) -> tuple[Array, A
     used = list(dict.fromkeys(re.findall(r"p(\d+)_", text)))
     if not used or any(len(groups[int(k)]) > 1 for k in used):
         return None
-    # formulaic reads neither exponents nor a sign straight after "=".
-    text = re.sub(r"\d*\.?\d+[eE][-+]?\d+", lambda m: np.format_float_positional(float(m[0])), text)
-    left, _, right = text.replace("==", "=").partition("=")
-    try:
-        parsed = LinearConstraints.from_spec(f"({left}) = ({right or 0})", [f"p{k}_" for k in used])
-    except (FormulaicError, KeyError, RuntimeError, ValueError, ZeroDivisionError):
+    if (equation := linear_equation(text, [f"p{k}_" for k in used])) is None:
         return None
     weights = np.zeros((1, size))
-    np.add.at(weights[0], [groups[int(k)][0] for k in used], parsed.constraint_matrix[0])
-    return weights, np.asarray(parsed.constraint_values, float)
+    np.add.at(weights[0], [groups[int(k)][0] for k in used], equation[0])
+    return weights, equation[1]

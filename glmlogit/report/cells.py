@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from glmlogit.data.outcomes import Outcome
+from glmlogit.data.design.outcomes import Outcome
 from glmlogit.errors import OptionError, check_choice, check_fraction
 from glmlogit.inference.coefficients import ABSORBS, ALIASED, INFINITE, NOT_CONVERGED, UNDETERMINED
 from glmlogit.inference.effects import FIXED, REFERENCE, UNSELECTED, Effect

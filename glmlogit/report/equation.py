@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.factors import Factor
-from glmlogit.data.schema import Part
+from glmlogit.data.design.factors import Factor
+from glmlogit.data.design.schema import Part
 from glmlogit.errors import FormulaError, NotDefinedError, OptionError, check_choice, listing
 from glmlogit.inference.fitted import Fit
 from glmlogit.inference.soundness import need_finite

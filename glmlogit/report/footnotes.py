@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from glmlogit.data.dataset import Dataset
-from glmlogit.data.selection import MISSING
+from glmlogit.data.rows.selection import MISSING
 from glmlogit.errors import InferenceWarning, counted, listing
 from glmlogit.inference.alerts import alerts
 from glmlogit.inference.coefficients import ABSORBS, ALIASED, INFINITE, NOT_CONVERGED, UNDETERMINED

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from glmlogit._version import __version__
-from glmlogit.data.factors import Factor
+from glmlogit.data.design.factors import Factor
 from glmlogit.errors import check_choice, check_fraction, counted
 from glmlogit.inference.fitted import Fit
 from glmlogit.inference.predictors import Predictor, find_predictors

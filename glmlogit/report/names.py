@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from glmlogit.data.columns import clean_label
-from glmlogit.data.layout import Parameter
-from glmlogit.data.outcomes import Outcome
+from glmlogit.data.design.layout import Parameter
+from glmlogit.data.design.outcomes import Outcome
 from glmlogit.errors import OptionError, suggestion
 from glmlogit.inference.fitted import Fit
 from glmlogit.inference.predictors import Predictor

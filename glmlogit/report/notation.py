@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmlogit.data.expressions import column_of
+from glmlogit.formula.expressions import column_of
 from glmlogit.report.formats.latex import escaped, extra_needs
 
 # How tightly each form binds; a looser one inside a tighter one needs brackets.

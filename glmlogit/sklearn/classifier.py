@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.outcomes import Outcome
+from glmlogit.data.design.outcomes import Outcome
 from glmlogit.errors import (
     DataError,
     FormulaError,

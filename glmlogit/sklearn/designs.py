@@ -17,20 +17,19 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.blocks.sparse import WideMatrix
-from glmlogit.data import guards
-from glmlogit.data.columns import clean_label
-from glmlogit.data.dataset import Dataset, Request, in_blocks, read_dataset
-from glmlogit.data.expressions import column_expression
-from glmlogit.data.factors import Factor
-from glmlogit.data.formula import MAX_TERMS, Formula
-from glmlogit.data.frames import Frame
-from glmlogit.data.outcomes import BinaryOutcome, MultinomialOutcome, Outcome
+from glmlogit.data.columns import LARGEST, Roles, clean_label
+from glmlogit.data.dataset import Dataset, in_blocks
+from glmlogit.data.design.factors import Factor
+from glmlogit.data.design.outcomes import BinaryOutcome, MultinomialOutcome, Outcome
+from glmlogit.data.design.schema import Schema, Variable
+from glmlogit.data.loading import read_dataset
 from glmlogit.data.recipe import Recipe
-from glmlogit.data.schema import Schema, Variable
-from glmlogit.data.selection import Roles
+from glmlogit.data.specification import Specification
 from glmlogit.errors import DataError, FormulaError, OptionError, listing, suggestion
 from glmlogit.families.base import Family
+from glmlogit.formula.expressions import column_expression
 from glmlogit.formula.scope import Scope
+from glmlogit.formula.terms import MAX_TERMS, Formula
 
 # A block of a sparse matrix has about this many entries, and several for each parameter: its
 # products each make a vector of them.
@@ -85,8 +84,10 @@ def read_frame(
     others = frame.drop(columns=outcome.name, errors="ignore")
     frame = pd.concat([others, pd.DataFrame(added, frame.index)], axis=1)
     left = outcome.name if outcome.name.isidentifier() else f"`{outcome.name}`"
-    request = Request(f"{left} ~ {right}", lambda *_: outcome, roles, remembered=scope or {})
-    dataset = read_dataset(request, Frame(frame))
+    specification = Specification(
+        f"{left} ~ {right}", lambda *_: outcome, roles, remembered=scope or {}
+    )
+    dataset = read_dataset(specification, frame)
     _refuse_missing(dataset.exclusions.missing)
     return dataset
 
@@ -170,8 +171,8 @@ class ArrayDesign:
     def matrix(self, rows: Any) -> Matrix:
         """Return a copy of some rows as a design."""
         values = rows.data if sparse.issparse(rows) else rows
-        if values.size and max(-values.min(), values.max()) >= guards.LARGEST:
-            raise DataError(f"X has values beyond {guards.LARGEST:g}, whose squares overflow.")
+        if values.size and max(-values.min(), values.max()) >= LARGEST:
+            raise DataError(f"X has values beyond {LARGEST:g}, whose squares overflow.")
         if self.full is not None:
             return WideMatrix.of_sparse(sparse.csr_array(rows), self.full, self.intercept)
         columns = np.empty((self.intercept + self.count, rows.shape[0]))

@@ -13,7 +13,7 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.data.dataset import Dataset
-from glmlogit.data.outcomes import BinaryOutcome, Outcome
+from glmlogit.data.design.outcomes import BinaryOutcome, Outcome
 from glmlogit.engine.estimate import Problem
 from glmlogit.errors import NotDefinedError, warn
 from glmlogit.estimators.penalized.fits import solve_task, task_of

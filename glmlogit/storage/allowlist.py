@@ -11,8 +11,8 @@ import ast
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
-from glmlogit.data.expressions import column_of
 from glmlogit.errors import FormulaError
+from glmlogit.formula.expressions import column_of
 
 MAX_CHARACTERS, MAX_DEPTH, MAX_TEXT, MAX_DEGREE = 100_000, 100, 200, 20
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)

@@ -8,8 +8,12 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.transforms import FUNCTIONS
+from glmlogit.formula.adapter import unwrap
+from glmlogit.formula.functions import FUNCTIONS
 from glmlogit.storage.allowlist import bind
+
+# A coefficient below this share of the largest is rounding error from the interpolation.
+ROUNDING = 1e-12
 
 
 class Piece(NamedTuple):
@@ -40,11 +44,10 @@ def piecewise(call: ast.Call, state: dict[str, Any]) -> Piecewise:
     ) -> Piece:
         # Chebyshev's nodes lie strictly inside, and keep the interpolation well conditioned.
         nodes = np.mean(span) + np.ptp(span) / 2 * np.polynomial.chebyshev.chebpts1(degree + 1)
-        basis = FUNCTIONS[name](nodes, _state=dict(state), **options).__wrapped__
-        values = np.column_stack(list(basis.values())) if isinstance(basis, dict) else basis
+        values = unwrap(FUNCTIONS[name](nodes, _state=dict(state), **options))[0]
         unit = np.ptp(span)
         scaled = np.linalg.solve(polynomial.polyvander((nodes - origin) / unit, degree), values)
-        scaled[np.abs(scaled) < 1e-12 * np.abs(scaled).max()] = 0
+        scaled[np.abs(scaled) < ROUNDING * np.abs(scaled).max()] = 0
         return Piece(low, high, origin, scaled / unit ** np.arange(degree + 1)[:, None])
 
     if name == "poly":
@@ -61,7 +64,7 @@ def piecewise(call: ast.Call, state: dict[str, Any]) -> Piecewise:
     beyond = options.get("extrapolation", "raise" if name == "bs" else "extend")
     if beyond in ("raise", "na") or (name, beyond) == ("cc", "extend"):
         return Piecewise(argument, pieces, last - first if beyond == "extend" else None)
-    degree = (degree if name == "bs" else 1) * (beyond == "extend")
+    degree = 0 if beyond != "extend" else degree if name == "bs" else 1
     before = fit(-np.inf, first, first, (2 * first - last, first), degree)
     after = fit(last, np.inf, last, (last, 2 * last - first), degree)
     return Piecewise(argument, [before, *pieces, after])

@@ -6,15 +6,15 @@ from collections.abc import Collection
 from dataclasses import fields, replace
 from typing import Any
 
-from glmlogit.data import outcomes
-from glmlogit.data.expressions import Expression, column_of, written_expression
-from glmlogit.data.factors import Factor
-from glmlogit.data.formula import MAX_TERMS, Formula
-from glmlogit.data.outcomes import MAX_CLASSES
+from glmlogit.data.columns import Roles
+from glmlogit.data.design import outcomes
+from glmlogit.data.design.factors import Factor
+from glmlogit.data.design.outcomes import MAX_CLASSES
+from glmlogit.data.design.schema import Schema, Variable
 from glmlogit.data.recipe import Recipe
-from glmlogit.data.schema import Schema, Variable
-from glmlogit.data.selection import Roles
 from glmlogit.errors import FormulaError
+from glmlogit.formula.expressions import Expression, column_of, written_expression
+from glmlogit.formula.terms import MAX_TERMS, Formula
 from glmlogit.storage.allowlist import checked_tree
 from glmlogit.storage.reading import DamageError, Section, expect
 from glmlogit.storage.standalone import standalone, stateful_calls

@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.data.columns import Columns
-from glmlogit.data.expressions import Expression, column_of, run
-from glmlogit.data.transforms import FUNCTIONS
+from glmlogit.formula.adapter import is_stateful
 from glmlogit.formula.decimals import typed_constant
+from glmlogit.formula.evaluation import run
+from glmlogit.formula.expressions import Expression, column_of
+from glmlogit.formula.functions import FUNCTIONS
 from glmlogit.storage.allowlist import CALLS, reads_column
 
 _NAMES = {
@@ -84,6 +86,5 @@ def stateful_calls(tree: ast.expr) -> dict[int, ast.Call]:
     return {
         position: call
         for position, call in enumerate(inside_out(tree), 1)
-        if isinstance(call.func, ast.Name)
-        and getattr(FUNCTIONS.get(call.func.id), "__is_stateful_transform__", False)
+        if isinstance(call.func, ast.Name) and is_stateful(FUNCTIONS.get(call.func.id))
     }

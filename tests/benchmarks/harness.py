@@ -14,7 +14,7 @@ from scipy.special import expit
 from tabulate import tabulate
 
 import glmlogit
-from glmlogit.data.formula import parse_formula
+from glmlogit.formula.terms import parse_formula
 
 TIMEOUT = 300
 # Runs are repeated for about this many seconds, and the median is reported.

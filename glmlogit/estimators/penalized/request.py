@@ -11,7 +11,7 @@ import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import clean_label
-from glmlogit.data.schema import Schema
+from glmlogit.data.design.schema import Schema
 from glmlogit.errors import OptionError, check_choice, check_fraction, listing, suggestion
 from glmlogit.estimators.penalized.objective import Controls
 from glmlogit.estimators.penalized.solvers.choice import SOLVERS

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.schema import Part
+from glmlogit.data.design.schema import Part
 
 
 class Parameter(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,20 +14,23 @@ import numpy as np
 
 from glmlogit.blocks.matrix import Array, Indicator, Matrix
 from glmlogit.blocks.threads import by_column
-from glmlogit.data.coding import code_terms
 from glmlogit.data.columns import Column, Columns, Kind
-from glmlogit.data.expressions import State
-from glmlogit.data.factors import Factor, learn_factor, recode, with_reference
-from glmlogit.data.formula import Formula, term_name
+from glmlogit.data.design.factors import Factor, learn_factor, recode, with_reference
+from glmlogit.data.reading import guards
 from glmlogit.errors import DataError, FormulaError, listing, suggestion
+from glmlogit.formula.adapter import code_terms
+from glmlogit.formula.evaluation import State
+from glmlogit.formula.scope import Scope
+from glmlogit.formula.terms import Formula, term_name
 
 # No solver could use more; refusing here keeps crossed factors from exhausting memory.
 MAX_COLUMNS = 10_000_000
+_FOLDS_CASE = re.compile(r"\.(lower|upper|casefold|title|capitalize)\b")
 
 
 @dataclass(frozen=True)
 class Variable:
-    """The type that a column had in the fit."""
+    """A column that the predictors use, with the type and levels that it had in the fit."""
 
     name: str
     kind: Kind
@@ -63,7 +67,7 @@ class Part(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Formulaic's name."""
+        """The name, such as g[T.b]."""
         return self.factor.name if self.field is None else f"{self.factor.name}[{self.field}]"
 
 
@@ -76,7 +80,7 @@ class DesignColumn(NamedTuple):
 
 
 class _Coded(NamedTuple):
-    """A factor within one product, with or without its first column."""
+    """A factor within one product. If `reduced`, it lacks its reference level or first column."""
 
     factor: Factor
     reduced: bool
@@ -149,15 +153,16 @@ class _Product(NamedTuple):
 
 @dataclass(frozen=True)
 class Schema:
-    """A formula's right side, fixed by the rows of a fit.
+    """A formula's right side with the levels, knots and means of a fit: it builds the design.
 
-    With `implicit_intercept`, factors are coded as beside an intercept that the design lacks.
+    With `implicit_intercept`, as in matched sets, there is no constant column, but factors lose
+    their reference level as if there were.
     """
 
     formula: Formula
     variables: Mapping[str, Variable]
     factors: Mapping[str, Factor]
-    scope: Mapping[str, Any]
+    scope: Scope
     intercept: bool
     implicit_intercept: bool = False
 
@@ -183,7 +188,8 @@ class Schema:
                     raise FormulaError(
                         f"With {product.term}, the design has more than {MAX_COLUMNS:,} columns."
                     )
-                products += [product] * (product.width > 0)
+                if product.width:
+                    products.append(product)
         return products
 
     @cached_property
@@ -202,7 +208,7 @@ class Schema:
     @cached_property
     def columns(self) -> tuple[DesignColumn, ...]:
         """The design's columns, named and ordered as by formulaic."""
-        columns = [DesignColumn("Intercept", "Intercept", ())] * self.intercept
+        columns = [DesignColumn("Intercept", "Intercept", ())] if self.intercept else []
         for product in self._products:
             for backwards in itertools.product(*(coded.parts() for coded in product.coded[::-1])):
                 name = ":".join(part.name for part in backwards[::-1])
@@ -237,7 +243,7 @@ class Schema:
                     target *= numbers(*other)
             return target
 
-        wanted: list[tuple[int, list[tuple[_Coded, int]]]] = [(0, [])] * self.intercept
+        wanted: list[tuple[int, list[tuple[_Coded, int]]]] = [(0, [])] if self.intercept else []
         indicators = []
         for product in self._products:
             if not any(coded.dummies for coded in product.coded):
@@ -265,16 +271,12 @@ class Schema:
 def learn_schema(
     formula: Formula,
     rows: Columns,
-    scope: Mapping[str, Any],
+    scope: Scope,
     reference: Mapping[str, Any],
     states: Mapping[str, State] | None = None,
 ) -> tuple[Schema, dict[str, Array]]:
     """Learn a schema from complete rows; also return the factor values found on the way."""
-    variables = {}
-    for name in formula.variables:
-        column = rows.whole[name]
-        levels = None if column.levels is None else rows[name].labelled().levels
-        variables[name] = Variable(name, column.kind, levels, column.ordered)
+    variables = {name: _learn_variable(name, formula, rows) for name in formula.variables}
     factors, known = {}, {}
     for expression in formula.factors:
         state = (states or {}).get(expression.name)
@@ -284,6 +286,19 @@ def learn_schema(
     for name, level in reference.items():
         factors |= {f.name: with_reference(f, level) for f in _referenced(name, factors)}
     return Schema(formula, variables, factors, scope, formula.intercept), known
+
+
+def _learn_variable(name: str, formula: Formula, rows: Columns) -> Variable:
+    """Note a column's type and levels, and check its labels once for all the factors."""
+    if rows.whole[name].levels is None:
+        return Variable(name, rows.whole[name].kind)
+    column = rows[name].labelled()
+    uses = [factor.code for factor in formula.factors if name in factor.columns]
+    if None in uses:
+        guards.refuse_disguised(name, column)
+    if not all(_FOLDS_CASE.search(code or "") for code in uses):
+        guards.refuse_case_twins(name, column)
+    return Variable(name, column.kind, column.levels, column.ordered)
 
 
 def _referenced(name: str, factors: Mapping[str, Factor]) -> list[Factor]:

@@ -1,11 +1,51 @@
-"""Where a spline's knots go when only its degrees of freedom are given."""
+"""Splines, and where their knots go when only the degrees of freedom are given."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.formula.adapter import builtin_transform, named_arguments
 
 
-def quantile_knots(x: Array, counts: Array | None, number: int, low: float, high: float) -> Array:
+@dataclass(frozen=True)
+class Spline:
+    """One of formulaic's splines, with default knots at quantiles of the rows.
+
+    A cubic one is centred by default, since its basis would otherwise contain the intercept.
+    """
+
+    name: str
+    __is_stateful_transform__ = True
+
+    def __call__(
+        self, x: Any, *arguments: Any, _state: Any, _counts: Array | None = None, **named: Any
+    ) -> Any:
+        options: dict[str, Any] = {} if self.name == "bs" else {"constraints": "center"}
+        options |= named_arguments(self.name, arguments, named)
+        by_df = options.get("df") is not None and options.get("knots") is None
+        if by_df and "knots" not in _state and (number := self._inner_knots(options)) > 0:
+            values = np.asarray(x, float).ravel()
+            low, high = options.get("lower_bound"), options.get("upper_bound")
+            low = np.nanmin(values) if low is None else low
+            high = np.nanmax(values) if high is None else high
+            knots = _quantile_knots(values, _counts, number, low, high)
+            options |= {"df": None, "knots": knots.tolist()}
+        return builtin_transform(self.name)(x, _state=_state, **options)
+
+    def _inner_knots(self, options: Mapping[str, Any]) -> int:
+        df = operator.index(options["df"])
+        if self.name == "bs":
+            return df - int(options.get("degree", 3)) - bool(options.get("include_intercept"))
+        constraints = options["constraints"]
+        lost = 0 if constraints is None else len(np.atleast_2d(constraints))
+        return df + lost - (1 if options.get("cyclic", self.name == "cc") else 2)
+
+
+def _quantile_knots(x: Array, counts: Array | None, number: int, low: float, high: float) -> Array:
     """Return `number` distinct knots between two bounds, at evenly spaced quantiles of the rows.
 
     Each row counts `counts` times. The knots are those of R's `ns` unless they tie with each other

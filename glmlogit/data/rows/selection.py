@@ -3,54 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import by_column
-from glmlogit.data import guards
-from glmlogit.data.columns import Column, Columns, role_key
-from glmlogit.data.formula import Formula
-from glmlogit.data.frames import Frame
-from glmlogit.errors import DataError, OptionError, counted, listing
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The columns that play a part outside the formula."""
-
-    trials: str | None = None
-    offset: str | None = None
-    freq_weights: str | None = None
-    sampling_weights: str | None = None
-    cluster: str | None = None
-    strata: str | None = None
-    subset: str | None = None
-    groups: str | None = None
-
-    def __post_init__(self) -> None:
-        for role, name in self.named.items():
-            if not isinstance(name, str):
-                raise OptionError(
-                    f"{role}= takes the name of a column of data=, not {type(name).__name__}. Add "
-                    "the values to the data, so that they stay with their rows."
-                )
-
-    @property
-    def named(self) -> dict[str, str]:
-        """The column of each role that has one."""
-        pairs = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return {role: name for role, name in pairs if name is not None}
-
-    @property
-    def is_survey(self) -> bool:
-        """Whether inference rests on a sampling design."""
-        return self.sampling_weights is not None or self.strata is not None
-
+from glmlogit.data.columns import LARGEST, Columns, Roles, role_key, role_values
+from glmlogit.errors import DataError, counted, listing
 
 MISSING = "with missing values"
+CONCORDANT = "in matched sets whose outcome does not vary"
 BROKEN = "in matched sets that missing values left without a case or a control"
 
 
@@ -69,34 +34,27 @@ class Exclusions:
         For each column, the observations of the subset that lack it. One may lack several.
     given_rows, rows, missing
         The same three, counted in rows.
+    sets
+        The matched sets left out for each reason.
     """
 
-    given: int
-    reasons: Mapping[str, int]
-    lacking: Mapping[str, int]
-    given_rows: int
-    rows: Mapping[str, int]
-    missing: Mapping[str, int]
+    given: int = 0
+    reasons: Mapping[str, int] = field(default_factory=dict)
+    lacking: Mapping[str, int] = field(default_factory=dict)
+    given_rows: int = 0
+    rows: Mapping[str, int] = field(default_factory=dict)
+    missing: Mapping[str, int] = field(default_factory=dict)
+    sets: Mapping[str, int] = field(default_factory=dict)
 
     def __add__(self, other: Exclusions) -> Exclusions:
-        def merged(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
-            return {key: first.get(key, 0) + second.get(key, 0) for key in {**first, **second}}
-
-        return Exclusions(
-            self.given + other.given,
-            merged(self.reasons, other.reasons),
-            merged(self.lacking, other.lacking),
-            self.given_rows + other.given_rows,
-            merged(self.rows, other.rows),
-            merged(self.missing, other.missing),
-        )
+        return Exclusions(**summed(vars(self), vars(other)))
 
     @classmethod
     def of(cls, columns: Columns, masks: Mapping[str, Array]) -> Exclusions:
         """Count the rows that each reason leaves out, among rows already counted as given."""
         counts = columns.counts()
         reasons = {why: _total(counts, mask) for why, mask in masks.items()}
-        return cls(0, reasons, {}, 0, {why: _total(None, mask) for why, mask in masks.items()}, {})
+        return cls(0, reasons, rows={why: _total(None, mask) for why, mask in masks.items()})
 
     @property
     def count(self) -> int:
@@ -131,54 +89,17 @@ class Exclusions:
         return "; ".join(parts) or "none"
 
 
+def summed(first: Any, second: Any) -> Any:
+    """Add two tallies, or two mappings of them key by key. None stands for nothing."""
+    if first is None or second is None:
+        return second if first is None else first
+    if isinstance(first, Mapping):
+        return {key: summed(first.get(key), second.get(key)) for key in {**first, **second}}
+    return first + second
+
+
 def _total(counts: Array | None, mask: Array) -> int:
     return int(np.count_nonzero(mask) if counts is None else counts.sum(where=mask))
-
-
-def read_columns(frame: Frame, formula: Formula, roles: Roles, response: bool = True) -> Columns:
-    """Read the formula's columns, perhaps without the response's, and those of the roles."""
-    names = formula.columns if response else formula.variables
-    labelled = {r: n for r, n in roles.named.items() if r in ("cluster", "strata", "groups")}
-    numeric = [name for role, name in roles.named.items() if role not in labelled]
-    wanted = list(dict.fromkeys([*names, *numeric]))
-    values, labels, index = frame.read(wanted, list(labelled.values()), formula.identifiers)
-    columns = {name: values[name] for name in names}
-    for name, column in columns.items():
-        guards.refuse_dates(name, column)
-    for role, name in roles.named.items():
-        if role in labelled:
-            guards.refuse_case_twins(name, labels[name])
-        column = labels[name] if role in labelled else _numbers(role, name, values[name], index)
-        columns[role_key(role)] = column
-    return Columns(columns, index)
-
-
-def _numbers(role: str, name: str, column: Column, index: object) -> Column:
-    if column.levels is not None:
-        wanted = "True or False" if role == "subset" else "numbers"
-        raise DataError(
-            f"{role}= needs {wanted}, but {name!r} holds {column.kind}: "
-            f"{listing(column.levels, 4)}."
-        )
-    values = column.values * 1.0
-    whole = np.rint(values)
-    if role == "subset":
-        bad, rule = (values != 0) & (values != 1), "True or False"
-    elif role == "offset":
-        return Column("number", values)
-    elif role == "sampling_weights":
-        bad, rule = values < 0, "zero or more"
-    else:
-        with np.errstate(invalid="ignore"):
-            bad, rule = (values < 0) | (np.abs(values - whole) > 1e-6), "whole counts"
-        rule += " (survey or propensity weights are sampling_weights=)" * (role == "freq_weights")
-    bad &= ~np.isnan(values)
-    if bad.any():
-        raise DataError(
-            f"{role}= must be {rule}, but {name!r} is {listing(values[bad].tolist(), 4)} in "
-            f"{Columns({}, index).where(bad)}."
-        )
-    return Column("number", values if role == "sampling_weights" else whole)
 
 
 def _scan(columns: Columns, key: str) -> tuple[Array | None, bool]:
@@ -188,13 +109,13 @@ def _scan(columns: Columns, key: str) -> tuple[Array | None, bool]:
         return column.missing(), False
     # One pass settles the usual case: a sum of squares is modest only if every value is.
     with np.errstate(all="ignore"):
-        if float(np.dot(column.values, column.values)) < guards.LARGEST**2:
+        if float(np.dot(column.values, column.values)) < LARGEST**2:
             return None, False
     return column.missing(), True
 
 
 def select_rows(columns: Columns, roles: Roles, drop: bool = True) -> tuple[Columns, Exclusions]:
-    """Keep the complete rows of the subset that have any weight."""
+    """Keep the complete rows of the subset that have any weight, with each matched set together."""
     names = {key: key for key in columns} | {role_key(r): n for r, n in roles.named.items()}
     found = by_column(partial(_scan, columns), list(columns), columns.n_rows)
     scans = dict(zip(columns, found, strict=True))
@@ -222,7 +143,10 @@ def select_rows(columns: Columns, roles: Roles, drop: bool = True) -> tuple[Colu
     rows = columns.take(np.flatnonzero(~left_out)) if left_out.any() else columns
     for key, (_, suspect) in scans.items():
         if suspect:
-            guards.refuse_undefined(names[key], rows[key].values.astype(float, copy=False), rows)
+            rows.refuse_undefined(names[key], rows[key].values)
+    groups = role_values(rows, "groups")
+    if groups is not None and (groups[1:] < groups[:-1]).any():
+        rows = rows.take(np.argsort(groups, kind="stable"))
     counts = columns.counts()
     lacking, missing = (
         {names[key]: _total(each, gaps[key]) if key in gaps else 0 for key in columns}

@@ -2,8 +2,8 @@
 
 import ast
 
-from glmlogit.data.expressions import Expression
-from glmlogit.data.factors import Factor
+from glmlogit.data.design.factors import Factor
+from glmlogit.formula.expressions import Expression
 
 _RESCALING = ("I", "center", "scale", "standardize")
 _ROUNDING = ("round", "floor", "ceil", "sign")

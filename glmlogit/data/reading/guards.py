@@ -1,13 +1,11 @@
-"""Refusals of columns that would fit without complaint, but not as their owner means."""
+"""Checks on single columns that would fit without complaint, but give a misleading model."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
 
 import numpy as np
 
-from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.columns import Column, Columns
 from glmlogit.errors import DataError, listing
 
@@ -27,10 +25,8 @@ DATE = re.compile(
 _INVISIBLE = re.compile(r"[\x00-\x1f\xad\u200b-\u200f\u2060\ufeff]")
 # More distinct values than this, such as "70 kg", are measurements rather than named doses.
 FEW_DOSES, FEW_UNITS = 12, 3
-# From this many levels, a factor whose levels mostly occur once is taken for an identifier.
-MANY_LEVELS = 200
-# Squares and products of larger numbers overflow.
-LARGEST = 1e100
+# A count may be this far from a whole number, as when it is a share times a total.
+NEARLY_WHOLE = 1e-6
 
 
 def _mostly(pattern: re.Pattern[str], column: Column) -> list[str]:
@@ -87,7 +83,7 @@ def refuse_disguised(name: str, column: Column) -> None:
 
 
 def _appearance(label: str) -> str:
-    """Reduce a label to what a reader takes in: not case, width, spacing or a final full stop."""
+    """Return a label without its case, character width, extra spaces and final full stop."""
     plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
     return _INVISIBLE.sub("", plain).removesuffix(".")
 
@@ -107,44 +103,31 @@ def refuse_case_twins(name: str, column: Column) -> None:
         )
 
 
-def refuse_identifier(name: str, counts: Array) -> None:
-    """Refuse a factor that is an ID or a measurement, given its levels' counts."""
-    once = np.count_nonzero(counts <= 1)
-    if len(counts) >= MANY_LEVELS and once > len(counts) / 2:
+def checked_role(role: str, name: str, column: Column, rows: Columns) -> Column:
+    """Return the numbers of a weight, count, offset or subset, refusing impossible ones."""
+    if column.levels is not None:
+        wanted = "True or False" if role == "subset" else "numbers"
         raise DataError(
-            f"{name!r} has {len(counts):,} levels, and {once:,} of them occur only once. It looks "
-            "like an identifier or a measurement, so its levels cannot be estimated. Leave it out, "
-            "use it as a number, pass it as cluster= or groups=, or use fit_regularized()."
+            f"{role}= needs {wanted}, but {name!r} holds {column.kind}: "
+            f"{listing(column.levels, 4)}."
         )
-
-
-def refuse_undefined(name: str, values: Array, rows: Columns) -> None:
-    """Refuse infinity, NaN, and numbers too large to compute with. Rows are on the last axis."""
-    if values.size and not (values.min() > -LARGEST and values.max() < LARGEST):
-        bad = ~(np.abs(np.atleast_2d(values)) < LARGEST)
-        found = listing(np.unique(np.atleast_2d(values)[bad]).tolist(), 3)
+    values = column.values * 1.0
+    whole = np.rint(values)
+    if role == "subset":
+        bad, rule = (values != 0) & (values != 1), "True or False"
+    elif role == "offset":
+        return Column("number", values)
+    elif role == "sampling_weights":
+        bad, rule = values < 0, "zero or more"
+    else:
+        with np.errstate(invalid="ignore"):
+            bad, rule = (values < 0) | (np.abs(values - whole) > NEARLY_WHOLE), "whole counts"
+        if role == "freq_weights":
+            rule += " (survey or propensity weights are sampling_weights=)"
+    bad &= ~np.isnan(values)
+    if bad.any():
         raise DataError(
-            f"{name!r} is infinite, undefined or too large ({found}) in "
-            f"{rows.where(bad.any(axis=0))}. Correct those values or the transform, or set them "
-            "to NaN in the data to leave the rows out."
+            f"{role}= must be {rule}, but {name!r} is {listing(values[bad].tolist(), 4)} in "
+            f"{rows.where(bad)}."
         )
-
-
-def refuse_overflow(
-    extent: Array, matrix: Matrix, rows: Columns, name_of: Callable[[int], str]
-) -> None:
-    """Refuse a design with a product of sound factors that is too large."""
-    sizes = np.abs(extent).max(axis=0)
-    if not sizes.max() < LARGEST:
-        worst = int(sizes.argmax())
-        refuse_undefined(name_of(worst), matrix.times(np.arange(matrix.width) == worst), rows)
-
-
-def refuse_underflow(extent: Array, name_of: Callable[[int], str]) -> None:
-    """Refuse a column that is too small throughout."""
-    sizes = np.abs(extent).max(axis=0)
-    if (tiny := (sizes > 0) & (sizes < 1 / LARGEST)).any():
-        raise DataError(
-            f"{name_of(int(tiny.argmax()))!r} is never above {1 / LARGEST:g} in size, so the "
-            "variance of its coefficient would overflow. Give it in smaller units."
-        )
+    return Column("number", values if role == "sampling_weights" else whole)

@@ -1,31 +1,20 @@
 """A formula's terms. formulaic parses it; expanding its tree here bounds and checks each step."""
 
-import ast
 import keyword
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
 
-import numpy as np
-import pandas as pd
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
-from formulaic.parser.types import ASTNode, Token
-
-from glmlogit.data.expressions import (
+from glmlogit.errors import FormulaError, no_column
+from glmlogit.formula.adapter import Node, parse_nodes
+from glmlogit.formula.expressions import (
     Expression,
+    check_conditions,
     column_expression,
     computed_columns,
     python_expression,
-    with_typed_constants,
 )
-from glmlogit.data.transforms import FUNCTIONS, HINTS
-from glmlogit.errors import FormulaError, no_column, suggestion
-from glmlogit.formula.conditions import check_conditions
-from glmlogit.formula.decimals import typed_constant
-from glmlogit.formula.scope import Scope, kept, visible_names
 
 MAX_TERMS = 50_000
 
@@ -37,7 +26,6 @@ _STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _WORDS = re.compile(rf"`[^`]*`|{_STRING}|[\w.]+")
 _BRACKETS = re.compile(rf"{_STRING}|[][(){{}}~]")
 _ALIAS = re.compile(r"_quoted\d+_")
-_PARSERS = {flag: DefaultFormulaParser(include_intercept=flag) for flag in (False, True)}
 
 
 @dataclass(frozen=True)
@@ -77,7 +65,7 @@ class Formula:
 
 
 def term_name(term: Term) -> str:
-    """Return formulaic's name for a term."""
+    """Return the name of a term, such as a:b."""
     return ":".join(factor.name for factor in term)
 
 
@@ -92,20 +80,20 @@ def parse_formula(
 
     `.` stands for every column that is neither in the response nor `reserved`.
     """
-    reader = _Reader(text, columns, float32)
-    left, right = _sides(reader.text, text)
-    tree = reader.tree(left, intercept=False)
-    if not isinstance(tree, Token) or tree.kind not in (Token.Kind.NAME, Token.Kind.PYTHON):
+    parser = _Parser(text, columns, float32)
+    left, right = _sides(parser.text, text)
+    nodes = parser.nodes(left, intercept=False)
+    if [node.kind for node in nodes] not in (["name"], ["python"]):
         raise FormulaError(
             f"The left side of {text!r} must be one column, or one expression in I(), such as "
             "I(1 - y). For counts, put the events on the left and pass trials=. Put a name that "
             "has spaces or signs in `backticks`."
         )
-    response = reader.factor(tree)
+    response = parser.factor(nodes[0])
     if not right.strip():
         raise FormulaError(f"{text!r} has no right side. For an intercept alone, write '~ 1'.")
-    reader.unused = [name for name in columns if name not in {*response.columns, *reserved}]
-    found = reader.expand(reader.tree(right, intercept=True))
+    parser.unused = [name for name in columns if name not in {*response.columns, *reserved}]
+    found = parser.expand(parser.nodes(right, intercept=True))
     if not found:
         raise FormulaError(f"{text!r} has no terms and no intercept, so there is nothing to fit.")
     terms = tuple(sorted(filter(None, found.values()), key=len))
@@ -126,7 +114,7 @@ def _sides(aliased: str, text: str) -> tuple[str, str]:
     return aliased[: tildes[0]], aliased[tildes[0] + 1 :]
 
 
-class _Reader:
+class _Parser:
     """One formula being read. Awkward column names go through the parsers under safe aliases."""
 
     def __init__(self, text: str, columns: tuple[str, ...], float32: frozenset[str]) -> None:
@@ -152,11 +140,11 @@ class _Reader:
     def restore(self, text: str) -> str:
         return _ALIAS.sub(lambda match: self.written.get(match[0], match[0]), text)
 
-    def tree(self, text: str, intercept: bool) -> Any:
+    def nodes(self, text: str, intercept: bool) -> list[Node]:
         try:
-            return _PARSERS[intercept].get_ast(text, context={})
-        except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
-            reason = error.msg if isinstance(error, SyntaxError) else str(error).split("\n")[0]
+            return parse_nodes(text, intercept)
+        except ValueError as error:
+            reason = str(error).split("\n")[0]
             if "`|`" in reason:
                 raise _no_meaning("|") from None
             raise FormulaError(
@@ -164,54 +152,42 @@ class _Reader:
                 "Put Python code inside I(), and a name that has spaces or signs in `backticks`."
             ) from None
 
-    def factor(self, token: Token) -> Expression:
-        if token.kind is Token.Kind.PYTHON:
-            name, tree = self.restore(token.token), ast.parse(token.token, mode="eval")
-            # formulaic drops the brackets that Python does not need, but they show what was meant.
-            written = token.source[token.source_start : token.source_end + 1].lstrip("{")
-            check_conditions(self.restore(written), ast.parse(f"({written})", mode="eval"))
-            expression = python_expression(name, tree, self.aliases, self.columns)
-            if self.float32.intersection(expression.columns):
-                return with_typed_constants(expression)
-            return expression
-        name = self.aliases.get(token.token, token.token)
+    def factor(self, node: Node) -> Expression:
+        if node.kind == "python":
+            check_conditions(self.restore(node.written), node.written)
+            name = self.restore(node.text)
+            return python_expression(name, node.text, self.aliases, self.columns, self.float32)
+        name = self.aliases.get(node.text, node.text)
         if name not in self.columns:
             raise FormulaError(no_column(name, self.columns))
         return column_expression(name)
 
-    def expand(self, root: Any) -> _Terms:
-        """Evaluate the tree without recursion: a sum of 2,000 terms is 2,000 deep."""
-        order, waiting = [], [root]
-        while waiting:
-            order.append(node := waiting.pop())
-            if isinstance(node, ASTNode):
-                waiting.extend(list(node.args)[: 1 if node.operator.symbol in ("^", "**") else 2])
-        values: list[_Terms] = []
-        for node in reversed(order):
-            values.append(
-                self._apply(node, values) if isinstance(node, ASTNode) else self._leaf(node)
-            )
-        return values[0]
+    def expand(self, nodes: list[Node]) -> _Terms:
+        """Multiply out a right side, keeping the terms of each operand on a stack."""
+        stack: list[_Terms] = []
+        for node in nodes:
+            stack.append(self._apply(node, stack) if node.kind == "operator" else self._leaf(node))
+        return stack[0]
 
-    def _leaf(self, token: Token) -> _Terms:
-        if token.kind is not Token.Kind.VALUE:
-            return _collect([(self.factor(token),)])
-        if token.token != "1":
+    def _leaf(self, node: Node) -> _Terms:
+        if node.kind != "value":
+            return _collect([(self.factor(node),)])
+        if node.text != "1":
             raise FormulaError(
-                f"{token.token} in {self.original!r} is not a term. Write arithmetic inside I(), "
+                f"{node.text} in {self.original!r} is not a term. Write arithmetic inside I(), "
                 "as in I(2 * x) or I(x / 100), and a column name in `backticks`."
             )
         return _collect([()])
 
-    def _apply(self, node: ASTNode[Any], values: list[_Terms]) -> _Terms:
-        symbol, arguments = node.operator.symbol, list(node.args)
+    def _apply(self, node: Node, stack: list[_Terms]) -> _Terms:
+        symbol = node.text
         if symbol == ".":
             self.has_dot = True
             return _collect((column_expression(name),) for name in self.unused)
         if symbol in ("^", "**"):
-            return _power(values.pop(), arguments[1], symbol)
-        right = values.pop()
-        left = values.pop() if len(arguments) == 2 else {}
+            return _power(stack.pop(), node.written, symbol)
+        right = stack.pop()
+        left = stack.pop() if node.operands == 2 else {}
         if symbol == "+":
             return _collect(right.values(), left)
         if symbol == "-":
@@ -268,8 +244,7 @@ def _product(left: _Terms, right: _Terms) -> _Terms:
     )
 
 
-def _power(base: _Terms, exponent: Any, symbol: str) -> _Terms:
-    text = exponent.token if isinstance(exponent, Token) else ""
+def _power(base: _Terms, text: str, symbol: str) -> _Terms:
     if len(base) == 1:
         name = term_name(next(iter(base.values())))
         raise FormulaError(
@@ -283,35 +258,3 @@ def _power(base: _Terms, exponent: Any, symbol: str) -> _Terms:
         newest = {key: term for key, term in _product(newest, base).items() if key not in terms}
         _collect(newest.values(), terms)
     return terms
-
-
-def capture_scope(
-    formula: Formula, columns: Collection[str], n_rows: int | None, remembered: Scope
-) -> dict[str, Any]:
-    """Copy the functions and constants that these expressions take from the user's code.
-
-    Names that were `remembered` where the formula was written come before those visible now.
-    """
-    scope: dict[str, Any] = {}
-    for expression in (formula.response, *formula.factors):
-        for name in expression.free:
-            place = remembered if name in remembered else visible_names()
-            if name not in place or (f"{name}(" in expression.name and not callable(place[name])):
-                hint = (
-                    f" {HINTS[name]}" if name in HINTS else suggestion(name, [*columns, *FUNCTIONS])
-                )
-                raise FormulaError(
-                    f"{name!r} in {expression.name} is no column, function or constant.{hint}"
-                )
-            value = place[name]
-            sized = isinstance(value, list | tuple | np.ndarray | pd.Series | pd.Index)
-            if isinstance(value, pd.DataFrame) or (sized and np.shape(value)[:1] == (n_rows,)):
-                raise FormulaError(
-                    f"{name!r} in {expression.name} holds rows of data from outside data=, which "
-                    "need not line up with it. Add them to the data as a column."
-                )
-            # A quantile of a float32 column is a widened float32, and must still equal its rows.
-            widened = bool(formula.float32.intersection(expression.columns))
-            if widened or name not in scope:
-                scope[name] = kept(typed_constant(value, widened))
-    return scope

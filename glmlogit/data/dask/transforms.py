@@ -1,6 +1,6 @@
 """The state of center(), scale(), poly() and splines, from sums over partitions.
 
-Each gives what formulaic would have learned from all rows at once.
+Each state is the one that the transform would have learned from all rows at once.
 """
 
 from __future__ import annotations
@@ -11,23 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.expressions import UnlearnedCall
-from glmlogit.data.transforms import FUNCTIONS
 from glmlogit.errors import FormulaError
+from glmlogit.formula.adapter import named_arguments, unwrap
+from glmlogit.formula.evaluation import UnlearnedCall
+from glmlogit.formula.functions import FUNCTIONS
 
-_SPLINE = ("df", "knots", "lower_bound", "upper_bound", "constraints")
-# The arguments after the first, in order, of each transform that sums can serve.
-_ARGUMENTS = {
-    "center": (),
-    "scale": ("center", "scale", "ddof"),
-    "standardize": ("center", "rescale", "ddof"),
-    "poly": ("degree", "raw"),
-    "bs": ("df", "knots", "degree", "include_intercept", "lower_bound", "upper_bound"),
-    **dict.fromkeys(("cr", "cs", "cc"), _SPLINE),
-}
+_SUMMABLE = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")
 
 
-class Moments(NamedTuple):
+class RunningMoments(NamedTuple):
     """The count, mean, sum of squared deviations and range of some numbers."""
 
     size: int
@@ -36,12 +28,12 @@ class Moments(NamedTuple):
     low: float
     high: float
 
-    def merged(self, other: Moments) -> Moments:
+    def merged(self, other: RunningMoments) -> RunningMoments:
         """Pool two samples without cancellation (Chan, Golub and LeVeque, 1983)."""
         size, gap = self.size + other.size, other.mean - self.mean
         squares = self.squares + other.squares + gap**2 * self.size * other.size / size
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return Moments(size, self.mean + gap * other.size / size, squares, low, high)
+        return RunningMoments(size, self.mean + gap * other.size / size, squares, low, high)
 
     @property
     def spread(self) -> float:
@@ -50,31 +42,34 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What some rows say about one call. A second pass, where needed, adds `detail`."""
+class CallSums:
+    """The sums over some rows from which one stateful call learns.
+
+    A second pass adds `detail`: the triangular factor of a polynomial's powers, or the column sums
+    of a spline's basis.
+    """
 
     position: int
     transform: str
     options: dict[str, Any]
-    moments: Moments
+    moments: RunningMoments
     detail: Array | None
 
-    def __add__(self, other: Evidence) -> Evidence:
-        detail = self.detail
+    def __add__(self, other: CallSums) -> CallSums:
+        detail: Any = self.detail
         if detail is not None and other.detail is not None:
             stacked = np.vstack([detail, other.detail])
             polynomial = self.transform == "poly"
-            detail = _triangle(stacked) if polynomial else stacked.sum(axis=0)
+            detail = np.linalg.qr(stacked, "r") if polynomial else stacked.sum(axis=0)
         moments = self.moments.merged(other.moments)
-        return Evidence(self.position, self.transform, self.options, moments, detail)
+        return CallSums(self.position, self.transform, self.options, moments, detail)
 
 
-def gather_evidence(name: str, call: UnlearnedCall, earlier: Moments | None) -> Evidence:
+def sum_call(name: str, call: UnlearnedCall, earlier: RunningMoments | None) -> CallSums:
     """Sum up the values that a call received in one partition, given any earlier pass's moments."""
-    transform = next((key for key in _ARGUMENTS if FUNCTIONS[key] is call.function), "")
+    transform = next((key for key in _SUMMABLE if FUNCTIONS[key] is call.function), "")
     values = np.asarray(call.arguments[0], float)
-    options = dict(zip(_ARGUMENTS.get(transform, ()), call.arguments[1:], strict=False))
-    options |= call.options
+    options = named_arguments(transform, call.arguments[1:], call.options) if transform else {}
     if options.get("df") is not None:
         raise FormulaError(
             f"{name} puts its knots at quantiles, which sums over partitions cannot give exactly. "
@@ -85,20 +80,16 @@ def gather_evidence(name: str, call: UnlearnedCall, earlier: Moments | None) -> 
             f"{name} learns from its rows in a way that cannot be summed over partitions. Compute "
             "it as a column of the Dask frame first."
         )
-    mean = float(values.mean())
-    moments = Moments(len(values), mean, ((values - mean) ** 2).sum(), values.min(), values.max())
-    detail = None
+    mean, low, high = float(values.mean()), values.min(), values.max()
+    moments = RunningMoments(len(values), mean, ((values - mean) ** 2).sum(), low, high)
+    detail: Any = None
     if earlier is not None and transform == "poly":
         standard = (values - earlier.mean) / earlier.spread
-        detail = _triangle(np.vander(standard, options.get("degree", 1) + 1, True))
+        detail = np.linalg.qr(np.vander(standard, options.get("degree", 1) + 1, True), "r")
     elif earlier is not None:
         basis = _spline(transform, values, _bounded(options, earlier) | {"constraints": None}, {})
-        detail = np.array([column.sum() for column in basis.values()])
-    return Evidence(call.position, transform, options, moments, detail)
-
-
-def _triangle(matrix: Array) -> Array:
-    return np.asarray(np.linalg.qr(matrix, "r"))
+        detail = np.array([column.sum() for column in unwrap(basis)[0].T])
+    return CallSums(call.position, transform, options, moments, detail)
 
 
 def _spline(transform: str, values: Array, options: dict[str, Any], state: dict[str, Any]) -> Any:
@@ -108,35 +99,33 @@ def _spline(transform: str, values: Array, options: dict[str, Any], state: dict[
         raise FormulaError(f"Cannot compute {transform}(): {error}") from error
 
 
-def _bounded(options: dict[str, Any], moments: Moments) -> dict[str, Any]:
+def _bounded(options: dict[str, Any], moments: RunningMoments) -> dict[str, Any]:
     given = {key: value for key, value in options.items() if value is not None}
     return options | {"lower_bound": moments.low, "upper_bound": moments.high} | given
 
 
-def learned_state(evidence: Evidence, earlier: Moments | None) -> dict[str, Any] | None:
+def learned_state(sums: CallSums, earlier: RunningMoments | None) -> dict[str, Any] | None:
     """Return the state that all rows give a call, or None if that needs a second pass."""
-    transform, options, moments = evidence.transform, evidence.options, evidence.moments
+    transform, options, moments = sums.transform, sums.options, sums.moments
     if transform in ("center", "scale", "standardize"):
         return _scaling(transform, options, moments)
     if transform == "poly":
         if options.get("raw"):
             return {}
-        return (
-            None
-            if earlier is None or evidence.detail is None
-            else _recurrence(evidence.detail, earlier)
-        )
+        if earlier is None or sums.detail is None:
+            return None
+        return _recurrence(sums.detail, earlier)
     options = _bounded(options, moments)
     if transform != "bs" and isinstance(options.get("constraints", "center"), str):
-        if evidence.detail is None:
+        if sums.detail is None:
             return None
-        options["constraints"] = evidence.detail[None] / moments.size
+        options["constraints"] = sums.detail[None] / moments.size
     state: dict[str, Any] = {}
     _spline(transform, np.array([moments.low, moments.high]), options, state)
     return state
 
 
-def _scaling(transform: str, options: dict[str, Any], moments: Moments) -> dict[str, Any]:
+def _scaling(transform: str, options: dict[str, Any], moments: RunningMoments) -> dict[str, Any]:
     ddof = options.get("ddof", 0 if transform == "standardize" else 1)
     centre = options.get("center", True)
     scale = options.get("scale", options.get("rescale", transform != "center"))
@@ -146,7 +135,7 @@ def _scaling(transform: str, options: dict[str, Any], moments: Moments) -> dict[
     return {"ddof": ddof, "center": centre, "scale": scale}
 
 
-def _recurrence(triangle: Array, moments: Moments) -> dict[str, Any]:
+def _recurrence(triangle: Array, moments: RunningMoments) -> dict[str, Any]:
     """Read the three-term recurrence off the R of a Vandermonde matrix (Golub and Welsch, 1969)."""
     diagonal = triangle.diagonal()
     ratios = triangle.diagonal(1)[: len(diagonal) - 1] / diagonal[:-1]

@@ -1,13 +1,12 @@
 """The clusters and strata behind a robust or design-based covariance."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Column, Columns, role_key, role_values
-from glmlogit.data.selection import Roles
+from glmlogit.data.columns import Column, Columns, Roles, role_key, role_values
 from glmlogit.errors import DataError, OptionError, listing
 
 
@@ -69,28 +68,22 @@ def find_sampling(given: Columns, used: Columns, roles: Roles) -> Sampling | Non
 
 
 def checked_sampling(
-    drawn: Array,
-    home: Array | None,
-    present: Array,
-    names: tuple[Hashable, ...] | None,
-    roles: Roles,
-    n_rows: int,
+    drawn: Array, home: Array | None, present: Array, names: Any, roles: Roles, n_rows: int
 ) -> Sampling:
-    """Refuse strata that are no survey's, and a stratum whose variance cannot be estimated."""
+    """Refuse strata outside a survey, and a stratum with one unit. `names` labels any strata."""
     lonely = np.flatnonzero((drawn == 1) & (present > 0))
     unit = "cluster" if roles.cluster else "observation"
-    if roles.strata and not (roles.sampling_weights or roles.groups):
-        clustered = roles.cluster and not len(lonely) and present.sum() < n_rows
-        if not clustered:
-            raise OptionError(
-                "strata= names the strata of a survey: it changes the standard errors and matches "
-                f"nothing. For matched sets use clogit(..., groups={roles.strata!r}), and to "
-                f"adjust for strata add C({roles.strata}) as a term. For a survey, pass "
-                "sampling_weights= too: a column of ones if all rows weigh the same."
-            )
+    clustered = roles.cluster and not len(lonely) and present.sum() < n_rows
+    if roles.strata and not (roles.sampling_weights or roles.groups or clustered):
+        raise OptionError(
+            "strata= names the strata of a survey: it changes the standard errors and matches "
+            f"nothing. For matched sets use clogit(..., groups={roles.strata!r}), and to adjust "
+            f"for strata add C({roles.strata}) as a term. For a survey, pass sampling_weights= "
+            "too: a column of ones if all rows weigh the same."
+        )
     if len(lonely) and names is None:
         raise DataError(f"The rows used have only one {unit}; a variance needs at least two.")
-    if len(lonely) and names is not None:
+    if len(lonely):
         raise DataError(
             f"In {roles.strata!r}, stratum {listing([names[k] for k in lonely])} has only one "
             f"{unit}, so its variance cannot be estimated. Merge it with a similar stratum."

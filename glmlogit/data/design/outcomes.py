@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data import guards
 from glmlogit.data.columns import Column, Columns, clean_label
-from glmlogit.data.factors import find_level, recode
-from glmlogit.data.layout import Layout, Parameter
-from glmlogit.data.schema import Schema
+from glmlogit.data.design.factors import find_level, recode
+from glmlogit.data.design.layout import Layout, Parameter
+from glmlogit.data.design.schema import Schema
+from glmlogit.data.reading import guards
 from glmlogit.errors import DataError, OptionError, counted, listing
 from glmlogit.families.base import Family
 from glmlogit.families.binary import Binary
@@ -200,8 +200,9 @@ def _not_binary(name: str, column: Column) -> DataError:
     found = f"{name!r} has {counted(len(levels), 'value')} in the rows used: {', '.join(shown)}"
     if len(levels) <= 2:
         return DataError(f"{found}. A fit needs both events and non-events.")
+    found += ", …" if len(levels) > len(shown) else ""
     return DataError(
-        f"{found}{', …' * (len(levels) > 7)}. A binary response has two. For unordered classes use "
+        f"{found}. A binary response has two. For unordered classes use "
         "mnlogit, and for ordered ones ologit. For counts or fractions, put the number of events "
         "on the left and pass trials=. Set any code for 'unknown' to NaN."
     )
@@ -212,7 +213,7 @@ def _shares(outcome: BinaryOutcome, column: Column, rows: Columns, trials: Array
         guards.refuse_disguised(outcome.name, column.labelled())
         raise DataError(f"With trials=, {outcome.name!r} must be a count of events, not labels.")
     events = np.rint(column.values * 1.0)
-    bad = ~(np.abs(events - column.values) < 1e-6) | (events < 0) | (events > trials)
+    bad = ~(np.abs(events - column.values) < guards.NEARLY_WHOLE) | (events < 0) | (events > trials)
     if bad.any():
         raise DataError(
             f"{outcome.name!r} must be a whole number of events from 0 to {outcome.trials!r}, "

@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
-import inspect
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.materializers import FactorValues
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
-from formulaic.utils.sentinels import UNSET
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data import guards
-from glmlogit.data.columns import Column, Columns, clean_label, read_column, refuse_rounded_ids
-from glmlogit.data.expressions import Expression, State, run
-from glmlogit.data.transforms import Categories
+from glmlogit.data.columns import Column, Columns, clean_label
+from glmlogit.data.reading import guards
+from glmlogit.data.reading.dtypes import read_column, refuse_rounded_ids
 from glmlogit.errors import DataError, FormulaError, GlmlogitError, listing, suggestion
-from glmlogit.formula.conditions import BRACKETS
+from glmlogit.formula.adapter import read_coding, unwrap
 from glmlogit.formula.decimals import typed_constant
+from glmlogit.formula.evaluation import State, run
+from glmlogit.formula.expressions import BRACKETS, Expression
+from glmlogit.formula.functions import Categories
+from glmlogit.formula.scope import Scope
+
+# A row evaluated in a small batch must give its value again: to this share of that value, and to
+# this share of the largest. Matrix products round differently with the size of the batch.
+SAME_VALUE, SAME_SCALE = 1e-9, 1e-12
 
 
 @dataclass(frozen=True)
-class Value:
-    """What an expression gave: a column, or several named rows of numbers."""
+class Evaluated:
+    """The result of an expression. If it has several `fields`, each is a row of the values."""
 
     column: Column
     fields: tuple[str, ...] | None = None
@@ -36,10 +39,10 @@ class Value:
 
 @dataclass(frozen=True)
 class Factor:
-    """A factor with all that it learned.
+    """An expression of the formula, with what it learned from the rows of the fit.
 
     A categorical one has `levels`, coded against `reference` or, for other contrasts, by the
-    columns of `contrasts`. `fields` names those columns, or a numeric factor's several.
+    columns of `contrasts`. `fields` names those columns, or the columns of a numeric basis.
     """
 
     expression: Expression
@@ -52,7 +55,7 @@ class Factor:
 
     @property
     def name(self) -> str:
-        """Formulaic's name for the factor."""
+        """The factor as the formula writes it."""
         return self.expression.name
 
     @property
@@ -64,12 +67,9 @@ class Factor:
         learned = self.state[max(self.state)] if self.state else {}
         return tuple(sorted(set(map(float, learned.get("knots", ())))))
 
-    def values(self, rows: Columns, scope: Mapping[str, Any]) -> Array:
+    def values(self, rows: Columns, scope: Scope) -> Array:
         """Return level codes, or numbers with the rows on the last axis."""
-        return self.coded(evaluate(self.expression, rows, scope, self.state).column, rows)
-
-    def coded(self, column: Column, rows: Columns) -> Array:
-        """Check a column that the expression gave, and code it by the learned levels."""
+        column = evaluate(self.expression, rows, scope, self.state).column
         if self.levels is not None:
             return recode(self.name, column, self.levels, rows).values
         if column.levels is not None:
@@ -89,12 +89,10 @@ def recode(name: str, column: Column, levels: tuple[Hashable, ...], rows: Column
     return coded
 
 
-def evaluate(
-    expression: Expression, rows: Columns, scope: Mapping[str, Any], state: State
-) -> Value:
+def evaluate(expression: Expression, rows: Columns, scope: Scope, state: State) -> Evaluated:
     """Run an expression on complete rows, and check that it gave a value for each."""
     if expression.code is None:
-        return Value(rows[expression.columns[0]])
+        return Evaluated(rows[expression.columns[0]])
     try:
         value = _interpret(expression.name, run(expression, rows, scope, state))
     except GlmlogitError:
@@ -106,13 +104,22 @@ def evaluate(
         raise FormulaError(f"{expression.name} does not give one value for each row.")
     guards.refuse_dates(expression.name, column)
     if column.levels is None:
-        guards.refuse_undefined(expression.name, column.values, rows)
+        rows.refuse_undefined(expression.name, column.values)
     elif (missing := column.missing()) is not None:
         raise DataError(f"{expression.name} gives no level for {rows.where(missing)}.")
     return value
 
 
+def response_column(response: Expression, rows: Columns, scope: Scope) -> Column:
+    """Evaluate the left side of a formula."""
+    value = evaluate(response, rows, scope, {})
+    if value.fields is not None:
+        raise FormulaError(f"The response {response.name} has several columns.")
+    return value.column
+
+
 def _explained(expression: Expression, rows: Columns, error: Exception) -> GlmlogitError:
+    """Turn the error of a library inside an expression into one that says what to do."""
     if "extend beyond upper and/or lower bounds" in str(error):
         return DataError(
             f"Values of {listing(expression.columns)} lie outside the range of {expression.name}. "
@@ -133,36 +140,33 @@ def _explained(expression: Expression, rows: Columns, error: Exception) -> Glmlo
     return FormulaError(f"Cannot compute {expression.name}: {str(error).rstrip('.')}.{hint}")
 
 
-def _interpret(name: str, result: Any) -> Value:
+def _interpret(name: str, result: Any) -> Evaluated:
     if isinstance(result, Categories):
         inner = _interpret(name, result.data)
         if inner.fields is not None:
             raise FormulaError(f"{name} has several columns, so it cannot be categorical.")
         return replace(inner, categories=replace(result, data=None))
-    fields, spans = None, False
-    if isinstance(result, FactorValues):
-        metadata, result = result.__formulaic_metadata__, result.__wrapped__
-        fields, spans = metadata.column_names, metadata.spans_intercept
-    if isinstance(result, dict | pd.DataFrame):
-        fields, result = tuple(result), np.column_stack([result[key] for key in result])
+    result, fields, spans = unwrap(result)
     if np.ndim(result) == 1:
-        return Value(read_column(name, pd.Series(result)))
+        return Evaluated(read_column(name, pd.Series(result)))
     if np.ndim(result) != 2:
         raise FormulaError(f"{name} does not give one value for each row.")
     numbers = np.asarray(result, float).T
-    return Value(Column("number", numbers), tuple(map(str, fields or range(len(numbers)))), spans)
+    return Evaluated(
+        Column("number", numbers), tuple(map(str, fields or range(len(numbers)))), spans
+    )
 
 
 def learn_factor(
-    expression: Expression, rows: Columns, scope: Mapping[str, Any], state: State | None = None
+    expression: Expression, rows: Columns, scope: Scope, state: State | None = None
 ) -> tuple[Factor, Array | None]:
     """Learn a factor from rows; also return its values there, unless it is a plain number."""
     state = {} if state is None else state
     if expression.code is None and rows.whole[expression.columns[0]].levels is None:
         return Factor(expression), None
     value = evaluate(expression, rows, scope, state)
-    _check_inputs(expression, value, rows)
     if expression.code is not None:
+        _check_text_as_numbers(expression, value, rows)
         _check_row_by_row(expression, value.column, rows, scope, state)
     if value.categories is None and value.column.levels is None:
         factor = Factor(expression, state, None, 0, None, value.fields, value.spans_intercept)
@@ -181,26 +185,18 @@ def learn_factor(
     return _with_contrasts(factor, asked.contrasts), column.recoded(levels).values
 
 
-def _check_inputs(expression: Expression, value: Value, rows: Columns) -> None:
-    values = value.column.values
-    folded = re.search(r"\.(lower|upper|casefold|title|capitalize)\b", expression.code or "")
-    for name in expression.columns:
-        if rows.whole[name].kind == "text":
-            column = rows[name].labelled()
-            # When x is text, x == 1 is quietly False throughout and 2 * x is more text.
-            astray = np.ptp(values * 1) == 0 or _has_arithmetic(expression, value)
-            if expression.code is None or (value.categories is None and astray):
-                guards.refuse_disguised(name, column)
-            if not folded:
-                guards.refuse_case_twins(name, column)
-
-
-def _has_arithmetic(expression: Expression, value: Value) -> bool:
-    return value.column.kind == "text" and re.search(r" [*+] ", expression.code or "") is not None
+def _check_text_as_numbers(expression: Expression, value: Evaluated, rows: Columns) -> None:
+    """Refuse numbers stored as text, where x == 1 is False throughout and 2 * x is more text."""
+    texts = [name for name in expression.columns if rows.whole[name].kind == "text"]
+    if texts and value.categories is None:
+        repeated = value.column.kind == "text" and re.search(r" [*+] ", expression.code or "")
+        if repeated or np.ptp(value.column.values * 1) == 0:
+            for name in texts:
+                guards.refuse_disguised(name, rows[name].labelled())
 
 
 def _check_row_by_row(
-    expression: Expression, whole: Column, rows: Columns, scope: Mapping[str, Any], state: State
+    expression: Expression, whole: Column, rows: Columns, scope: Scope, state: State
 ) -> None:
     """Refuse an expression such as x - x.mean(), which would mean something else on new data."""
     first = np.atleast_2d(whole.values)[0]
@@ -211,7 +207,7 @@ def _check_row_by_row(
             again = again if whole.levels is None else again.recoded(whole.levels)
             expected = whole.values[..., subset] * 1.0
             size = np.abs(expected).max()
-            same = np.allclose(again.values, expected, rtol=1e-9, atol=1e-12 * size)
+            same = np.allclose(again.values, expected, SAME_VALUE, SAME_SCALE * size)
         except GlmlogitError:
             same = False
         if not same:
@@ -227,19 +223,11 @@ def _with_contrasts(factor: Factor, contrasts: Any) -> Factor:
     if contrasts is None or len(levels) < 2:
         return factor
     try:
-        contrasts = contrasts() if inspect.isclass(contrasts) else contrasts
-        if type(contrasts) is TreatmentContrasts:
-            return factor if contrasts.base is UNSET else with_reference(factor, contrasts.base)
-        if not isinstance(contrasts, Contrasts):
-            contrasts = CustomContrasts(contrasts)
-        matrix = np.asarray(contrasts.get_coding_matrix(levels, reduced_rank=True), float)
-        form = contrasts.get_factor_format(levels, reduced_rank=True)
-        names = contrasts.get_coding_column_names(levels, reduced_rank=True)
-    except GlmlogitError:
-        raise
+        reference, matrix, fields = read_coding(contrasts, levels)
     except Exception as error:
         raise FormulaError(f"Cannot code {factor.name}: {error}") from error
-    fields = tuple(form.format(name="", field=name)[1:-1] for name in names)
+    if matrix is None:
+        return with_reference(factor, reference)
     return replace(factor, contrasts=matrix, fields=fields)
 
 

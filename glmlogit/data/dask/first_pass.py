@@ -1,0 +1,206 @@
+"""The first pass over a Dask frame, which sums up each partition to learn the schema."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.source import Source
+from glmlogit.data.columns import Column, Columns, role_key, role_values
+from glmlogit.data.dask.transforms import CallSums, RunningMoments, learned_state, sum_call
+from glmlogit.data.design.factors import evaluate, response_column
+from glmlogit.data.reading.frames import Frame, read_columns
+from glmlogit.data.rows.selection import Exclusions, summed
+from glmlogit.data.rows.survey import count_units
+from glmlogit.data.specification import Specification
+from glmlogit.errors import DataError
+from glmlogit.formula.evaluation import FrozenState, State, UnlearnedCall
+from glmlogit.formula.scope import Scope
+from glmlogit.formula.terms import Formula
+
+# Every level and every cluster is sent to the client, so their numbers are limited.
+MAX_LEVELS = 100_000
+MAX_CLUSTERS = 5_000_000
+# Rows kept from each partition to check that an expression works row by row.
+SPOT_CHECKS = 4
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the first pass found in one partition, or in several together.
+
+    Attributes
+    ----------
+    sizes, weight
+        The number of rows in each partition; the total sampling weight of the rows used.
+    levels, responses
+        The levels of each labelled column before rows are left out; the count of each response.
+    units
+        Per stratum and cluster, the units `drawn` and those `present` in the rows used.
+    examples
+        A few rows among which every level occurs. The schema is learned from them.
+    pending
+        For each factor that has state still to learn, the sums for its first such call.
+    """
+
+    sizes: dict[int, int]
+    exclusions: Exclusions
+    levels: dict[str, dict[Hashable, None]]
+    units: pd.DataFrame | None
+    weight: float = 0.0
+    responses: dict[Hashable, int] = field(default_factory=dict)
+    examples: pd.DataFrame | None = None
+    pending: dict[str, CallSums] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    """The task that turns a partition into findings, with the transforms' state so far."""
+
+    specification: Specification
+    formula: Formula
+    scope: Scope
+    states: Mapping[str, State] = field(default_factory=dict)
+    moments: Mapping[tuple[str, int], RunningMoments] = field(default_factory=dict)
+
+    def read(self, partition: pd.DataFrame) -> Columns:
+        """Read the columns of a partition, or of the examples."""
+        return read_columns(Frame(partition), self.formula, self.specification.roles)
+
+    def rows_used(self, partition: pd.DataFrame) -> Columns:
+        """Return the rows of a partition that the fit uses."""
+        return self.specification.select(self.formula, self.scope, self.read(partition))[0]
+
+    def run(self, source: Source[tuple[int, pd.DataFrame]]) -> tuple[FirstPass, Findings]:
+        """Pass over numbered partitions, and again for as long as a transform has more to learn."""
+        found = source.reduce(self._visit, self._merge)
+        states, moments = dict(self.states), dict(self.moments)
+        for name, sums in found.pending.items():
+            if (state := learned_state(sums, moments.get((name, sums.position)))) is None:
+                moments[name, sums.position] = sums.moments
+            else:
+                states[name] = states.get(name, {}) | {sums.position: state}
+        again = replace(self, states=states, moments=moments)
+        return again.run(source) if found.pending else (self, found)
+
+    def _visit(self, numbered: tuple[int, pd.DataFrame]) -> Findings:
+        try:
+            return self._findings(*numbered)
+        except DataError as error:
+            raise DataError(f"In partition {numbered[0]} of the Dask frame: {error}") from None
+
+    def _findings(self, number: int, partition: pd.DataFrame) -> Findings:
+        given, roles, units = self.read(partition), self.specification.roles, None
+        rows, exclusions = self.specification.select(self.formula, self.scope, given)
+        if roles.cluster is not None or roles.is_survey:
+            drawn = _count_units(given if roles.is_survey else rows, "drawn")
+            units = _totalled(drawn, _count_units(rows, "present"))
+        levels = {name: dict.fromkeys(given[name].levels or ()) for name in self.formula.columns}
+        found = Findings({number: len(partition)}, exclusions, levels, units)
+        if not rows.n_rows:
+            return found
+        examples, responses, pending = self._examine(partition, rows)
+        weights = role_values(rows, "sampling_weights")
+        weight = rows.n_rows if weights is None else float(weights.sum())
+        return replace(
+            found, weight=weight, responses=responses, examples=examples, pending=pending
+        )
+
+    def _merge(self, first: Findings, second: Findings) -> Findings:
+        examples = first.examples if second.examples is None else second.examples
+        if first.examples is not None and second.examples is not None:
+            both = _concatenated(first.examples, second.examples)
+            examples = self._examine(both, self.read(both))[0]
+        return Findings(
+            first.sizes | second.sizes,
+            first.exclusions + second.exclusions,
+            {name: levels | second.levels[name] for name, levels in first.levels.items()},
+            None if first.units is None else _totalled(first.units, second.units),
+            first.weight + second.weight,
+            summed(first.responses, second.responses),
+            examples,
+            summed(first.pending, second.pending),
+        )
+
+    def _examine(self, frame: pd.DataFrame, rows: Columns) -> tuple[Any, Any, dict[str, CallSums]]:
+        """Evaluate the formula, and return examples and response counts or else pending sums.
+
+        The examples are the first row of each level, and the extremes of each numeric expression.
+        """
+        columns = {name: rows[name] for name in self.formula.variables if rows.whole[name].levels}
+        chosen, pending = [np.linspace(0, rows.n_rows - 1, SPOT_CHECKS).astype(int)], {}
+        for factor in (factor for factor in self.formula.factors if factor.code):
+            state = FrozenState(self.states.get(factor.name, {}))
+            try:
+                value = evaluate(factor, rows, self.scope, state)
+            except UnlearnedCall as call:
+                earlier = self.moments.get((factor.name, call.position))
+                pending[factor.name] = sum_call(factor.name, call, earlier)
+                continue
+            if value.categories is not None or value.column.levels is not None:
+                columns[factor.name] = value.column.labelled()
+            else:
+                first = np.atleast_2d(value.column.values)[0]
+                chosen.append(np.array([first.argmin(), first.argmax()]))
+        responses: dict[Hashable, int] = {}
+        if pending:
+            return None, responses, pending
+        if self.specification.roles.trials is None:
+            response = response_column(self.formula.response, rows, self.scope).labelled()
+            columns[self.formula.response.name] = response
+            responses.update(zip(response.levels or (), response.counts().tolist(), strict=True))
+        for name, column in columns.items():
+            chosen.append(np.flatnonzero(~pd.Index(column.values).duplicated()))
+            _refuse_many(name, len(chosen[-1]), MAX_LEVELS)
+        return frame.iloc[rows.take(np.unique(np.concatenate(chosen))).rows].copy(), responses, {}
+
+
+def _refuse_many(name: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise DataError(
+            f"{name!r} has over {limit:,} distinct values, the most for a Dask frame. If it is an "
+            "identifier or a measurement, leave it out or use it as a number."
+        )
+
+
+def _concatenated(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """Join rows. Partitions may know different categories, and must still come out categorical."""
+    first, second = first.copy(), second.copy()
+    for name, dtype in first.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and second[name].dtype != dtype:
+            levels = dtype.categories.union(second[name].astype("category").cat.categories)
+            for frame in (first, second):
+                frame[name] = pd.Categorical(frame[name].astype(object), levels.sort_values())
+    return pd.concat([first, second])
+
+
+def _labels(rows: Columns, role: str) -> tuple[Array, Array]:
+    """Return the codes of a role, and its levels; a role that is absent has one."""
+    absent = Column("category", np.zeros(rows.n_rows, np.int8), (0,))
+    column = rows.get(role_key(role), absent)
+    return column.values, np.array(column.levels, object)
+
+
+def _count_units(rows: Columns, kind: str) -> pd.DataFrame:
+    """Count the units by the labels of stratum and cluster, which hold across partitions."""
+    strata, names = _labels(rows, "strata")
+    if role_key("cluster") not in rows:
+        return pd.DataFrame(
+            {"stratum": names, "cluster": 0, kind: count_units(rows, len(names))[0]}
+        )
+    clusters, ids = _labels(rows, "cluster")
+    known = (strata >= 0) & (clusters >= 0)
+    pairs = pd.unique(strata[known].astype(np.int64) * len(ids) + clusters[known])
+    stratum, cluster = np.divmod(pairs, max(len(ids), 1))
+    return pd.DataFrame({"stratum": names[stratum], "cluster": ids[cluster], kind: 1.0})
+
+
+def _totalled(*tables: pd.DataFrame) -> pd.DataFrame:
+    total = pd.concat(tables).groupby(["stratum", "cluster"], as_index=False, sort=False).sum()
+    _refuse_many("cluster=", len(total), MAX_CLUSTERS)
+    return total

@@ -1,0 +1,1 @@
+"""Step 3: from those rows to a design matrix and a coded response."""

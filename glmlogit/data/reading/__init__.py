@@ -1,0 +1,1 @@
+"""Step 1: from a frame of any library to checked columns."""

@@ -1,0 +1,64 @@
+"""Matched sets: only those with both a case and a control inform a conditional fit."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.columns import Columns, Roles, role_key, role_values
+from glmlogit.data.rows.selection import BROKEN, CONCORDANT, Exclusions
+from glmlogit.errors import DataError, listing
+
+# The recursion holds a few tables of rows × cases for a set.
+MAX_SET_CELLS = 25_000_000
+
+
+def informative_sets(
+    given: Columns,
+    rows: Columns,
+    events: Array,
+    roles: Roles,
+    classes_of: Callable[[Columns], Array],
+) -> tuple[Columns, Exclusions]:
+    """Of the complete `rows` among those `given`, keep the sets in which `events` varies."""
+    column = rows[role_key("groups")]
+    groups, names = column.values, column.levels or ()
+    for role in ("freq_weights", "sampling_weights", "cluster", "strata"):
+        if (values := role_values(rows, role)) is not None:
+            varying = groups[1:][(groups[1:] == groups[:-1]) & (values[1:] != values[:-1])]
+            if len(varying):
+                raise DataError(
+                    f"{role}= applies to whole matched sets, but {roles.named[role]!r} varies "
+                    f"within set {listing([names[k] for k in np.unique(varying)], 4)}."
+                )
+    sizes, cases = column.counts(), column.counts(events)
+    cells = sizes * np.minimum(cases, sizes - cases)
+    if cells.max(initial=0) > MAX_SET_CELLS:
+        worst = int(cells.argmax())
+        raise DataError(
+            f"Set {names[worst]!r} has {sizes[worst]:,} rows with {cases[worst]:,.0f} cases, too "
+            f"many for the exact likelihood (rows × cases may be {MAX_SET_CELLS:,}). With sets "
+            f"this large, logit with C({roles.groups}) as a term gives nearly the same answer."
+        )
+    idle = (cells == 0) & (sizes > 0)
+    if not idle.any():
+        return rows, Exclusions()
+    broken = _might_vary(given, idle, classes_of)
+    sets = {BROKEN: broken, CONCORDANT: idle & ~broken}
+    exclusions = Exclusions.of(rows, {why: chosen[groups] for why, chosen in sets.items()})
+    dropped = {why: int(chosen.sum()) for why, chosen in sets.items()}
+    return rows.take(np.flatnonzero(~idle[groups])), replace(exclusions, sets=dropped)
+
+
+def _might_vary(given: Columns, idle: Array, classes_of: Callable[[Columns], Array]) -> Array:
+    """Return which idle sets have, with their incomplete rows, both outcomes or an unknown one."""
+    groups = given[role_key("groups")].values
+    chosen = np.append(idle, False)[groups]
+    for role in ("subset", "freq_weights", "sampling_weights"):
+        if (values := role_values(given, role)) is not None:
+            chosen &= values != 0
+    groups, classes = groups[chosen], classes_of(given.take(np.flatnonzero(chosen)))
+    example = np.zeros(len(idle), int)
+    example[groups] = classes
+    return np.bincount(groups, (classes < 0) | (classes != example[groups]), len(idle)) > 0

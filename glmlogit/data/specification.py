@@ -1,0 +1,134 @@
+"""What the user asked for, and the steps from there to a dataset that memory and Dask share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.columns import LARGEST, Column, Columns, Roles
+from glmlogit.data.dataset import Census
+from glmlogit.data.design.factors import response_column
+from glmlogit.data.design.outcomes import Outcome, truth_of
+from glmlogit.data.design.schema import Schema
+from glmlogit.data.reading.frames import Frame
+from glmlogit.data.recipe import Recipe
+from glmlogit.data.rows.matching import informative_sets
+from glmlogit.data.rows.selection import BROKEN, CONCORDANT, Exclusions, select_rows
+from glmlogit.errors import DataError, FormulaError, counted, listing
+from glmlogit.formula.expressions import Expression
+from glmlogit.formula.scope import Scope
+from glmlogit.formula.terms import Formula, parse_formula
+
+_SETS = {
+    CONCORDANT: "with only cases or only controls",
+    BROKEN: "that missing values left without a case or a control",
+}
+
+
+@dataclass(frozen=True)
+class Specification:
+    """The arguments of a model, before any data are read.
+
+    `outcome` learns the response from its name and column. `remembered` holds any names that were
+    copied from the user's code when the formula was written.
+    """
+
+    formula: str
+    outcome: Callable[[str, Column], Outcome]
+    roles: Roles
+    reference: Mapping[str, Any] = field(default_factory=dict)
+    drop_missing: bool = True
+    remembered: Scope = field(default_factory=dict)
+
+    def parse(self, frame: Frame) -> Formula:
+        """Read the formula against a frame's columns."""
+        if not isinstance(self.formula, str):
+            raise FormulaError("The formula must be text, as in logit('passed ~ hours', data=df).")
+        reserved = tuple(self.roles.named.values())
+        return parse_formula(self.formula, frame.names, reserved, frame.float32())
+
+    def select(self, formula: Formula, scope: Scope, given: Columns) -> tuple[Columns, Exclusions]:
+        """Return the rows to fit: those that are complete and, if matched, in informative sets."""
+        rows, exclusions = select_rows(given, self.roles, self.drop_missing)
+        if self.roles.groups is None or not rows.n_rows:
+            return rows, exclusions
+        classes_of = partial(_classes, formula.response, scope)
+        if (classes := classes_of(rows)).max() > 1:
+            # The outcome words the refusal of a third value.
+            self.outcome(formula.response.name, response_column(formula.response, rows, scope))
+        rows, more = informative_sets(given, rows, classes, self.roles, classes_of)
+        return rows, exclusions + more
+
+
+def _classes(response: Expression, scope: Scope, rows: Columns) -> Array:
+    """Number a binary response's values before the event is known, with -1 for missing."""
+    gaps = [gap for name in response.columns if (gap := rows[name].missing()) is not None]
+    known = np.flatnonzero(~np.logical_or.reduce(gaps)) if gaps else slice(None)
+    classes, rows = np.full(rows.n_rows, -1), rows.take(known) if gaps else rows
+    column = response_column(response, rows, scope).labelled()
+    labels = [str(level) for level in column.levels or ()]
+    # Spellings of yes or of no are one value, unless they are codes such as 0 and -1.
+    if len({label[0] for label in labels} & {"0", "-", "−"}) < 2:
+        labels = [label if truth_of(label) is None else str(truth_of(label)) for label in labels]
+    classes[known] = np.unique(labels, return_inverse=True)[1][column.values]
+    return classes
+
+
+def make_recipe(schema: Schema, outcome: Outcome, roles: Roles, mean_weight: float) -> Recipe:
+    """Join what was learned, refusing a design without columns."""
+    if not (schema := outcome.adapt(schema)).width:
+        raise FormulaError(f"{schema.formula.text!r} leaves this model nothing to estimate.")
+    return Recipe(schema, outcome, roles, mean_weight)
+
+
+def check_extent(schema: Schema, rows: Columns, block: Block, extent: Array) -> None:
+    """Refuse a product of factors that is too large, though each of them is not."""
+    if not (sizes := np.abs(extent).max(axis=0)).max() < LARGEST:
+        worst = np.arange(schema.width) == sizes.argmax()
+        rows.refuse_undefined(schema.columns[sizes.argmax()].name, block.matrix.times(worst))
+
+
+def count_levels(schema: Schema, codes: Mapping[str, Array], block: Block) -> dict[str, Array]:
+    """Count the observations at each level of each categorical factor, given its codes."""
+    return {
+        name: np.bincount(codes[name], block.counts, len(factor.levels))
+        for name, factor in schema.factors.items()
+        if factor.levels is not None
+    }
+
+
+def checked_census(outcome: Outcome, census: Census) -> Census:
+    """Refuse counts that have no events, or nothing else."""
+    if not census.classes.all():
+        raise DataError(
+            f"{outcome.modelled} gives {counted(census.classes[1], 'event')} in "
+            f"{counted(census.classes.sum(), 'trial')}. A fit needs both events and non-events."
+        )
+    return census
+
+
+def dropped_notes(
+    recipe: Recipe, exclusions: Exclusions, given_levels: Callable[[str], Any]
+) -> tuple[str, ...]:
+    """Report the matched sets that were left out, and the levels that no row of the fit has."""
+    notes = [
+        f"Left out {counted(count, 'matched set')} {_SETS[why]}."
+        for why, count in exclusions.sets.items()
+        if count
+    ]
+    outcome, response = recipe.outcome, recipe.schema.formula.response
+    used = {name: v.levels for name, v in recipe.schema.variables.items() if v.levels is not None}
+    if response.code is None and len(outcome.predicted) > 1:
+        used[response.columns[0]] = (*outcome.levels, *outcome.absent)
+    for name, levels in used.items():
+        kept = set(levels)
+        if lost := [level for level in given_levels(name) or () if level not in kept]:
+            notes.append(f"Dropped level {listing(lost)} of {name}, which no row used has.")
+    if outcome.absent:
+        absent = f"{listing(outcome.absent)} of {outcome.name}"
+        notes.append(f"Dropped level {absent}, which order= names but no row used has.")
+    return tuple(notes)
