@@ -29,7 +29,7 @@ from glmlogit.errors import (
     warn,
 )
 from glmlogit.estimators.penalized.fits import solve_path, task_of
-from glmlogit.estimators.penalized.request import Penalty, term_names
+from glmlogit.estimators.penalized.penalty import Penalty, term_names
 from glmlogit.inference.alerts import alerts, path_alerts
 from glmlogit.inference.covariance import HC_TYPES
 from glmlogit.inference.fitted import Method, Options, fit_dataset, problem_of

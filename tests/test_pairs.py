@@ -1,6 +1,8 @@
 """Each analysis on each kind of fit works or refuses clearly, as the manual's table says."""
 
+import inspect
 import pickle
+import re
 
 import dask
 import dask.dataframe as dd
@@ -80,11 +82,30 @@ def documented():
     return pd.DataFrame(rows, columns=header).set_index("") == "✓"
 
 
+def names_a_way_on(message):
+    """Whether a sentence after the reason names a function or an argument that exists."""
+    advice = message.partition(". ")[2]
+    owners = [glmlogit, glmlogit.LogitResult, type(binary()), dd.DataFrame]
+    members = [(name, getattr(owner, name, None)) for owner in owners for name in dir(owner)]
+    calls = set(re.findall(r"(\w+)\(", advice))
+    arguments = set(re.findall(r"(\w+)=", advice))
+    functions = [member for _, member in members if inspect.isfunction(member)]
+    known = {name for function in functions for name in inspect.signature(function).parameters}
+    return bool(calls | arguments) and calls <= dict(members).keys() and arguments <= known
+
+
+def test_a_long_refusal_is_not_thereby_clear():
+    reason = "This is not defined for a fit of the kind that this one is."
+    assert names_a_way_on(f"{reason} Use anova(method='wald').")
+    for advice in ("", " Try something else.", " Use annova().", " Pass metod='wald'."):
+        assert not names_a_way_on(reason + advice)
+
+
 def works(analysis, result):
     try:
         analysis(result)
     except NotDefinedError as error:
-        assert len(str(error).split()) > 8
+        assert names_a_way_on(str(error)), error
         return False
     return True
 

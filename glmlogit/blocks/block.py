@@ -1,4 +1,4 @@
-"""A block of rows: the unit over which every fit is a sum."""
+"""A block of rows. Every likelihood, score and information is a sum over blocks."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Block:
     clusters, strata
         Codes that hold across blocks.
     mask
-        In a limit model, which of the family's constraints have gone to infinity.
+        Under separation, which outcomes of the row are predicted with certainty.
     """
 
     matrix: Matrix
@@ -64,6 +64,11 @@ class Block:
             return np.arange(len(self))
         return np.flatnonzero(np.append(True, self.groups[1:] != self.groups[:-1]))
 
+    def sets(self) -> tuple[Array, Array]:
+        """Return each matched set's first row and its number of rows."""
+        starts = self.set_starts()
+        return starts, np.diff(starts, append=len(self))
+
     def split(self, size: int) -> list[Block]:
         """Cut into even blocks of about this many rows, between matched sets."""
         cuts = np.linspace(0, len(self), -(-len(self) // size) + 1).astype(int)
@@ -78,16 +83,15 @@ class Block:
 
     def thinned(self, share: float, seed: int) -> Block:
         """Keep a share of the rows, or of the matched sets, spread over the whole block."""
-        starts = None if self.groups is None else self.set_starts()
-        units = len(self) if starts is None else len(starts)
+        units = len(self) if self.groups is None else len(self.set_starts())
         count = min(units, int(np.ceil(share * units)))
         # One unit at random from each stretch: a fixed stride would resonate with paired rows.
         edges = np.arange(count + 1) * units // max(count, 1)
         chosen = np.random.default_rng(seed).integers(edges[:-1], edges[1:])
-        if starts is None:
+        if self.groups is None:
             return self.take(chosen)
-        sizes = np.diff(starts, append=len(self))
-        return self.take(np.flatnonzero(np.repeat(np.bincount(chosen, minlength=units), sizes)))
+        wanted = np.bincount(chosen, minlength=units)
+        return self.take(np.flatnonzero(np.repeat(wanted, self.sets()[1])))
 
     def _per_row(self) -> dict[str, Array]:
         known = ((name, getattr(self, name)) for name in _PER_ROW)
@@ -109,7 +113,7 @@ def concatenate(blocks: Sequence[Block]) -> Block:
 
 
 def block_rows(matrix: Matrix, parameters: int, n_rows: int) -> int:
-    """Choose how many rows a block has: enough to pay for its p × p result, few enough to cache."""
+    """Choose a block's rows: few enough for the cache, yet worth adding a p × p matrix for."""
     if matrix.indicators and parameters > 4 * len(matrix.dense) + 64:
         return max(2**15, parameters**2 // 20)
     # Threads each hold a copy of a block, so smaller data get smaller blocks.

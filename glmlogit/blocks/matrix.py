@@ -21,10 +21,10 @@ GIL_OUTPUTS = 500
 
 @dataclass(frozen=True, slots=True)
 class Indicator:
-    """Columns of which each row touches at most one: a factor, perhaps times a number.
+    """The dummy columns of a factor, perhaps times a number, stored as one code for each row.
 
-    Row i has `values[i]` (1 without values) in column `columns[codes[i]]`. Column -1 is no
-    column: products route it to a spare last slot, so a reference level needs no test.
+    Row i has `values[i]` (1 without values) in column `columns[codes[i]]`. A reference level has
+    column -1: products write it to a spare last slot and drop that, so they need no special case.
     """
 
     codes: Array
@@ -170,7 +170,7 @@ class Matrix:
         return Matrix(self.dense if kept.all() else self.dense[kept], columns[kept], parts, width)
 
     def unpacked(self) -> Matrix:
-        """Return the same matrix in the form that is quickest for repeated products."""
+        """Expand factors of few levels into dense dummies, which are quicker to multiply often."""
         if not self.indicators:
             return self
         pieces = [Matrix(self.dense, self.dense_columns, (), self.width)]
@@ -227,7 +227,7 @@ def _long_product(left: Array, right: Array) -> Array:
 
 
 def overlay(pieces: Sequence[Matrix]) -> Matrix:
-    """Join matrices of one shape that store different columns."""
+    """Add matrices of one shape, no two of which store the same column."""
     if len(pieces) == 1:
         return pieces[0]
     return Matrix(

@@ -43,11 +43,11 @@ class Source(ABC, Generic[Item_co]):
 
     @abstractmethod
     def map(self, function: Callable[[Item_co], Result]) -> Source[Result]:
-        """Transform each block whenever it is visited."""
+        """Transform the blocks lazily: the function runs again in every pass."""
 
     @abstractmethod
     def keep(self, function: Callable[[Item_co], Result]) -> Source[Result]:
-        """Transform each block into something that takes little new memory, and may be held."""
+        """Transform the blocks once and store the results if in memory; else as `map` does."""
 
     @abstractmethod
     def reduce(
@@ -60,6 +60,10 @@ class Source(ABC, Generic[Item_co]):
     @abstractmethod
     def sample(self, size: int) -> Source[Item_co]:
         """Return about this many rows, spread over all blocks, as a source of one block."""
+
+    def gather(self) -> list[Item_co]:
+        """Return all blocks as a list, in this process."""
+        return self.reduce(lambda block: [block])
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,10 @@ from glmlogit.blocks.matrix import Array, Matrix
 
 @dataclass(frozen=True)
 class WideMatrix(Matrix):
-    """A Matrix whose other columns are in `entries`, a CSR array of the full width, or None.
+    """A design for the penalised solvers: dense columns, and the rest in the CSR array `entries`.
 
-    Any `shift` is subtracted from each row of those within the products, so they stay sparse.
-
-    It has the three products and can select rows and columns, which is all that the penalised
-    solvers ask. The rest of Matrix sees only the dense columns, so it serves nothing else.
+    Centring would fill in a sparse column, so its mean is kept in `shift` and subtracted within
+    each product. Use only the methods defined here: the others of Matrix ignore `entries`.
     """
 
     entries: Any = None

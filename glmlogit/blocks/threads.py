@@ -100,7 +100,7 @@ def in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Itera
 
 
 def by_column(function: Callable[[Item], Result], items: Sequence[Item], rows: int) -> list[Result]:
-    """Do light work on columns of this length: on threads, in tasks that are long enough to pay."""
+    """Apply a quick function to each column, on threads only if the columns are long enough."""
     step = -(-TASK_CELLS // max(rows, 1))
     if rows < LONG_COLUMN or len(items) <= step:
         return list(map(function, items))

@@ -1,10 +1,9 @@
-"""Resamples of a fit. Each is a factor for every row's weight, so no design is rebuilt."""
+"""Bootstrap samples and folds. Each is a factor on every row's weight; no design is rebuilt."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +12,11 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
 from glmlogit.data.dataset import Dataset, in_blocks
 from glmlogit.data.recipe import Rows
+from glmlogit.errors import OptionError, counted
 from glmlogit.families.binary import single_trials
+
+# numpy's hypergeometric sampler takes fewer items than this.
+MOST_ITEMS = 10**9
 
 
 @dataclass(frozen=True)
@@ -34,19 +37,9 @@ class Resampler:
         rows, block = dataset.in_memory(purpose)
         return cls(dataset, rows, *single_trials(block))
 
-    @cached_property
-    def _units(self) -> tuple[Array, Array]:
-        """Return each row's kind of unit, and how many units there are of each kind."""
-        block = self.block
-        if block.clusters is not None:
-            names, codes = np.unique_inverse(block.clusters)
-            return codes, np.ones(len(names), np.int64)
-        counts = np.ones(len(block)) if block.counts is None else block.counts
-        return np.arange(len(block)), np.rint(counts).astype(np.int64)
-
     def bootstrap(self, random: np.random.Generator) -> Iterator[Array]:
         """Yield samples with replacement, without end, within any survey strata."""
-        codes, sizes = self._units
+        codes, sizes = _units([self.block])
         home = np.zeros(len(sizes), np.intp)
         if self.block.strata is not None:
             home[codes] = self.block.strata
@@ -85,6 +78,48 @@ class Resampler:
             pieces=MemorySource([(columns, block)], len(block)),
             local=(Rows(columns, columns.index, None, self.rows.exclusions), block),
         )
+
+
+def held_out_shares(blocks: list[Block], totals: Array, folds: int, seed: int) -> Iterator[Array]:
+    """Yield the share of each row that each fold holds out, stratified by class.
+
+    Clusters and matched sets stay whole. A row of counts is split as its observations would be.
+    """
+    (units, sizes), first = _units(blocks), blocks[0]
+    if sizes.sum() < folds:
+        noun = "observation" if first.groups is None else "matched set"
+        noun = noun if first.clusters is None else "cluster"
+        raise OptionError(f"folds={folds} is more than the {counted(sizes.sum(), noun)} to share.")
+    # A unit of several rows is stratified by the rarest class that it has.
+    classes = np.concatenate([block.response for block in blocks]).astype(int)
+    rarest = np.full(len(sizes), len(totals))
+    np.minimum.at(rarest, units, np.argsort(np.argsort(totals))[classes])
+    random, left, strata = np.random.default_rng(seed), sizes.copy(), _groups(rarest)
+    # As if dealt in turn, one stratum after another, so that the folds' totals are even too.
+    edges = np.cumsum([0, *(left[members].sum() for members in strata)])
+    for fold in range(folds):
+        taken = np.zeros_like(left)
+        for members, size in zip(strata, np.diff((edges + fold) // folds), strict=True):
+            if left[members].sum() < MOST_ITEMS:
+                taken[members] = random.multivariate_hypergeometric(left[members], size)
+            else:
+                taken[members] = random.binomial(left[members], 1 / (folds - fold))
+        left -= taken
+        yield (taken / sizes.clip(1))[units]
+
+
+def _units(blocks: Sequence[Block]) -> tuple[Array, Array]:
+    """Return each row's unit (its cluster, matched set or itself), and each unit's count."""
+    clusters, groups, counts = (
+        None if getattr(blocks[0], name) is None else np.hstack([getattr(b, name) for b in blocks])
+        for name in ("clusters", "groups", "counts")
+    )
+    labels = groups if clusters is None else clusters
+    units = np.arange(sum(map(len, blocks))) if labels is None else np.unique_inverse(labels)[1]
+    sizes = np.ones(units.max() + 1, np.int64)
+    if counts is not None and clusters is None:
+        sizes[units] = np.rint(counts)
+    return units, sizes
 
 
 def _groups(labels: Array) -> list[Array]:

@@ -23,14 +23,16 @@ ROUNDINGS = 100
 RELATIVE_NOISE = 1e-11
 # Rows further out than this, in spreads, count as if they were this far when rank is tested.
 FAR = 100.0
+# An intercept that cancels to this share of its terms is zero.
+CANCELLED = 1e-12
 
 
 @dataclass(frozen=True)
 class Basis:
-    """The way from the user's columns to working ones: shift, scale, then the rank's stages.
+    """Turns the user's columns into working ones: centred, scaled, and without aliased columns.
 
-    Scales are powers of two and shifts are multiples of one, so that ties stay exact.
-    `reach` bounds each working column, and `rounding` is the error of one of its entries.
+    Scales are powers of two and shifts are multiples of one, so that ties stay exact. `reach` is
+    a bound on each working column's absolute values, and `rounding` is the error of an entry.
     """
 
     shift: Array
@@ -73,13 +75,13 @@ class Basis:
         return matrix
 
     def combinations(self) -> Array:
-        """Return `Rank.combinations` in terms of the user's columns; the first is any intercept."""
+        """Return the matrix that gives each working or vanishing column from the user's."""
         inner = self.rank.combinations
         scaled = np.diag(1 / self.scale) if inner is None else inner / self.scale[:, None]
         if self.shift.any():
             size = np.abs(scaled[0]) + np.abs(self.shift) @ np.abs(scaled)
             scaled[0] -= self.shift @ scaled
-            scaled[0, self.rank.aliased & (np.abs(scaled[0]) < 1e-12 * size)] = 0
+            scaled[0, self.rank.aliased & (np.abs(scaled[0]) < CANCELLED * size)] = 0
         return scaled
 
 
@@ -156,25 +158,28 @@ def _survey(
     centre = median * intercept
     centre[:1] = 0
     spread = np.zeros(raw.width)
-    spread[columns] = _spread(matrix.dense - centre[columns, None], ROUNDINGS * error[columns])
+    deviations = matrix.dense - centre[columns, None]
+    spread[columns] = typical_distance(deviations, ROUNDINGS * error[columns])
     for part in matrix.indicators:
         used = part.columns[part.columns >= 0]
-        spread[used] = 1 if part.values is None else _spread(part.values[None], np.zeros(1))[0]
+        spread[used] = 1 if part.values is None else typical_distance(part.values[None])[0]
     # A column that is constant in the sample may vary elsewhere.
     furthest = np.maximum(np.abs(extent[0] + centre), np.abs(extent[1] - centre))
     spread = np.where(spread > 0, spread, np.where(furthest > ROUNDINGS * error, furthest, 1))
     # Columns that are near enough already are left alone, which saves copying each block.
     exponent = np.round(np.log2(spread))
     scale = np.exp2(np.where(np.abs(exponent) <= 4, 0, exponent))
-    # A round shift is no one row's value, which matters once the model is saved.
+    # The shift is rounded so that a saved model does not reveal the median row's value.
     shift = np.round(centre / np.exp2(exponent)) * np.exp2(exponent)
     return np.where(np.abs(centre) > 8 * spread, shift, 0), scale, error / scale
 
 
-def _spread(deviations: Array, floor: Array) -> Array:
-    """Return the 90th percentile of each row's deviations above its floor, or 0."""
+def typical_distance(deviations: Array, floor: Array | float = 0, one_in: int = 10) -> Array:
+    """Return each row's absolute value that one in so many exceed; by default the 90th percentile.
+
+    Values up to the row's floor are ties and do not count. A row with nothing else gives 0.
+    """
     ordered = np.sort(np.abs(deviations), axis=1)
-    count = (ordered > floor[:, None]).sum(axis=1)
-    position = ordered.shape[1] - 1 - np.ceil((count - 1) / 10).astype(int)
-    spread: Array = ordered[np.arange(len(ordered)), position] * (count > 0)
-    return spread
+    count = (ordered > np.reshape(floor, (-1, 1))).sum(axis=1)
+    position = ordered.shape[1] - 1 - np.ceil((count - 1) / one_in).astype(int)
+    return np.asarray(ordered[np.arange(len(ordered)), position] * (count > 0))

@@ -13,10 +13,10 @@ from glmlogit.blocks.source import Source
 from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.basis import Basis, find_basis, is_large
 from glmlogit.engine.firth import Firth
+from glmlogit.engine.geometry import UndecidedError
 from glmlogit.engine.linalg import Linear, compact, dense, sandwich
 from glmlogit.engine.maximize import Supremum, maximize, pilot
 from glmlogit.engine.newton import Iteration, Run, Settings, newton
-from glmlogit.engine.nonnegative import UndecidedError
 from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.separation import Cone
 from glmlogit.families.base import Family

@@ -1,19 +1,20 @@
-"""Which of some rows a, all in memory, can be made positive by a direction d with every a'd ≥ 0.
+"""Separation among rows in memory: find a direction d with every a'd ≥ 0, and most of them > 0.
 
-Rows have length at most 1, and `tie` is the error that each may carry: what is within it of zero
-is zero.
+Each row a is a constraint from `Family.constraints`, of length at most 1. A value of a'd within
+`tie` of zero is rounding error, and counts as zero.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import lsq_linear, nnls
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource
 from glmlogit.engine.basis import Basis
 from glmlogit.engine.newton import Settings, newton, proves_overlap
-from glmlogit.engine.nonnegative import UndecidedError, nearest_in_cone
 from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.rank import find_rank
 from glmlogit.families.binary import Binary
@@ -21,6 +22,14 @@ from glmlogit.families.binary import Binary
 # Up to this many dimensions the linear program alone is quicker than narrowing it first.
 FEW_DIMENSIONS = 10
 SET_ASIDE_ROUNDS = 30
+# A row is taken for separated if a Newton step moves its log-odds this far, or they are this large.
+MOVING, LARGE_MARGIN = 0.25, 15
+# At a least-squares optimum the slopes are rounding errors; after a failure, far above OPTIMAL.
+OPTIMAL, ROUNDING = 1e-9, 1e-14
+
+
+class UndecidedError(ArithmeticError):
+    """A solver's answer did not hold when checked against the rows."""
 
 
 class Split(NamedTuple):
@@ -28,6 +37,26 @@ class Split(NamedTuple):
 
     null: Array
     direction: Array
+
+
+def nearest_in_cone(rows: Array, target: Array) -> Array:
+    """Return the non-negative weights whose sum of the rows comes closest to the target."""
+
+    def is_optimal(weights: Array) -> bool:
+        slopes = rows @ (target - weights @ rows)
+        worst = np.where(weights > 0, np.abs(slopes), slopes).max()
+        return bool(worst <= OPTIMAL * max(1, weights.sum()))
+
+    steps = 30 * sum(rows.shape)
+    with suppress(RuntimeError):
+        if is_optimal(weights := np.asarray(nnls(rows.T, target, maxiter=steps)[0])):
+            return weights
+    # On tied rows nnls now and then misses the optimum, which the slower BVLS finds.
+    weights = lsq_linear(rows.T, target, (0, np.inf), "bvls", ROUNDING, max_iter=steps).x
+    weights[weights <= ROUNDING * weights.max()] = 0
+    if not is_optimal(weights):
+        raise UndecidedError
+    return np.asarray(weights)
 
 
 def overlap_null_space(rows: Matrix, tie: float) -> Array:
@@ -50,7 +79,7 @@ def overlap_null_space(rows: Matrix, tie: float) -> Array:
             if rank.combinations is None:
                 return np.zeros((rows.width, 0))
             return np.linalg.qr(rank.combinations[:, rank.aliased])[0]
-        staying = (moves < 0.25) & (margins < 15)
+        staying = (moves < MOVING) & (margins < LARGE_MARGIN)
         if staying.all() or (margins > 0).all():
             break
         rows = rows.take(np.flatnonzero(staying))

@@ -13,13 +13,17 @@ from glmlogit.blocks.matrix import Array
 Linear: TypeAlias = Any
 
 EPSILON = float(np.finfo(float).eps)
+# A floor under a divisor that may be zero.
+TINY = 1e-300
 # Dividing by less information than this could overflow.
 VANISHING = 1e-200
+# Up to this many parameters, a dense product is quicker than a sparse one.
+ALWAYS_DENSE = 200
 
 
 def compact(matrix: Array) -> Linear:
     """Store a mostly zero matrix so that products with it cost p², not p³."""
-    if matrix.size <= 200**2:
+    if matrix.size <= ALWAYS_DENSE**2:
         return matrix
     rows, columns = np.divmod(np.flatnonzero(matrix != 0), matrix.shape[1])
     return sparse.csr_array((matrix[rows, columns], (rows, columns)), matrix.shape)
@@ -53,10 +57,10 @@ def free_directions(restrictions: Array) -> Linear:
 
 
 class Curvature:
-    """A factorised information matrix, within the span of some directions.
+    """The Cholesky factor of an information matrix, restricted to the columns of `span` if given.
 
-    One that is not positive definite to working precision is damped until it is, which still
-    gives an uphill step. `damped` says so; such a matrix proves nothing.
+    If the matrix is not positive definite, its diagonal is raised until it is, and `damped` is set.
+    The step then still goes uphill, but shows neither convergence nor that a maximum exists.
     """
 
     def __init__(self, information: Array, span: Linear | None = None) -> None:

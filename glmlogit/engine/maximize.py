@@ -1,4 +1,4 @@
-"""The supremum of a likelihood: its maximum or, under separation, that of its limit model."""
+"""Maximising a likelihood, and under separation that of the rows which still overlap."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,9 +9,9 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
 from glmlogit.engine.basis import Basis, is_large, pilot_rows, to_working
+from glmlogit.engine.geometry import UndecidedError
 from glmlogit.engine.linalg import Curvature, Linear, compact, dense, pivots
 from glmlogit.engine.newton import Run, Settings, newton, proves_overlap
-from glmlogit.engine.nonnegative import UndecidedError
 from glmlogit.engine.objective import Likelihood, Ridge
 from glmlogit.engine.separation import Cone, find_cone
 from glmlogit.families.base import Family
@@ -20,11 +20,16 @@ from glmlogit.families.base import Family
 PATIENCE, PATIENCE_AFTER_PILOT = 9, 2
 # The pilot's ridge, in observations: it keeps a separated subsample finite and moves little else.
 PILOT_RIDGE = 1.0
+# Its sampling error is far larger than what further steps would gain.
+ROUGHLY = Settings(5, 1e-3)
 
 
 @dataclass(frozen=True)
 class Limit:
-    """A likelihood and a span in which it has a maximum: the limit model, if there is a cone."""
+    """The model left once separated rows are set aside. Without separation, the model itself.
+
+    It has a maximum over the directions in `span`, unless separation could not be `decided`.
+    """
 
     likelihood: Likelihood
     span: Linear | None = None
@@ -32,13 +37,13 @@ class Limit:
     decided: bool = True
 
     def maximize(self, start: Array, settings: Settings) -> Run:
-        """Find that maximum."""
+        """Fit this model."""
         return newton(self.likelihood, start, settings, span=self.span, bounded=self.decided)
 
 
 @dataclass(frozen=True)
 class Supremum:
-    """A run, and the model that it ran on."""
+    """The highest likelihood that can be approached: the limit model, and Newton's run on it."""
 
     run: Run
     limit: Limit
@@ -68,7 +73,7 @@ def find_limit(likelihood: Likelihood, span: Linear | None = None) -> Limit:
 
 
 def pilot(likelihood: Likelihood, start: Array, total: float) -> tuple[Array, Curvature | None]:
-    """Improve a start on a subsample of large data of this total weight; guess the information."""
+    """Fit a subsample of large data; return a start, and a guess at the information."""
     family, source = likelihood.family, likelihood.source
     size = family.size(len(likelihood.basis.shift))
     if not is_large(source, size):
@@ -88,7 +93,7 @@ def _fit_sample(
     objective = Ridge(Likelihood(family, working, Basis.identity(basis.width)), strength, start)
     first = objective.evaluate(start, True).information
     assert first is not None
-    run = newton(objective, start, Settings(5, 1e-3), guess=Curvature(first))
+    run = newton(objective, start, ROUGHLY, guess=Curvature(first))
     assert run.point.information is not None
     return run.parameters, run.point.information * (total / weight)
 
@@ -101,7 +106,7 @@ def maximize(
     span: Linear | None = None,
     guess: Curvature | None = None,
 ) -> Supremum:
-    """Find the supremum over start + span, and decide whether it is attained."""
+    """Maximise from a start along the columns of `span`, and decide separation."""
     large = is_large(likelihood.source, len(start))
     patience = PATIENCE_AFTER_PILOT if large else PATIENCE
     first = newton(likelihood, start, settings, span=span, guess=guess, patience=patience)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.engine.linalg import Curvature, Linear
+from glmlogit.engine.linalg import TINY, Curvature, Linear
 from glmlogit.engine.objective import Objective, Point
 
 # Armijo's share of the promised gain that a step must deliver.
@@ -17,15 +17,30 @@ RADIUS = 10.0
 TRUSTED = 1e-10
 # A step this many squared standard errors long is at the floor of the arithmetic.
 FLOOR = 1e-19
+# BFGS corrections that are kept.
 SECANTS = 10
+# The rounding error of a summed log-likelihood, relative to its size.
+SUM_ERROR = 1e-13
+# The shares of a step that a line search tries: two halvings, and then fifths.
+SHARES = np.cumprod([1, 0.5, 0.5, *[0.2] * 27]).tolist()
+# A step that moves no linear predictor further than this is negligible.
+UNSEEN = 1e-4
+# A column that reaches further than this has an outlier, which forces tiny steps far from the end.
+OUTLIER = 1e3
 
 
 @dataclass(frozen=True)
 class Settings:
-    """When to stop: after `max_iter` steps, or at a step of `tol` in working coordinates."""
+    """When an optimiser stops. The last three are for the gradient solvers of a penalised fit.
+
+    Newton's method compares `tol` with its step, and a penalised solver with its gradient.
+    """
 
     max_iter: int = 100
     tol: float = 1e-9
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    seed: int = 0
 
 
 class Iteration(NamedTuple):
@@ -49,11 +64,7 @@ class Run:
     @property
     def parameters(self) -> Array:
         """The estimate."""
-        return (
-            np.asarray(self.point.parameters + self.step)
-            if self.converged
-            else self.point.parameters
-        )
+        return np.asarray(self.point.parameters + (self.step if self.converged else 0))
 
     @property
     def value(self) -> float:
@@ -128,7 +139,7 @@ def proves_overlap(run: Run, movement: float) -> bool:
 
 
 def _worth_refreshing(size: float, rate: float, tol: float, parameters: int, fresh: bool) -> bool:
-    """Whether the next pass should form the information: to finish, or because steps are slow."""
+    """Whether to compute the information anew: at the end, or if reusing it has become slow."""
     if fresh or not rate:
         return size * size <= tol
     # Measured: such a pass costs about this many that give the score alone.
@@ -141,10 +152,9 @@ def _size(step: Array, point: Point, reach: Array) -> float:
     if not np.isfinite(step).all():
         return np.inf
     moves = np.abs(step)
-    if abs(point.score @ step) < FLOOR and moves @ reach < 1e-4:
+    if abs(point.score @ step) < FLOOR and moves @ reach < UNSEEN:
         return 0.0
-    # A far outlier forces tiny steps long before the optimum; its reach keeps them from counting.
-    units = np.maximum(np.abs(point.parameters), 1e3 / np.maximum(reach, 1e3))
+    units = np.maximum(np.abs(point.parameters), OUTLIER / np.maximum(reach, OUTLIER))
     return float((moves / units).max(initial=0))
 
 
@@ -162,24 +172,26 @@ def _corrected_step(
     return step
 
 
+def trial_lengths(parameters: Array, step: Array) -> tuple[list[float], float]:
+    """Return the multiples of a step to try in turn, and the largest that `RADIUS` allows."""
+    longest = np.abs(step).max(initial=0)
+    limit = float(max(RADIUS, np.abs(parameters).max(initial=0)) / max(longest, TINY))
+    return [min(1, limit) * share for share in SHARES] if np.isfinite(longest) else [], limit
+
+
 def _line_search(
     objective: Objective, point: Point, step: Array, information: bool, lengthen: bool
 ) -> tuple[Point, float] | None:
     """Return a better point along the step and the share of the step taken, if there is one."""
-    longest = np.abs(step).max(initial=0)
-    if not np.isfinite(longest):
-        return None
-    limit = max(RADIUS, np.abs(point.parameters).max(initial=0)) / max(longest, 1e-300)
-    slope, length = float(point.score @ step), float(min(1, limit))
-    rounding = 1e-13 * (1 + abs(point.value))
-    for attempt in range(30):
+    lengths, limit = trial_lengths(point.parameters, step)
+    slope, rounding = float(point.score @ step), SUM_ERROR * (1 + abs(point.value))
+    for length in lengths:
         trial = objective.evaluate(point.parameters + length * step, information)
         gain = trial.value - point.value
         # Where rounding hides the gain, the slope at the trial still shows an overshoot.
         level = abs(gain) < 1e4 * rounding and trial.score @ step > -slope / 2
         if gain >= SUFFICIENT * length * slope - rounding or level:
             break
-        length *= 0.5 if attempt < 2 else 0.2
     else:
         return None
     # In the exponential tail of an outlier, each full step gains only a factor e.

@@ -14,7 +14,7 @@ from glmlogit.families.base import Family
 
 
 class Point(NamedTuple):
-    """An objective at one place; `information` is None unless it was asked for."""
+    """An objective's value and derivatives at some parameters; `information` only on request."""
 
     parameters: Array
     value: float
@@ -68,7 +68,7 @@ class Ridge:
 
     inner: Objective
     strength: Array
-    centre: Array
+    centre: Array | float = 0.0
 
     @property
     def reach(self) -> Array:
@@ -79,10 +79,13 @@ class Ridge:
         return self.inner.exact
 
     def evaluate(self, parameters: Array, information: bool) -> Point:
-        _, value, score, matrix = self.inner.evaluate(parameters, information)
+        return self.penalize(self.inner.evaluate(parameters, information))
+
+    def penalize(self, point: Point) -> Point:
+        """Subtract the penalty from a point of the inner objective."""
+        parameters, value, score, matrix = point
         pull = self.strength * (parameters - self.centre)
         if matrix is not None:
             matrix[np.diag_indices_from(matrix)] += self.strength
-        return Point(
-            parameters, value - pull @ (parameters - self.centre) / 2, score - pull, matrix
-        )
+        value -= float(pull @ (parameters - self.centre)) / 2
+        return Point(parameters, value, score - pull, matrix)

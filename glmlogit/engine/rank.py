@@ -8,7 +8,9 @@ rounding of its ingredients marks the column as aliased. Any other is a sound co
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -51,10 +53,10 @@ class Recombination:
 
 @dataclass(frozen=True)
 class Rank:
-    """How to reach well-conditioned, independent columns.
+    """The aliased columns, and the `stages` that turn the others into well-conditioned ones.
 
     Column j of `combinations` gives new column j in terms of the old ones or, if j is aliased,
-    the combination that vanishes. It is None when every column is sound as it is.
+    the combination that vanishes. It is None when no column needs changing.
     """
 
     stages: tuple[Recombination, ...]
@@ -62,19 +64,12 @@ class Rank:
     aliased: Array
 
 
-@dataclass(frozen=True)
-class _StagedGram:
-    stages: tuple[Recombination, ...]
-
-    def __call__(self, block: Block) -> Array:
-        matrix = block.matrix
-        for stage in self.stages:
-            matrix = stage(matrix)
-        return matrix.gram(block.weights)
+def _gram(stages: Sequence[Recombination], block: Block) -> Array:
+    return reduce(lambda matrix, stage: stage(matrix), stages, block.matrix).gram(block.weights)
 
 
 def is_sound(gram: Array, noise: Array) -> bool:
-    """Whether every column stands well clear of the earlier ones, and of its own rounding."""
+    """Whether no column is nearly a combination of earlier ones, or within rounding of one."""
     factor, failure = lapack.dpotrf(gram.T, lower=True)
     floor = np.maximum(np.sqrt(WEAK * gram.diagonal()), noise)
     return not failure and bool((factor.diagonal() > floor).all())
@@ -85,7 +80,7 @@ def find_rank(source: Source[Block], absolute: Array, relative: float) -> Rank:
 
     A column's rounding error, as a length, is `absolute` plus `relative` times its own length.
     """
-    gram = source.reduce(_StagedGram(()))
+    gram = source.reduce(partial(_gram, ()))
     lengths = np.sqrt(gram.diagonal())
     noise = absolute + relative * lengths
     aliased = np.zeros(len(gram), bool)
@@ -102,15 +97,14 @@ def find_rank(source: Source[Block], absolute: Array, relative: float) -> Rank:
         aliased[live[vanished]] = True
         # A small residual is brought back to the size of the column that it replaces.
         stretched = changed & ~weak
-        change[:, stretched] *= np.exp2(np.round(np.log2(lengths[live] / own.clip(1e-300))))[
-            stretched
-        ]
+        ratios = lengths[live[stretched]] / own[stretched]
+        change[:, stretched] *= np.exp2(np.round(np.log2(ratios)))
         combinations[:, live[changed]] = combinations[:, live] @ change[:, changed]
         if vanished.any() or changed.any():
             stages.append(Recombination.of(change[:, ~vanished]))
         if not weak.any():
             break
-        gram = source.reduce(_StagedGram(tuple(stages)))
+        gram = source.reduce(partial(_gram, tuple(stages)))
     return Rank(tuple(stages), _cleaned(combinations, aliased, lengths, noise), aliased)
 
 

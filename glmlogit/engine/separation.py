@@ -19,11 +19,12 @@ from glmlogit.engine.basis import Basis, pilot_rows, to_working
 from glmlogit.engine.geometry import (
     FEW_DIMENSIONS,
     Split,
+    UndecidedError,
+    nearest_in_cone,
     overlap_null_space,
     split,
 )
 from glmlogit.engine.linalg import EPSILON, Linear, dense
-from glmlogit.engine.nonnegative import UndecidedError, nearest_in_cone
 from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.rank import Recombination
 from glmlogit.families.base import Constraints, Family
@@ -32,6 +33,7 @@ from glmlogit.families.base import Constraints, Family
 # error of a null space. It is raised for columns whose own rounding is larger.
 TIE = 1e-12
 ROUNDS = 500
+# Separated rows of up to this many cells are brought from a Dask frame into memory.
 FEW_CELLS = 2**19
 
 
@@ -78,7 +80,7 @@ class _Rows:
         return np.concatenate(found)
 
     def limit(self, direction: Array, block: Block) -> Block:
-        """Return the block of the model that has gone to infinity along this direction."""
+        """Mark the rows that this direction separates, which gives the limit model's block."""
         owners, slots = [np.zeros(0, int)], [np.zeros(0, int)]
         for piece, scale in self(block):
             apart = piece.matrix.times(direction) * scale > self.tie
@@ -92,7 +94,7 @@ def _probes(size: int) -> Array:
 
 
 def _key(probed: Array) -> Array:
-    """Return a number for each column of probe values that parallel rows share."""
+    """Hash each row, given its probe values, so that parallel rows get the same key."""
     unit = np.round(probed / np.linalg.norm(probed, axis=0), 12)
     key: Array = unit[0] + np.copysign(2, unit[2]) + 1j * unit[1]
     return key
@@ -102,34 +104,37 @@ def _keys(rows: Array) -> Array:
     return _key(_probes(rows.shape[1]) @ rows.T)
 
 
+def _distinct(*pieces: Array) -> Array:
+    rows = np.concatenate(pieces)
+    return np.asarray(rows[np.unique(_keys(rows), return_index=True)[1]])
+
+
 @dataclass(frozen=True)
 class _Worst:
-    """Keeps the distinct rows that a direction serves worst."""
+    """Picks the few hundred distinct rows that point most against a direction."""
 
     direction: Array
 
     def __call__(self, *pieces: Array) -> Array:
-        rows = np.concatenate(pieces)
-        rows = rows[np.unique(_keys(rows), return_index=True)[1]]
-        count = 200 + 4 * len(self.direction)
+        rows, count = _distinct(*pieces), 200 + 4 * len(self.direction)
         if not self.direction.any():
             return rows[:: max(1, len(rows) // count)]
         cosines = rows @ self.direction / np.linalg.norm(rows, axis=1)
         return rows[np.argsort(cosines, kind="stable")[:count]]
 
     def unseparated(self, null: Array, tie: float, rows: Array) -> Array:
-        """Of the rows that neither vanish in the null space nor are positive."""
+        """Pick among the rows that are not yet separated, nor known to overlap."""
         rows = rows[rows @ self.direction <= tie]
         return self(rows[np.linalg.norm(rows @ null, axis=1) > tie])
 
     def negative(self, tie: float, rows: Array) -> Array:
-        """Of the rows that are negative."""
+        """Pick among the rows that the direction puts on the wrong side."""
         return self(rows[rows @ self.direction < -tie])
 
 
 @dataclass(frozen=True)
 class Cone:
-    """The separating directions.
+    """The directions in which the likelihood keeps rising, so that estimates go to infinity.
 
     Attributes
     ----------
@@ -138,7 +143,7 @@ class Cone:
     direction
         One that separates every row that can be separated.
     rows, working
-        The separated rows in the coordinates of `null`: all, and those that decided.
+        The separated rows in the coordinates of `null`: all, and the few that sufficed.
     """
 
     null: Array
@@ -168,7 +173,7 @@ class Cone:
         A row that is a non-negative sum of others adds nothing. If a row is no such sum of those
         kept so far, the row that lies furthest out in its direction is on the boundary.
         """
-        pending = self.rows.reduce(lambda rows: rows, lambda *pieces: np.concatenate(pieces))
+        pending = np.concatenate(self.rows.gather())
         pending = pending / np.linalg.norm(pending, axis=1, keepdims=True)
         axis = self.null.T @ self.direction
         kept, furthest = pending[:0], (pending @ axis).argmin()
@@ -186,7 +191,10 @@ class Cone:
         return replace(self, rows=MemorySource([kept], len(kept)), working=kept)
 
     def _never_negative(self, unit: Array, pending: Array) -> Array:
-        """By Farkas's lemma, that holds for the non-negative sums of rows and for nothing else."""
+        """Return which `pending` combinations are never negative over the cone; True for others.
+
+        By Farkas's lemma, they are exactly the non-negative sums of the separated rows.
+        """
         holds, working = np.ones(len(unit), bool), self.working
         while len(open_ := np.flatnonzero(pending)):
             rows = working / np.linalg.norm(working, axis=1, keepdims=True)
@@ -226,11 +234,9 @@ def _within(null: Array, tie: float, rows: Array) -> Array:
 
 def _if_few(*pieces: Array | None) -> Array | None:
     """Return the distinct rows, unless they are too many to bring from a distributed source."""
-    if any(piece is None for piece in pieces):
-        return None
-    rows = np.concatenate([piece for piece in pieces if piece is not None])
-    rows = rows[np.unique(_keys(rows), return_index=True)[1]]
-    return rows if rows.size <= FEW_CELLS else None
+    known = [piece for piece in pieces if piece is not None]
+    rows = _distinct(*known) if len(known) == len(pieces) else None
+    return rows if rows is not None and rows.size <= FEW_CELLS else None
 
 
 def find_cone(

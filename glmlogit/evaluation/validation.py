@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import calm_blas
-from glmlogit.data.resampling import Resampler
+from glmlogit.data.resampling import Resampler, held_out_shares
 from glmlogit.errors import (
     InferenceWarning,
     NotDefinedError,
@@ -18,7 +18,6 @@ from glmlogit.errors import (
     listing,
     warn,
 )
-from glmlogit.estimators.penalized.crossvalidation import held_out_shares
 from glmlogit.evaluation import performance, recalibration
 from glmlogit.evaluation.forecast import Forecast, forecast_rows, is_ordered, need_risks, questions
 from glmlogit.evaluation.ranking import concordance

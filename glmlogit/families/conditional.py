@@ -18,26 +18,24 @@ CELLS = 2**21
 
 def _sets(block: Block) -> tuple[Array, Array, Array]:
     """Return each set's first row, size and number of cases."""
-    starts = block.set_starts()
-    cases = np.add.reduceat(block.response, starts).astype(np.intp)
-    return starts, np.diff(starts, append=len(block)), cases
+    starts, sizes = block.sets()
+    return starts, sizes, np.add.reduceat(block.response, starts).astype(np.intp)
 
 
 def _relative(matrix: Matrix, anchors: Array) -> Matrix:
-    """Subtract from each row the row at its anchor."""
+    """Subtract from each row i the row `anchors[i]`, which is another of its set."""
     columns = matrix.to_array().T
     return Matrix.of((columns - columns.take(anchors, axis=1)).T)
 
 
 def _centred(block: Block, shares: Array) -> Matrix:
     """Subtract from each row of a prepared block its set's mean, weighted by these shares."""
-    starts, columns = block.set_starts(), block.matrix.dense
+    (starts, sizes), columns = block.sets(), block.matrix.dense
     means = np.add.reduceat(columns * shares, starts, axis=1)
-    sizes = np.diff(starts, append=len(block))
     return replace(block.matrix, dense=columns - np.repeat(means, sizes, axis=1))
 
 
-def _spread(starts: Array, sizes: Array) -> Array:
+def _rows_of(starts: Array, sizes: Array) -> Array:
     """Return the rows of these sets, one set after another."""
     rows: Array = np.arange(sizes.sum()) + np.repeat(starts - np.cumsum(sizes) + sizes, sizes)
     return rows
@@ -45,7 +43,7 @@ def _spread(starts: Array, sizes: Array) -> Array:
 
 def _one_case(block: Block, linear: Array, information: bool) -> Sums:
     """Return log-likelihood, residuals and information for sets with one case: a softmax."""
-    starts, sizes, _ = _sets(block)
+    starts, sizes = block.sets()
     linear = linear - np.repeat(np.maximum.reduceat(linear, starts), sizes)
     odds = np.exp(linear)
     totals = np.repeat(np.add.reduceat(odds, starts), sizes)
@@ -59,7 +57,7 @@ def _one_case(block: Block, linear: Array, information: bool) -> Sums:
 
 
 def _several_cases(block: Block, linear: Array, information: bool) -> Sums:
-    """Return the same for any sets, by the recursion of Gail, Lubin and Rubinstein (1981).
+    """As `_one_case`, for any sets, by the recursion of Gail, Lubin and Rubinstein (1981).
 
     It runs in logarithms and is read as a Markov chain: `taken[i, s, k]` is the chance that row
     i of set s is a case, given k cases among the rows up to i. Sets are padded to one size.
@@ -116,12 +114,12 @@ def _chain_variance(rows: Array, taken: Array, spread: Array) -> Array:
 
 
 def _batches(block: Block) -> Iterator[tuple[Array, bool]]:
-    """Yield the rows of informative sets of like shape, and whether they have one case each."""
+    """Group the sets with both cases and controls by size. Yield rows, and if one case each."""
     starts, sizes, cases = _sets(block)
     informative = (cases > 0) & (cases < sizes)
     single = informative & (cases == 1)
     if single.any():
-        yield _spread(starts[single], sizes[single]), True
+        yield _rows_of(starts[single], sizes[single]), True
     several = np.flatnonzero(informative & ~single)
     shapes = np.ceil(2 * np.log2(sizes[several]))
     for shape in np.unique(shapes):
@@ -130,18 +128,16 @@ def _batches(block: Block) -> Iterator[tuple[Array, bool]]:
         step = max(1, CELLS // int(sizes[alike].max() * fewer.max()))
         for first in range(0, len(alike), step):
             batch = alike[first : first + step]
-            yield _spread(starts[batch], sizes[batch]), False
+            yield _rows_of(starts[batch], sizes[batch]), False
 
 
 @dataclass(frozen=True)
 class Conditional(Family):
-    """The chance of the observed cases among all choices of as many rows from their set."""
+    """The probability that a set's cases are the observed ones, given how many it has."""
 
     def prepare(self, block: Block) -> Block:
         # Differences from a row of the set are exact, so a matching variable becomes exactly 0.
-        starts = block.set_starts()
-        anchors = np.repeat(starts, np.diff(starts, append=len(block)))
-        return replace(block, matrix=_relative(block.matrix, anchors))
+        return replace(block, matrix=_relative(block.matrix, np.repeat(*block.sets())))
 
     def null_loglik(self, totals: Array) -> float | None:
         return None
@@ -183,27 +179,25 @@ class Conditional(Family):
         for first in range(0, len(cases), step):
             piece = slice(first, first + step)
             case = np.repeat(cases[piece], rivals[piece])
-            control = controls[_spread(first_rival[piece], rivals[piece])]
+            control = controls[_rows_of(first_rival[piece], rivals[piece])]
             yield Constraints(Matrix.of(rows[case] - rows[control]), case, control)
 
     def limit(self, block: Block, owners: Array, slots: Array) -> Block:
-        # A row is settled once it is apart from every row of the other kind in its set.
+        # A case is certain once it is separated from every control of its set, and vice versa.
         _, sizes, cases = _sets(block)
         apart = np.bincount(np.append(owners, slots), minlength=len(block))
         rivals = np.where(block.response > 0, *np.repeat([sizes - cases, cases], sizes, axis=1))
         return replace(block, mask=apart == rivals)
 
     def predictors(self, block: Block, direction: Array | None = None) -> list[Block]:
-        starts = block.set_starts()
-        sizes = np.diff(starts, append=len(block))
+        starts, sizes = block.sets()
         if direction is None:
             return [replace(block, matrix=_centred(block, 1 / np.repeat(sizes, sizes)))]
         order = np.lexsort((-block.matrix.times(direction), np.repeat(starts, sizes)))
         return [replace(block, matrix=_relative(block.matrix, np.repeat(order[starts], sizes)))]
 
     def probabilities(self, block: Block, predictors: Array) -> Array:
-        starts = block.set_starts()
-        sizes = np.diff(starts, append=len(block))
+        starts, sizes = block.sets()
         odds = np.exp(predictors[0] - np.repeat(np.maximum.reduceat(predictors[0], starts), sizes))
         shares: Array = odds / np.repeat(np.add.reduceat(odds, starts), sizes)
         return shares[None]

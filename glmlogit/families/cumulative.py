@@ -13,7 +13,7 @@ from glmlogit.families.ordinal import LOWER, UPPER, Margins, Ordinal, margin_ter
 
 @dataclass(frozen=True)
 class Cumulative(Ordinal):
-    """logit P(y ≤ j) = x'γ_j - offset, for testing only: it need not give valid predictions."""
+    """logit P(y ≤ j) = x'γ_j - offset. Curves may cross, so it serves tests, not prediction."""
 
     def size(self, width: int) -> int:
         return width * (self.classes - 1)
@@ -30,13 +30,10 @@ class Cumulative(Ordinal):
     def terms(self, block: Block, parameters: Array) -> Margins:
         linear = block.matrix.times(parameters.reshape(self.classes - 1, -1))
         edge = np.full((1, len(block)), np.inf)
-        bounds = np.concatenate(
-            [-edge, linear - (0 if block.offset is None else block.offset), edge]
-        )
+        linear -= 0 if block.offset is None else block.offset
+        bounds = np.concatenate([-edge, linear, edge])
         rows = np.arange(len(block))
         margins = np.array([bounds[block.response + 1, rows], -bounds[block.response, rows]])
-        if block.mask is not None:
-            margins[block.mask.T] = np.inf
         return margin_terms(block, margins)
 
     def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
@@ -47,13 +44,11 @@ class Cumulative(Ordinal):
         if not information:
             return terms.loglik, score, None
         parts = zip([(1, 0), (0, 1), (1, 1)], [*terms.variances, terms.gap_curvature], strict=True)
-        grams = [
-            self._by_margins(block.matrix, block.response, a * ones, b * ones).gram(
-                block.weighted(w)
-            )
-            for (a, b), w in parts
-        ]
-        return terms.loglik, score, grams[0] + grams[1] + grams[2]
+        total = np.zeros((len(score), len(score)))
+        for (a, b), weights in parts:
+            rows = self._by_margins(block.matrix, block.response, a * ones, b * ones)
+            total += rows.gram(block.weighted(weights))
+        return terms.loglik, score, total
 
     def constraints(self, block: Block) -> Iterator[Constraints]:
         for slot, absent in ((UPPER, self.classes - 1), (LOWER, 0)):

@@ -15,10 +15,11 @@ UPPER, LOWER = 0, 1
 
 
 class Margins(NamedTuple):
-    """The likelihood of rows in terms of their margins to the cutpoints above and below.
+    """The log-likelihood, and its derivatives by each row's distances to its two cutpoints.
 
-    With margins a and b, P = σ(a) σ(b) (1 - exp(-a - b)): two binary terms, and one for the
-    gap between the cutpoints. Nothing in that form cancels. Arrays are [UPPER or LOWER, row].
+    With a = upper cutpoint - x'β and b = x'β - lower cutpoint, P = σ(a) σ(b) (1 - exp(-a - b)), a
+    form in which nothing cancels. `tails` and `variances` are the slope and minus the curvature of
+    the two log σ, by [UPPER or LOWER, row]; the `gap` fields are those of the last factor.
     """
 
     loglik: float
@@ -30,6 +31,8 @@ class Margins(NamedTuple):
 
 def margin_terms(block: Block, margins: Array) -> Margins:
     """Differentiate the likelihood by the margins; an absent cutpoint has an infinite one."""
+    if block.mask is not None:
+        margins[block.mask.T] = np.inf
     gap = margins.sum(axis=0)
     if not (gap > 0).all():
         flat = np.zeros_like(margins)
@@ -111,8 +114,6 @@ class Ordinal(Family):
         linear = block.predictor(np.append(0, parameters[:count]))
         cuts = np.concatenate([[-np.inf], parameters[count:], [np.inf]])
         margins = np.array([cuts[block.response + 1] - linear, linear - cuts[block.response]])
-        if block.mask is not None:
-            margins[block.mask.T] = np.inf
         return margin_terms(block, margins)
 
     def scores(self, block: Block, parameters: Array) -> Scores:
@@ -153,7 +154,7 @@ class Ordinal(Family):
         density = expit(bounds) * expit(-bounds)
         for k, inside in enumerate(self.probabilities(block, predictors)):
             outside = expit(bounds[k]) + expit(-bounds[k + 1])
-            upper, lower = density[[k + 1, k]] / np.maximum(inside * outside, 1e-300)
+            upper, lower = density[[k + 1, k]] / np.maximum(inside * outside, np.finfo(float).tiny)
             gradient = self._by_margins(block.matrix, np.full(len(block), k), upper, lower)
             yield np.log(inside / outside), gradient
 

@@ -66,7 +66,7 @@ def _pair_by_pair(block: Block, fitted: Array) -> Array:
 
 
 def _all_pairs(block: Block, fitted: Array) -> Array:
-    """Return the same from one product, a stretch of rows at a time."""
+    """As `_pair_by_pair`, from one large product for each stretch of rows."""
     classes, width = len(fitted), block.matrix.width
     total = np.zeros((classes * width,) * 2)
     for start in range(0, len(block), ROWS_AT_ONCE):

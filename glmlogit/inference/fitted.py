@@ -27,8 +27,8 @@ from glmlogit.engine.maximize import Supremum
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.penalized.fits import solve_task, task_of
-from glmlogit.estimators.penalized.request import AppliedPenalty, Penalty
-from glmlogit.estimators.penalized.task import Solved
+from glmlogit.estimators.penalized.penalty import AppliedPenalty, Penalty
+from glmlogit.estimators.penalized.task import PenalizedSolution
 from glmlogit.inference.covariance import Covariance, estimate_covariance
 
 Value = TypeVar("Value")
@@ -192,7 +192,7 @@ def problem_of(dataset: Dataset) -> Problem:
 
 
 def penalized_fitted(
-    recipe: Recipe, penalty: Penalty, solved: Solved, dataset: Dataset | None
+    recipe: Recipe, penalty: Penalty, solved: PenalizedSolution, dataset: Dataset | None
 ) -> Fit:
     """Put a penalised fit beside its recipe."""
     if (outcome := recipe.outcome.symmetric()) != recipe.outcome:

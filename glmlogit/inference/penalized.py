@@ -15,7 +15,7 @@ from glmlogit.engine.estimate import Solution
 from glmlogit.errors import NotDefinedError, OptionError, counted
 from glmlogit.estimators.penalized.crossvalidation import CrossValidation
 from glmlogit.estimators.penalized.fits import Path, tuned
-from glmlogit.estimators.penalized.request import AppliedPenalty, Penalty, is_number
+from glmlogit.estimators.penalized.penalty import AppliedPenalty, Penalty, is_number
 from glmlogit.inference.fitted import Fit, penalized_fitted
 from glmlogit.inference.separation import Separation, describe_separation
 
@@ -46,7 +46,7 @@ def separation_of(fit: Fit) -> Separation:
 def shortfall_message(applied: AppliedPenalty, steps: int, penalty: Penalty) -> str:
     """Say how far a penalised fit is from its optimum, and what may help."""
     advice = (
-        "Raise max_iter=" if steps >= penalty.controls(applied.solver).max_iter else "Raise tol="
+        "Raise max_iter=" if steps >= penalty.settings(applied.solver).max_iter else "Raise tol="
     )
     if penalty.solver != "auto":
         advice += ", or use solver='auto'"

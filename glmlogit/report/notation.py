@@ -60,8 +60,9 @@ class Notation:
         written: list[str] = []
         for value, factors in terms:
             if value:
-                shown = [self.number(abs(value))] * bool(abs(value) != 1 or not factors)
-                sign = ("- " if written else "-") if value < 0 else "+ " * bool(written)
+                shown = [self.number(abs(value))] if abs(value) != 1 or not factors else []
+                plus, minus = ("+ ", "- ") if written else ("", "-")
+                sign = minus if value < 0 else plus
                 written.append(sign + f" {self.symbol('×')} ".join([*shown, *factors]))
         return written or ["0"]
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from glmlogit.errors import ConvergenceWarning, warn
-from glmlogit.estimators.penalized.request import AppliedPenalty
+from glmlogit.estimators.penalized.penalty import AppliedPenalty
 from glmlogit.inference import (
     coefficients,
     estimates,

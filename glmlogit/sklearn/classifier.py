@@ -1,4 +1,4 @@
-"""The estimator's side of scikit-learn's contract. Only this module imports scikit-learn."""
+"""LogitClassifier: scikit-learn's interface to the penalised fit."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from glmlogit.errors import (
     check_choice,
     listing,
 )
-from glmlogit.estimators.penalized.request import Penalty, term_names
+from glmlogit.estimators.penalized.penalty import Penalty, term_names
 from glmlogit.estimators.penalized.stream import check_streamable
 from glmlogit.formula.scope import Scope, remember_names
 from glmlogit.results.kinds import LogitResult, MultinomialResult
@@ -38,6 +38,7 @@ from glmlogit.sklearn.designs import (
     split_formula,
     unused,
 )
+from glmlogit.sklearn.training import Design, Trained
 
 _NUMBERS = {"accept_sparse": "csr", "dtype": np.float64}
 # The score of a class without weight: odds of one rounding error. Minus infinity would be exact,
@@ -77,10 +78,20 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     solver_ : str
     n_iter_ : array
     n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from glmlogit.sklearn import LogitClassifier
+    >>> hours, passed = [[1], [2], [3], [4], [5], [6]], [0, 0, 1, 0, 1, 1]
+    >>> classifier = LogitClassifier(C=1).fit(hours, passed)
+    >>> classifier.predict([[1.5], [5.5]]).tolist()
+    [0, 1]
+    >>> classifier.predict_proba([[3.5]]).round(2).tolist()
+    [[0.5, 0.5]]
     """
 
     # The fit is to the classes that are `_present`, and is None if only one of them is.
-    _trained: training.Trained | None
+    _trained: Trained | None
     _present: Array
     _scope: Scope
 
@@ -148,23 +159,17 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         outcome, (used, codes) = _outcome(name, classes), np.unique(y, return_inverse=True)
         present = np.isin(classes, used)
         if len(used) == 1:
-            width = X.shape[1]
-            if right is not None:
-                design = training.stream_design(X, right, outcome, self._scope)
-                width = design.recipe.schema.width - design.intercept
-                self._narrow_scope(design)
-            self.alpha_, self.solver_, self.n_iter_ = np.nan, "none", np.zeros(1, int)
-            return self._keep(None, np.zeros((1, width)), np.zeros(1), classes, present)
+            return self._keep(None, self._design(X, right, outcome), classes, present)
         if isinstance(given := penalty.class_weight, Mapping):
             gone = classes[~present].tolist()
             penalty = replace(penalty, class_weight={k: given[k] for k in given if k not in gone})
         labels = Labels(_outcome(name, used), codes, weights)
+        names = getattr(self, "feature_names_in_", None)
         if right is None:
-            names = getattr(self, "feature_names_in_", None)
             trained = training.train_array(X, names, bool(self.fit_intercept), labels, penalty)
         else:
             trained = training.train_formula(X, right, labels, penalty, self._scope)
-        return self._keep_fit(trained, classes, present)
+        return self._keep(trained, trained.design, classes, present)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add a chunk of a stream, to within 0.02 in the log-odds of a fit to all rows so far.
@@ -193,17 +198,10 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         X, y, weights, _ = self._rows(X, y, sample_weight, framed, reset=first)
         if len(unknown := np.setdiff1d(y, known)):
             raise DataError(f"y has {listing(unknown.tolist())}, which classes= leaves out.")
-        design: training.Design
-        if earlier is not None:
-            design = earlier.design
-        elif right is None:
-            names = getattr(self, "feature_names_in_", None)
-            design = ArrayDesign.learn(X, _outcome(name, known), names, bool(self.fit_intercept))
-        else:
-            design = training.stream_design(X, right, _outcome(name, known), self._scope)
+        design = earlier.design if earlier else self._design(X, right, _outcome(name, known))
         labels = Labels(design.outcome, np.searchsorted(known, y), weights)
         trained = training.train_more(design, earlier, X, labels, penalty)
-        return self._keep_fit(trained, known, np.ones(len(known), bool))
+        return self._keep(trained, trained.design, known, np.ones(len(known), bool))
 
     @property
     def result_(self) -> LogitResult | MultinomialResult:
@@ -261,10 +259,12 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         wide[present] = np.concatenate([-values, values]) / 2 if present.sum() == 2 else values
         return wide[1:] - wide[:1] if len(wide) == 2 else wide
 
-    def _narrow_scope(self, design: training.Design) -> None:
-        """Keep only the names that the formula turned out to use. Others, like y, may hold rows."""
-        if isinstance(design, FormulaDesign):
-            self._scope = design.recipe.schema.scope
+    def _design(self, X: Any, right: str | None, outcome: Outcome) -> Design:
+        """Learn the columns from rows that need not have every class."""
+        if right is not None:
+            return training.stream_design(X, right, outcome, self._scope)
+        names = getattr(self, "feature_names_in_", None)
+        return ArrayDesign.learn(X, outcome, names, bool(self.fit_intercept))
 
     def _penalty(self) -> Penalty:
         check_choice("fit_intercept", self.fit_intercept, (True, False))
@@ -299,9 +299,8 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if right is not None and not self.fit_intercept:
             right += " - 1"
         own = getattr(y, "name", None)
-        return name or unused(
-            own if isinstance(own, str) else "y", getattr(X, "columns", ())
-        ), right
+        own = own if isinstance(own, str) else "y"
+        return name or unused(own, getattr(X, "columns", ())), right
 
     def _rows(
         self, X: Any, y: Any, weights: Any, framed: bool, reset: bool
@@ -330,26 +329,22 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return X, y, weights, np.unique(y)
         return X[kept], y[kept], weights[kept], np.unique(y)
 
-    def _keep_fit(self, trained: training.Trained, classes: Array, present: Array) -> Self:
-        self.alpha_, self.solver_ = trained.solved.applied.alpha, trained.solved.applied.solver
-        self._narrow_scope(trained.design)
-        self.n_iter_ = np.array([len(trained.solved.estimate.history)])
-        intercepts, slopes = np.hsplit(trained.parameters.copy(), [int(trained.design.intercept)])
-        return self._keep(trained, slopes, intercepts.sum(axis=1), classes, present)
-
     def _keep(
-        self,
-        trained: training.Trained | None,
-        slopes: Array,
-        intercepts: Array,
-        classes: Array,
-        present: Array,
+        self, trained: Trained | None, design: Design, classes: Array, present: Array
     ) -> Self:
         self._trained, self._present, self.classes_ = trained, present, classes
-        self.coef_, self.intercept_ = (
-            self._by_class(slopes, 0.0),
-            self._by_class(intercepts, ABSENT),
-        )
+        if isinstance(design, FormulaDesign):
+            # Names that the formula turned out not to use, such as y, may hold the user's rows.
+            self._scope = design.recipe.schema.scope
+        if trained is None:
+            parameters, steps = np.zeros((1, design.recipe.schema.width)), 0
+            self.alpha_, self.solver_ = np.nan, "none"
+        else:
+            parameters, steps = trained.parameters, len(trained.solved.estimate.history)
+            self.alpha_, self.solver_ = trained.solved.applied.alpha, trained.solved.applied.solver
+        intercepts, slopes = np.hsplit(parameters, [int(design.intercept)])
+        self.coef_, self.n_iter_ = self._by_class(slopes.copy(), 0.0), np.array([steps])
+        self.intercept_ = self._by_class(intercepts.sum(axis=1), ABSENT)
         return self
 
 

@@ -1,6 +1,7 @@
 """From the X of scikit-learn to blocks, and to the recipe and rows of a full result.
 
-Arrays skip the formula's machinery, whose cost grows with the columns, until a result is wanted.
+An array is fitted directly, since a formula with thousands of terms is slow to read. Its formula
+is made only for `result_`.
 """
 
 from __future__ import annotations
@@ -51,7 +52,7 @@ class Labels(NamedTuple):
 
     def block(self, matrix: Matrix, scale: float = 1.0) -> Block:
         """Return the block of these rows, with its weights divided by a scale."""
-        response = self.codes.astype(float if len(self.outcome.predicted) == 1 else np.intp)
+        response = self.codes.astype(float if len(self.outcome.levels) == 2 else np.intp)
         weights = None if self.weights is None else self.weights / scale
         return Block(matrix, response, weights)
 
@@ -132,7 +133,7 @@ class FormulaDesign:
 
 @dataclass(frozen=True)
 class ArrayDesign:
-    """Columns of numbers as they are. Of a sparse matrix, only those in `full` are made dense."""
+    """An array's columns, each a term. Of a sparse matrix, those in `full` are stored dense."""
 
     outcome: Outcome
     count: int
@@ -216,7 +217,7 @@ def densified(rows: Any) -> Array:
 
 
 def as_source(family: Family, block: Block) -> Source[Block]:
-    """Cut a block for the cache and for threads."""
+    """Cut the rows into blocks that fit the cache and can run on threads."""
     matrix = block.matrix
     if not isinstance(matrix, WideMatrix):
         return in_blocks(family, block)

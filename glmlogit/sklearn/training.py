@@ -17,9 +17,9 @@ from glmlogit.data.design.outcomes import BinaryOutcome, Outcome
 from glmlogit.engine.estimate import Problem
 from glmlogit.errors import NotDefinedError, warn
 from glmlogit.estimators.penalized.fits import solve_task, task_of
-from glmlogit.estimators.penalized.request import Penalty
+from glmlogit.estimators.penalized.penalty import Penalty
 from glmlogit.estimators.penalized.stream import Stream, absorb, joined
-from glmlogit.estimators.penalized.task import Solved, Task
+from glmlogit.estimators.penalized.task import PenalizedSolution, Task
 from glmlogit.formula.scope import Scope
 from glmlogit.inference.alerts import alerts
 from glmlogit.inference.fitted import Fit, penalized_fitted, problem_of
@@ -42,7 +42,7 @@ class Trained:
 
     design: Design
     penalty: Penalty
-    solved: Solved
+    solved: PenalizedSolution
     rows: tuple[Matrix, Labels] | Stream | None
     dataset: Dataset | None = None
 
@@ -67,7 +67,7 @@ class Trained:
         return values.reshape(-1, len(estimate.coordinates.basis.rank.aliased))
 
     def warn(self) -> Trained:
-        """Give the warnings of the fit. Wording them takes the full result, so look first."""
+        """Give the fit's warnings. They need the costly full result, so check cheaply first."""
         estimate, applied, supremum = self.solved
         if self.dataset or supremum or applied.unconverged or not estimate.converged:
             for message, category in alerts(self.fit):

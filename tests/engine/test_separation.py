@@ -10,7 +10,7 @@ from support import close, dataset, quietly, simulated
 
 import glmlogit
 from glmlogit import InferenceWarning, NotDefinedError, SeparationWarning, logit, mnlogit
-from glmlogit.engine import geometry, nonnegative
+from glmlogit.engine import geometry
 
 UNITS = [(1, 0), (0.1, 0), (1e-9, 0), (1e9, 0), (60, 1.7e9), (0.1, 2010)]
 
@@ -60,7 +60,7 @@ def textbook_verdict(rows, slopes):
 @pytest.mark.parametrize("scipy_fails", [False, True])
 def test_random_problems_in_awkward_units(name, scipy_fails, monkeypatch):
     if scipy_fails:
-        monkeypatch.setattr(nonnegative, "nnls", lambda rows, *_, **__: (np.ones(rows.shape[1]), 0))
+        monkeypatch.setattr(geometry, "nnls", lambda rows, *_, **__: (np.ones(rows.shape[1]), 0))
     kinds = set()
     for seed in range(30):
         random = np.random.default_rng(seed)

@@ -15,10 +15,11 @@ from glmlogit import (
     SeparationWarning,
     logit,
     mnlogit,
+    ologit,
 )
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Matrix
-from glmlogit.estimators.penalized.crossvalidation import held_out_shares
+from glmlogit.data.resampling import held_out_shares
 
 
 def test_grid_and_cross_validation_match_glmnet():
@@ -78,10 +79,25 @@ def test_alpha_cv_is_the_choice_of_the_path():
 
 @each_model
 def test_every_model_cross_validates(model):
-    path = model("x + z", simulated()).regularization_path(alphas=6, folds=3)
-    table = path.table()
-    assert table.cv_log_loss.iloc[-1] < table.cv_log_loss.iloc[0]
-    close(table.cv_log_loss, table.log_loss, 0.1)
+    table = model("x + z", simulated()).regularization_path(alphas=6, folds=3).table()
+    assert table.log_loss.iloc[-1] < table.cv_log_loss.iloc[-1] < table.cv_log_loss.iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "response"), [(logit, "y"), (mnlogit, "grade"), (ologit, "grade")]
+)
+def test_cross_validation_is_refitting_without_each_fold(model, response):
+    frame, formula, alphas = simulated(1, 90), f"{response} ~ x + z + g", [0.1, 0.003]
+    classes = frame[response].to_numpy()
+    found = model(formula, frame).regularization_path(0.5, alphas, folds=5, seed=0).table()
+    losses = np.zeros((len(alphas), len(frame)))
+    for held in shares(classes) > 0:
+        for k, alpha in enumerate(alphas):
+            refit = model(formula, frame[~held]).fit_regularized(alpha, l1_ratio=0.5)
+            risks = refit.predict(frame[held]).to_numpy()
+            risks = np.c_[1 - risks, risks] if risks.ndim == 1 else risks
+            losses[k, held] = -np.log(risks[np.arange(len(risks)), classes[held]])
+    close(found.cv_log_loss, losses.mean(axis=1), 1e-6)
 
 
 def shares(classes, **columns):

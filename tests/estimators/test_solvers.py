@@ -113,7 +113,8 @@ def test_wide_matrix_has_the_products_of_its_array():
     matrix, array = matrix.rescaled(shift, scale), (np.c_[np.ones(40), array] - shift) / scale
     chosen = np.array([0, 2, 3])
     pairs = [(matrix, array), (matrix.squared(), array**2), (matrix.only(chosen), array[:, chosen])]
-    for ours, plain in [*pairs, (matrix.take(slice(9)).above(matrix.take(slice(9, 40))), array)]:
+    rejoined = WideMatrix.stacked([matrix.take(slice(9)), matrix.take(slice(9, 40))])
+    for ours, plain in [*pairs, (rejoined, array)]:
         close(ours.times(np.eye(ours.width)), plain.T)
         close(ours.transposed_times(weights), weights @ plain)
         close(ours.gram(weights), plain.T * weights @ plain)

@@ -9,8 +9,7 @@ from support import BIRTHWT, close, dataset, quietly, reference_cases, simulated
 
 import glmlogit
 from glmlogit import InferenceWarning, NotDefinedError, OptionError
-from glmlogit.data.resampling import Resampler
-from glmlogit.estimators.penalized.crossvalidation import held_out_shares
+from glmlogit.data.resampling import Resampler, held_out_shares
 from glmlogit.evaluation import refitting
 
 FIGURES = ["apparent", "optimism", "estimate", "conf_low", "conf_high", "resamples", "separated"]

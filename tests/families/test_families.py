@@ -11,6 +11,7 @@ from support import close, dataset, quietly, same_fit, simulated
 
 from glmlogit import DataError, DesignWarning, NotDefinedError, clogit, logit, mnlogit, ologit
 from glmlogit.blocks.source import MemorySource
+from glmlogit.families.cumulative import Cumulative
 from glmlogit.inference.fitted import Options, fit_dataset
 
 MODELS = {
@@ -32,6 +33,28 @@ def model(name, frame, terms="x + z + g", **more):
     return make(f"{response} ~ {terms}", frame, **options, **more)
 
 
+def check_derivatives(family, block, at):
+    _, score, information = family.evaluate(block, at, True)
+    for k, step in enumerate(1e-5 * np.eye(len(at))):
+        above, below = (family.evaluate(block, at + sign * step, False) for sign in (1, -1))
+        close((above[0] - below[0]) / 2e-5, score[k], 1e-6, 1e-6)
+        close((below[1] - above[1]) / 2e-5, information[k], 1e-6, 1e-6)
+    return score
+
+
+@pytest.mark.parametrize("separated", [False, True])
+def test_cumulative_derivatives_and_its_proportional_case(separated):
+    data = model("ologit", rows(), "x + g", freq_weights="w")._dataset
+    family, block = Cumulative(4), data.local[1]
+    if separated:
+        block = family.limit(block, np.arange(40), np.arange(40) % 2)
+    cuts, slopes = np.array([-1.5, 0, 1.5]), np.array([0.5, 0.2, -0.3])
+    at = np.column_stack([cuts, np.tile(-slopes, (3, 1))]).ravel()
+    proportional = data.recipe.outcome.family.evaluate(block, np.append(slopes, cuts), False)
+    close(family.evaluate(block, at, False)[0], proportional[0])
+    check_derivatives(family, block, at + np.random.default_rng(0).normal(0, 0.1, len(at)))
+
+
 @every_family
 def test_score_and_information_are_the_derivatives(name):
     data = model(name, rows(), "x + C(k) + x:g", freq_weights="w")._dataset
@@ -39,11 +62,7 @@ def test_score_and_information_are_the_derivatives(name):
     block = family.prepare(data.local[1])
     at = family.start(data.census.totals, block.matrix.width, False)
     at += np.random.default_rng(0).normal(0, 0.2, len(at))
-    _, score, information = family.evaluate(block, at, True)
-    for k, step in enumerate(1e-5 * np.eye(len(at))):
-        above, below = (family.evaluate(block, at + sign * step, False) for sign in (1, -1))
-        close((above[0] - below[0]) / 2e-5, score[k], 1e-6, 1e-6)
-        close((below[1] - above[1]) / 2e-5, information[k], 1e-6, 1e-6)
+    score = check_derivatives(family, block, at)
     scores, units = family.scores(block, at)
     close(scores.transposed_times(units.weights), score)
 

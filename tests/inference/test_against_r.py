@@ -8,12 +8,12 @@ CASES = reference_cases("models.json", "inference.json", "firth.json", "firth_br
 TOLERANCE = 1e-6
 
 
-def keyed(actual, expected):
+def keyed(actual, expected, null=np.nan):
+    """JSON has null for what is not finite; `null` is the value that it must stand for."""
     actual = by_name(actual)
     for name, value in expected.items():
-        wanted = np.array(value, float)  # null, for an infinite value, becomes NaN
-        found = np.array(actual.loc[name], float)
-        close(np.where(np.isinf(found), np.nan, found), wanted, TOLERANCE, 1e-8)
+        wanted = np.array(value, float)
+        close(actual.loc[name], np.where(np.isnan(wanted), null, wanted), TOLERANCE, 1e-8)
 
 
 def check_tests(table, expected):
@@ -54,11 +54,12 @@ def check_penalized_loglik(result, frame, expected):
 
 
 CHECKS = {
-    "params": lambda r, _, e: keyed(r.params, e),
+    # The one infinite estimate is NV's, whose rows are all events: see reference/inference.R.
+    "params": lambda r, _, e: keyed(r.params, e, np.inf),
     "bse": lambda r, _, e: keyed(r.bse, e),
     "pvalues": lambda r, _, e: keyed(r.pvalues, e),
     "conf_int": lambda r, _, e: keyed(r.conf_int(), e),
-    "profile": lambda r, _, e: keyed(r.conf_int(method="profile"), e),
+    "profile": lambda r, _, e: keyed(r.conf_int(method="profile"), e, [-np.inf, np.inf]),
     "lr_p": lambda r, _, e: keyed(r.coefficients(method="profile").p_value, e),
     "anova": lambda r, _, e: check_tests(r.anova(), e),
     "proportional_odds": lambda r, _, e: check_tests(r.proportional_odds_test(), e),

@@ -1,5 +1,6 @@
 """The estimator: scikit-learn's contract, its numbers, formulas and weights."""
 
+import doctest
 import pickle
 
 import numpy as np
@@ -18,7 +19,7 @@ from support import classified, close, dataset, simulated
 
 import glmlogit
 from glmlogit import DataError, NotDefinedError, OptionError, SeparationWarning, logit
-from glmlogit.sklearn import LogitClassifier
+from glmlogit.sklearn import LogitClassifier, classifier
 
 # From version 1.10, scikit-learn's own estimator warns that it prefers alpha = 1 / C.
 pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")
@@ -67,6 +68,11 @@ def test_lasso_is_scikit_learns(classes, l1_ratio):
     ours = LogitClassifier(**options).fit(X, y)
     close(ours.coef_, peer.fit(X, y).coef_, 0, 1e-6)
     assert ((ours.coef_ == 0) == (peer.coef_ == 0)).all() and not ours.coef_.all()
+
+
+def test_the_docstring_example():
+    failed, attempted = doctest.testmod(classifier)
+    assert attempted and not failed
 
 
 def test_in_pipelines_searches_and_one_vs_rest():

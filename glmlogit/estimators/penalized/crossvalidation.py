@@ -1,8 +1,7 @@
-"""Seeded, stratified folds, and the loss of a path on the rows that each holds out."""
+"""The loss of a path of penalties on rows that it was not fitted to."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,13 +10,11 @@ import numpy as np
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource, Source
-from glmlogit.errors import DataError, OptionError, counted
-from glmlogit.estimators.penalized.task import Prepared, loglik_of, prepare
+from glmlogit.data.resampling import held_out_shares
+from glmlogit.errors import DataError
+from glmlogit.estimators.penalized.task import WorkingTask, loglik_of, prepare
 from glmlogit.families.binary import single_trials
 from glmlogit.progress import progress
-
-# numpy's hypergeometric sampler takes fewer items than this.
-MOST_ITEMS = 10**9
 
 
 @dataclass(frozen=True)
@@ -40,74 +37,31 @@ class CrossValidation:
     def describe(self, rule: str) -> str:
         """Say how the strength was chosen."""
         how = "one-standard-error rule" if rule == "1se" else "least log loss"
-        edge = ", at the weakest penalty tried" * (self.best(rule) == len(self.alphas) - 1)
-        return f"chosen by {self.folds}-fold cross-validation ({how}{edge}; seed {self.seed})"
-
-
-def deal(counts: Array, strata: Array, folds: int, seed: int) -> Iterator[Array]:
-    """Deal out units that occur `counts` times, evenly within strata; yield each fold's counts."""
-    random, left = np.random.default_rng(seed), counts.astype(np.int64)
-    members = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
-    # As if dealt in turn, one stratum after another, so that the folds' totals are even too.
-    edges = np.cumsum([0, *(left[units].sum() for units in members)])
-    for fold in range(folds):
-        taken, sizes = np.zeros_like(left), np.diff((edges + fold) // folds)
-        for units, size in zip(members, sizes, strict=True):
-            if left[units].sum() < MOST_ITEMS:
-                taken[units] = random.multivariate_hypergeometric(left[units], size)
-            else:
-                taken[units] = random.binomial(left[units], 1 / (folds - fold))
-        left -= taken
-        yield taken
-
-
-def held_out_shares(blocks: list[Block], totals: Array, folds: int, seed: int) -> Iterator[Array]:
-    """Yield the share of each row that each fold holds out.
-
-    Clusters and matched sets stay whole. A row of counts is split as its observations would be.
-    """
-
-    def joined(name: str) -> Array | None:
-        values = [getattr(block, name) for block in blocks]
-        return None if values[0] is None else np.concatenate(values)
-
-    classes = np.concatenate([block.response for block in blocks]).astype(int)
-    clusters, groups, repeats = map(joined, ("clusters", "groups", "counts"))
-    labels = groups if clusters is None else clusters
-    units = np.arange(len(classes)) if labels is None else np.unique(labels, return_inverse=True)[1]
-    counts, strata = np.ones(units.max() + 1), np.full(units.max() + 1, len(totals))
-    if repeats is not None and clusters is None:
-        counts[units] = repeats
-    # A unit of several rows goes by the rarest class that it has.
-    np.minimum.at(strata, units, np.argsort(np.argsort(totals))[classes])
-    if counts.sum() < folds:
-        noun = "observation" if labels is None else "matched set" if clusters is None else "cluster"
-        raise OptionError(f"folds={folds} is more than the {counted(counts.sum(), noun)} to share.")
-    for taken in deal(counts, strata, folds, seed):
-        yield (taken / counts.clip(1))[units]
+        if self.best(rule) == len(self.alphas) - 1:
+            how += ", at the weakest penalty tried"
+        return f"chosen by {self.folds}-fold cross-validation ({how}; seed {self.seed})"
 
 
 def _blocks(source: Source[Block]) -> list[Block]:
     """Return the blocks with one class in each row: rows of events out of trials are split."""
-    return source.reduce(lambda block: [block if block.counts is None else _split(block)])
-
-
-def _split(block: Block) -> Block:
-    return single_trials(block)[0] if (block.response % 1).any() else block
+    return [
+        single_trials(b)[0] if b.counts is not None and (b.response % 1).any() else b
+        for b in source.gather()
+    ]
 
 
 def _part(blocks: list[Block], shares: Array) -> Source[Block]:
+    """Return this share of each row."""
     parts, whole = [], bool(np.isin(shares, (0, 1)).all())
-    for block, own in zip(
-        blocks, np.split(shares, np.cumsum(list(map(len, blocks)))), strict=False
-    ):
+    pieces = np.split(shares, np.cumsum([len(block) for block in blocks[:-1]], dtype=int))
+    for block, own in zip(blocks, pieces, strict=True):
         if len(rows := np.flatnonzero(own)):
             part = block.take(rows)
             parts.append(part if whole else replace(part, weights=part.weighted(own[rows])))
     return MemorySource.of(*parts)
 
 
-def cross_validate(prepared: Prepared, alphas: Array) -> CrossValidation:
+def cross_validate(prepared: WorkingTask, alphas: Array) -> CrossValidation:
     """Fit the path without each fold, from standardisation on, and score it on that fold."""
     task, supremum = prepared.task, prepared.reduction.supremum
     problem, family, folds = task.problem, task.problem.family, task.penalty.folds
@@ -121,19 +75,17 @@ def cross_validate(prepared: Prepared, alphas: Array) -> CrossValidation:
         training, test = _training(prepared, _part(blocks, 1 - share)), _part(scored, share)
         if prepared.factors is not None:
             test = test.keep(partial(family.reweigh, prepared.factors))
-        weights[fold] = test.reduce(family.totals).sum()
-        held: list[Block] = test.reduce(lambda block: [block])
+        weights[fold], held = test.reduce(family.totals).sum(), test.gather()
         for k, (estimate, _, _) in enumerate(training.path(alphas)):
-            losses[fold, k] = (
-                -sum(loglik_of(family, estimate.finite, b) for b in held) / weights[fold]
-            )
+            loglik = sum(loglik_of(family, estimate.finite, block) for block in held)
+            losses[fold, k] = -loglik / weights[fold]
             unconverged += not estimate.converged
     mean = np.average(losses, axis=0, weights=weights)
     variance = np.average((losses - mean) ** 2, axis=0, weights=weights) / (folds - 1)
     return CrossValidation(alphas, mean, np.sqrt(variance), folds, task.penalty.seed, unconverged)
 
 
-def _training(prepared: Prepared, source: Source[Block]) -> Prepared:
+def _training(prepared: WorkingTask, source: Source[Block]) -> WorkingTask:
     task = prepared.task
     totals = source.reduce(task.problem.family.totals)
     if (absent := (totals == 0) & (task.problem.totals > 0)).any():

@@ -1,7 +1,7 @@
-"""The columns that no penalty holds: only among them can there be aliasing or separation.
+"""Aliasing and separation in a penalised fit, which only the unpenalised columns can cause.
 
 The penalised optimum exists exactly when the likelihood has a maximum on those columns alone, so
-the engine decides that. The penalised fit then runs on its limit model, less its aliased columns.
+the engine decides that first. Separated rows and aliased columns are then set aside.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix, overlay
 from glmlogit.engine.basis import Basis, find_basis, to_working
 from glmlogit.engine.estimate import Coordinates, Problem
-from glmlogit.engine.linalg import dense, pivots
+from glmlogit.engine.linalg import ALWAYS_DENSE, dense, pivots
 from glmlogit.engine.maximize import Supremum, maximize
 from glmlogit.engine.newton import Settings
 from glmlogit.engine.objective import Likelihood
@@ -28,7 +28,7 @@ from glmlogit.families.base import Family
 def plain_coordinates(family: Family, width: int) -> Coordinates:
     """Return the user's own parameters as coordinates, without a dense p × p matrix."""
     size = family.size(width)
-    transform = np.eye(size) if size <= 200 else sparse.eye_array(size, format="csr")
+    transform = np.eye(size) if size <= ALWAYS_DENSE else sparse.eye_array(size, format="csr")
     return Coordinates(Basis.identity(width), transform, np.zeros(size, bool), np.zeros((size, 0)))
 
 
@@ -71,7 +71,7 @@ class _Partial(Basis):
 
 @dataclass(frozen=True)
 class Reduction:
-    """A problem that has a penalised optimum, and the way back from it to the one that was posed.
+    """The problem without separated rows and aliased columns, and the way back to the user's.
 
     Attributes
     ----------
@@ -80,7 +80,7 @@ class Reduction:
     held
         Its parameters that stay fixed, since the likelihood is flat without them.
     supremum
-        That of the likelihood on the unpenalised columns, if there are any beside the intercept.
+        The fit to the unpenalised columns alone, if there are any beside the intercept.
     """
 
     problem: Problem
@@ -102,7 +102,7 @@ class Reduction:
 
 
 def _redundant(family: Family, free: Array) -> Array:
-    """Return the unpenalised parameters that the anchored family does without."""
+    """Mark the first class's unpenalised parameters: nothing identifies them, so they are held."""
     size = family.size(len(free))
     leading = np.arange(size) < size - family.anchored.size(len(free))
     return np.asarray(leading & free[family.columns(len(free))])
@@ -118,9 +118,8 @@ def reduce_problem(problem: Problem, free: Array) -> Reduction:
     inner = find_basis(anchored, few, problem.extent[:, free], intercept)
     # The basis drops the penalised columns, so the limit model's blocks still have them.
     likelihood = Likelihood(anchored, problem.source, _Partial.of(inner, free, free & False))
-    supremum = maximize(
-        likelihood, anchored.start(problem.totals, inner.width, intercept), Settings()
-    )
+    start = anchored.start(problem.totals, inner.width, intercept)
+    supremum = maximize(likelihood, start, Settings())
     if supremum.limit.cone is None and inner.rank.combinations is None:
         return replace(plain, supremum=supremum)
     return _rebased(problem, _Partial.of(inner, free, ~free), supremum)

@@ -15,9 +15,9 @@ from glmlogit.data.dataset import MAX_PARAMETERS, Dataset
 from glmlogit.engine.estimate import Problem
 from glmlogit.errors import DataError, NotDefinedError, OptionError
 from glmlogit.estimators.penalized.crossvalidation import CrossValidation, cross_validate
-from glmlogit.estimators.penalized.request import Penalty, is_number
+from glmlogit.estimators.penalized.penalty import LARGEST, SMALLEST, Penalty, is_number
 from glmlogit.estimators.penalized.solvers.choice import SOLVERS
-from glmlogit.estimators.penalized.task import Solved, Task, prepare
+from glmlogit.estimators.penalized.task import PenalizedSolution, Task, prepare
 from glmlogit.progress import progress
 
 PATH_LENGTH, LONGEST_PATH = 100, 10_000
@@ -27,19 +27,19 @@ MAX_CELLS = 500_000_000
 
 @dataclass(frozen=True)
 class Path:
-    """Fits from the strongest penalty to the weakest, and the spread of each one's column."""
+    """Fits from the strongest penalty to the weakest, and the columns' standard deviations."""
 
     alphas: Array
     deviations: Array
-    fits: tuple[Solved, ...]
+    fits: tuple[PenalizedSolution, ...]
     validation: CrossValidation | None
 
 
 @contextmanager
 def calm(task: Task) -> Iterator[None]:
-    """Quieten numpy, whose trial steps overflow harmlessly, and its threads."""
+    """Hold BLAS to one thread, and silence the harmless overflows of trial steps."""
     factorised = task.penalty.solver == "newton" or task.penalty.vanishes
-    size = task.problem.family.size(task.problem.width) * factorised
+    size = task.problem.family.size(task.problem.width) if factorised else 0
     with calm_blas(size), np.errstate(all="ignore"):
         yield
 
@@ -68,7 +68,7 @@ def _check_size(task: Task, strengths: int, validate: bool) -> None:
             "Cross-validation needs the rows in memory, and these are in a Dask frame. Give alpha= "
             "a number, or tune it on a sample: frame.sample(frac=...).compute()."
         )
-    family, rows = problem.family, problem.source.n_rows * problem.source.in_memory
+    family, rows = problem.family, problem.source.n_rows if problem.source.in_memory else 0
     size = family.size(problem.width)
     whole = penalty.solver == "newton" or penalty.vanishes
     factorised = size if whole else family.size(int(task.exempt.sum()) + 1)
@@ -87,7 +87,7 @@ def _check_size(task: Task, strengths: int, validate: bool) -> None:
         )
 
 
-def solve_task(task: Task) -> Solved:
+def solve_task(task: Task) -> PenalizedSolution:
     """Fit at the strength that was given, or at the one that cross-validation chooses."""
     penalty = task.penalty
     _check_size(task, 1, penalty.tuned)
@@ -100,7 +100,7 @@ def solve_task(task: Task) -> Solved:
     return tuned(solved, validation, penalty.rule)
 
 
-def tuned(solved: Solved, validation: CrossValidation, rule: str) -> Solved:
+def tuned(solved: PenalizedSolution, validation: CrossValidation, rule: str) -> PenalizedSolution:
     """Record that cross-validation chose this fit."""
     how, failures = validation.describe(rule), validation.unconverged
     return solved._replace(applied=replace(solved.applied, tuning=how, unconverged=failures))
@@ -123,7 +123,8 @@ def _strengths(alphas: int | Sequence[float]) -> int | Array:
     if isinstance(alphas, Integral) and is_number(alphas, 1, LONGEST_PATH):
         return int(alphas)
     values = list(alphas) if np.iterable(alphas) else []
-    if not (0 < len(values) <= LONGEST_PATH and all(is_number(v, 1e-100, 1e100) for v in values)):
+    positive = all(is_number(value, SMALLEST, LARGEST) for value in values)
+    if not 0 < len(values) <= LONGEST_PATH or not positive:
         raise OptionError(
             f"alphas= takes a count up to {LONGEST_PATH:,}, or a list of positive strengths. For "
             "alpha = 0, use fit()."

@@ -1,4 +1,4 @@
-"""The objective of every solver. Like the engine, they maximise: it is minus the penalised loss."""
+"""What the penalised solvers maximise (minus the penalised mean loss), and their line search."""
 
 from __future__ import annotations
 
@@ -13,20 +13,23 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
 from glmlogit.blocks.sparse import WideMatrix
-from glmlogit.engine.linalg import EPSILON
-from glmlogit.engine.newton import RADIUS, SUFFICIENT, Iteration
+from glmlogit.engine.linalg import EPSILON, TINY
+from glmlogit.engine.newton import SUFFICIENT, SUM_ERROR, Iteration, trial_lengths
 from glmlogit.engine.objective import Point, Ridge
 from glmlogit.families.base import Family
+
+# A floor under estimates of curvature, which steps are divided by.
+LEAST_CURVATURE = 1e-12
 
 
 def rounding(value: float) -> float:
     """Bound the error of a mean log-likelihood: that of the sum, and of a logarithm near 1."""
-    return 1e-13 * abs(value) + EPSILON
+    return SUM_ERROR * abs(value) + EPSILON
 
 
 @dataclass(frozen=True)
 class MeanLikelihood:
-    """The log-likelihood of blocks that are ready for it, over their total weight."""
+    """The log-likelihood divided by the total weight. The blocks are in working columns."""
 
     family: Family
     source: Source[Block]
@@ -45,19 +48,23 @@ class MeanLikelihood:
 
 @dataclass(frozen=True)
 class Penalized:
-    """A mean log-likelihood less Σ lasso_j |θ_j| + ½ ridge_j (θ_j - centre_j)².
+    """A mean log-likelihood less Σ lasso_j |θ_j| + ½ ridge_j θ_j².
 
-    `evaluate` gives the smooth part, without the lasso. Parameters that are `held` never move.
+    `evaluate` leaves out the lasso, and `value` adds it. Parameters that are `held` never move.
     """
 
     likelihood: MeanLikelihood
     lasso: Array
     ridge: Array
     held: Array
-    centre: Array
+
+    @property
+    def smooth(self) -> Ridge:
+        """The objective without the lasso."""
+        return Ridge(self.likelihood, self.ridge)
 
     def evaluate(self, parameters: Array, information: bool = False) -> Point:
-        return Ridge(self.likelihood, self.ridge, self.centre).evaluate(parameters, information)
+        return self.smooth.evaluate(parameters, information)
 
     def value(self, point: Point) -> float:
         """Return the whole objective."""
@@ -70,36 +77,30 @@ class Penalized:
         return np.where(self.held, 0, point.score - pull)
 
     def violation(self, point: Point) -> float:
-        """Measure the optimality conditions.
+        """Return the largest slope, which is 0 at the optimum.
 
-        They are relative to the objective: with rare events or near separation, the loss and all
+        It is relative to the objective: with rare events or near separation, the loss and all
         its derivatives are small together, long before the optimum.
         """
         if not np.isfinite(point.value):
             return np.inf
-        return float(np.abs(self.slope(point)).max(initial=0) / max(-self.value(point), 1e-300))
+        return float(np.abs(self.slope(point)).max(initial=0) / max(-self.value(point), TINY))
 
     def diagonal(self, point: Point) -> Array:
         """Guess the diagonal of the information. A row's variance is about a third of its loss."""
-        return np.asarray(self.ridge + min(max(-point.value / 3, 1e-12), 0.25))
+        return np.asarray(self.ridge + np.clip(-point.value / 3, LEAST_CURVATURE, 0.25))
 
     def curvature(self, parameters: Array) -> Callable[[Array], Array]:
         """Return multiplication by the information."""
         likelihood = self.likelihood
         parts = likelihood.source.keep(partial(likelihood.family.curvature, parameters=parameters))
-        return lambda v: parts.reduce(partial(_applied, v)) / likelihood.total + self.ridge * v
+        return lambda v: parts.reduce(lambda times: times(v)) / likelihood.total + self.ridge * v
 
     def shrunk(self, parameters: Array, score: Array, rate: float) -> Array:
         """Take a proximal step along the likelihood's score: the penalty is applied exactly."""
-        moved = parameters + rate * (score + self.ridge * self.centre)
+        moved = parameters + rate * score
         moved -= moved.clip(-rate * self.lasso, rate * self.lasso)
         return np.where(self.held, parameters, moved / (1 + rate * self.ridge))
-
-    def penalize(self, point: Point) -> Point:
-        """Turn a point of the likelihood into one of the smooth part."""
-        away = point.parameters - self.centre
-        pull = self.ridge * away
-        return Point(point.parameters, point.value - pull @ away / 2, point.score - pull, None)
 
     def within(self, columns: Array) -> tuple[Penalized, Array]:
         """Return the objective on some design columns, and the positions of its parameters."""
@@ -111,8 +112,7 @@ class Penalized:
             return self, kept
         source = held_in_memory(old.source, partial(_only, columns))
         likelihood = replace(old, source=source, width=len(columns), reach=old.reach[kept])
-        parts = (self.lasso, self.ridge, self.held, self.centre)
-        return Penalized(likelihood, *(part[kept] for part in parts)), kept
+        return Penalized(likelihood, self.lasso[kept], self.ridge[kept], self.held[kept]), kept
 
     def record(self, before: Point, after: Point, length: float = 1.0) -> Iteration:
         """Describe a step, with the objective on the scale of a log-likelihood."""
@@ -129,30 +129,15 @@ def _only(columns: Array, block: Block) -> Block:
     return replace(block, matrix=WideMatrix.like(block.matrix).only(columns))
 
 
-def _applied(vector: Array, times: Callable[[Array], Array]) -> Array:
-    return times(vector)
-
-
-@dataclass(frozen=True)
-class Controls:
-    """When a solver stops, and what the first-order ones may be told."""
-
-    max_iter: int
-    tol: float
-    learning_rate: float | None = None
-    batch_size: int | None = None
-    seed: int = 0
-
-
 class Start(NamedTuple):
-    """Where a solver begins, with whatever it `carried` away from a neighbouring objective."""
+    """Starting values, and any work that the last solver on a path `carried` over for reuse."""
 
     parameters: Array
     carried: Any = None
 
 
-class Ascent(NamedTuple):
-    """Where a solver stopped, and how it got there."""
+class PenalizedRun(NamedTuple):
+    """Where a penalised solver stopped. Unlike Newton's `Run`, it has no information matrix."""
 
     point: Point
     history: tuple[Iteration, ...]
@@ -172,11 +157,7 @@ def search(
     Returns a better point and the share of the step taken, if there is one.
     """
     start, value = point.parameters, objective.value(point)
-    longest = np.abs(step).max(initial=0)
-    if not 0 < longest < np.inf:
-        return None
-    length = min(1.0, max(RADIUS, np.abs(start).max()) / longest)
-    for attempt in range(30):
+    for length in trial_lengths(start, step)[0] if step.any() else ():
         moved = start + length * step
         if orthant is not None:
             moved[moved * orthant < 0] = 0
@@ -184,5 +165,4 @@ def search(
         trial = objective.evaluate(moved, information)
         if objective.value(trial) - value >= SUFFICIENT * max(promised, 0) - rounding(value):
             return trial, length
-        length *= 0.5 if attempt < 2 else 0.2
     return None

@@ -1,4 +1,8 @@
-"""Column means and deviations, and the centred and scaled columns on which solvers work."""
+"""Standardising: weighted means and standard deviations, and the columns that solvers work on.
+
+These define the penalty, so they must be exact. The engine's Basis only conditions the arithmetic,
+and can make do with a sample.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
 from glmlogit.blocks.sparse import WideMatrix
-from glmlogit.engine.basis import FAR, ROUNDINGS
+from glmlogit.engine.basis import FAR, ROUNDINGS, typical_distance
 from glmlogit.engine.linalg import EPSILON
 from glmlogit.families.base import Family
 
@@ -42,9 +46,8 @@ class Moments(NamedTuple):
             squares = (squared.T @ weights - total * mean**2).clip(0)
         step = max(1, CELLS // len(block))
         for first in range(0, len(matrix.dense), step):
-            values, columns = (
-                a[first : first + step] for a in (matrix.dense, matrix.dense_columns)
-            )
+            part = slice(first, first + step)
+            values, columns = matrix.dense[part], matrix.dense_columns[part]
             # Differences from a row are exact for a constant, and keep a timestamp's digits.
             deviations = values - values[:, :1]
             offset = deviations @ weights / total
@@ -79,7 +82,7 @@ class Moments(NamedTuple):
 class Scaling:
     """Working columns are (x - shift) / scale.
 
-    `spread` is their root mean square, and those that are `idle` can explain nothing.
+    `spread` is their root mean square, and `idle` marks constant columns, whose slopes stay 0.
     """
 
     family: Family
@@ -98,9 +101,9 @@ class Scaling:
         return cls(family, shift, np.where(size > 0, size, 1), np.ones(len(shift)), idle)
 
     def despite_outliers(self, source: Source[Block], among: Array, intercept: bool) -> Scaling:
-        """Scale by the bulk of its values any of these columns that a few wild ones dominate.
+        """Use the median and the median distance for those columns that outliers dominate.
 
-        Otherwise the bulk would be too small to show in the optimality conditions.
+        Divided by a huge deviation, their other values would not show in the test of convergence.
         """
         middle, bulk = source.sample(GLANCE_ROWS).reduce(partial(_bulk, self.family, intercept))
         wild = among & ~self.idle & (bulk > 0) & (FAR * bulk < self.scale)
@@ -126,15 +129,14 @@ def _bulk(family: Family, intercept: bool, block: Block) -> tuple[Array, Array]:
     matrix = family.prepare(block).matrix
     middle, bulk = np.zeros((2, matrix.width))
     centre = np.sort(matrix.dense, axis=1)[:, len(block) // 2] * intercept
-    distances = np.sort(np.abs(matrix.dense - centre[:, None]), axis=1)
-    ties = (distances <= ROUNDINGS * EPSILON * np.abs(centre[:, None])).sum(axis=1)
-    found = distances[np.arange(len(ties)), (ties + len(block) - 1) // 2]
-    middle[matrix.dense_columns], bulk[matrix.dense_columns] = centre, found * (ties < len(block))
+    floor, columns = ROUNDINGS * EPSILON * np.abs(centre), matrix.dense_columns
+    middle[columns] = centre
+    bulk[columns] = typical_distance(matrix.dense - centre[:, None], floor, one_in=2)
     return middle, bulk
 
 
 def measure(family: Family, source: Source[Block]) -> tuple[Moments, Moments]:
-    """Return, from one pass, the moments of the columns as given and as the family sees them."""
+    """Return, from one pass, the moments of the columns before and after `Family.prepare`."""
     return source.reduce(partial(_both, family), _merge_both)
 
 

@@ -24,11 +24,11 @@ from glmlogit.errors import DataError, OptionError
 from glmlogit.estimators.penalized.exempt import Reduction, plain_coordinates
 from glmlogit.estimators.penalized.fits import calm
 from glmlogit.estimators.penalized.objective import MeanLikelihood, Start
-from glmlogit.estimators.penalized.request import Penalty
+from glmlogit.estimators.penalized.penalty import Penalty
 from glmlogit.estimators.penalized.scaling import Moments, Scaling
 from glmlogit.estimators.penalized.solvers.choice import SOLVERS
 from glmlogit.estimators.penalized.solvers.coordinate import LARGEST_GRAM, proximal_newton
-from glmlogit.estimators.penalized.task import Prepared, Solved, Task, choose_scaling
+from glmlogit.estimators.penalized.task import PenalizedSolution, Task, WorkingTask, choose_scaling
 
 # The root mean square error of the rows' log-odds: the most allowed, and the most that is put up
 # with while the rows are there to mend it.
@@ -121,16 +121,9 @@ class _Remembering(MeanLikelihood):
 class Stream:
     """What is kept between chunks.
 
-    Attributes
-    ----------
-    n_rows, totals, moments
-        The number of all rows so far, their weight in each class, and their columns' moments.
-    held, forgotten
-        The rows that are still in memory, and the sums over the others.
-    past
-        The sums over both, if the solver can use them, in the working columns of `scaling`.
-    estimate
-        The last one, in the user's columns.
+    `n_rows`, the classes' `totals` and the columns' `moments` cover all rows so far. Some of those
+    are still `held`; `forgotten` sums up the others, and `past` both, in the working columns of
+    `scaling`. `estimate` is the last one, in the user's columns.
     """
 
     n_rows: int
@@ -172,7 +165,7 @@ def check_streamable(penalty: Penalty) -> None:
         )
 
 
-def absorb(stream: Stream | None, task: Task, chunk: Block) -> tuple[Stream, Solved]:
+def absorb(stream: Stream | None, task: Task, chunk: Block) -> tuple[Stream, PenalizedSolution]:
     """Add a chunk to a stream, or start one with it, and fit all rows so far."""
     family, width = task.problem.family, task.problem.width
     chunk = replace(chunk, matrix=WideMatrix.like(chunk.matrix))
@@ -228,7 +221,7 @@ def _solver(task: Task) -> tuple[str, bool]:
 
 def _fit(
     stream: Stream, task: Task, rows: Block, past: _Sums | None, factors: Array | None
-) -> tuple[Stream, Solved, float, float]:
+) -> tuple[Stream, PenalizedSolution, float, float]:
     """Fit some rows exactly, and the rest of the stream by their sums.
 
     Also returns the error that those sums cause, and the part of it from forgotten rows.
@@ -243,20 +236,20 @@ def _fit(
         prior = np.where(prepared.price == 0, PRIOR / plain.total, 0)
         objective = replace(objective, ridge=objective.ridge + prior)
     # Coordinate descent would drop columns, which the expansion cannot follow.
-    run = proximal_newton if expands and name == "coordinate" else SOLVERS[name].run
-    starts = [prepared.origin]
-    if stream.estimate is not None:
-        starts.append(scaling.working(stream.estimate))
-    start = max(starts, key=lambda start: objective.value(objective.evaluate(start)))
-    ascent = run(objective, Start(start), task.penalty.controls(name))
-    found, solved = ascent.point.parameters, prepared.solved(alpha, objective, ascent)
+    solver = proximal_newton if expands and name == "coordinate" else SOLVERS[name].run
+    start = prepared.origin if stream.estimate is None else scaling.working(stream.estimate)
+    if past is None:
+        # An estimate from very few rows can be a worse start than none.
+        start = max(start, prepared.origin, key=lambda at: objective.value(objective.evaluate(at)))
+    run = solver(objective, Start(start), task.penalty.settings(name))
+    found, solved = run.point.parameters, prepared.solution(alpha, objective, run)
     error, lasting = (s.error(plain, found) if s else 0.0 for s in (past, stream.forgotten))
     sums = _Sums.of(plain, found, past) if expands else None
     after = replace(stream, past=sums, scaling=scaling, estimate=scaling.original(found))
     return after, solved, error, lasting
 
 
-def _prepare(stream: Stream, task: Task, rows: Block, factors: Array | None) -> Prepared:
+def _prepare(stream: Stream, task: Task, rows: Block, factors: Array | None) -> WorkingTask:
     """Put rows in the stream's working columns, choosing those if it has none."""
     problem, penalty, moments = task.problem, task.penalty, stream.moments
     family, width = problem.family, problem.width
@@ -272,4 +265,4 @@ def _prepare(stream: Stream, task: Task, rows: Block, factors: Array | None) -> 
     price = np.where(free, 0, moments.unit if penalty.standardized else 1) / scaling.scale
     origin = family.start(stream.totals, width, problem.intercept)
     parts = price[columns], moments.unit[columns], origin, factors, _solver(task)[0]
-    return Prepared(task, reduction, scaling, likelihood, *parts)
+    return WorkingTask(task, reduction, scaling, likelihood, *parts)

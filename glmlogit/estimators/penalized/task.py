@@ -1,4 +1,4 @@
-"""A problem made ready once, and solved at one strength of penalty or along many."""
+"""A penalised problem, standardised once and then solved at one strength or along a path."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ from glmlogit.engine.maximize import Supremum
 from glmlogit.engine.objective import Likelihood
 from glmlogit.estimators.penalized.exempt import Reduction, reduce_problem
 from glmlogit.estimators.penalized.objective import (
-    Ascent,
     MeanLikelihood,
     Penalized,
+    PenalizedRun,
     Start,
     held_in_memory,
 )
-from glmlogit.estimators.penalized.request import AppliedPenalty, Penalty
+from glmlogit.estimators.penalized.penalty import AppliedPenalty, Penalty
 from glmlogit.estimators.penalized.scaling import Moments, Scaling, measure
 from glmlogit.estimators.penalized.solvers.choice import SOLVERS, choose_solver
 from glmlogit.families.base import Family
@@ -34,20 +34,16 @@ LEAST_L1_RATIO = 1e-3
 # Below this l1_ratio, glmnet's path ends while the slopes are still shrunk by about a tenth, which
 # is too much for large data. Ours goes on to where this much lasso would end.
 MOSTLY_RIDGE = 0.1
+# The last strength over the first, as in glmnet; and with more columns than rows.
+PATH_END, WIDE_PATH_END = 1e-4, 1e-2
 
 
 @dataclass(frozen=True)
 class Task:
-    """A problem and its penalty.
+    """A Problem with a Penalty.
 
-    Attributes
-    ----------
-    exempt
-        The design columns that `penalty.unpenalized` names.
-    levels
-        The labels of the classes.
-    weight_scale
-        What the user's weights were divided by.
+    `exempt` marks the design columns that `penalty.unpenalized` names. `levels` are the labels of
+    the classes, and `weight_scale` is what the user's weights were divided by.
     """
 
     problem: Problem
@@ -57,14 +53,14 @@ class Task:
     weight_scale: float = 1.0
 
 
-class Solved(NamedTuple):
-    """A penalised fit, its penalty, and the verdict on its unpenalised columns if it has any."""
+class PenalizedSolution(NamedTuple):
+    """A penalised estimate, its penalty, and the check of any unpenalised columns."""
 
     estimate: Estimate
     applied: AppliedPenalty
     supremum: Supremum | None
 
-    def without_rows(self) -> Solved:
+    def without_rows(self) -> PenalizedSolution:
         """Return a copy that predicts alike, but holds neither rows nor the columns' extremes."""
         estimate, applied, supremum = self
         cone, basis = estimate.cone and estimate.cone.boundary(), estimate.coordinates.basis
@@ -72,21 +68,18 @@ class Solved(NamedTuple):
         if supremum is not None:
             empty = Likelihood(estimate.family, MemorySource.of(), Basis.identity(0))
             supremum = replace(supremum, limit=replace(supremum.limit, likelihood=empty, cone=cone))
-        return Solved(replace(estimate, coordinates=coordinates, cone=cone), applied, supremum)
+        return PenalizedSolution(
+            replace(estimate, coordinates=coordinates, cone=cone), applied, supremum
+        )
 
 
 @dataclass(frozen=True)
-class Prepared:
-    """A task in working columns.
+class WorkingTask:
+    """A task whose columns have been checked, centred and scaled, ready for any strength.
 
-    Attributes
-    ----------
-    price
-        What a lasso of alpha = 1 charges for each working parameter.
-    deviations
-        The standard deviation of the column of each of the user's parameters.
-    factors
-        The class weights.
+    `price` is the lasso's weight on each working parameter at alpha = 1, and `deviations` is the
+    standard deviation of each user's parameter's column. `origin` is the fit without predictors,
+    and `factors` are the class weights.
     """
 
     task: Task
@@ -114,25 +107,25 @@ class Prepared:
         """Return the objective at one strength."""
         share = self.task.penalty.l1_ratio
         lasso, ridge = alpha * share * self.price, alpha * (1 - share) * self.price**2
-        return Penalized(self.likelihood, lasso, ridge, self.held, np.zeros(len(lasso)))
+        return Penalized(self.likelihood, lasso, ridge, self.held)
 
-    def solve(self, alpha: float) -> Solved:
+    def solve(self, alpha: float) -> PenalizedSolution:
         """Fit at one strength."""
         return next(self.path(np.array([alpha])))
 
-    def path(self, alphas: Array, start: Array | None = None) -> Iterator[Solved]:
-        """Fit at each of these falling strengths, starting from where the last ones point."""
-        controls = self.task.penalty.controls(self.solver)
+    def path(self, alphas: Array, start: Array | None = None) -> Iterator[PenalizedSolution]:
+        """Fit at each of these falling strengths, starting in line with the last two fits."""
+        settings = self.task.penalty.settings(self.solver)
         found, carried = [self.origin if start is None else start], None
         for k, alpha in enumerate(alphas):
             objective, guess = self.objective(float(alpha)), found[-1]
             if k >= 2:
                 guess = self._extrapolated(found[-2], found[-1], alphas[k - 2 : k + 1])
-            ascent = SOLVERS[self.solver].run(objective, Start(guess, carried), controls)
-            if k >= 2 and not np.isfinite(ascent.point.value):
-                ascent = SOLVERS[self.solver].run(objective, Start(found[-1]), controls)
-            found, carried = [found[-1], ascent.point.parameters], ascent.carried
-            yield self.solved(float(alpha), objective, ascent)
+            run = SOLVERS[self.solver].run(objective, Start(guess, carried), settings)
+            if k >= 2 and not np.isfinite(run.point.value):
+                run = SOLVERS[self.solver].run(objective, Start(found[-1]), settings)
+            found, carried = [found[-1], run.point.parameters], run.carried
+            yield self.solution(float(alpha), objective, run)
 
     def _extrapolated(self, before: Array, last: Array, alphas: Array) -> Array:
         first, second = np.diff(np.log(alphas))
@@ -143,16 +136,16 @@ class Prepared:
         return np.where(stops & (guess * last <= 0), 0, guess)
 
     @cached_property
-    def null(self) -> Ascent:
+    def null(self) -> PenalizedRun:
         """The fit with every penalised coefficient at zero."""
         objective = self.objective(0)
         free = self.reduction.free
         inner, kept = objective.within(np.flatnonzero(free | (np.arange(len(free)) == 0)))
         inner = replace(inner, held=inner.held | (self.price[kept] > 0))
         newton, parameters = SOLVERS["newton"], self.origin.copy()
-        found = newton.run(inner, Start(parameters[kept]), Penalty(0).controls("newton"))
+        found = newton.run(inner, Start(parameters[kept]), Penalty(0).settings("newton"))
         parameters[kept] = found.point.parameters
-        return Ascent(objective.evaluate(parameters), found.history)
+        return PenalizedRun(objective.evaluate(parameters), found.history)
 
     def grid(self, count: int) -> Array:
         """Return strengths from where the first coefficient enters, as glmnet spaces them."""
@@ -160,43 +153,33 @@ class Prepared:
         scores, prices = np.abs(self.null.point.score[charged]), self.price[charged]
         if not scores.any():
             scores = prices = np.ones(1)
-        share, wide = (
-            self.task.penalty.l1_ratio,
-            self.likelihood.source.n_rows < len(self.scaling.scale) - 1,
-        )
+        share = self.task.penalty.l1_ratio
+        wide = self.likelihood.source.n_rows < len(self.scaling.scale) - 1
         top = base = (scores / prices).max() / max(share, LEAST_L1_RATIO)
         if share < MOSTLY_RIDGE:
             base = min(top, scores.max() / np.median(prices) ** 2 / MOSTLY_RIDGE)
-        return np.asarray(np.geomspace(top, base * (1e-2 if wide else 1e-4), count))
+        return np.asarray(np.geomspace(top, base * (WIDE_PATH_END if wide else PATH_END), count))
 
-    def solved(self, alpha: float, objective: Penalized, ascent: Ascent) -> Solved:
+    def solution(self, alpha: float, objective: Penalized, run: PenalizedRun) -> PenalizedSolution:
         """Express a solver's answer in the user's terms."""
         penalty, reduction, family = self.task.penalty, self.reduction, self.likelihood.family
-        point, tol = ascent.point, penalty.controls(self.solver).tol
+        point, tol = run.point, penalty.settings(self.solver).tol
         working = self.scaling.original(point.parameters)
-        # The likelihood leaves a common level open, which an elastic net settles but a lasso may
-        # not. The mean and the median are optimal for the two pure penalties.
+        # Adding a constant to every class's coefficient changes no probability, so the penalty
+        # picks the constant: a lasso centres them on their median, and a ridge on their mean.
         if penalty.l1_ratio == 1:
             working = family.centre(working, np.median)
-        working = np.where(
-            (self.price == 0) | (penalty.l1_ratio == 0), family.centre(working), working
-        )
-        away = point.parameters - objective.centre
-        loglik = (point.value + objective.ridge @ away**2 / 2) * self.likelihood.total
+        by_mean = (self.price == 0) | (penalty.l1_ratio == 0)
+        working = np.where(by_mean, family.centre(working), working) + 0.0  # no negative zeros
+        loglik = (point.value + objective.ridge @ point.parameters**2 / 2) * self.likelihood.total
         if self.factors is not None:
             loglik = reduction.problem.source.reduce(partial(loglik_of, family, working))
         violation, weights = objective.violation(point), self.factors
         decided = reduction.supremum is None or reduction.supremum.limit.decided
-        converged, coordinates = violation <= tol and decided, reduction.coordinates
+        coordinates, cone = reduction.coordinates, reduction.cone
+        converged = violation <= tol and decided
         estimate = Estimate(
-            family,
-            coordinates,
-            working + 0.0,
-            None,
-            float(loglik),
-            converged,
-            ascent.history,
-            reduction.cone,
+            family, coordinates, working, None, float(loglik), converged, run.history, cone
         )
         applied = AppliedPenalty(
             alpha,
@@ -210,7 +193,7 @@ class Prepared:
             violation,
             tol,
         )
-        return Solved(estimate, applied, reduction.supremum)
+        return PenalizedSolution(estimate, applied, reduction.supremum)
 
 
 def loglik_of(family: Family, parameters: Array, block: Block) -> float:
@@ -218,7 +201,7 @@ def loglik_of(family: Family, parameters: Array, block: Block) -> float:
     return family.evaluate(family.prepare(block), parameters, False)[0]
 
 
-def prepare(task: Task, *, path: bool = False) -> Prepared:
+def prepare(task: Task, *, path: bool = False) -> WorkingTask:
     """Check the unpenalised columns, weight the classes, and scale the design."""
     penalty, posed, family = task.penalty, task.problem, task.problem.family
     exempt = task.exempt | penalty.vanishes | (np.arange(posed.width) < posed.intercept)
@@ -239,7 +222,7 @@ def prepare(task: Task, *, path: bool = False) -> Prepared:
     reach = 2 * np.sqrt(source.n_rows) * scaling.spread[columns]
     working = held_in_memory(source, scaling)
     likelihood = MeanLikelihood(family, working, float(totals.sum()), problem.width, reach)
-    return Prepared(
+    return WorkingTask(
         task,
         reduction,
         scaling,

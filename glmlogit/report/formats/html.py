@@ -53,7 +53,7 @@ def table(grid: Grid) -> str:
         *map(_alert, grid.alerts),
         f'<table style="border-collapse: collapse; border-top: {HEAVY}; border-bottom: {HEAVY}; '
         'font-variant-numeric: lining-nums tabular-nums; margin: 0.5em 0">',
-        *[caption] * bool(grid.title),
+        *([caption] if grid.title else []),
         "<thead>",
         *_head(grid),
         "</thead>\n<tbody>",

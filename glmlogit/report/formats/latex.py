@@ -66,11 +66,11 @@ def extra_needs(body: str) -> str:
 
 def _row(row: Row, wraps: bool) -> str:
     label = f"\\textbf{{{escaped(row.label)}}}" if row.bold else escaped(row.label)
-    label = f"\\hspace*{{{row.depth}em}}" * bool(row.depth) + label
+    label = f"\\hspace*{{{row.depth}em}}{label}" if row.depth else label
     if wraps:
         label = f"\\raggedright\\hangindent={row.depth + 1}em {label}"
     cells = [label, *(escaped(str(cell)) for cell in row.cells)]
-    return "\\midrule\n" * row.ruled + " & ".join(cells) + r" \\"
+    return ("\\midrule\n" if row.ruled else "") + " & ".join(cells) + r" \\"
 
 
 def _head(grid: Grid) -> list[str]:
@@ -78,7 +78,7 @@ def _head(grid: Grid) -> list[str]:
     if grid.spans:
         cells = [f"\\multicolumn{{{n}}}{{c}}{{{escaped(group)}}}" for group, n in grid.spans]
         for group, size in grid.spans:
-            rules += f"\\cmidrule(lr){{{first}-{first + size - 1}}}" * bool(group)
+            rules += f"\\cmidrule(lr){{{first}-{first + size - 1}}}" if group else ""
             first += size
         lines += [" & ".join(["", *cells]) + r" \\", rules]
     headings = [grid.stub, *(column.heading for column in grid.columns)]
@@ -131,8 +131,8 @@ def table(grid: Grid, label: str | None = None) -> str:
         raise OptionError(f"label= may hold letters, digits and : . _ - only, not {label!r}.")
     # LaTeX numbers its own tables.
     title = escaped(re.sub(r"^Table \d+[.:] ", "", grid.title))
-    caption = [f"\\caption{{{title}}}\\smallskip"] * bool(title or label)
-    caption += [f"\\label{{{label}}}"] * bool(label)
+    caption = [f"\\caption{{{title}}}\\smallskip"] if title or label else []
+    caption += [f"\\label{{{label}}}"] if label else []
     panels = enumerate(grid.panels(WIDEST))
     body = "\n\n".join(f for k, one in panels for f in _floats(one, _CONTINUED if k else caption))
     return f"% Needs \\usepackage{{booktabs}}{extra_needs(body)}\n{body}"

@@ -1,1 +1,1 @@
-"""Solvers of the penalised objective. Each takes it, a start and controls, and gives an Ascent."""
+"""Solvers. Each takes an objective, a start and settings, and returns a PenalizedRun."""

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from glmlogit.estimators.penalized.objective import Ascent, Controls, Penalized, Start
+from glmlogit.engine.newton import Settings
+from glmlogit.estimators.penalized.objective import Penalized, PenalizedRun, Start
 from glmlogit.estimators.penalized.solvers.coordinate import LARGEST_GRAM, coordinate
 from glmlogit.estimators.penalized.solvers.gradient import gradient_descent, saga, sgd
-from glmlogit.estimators.penalized.solvers.lbfgs import lbfgs
-from glmlogit.estimators.penalized.solvers.newton import newton, newton_cg
+from glmlogit.estimators.penalized.solvers.newton import lbfgs, newton, newton_cg
 
 # Up to this many parameters a factorisation is quick whatever the shape of the data.
 ALWAYS_NEWTON = 100
@@ -17,19 +17,12 @@ LARGE = 20_000
 
 
 class Solver(NamedTuple):
-    """A solver with its defaults, and what it can do.
+    """A solver, its default `max_iter` and `tol`, and the other settings (`options`) it takes.
 
-    Attributes
-    ----------
-    lasso
-        Whether it finds exact zeros.
-    local
-        Whether it needs the rows in memory.
-    options
-        The controls that it takes beside `max_iter` and `tol`.
+    `lasso` says that it finds exact zeros, and `local` that it needs the rows in memory.
     """
 
-    run: Callable[[Penalized, Start, Controls], Ascent]
+    run: Callable[[Penalized, Start, Settings], PenalizedRun]
     max_iter: int
     tol: float
     lasso: bool = False

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.engine.newton import Iteration
+from glmlogit.engine.newton import Iteration, Settings
 from glmlogit.engine.objective import Point
-from glmlogit.estimators.penalized.objective import Ascent, Controls, Penalized, Start, search
+from glmlogit.estimators.penalized.objective import Penalized, PenalizedRun, Start, search
 from glmlogit.estimators.penalized.solvers.newton import newton_cg
 from glmlogit.estimators.penalized.solvers.quadratic import Quadratic
 
@@ -22,7 +22,7 @@ STALE = 0.05
 
 
 class _Carried(NamedTuple):
-    """What a solution tells the next: its working set and information, and who nearly entered."""
+    """What the next fit on a path reuses: the working set, its information, and all scores."""
 
     columns: Array
     model: Quadratic | None
@@ -31,8 +31,8 @@ class _Carried(NamedTuple):
     lasso: Array
 
 
-def coordinate(objective: Penalized, start: Start, controls: Controls) -> Ascent:
-    """Solve on the likely columns, then check all the others and take in those that object."""
+def coordinate(objective: Penalized, start: Start, settings: Settings) -> PenalizedRun:
+    """Solve on the columns likely to be nonzero; add any others that should be, and repeat."""
     parameters, last = start.parameters, start.carried
     history: tuple[Iteration, ...] = ()
     if last is None:
@@ -46,7 +46,7 @@ def coordinate(objective: Penalized, start: Start, controls: Controls) -> Ascent
         # While columns are still waiting to enter, an exact answer would be wasted.
         rough = 0 if complete or last is not None else 0.01 * _excess(objective, parameters, score)
         budget = replace(
-            controls, max_iter=controls.max_iter - len(history), tol=max(controls.tol, rough)
+            settings, max_iter=settings.max_iter - len(history), tol=max(settings.tol, rough)
         )
         solver = proximal_newton if len(kept) <= LARGEST_GRAM else newton_cg
         found = solver(inner, Start(parameters[kept], _reusable(last, columns, inner)), budget)
@@ -55,10 +55,12 @@ def coordinate(objective: Penalized, start: Start, controls: Controls) -> Ascent
         point = found.point if inner is objective else objective.evaluate(parameters)
         score, bar = point.score, objective.lasso
         stuck = inner.violation(found.point) > budget.tol or inner is objective
-        if stuck or objective.violation(point) <= controls.tol:
-            return Ascent(point, history, _Carried(columns, found.carried, inner.ridge, score, bar))
-        if len(history) >= controls.max_iter or not (found.history or last or rough):
-            return Ascent(point, history)
+        if stuck or objective.violation(point) <= settings.tol:
+            return PenalizedRun(
+                point, history, _Carried(columns, found.carried, inner.ridge, score, bar)
+            )
+        if len(history) >= settings.max_iter or not (found.history or last or rough):
+            return PenalizedRun(point, history)
         last = None
 
 
@@ -69,7 +71,7 @@ def _excess(objective: Penalized, parameters: Array, score: Array) -> float:
 def _working_set(
     objective: Penalized, parameters: Array, score: Array, bar: Array
 ) -> tuple[Array, bool]:
-    """Return the columns in use and the best whose score passes the bar, and if those are all."""
+    """Return the nonzero columns plus the best whose score exceeds `bar`, and if none is left."""
     likelihood = objective.likelihood
     if len(parameters) <= min(NARROW, likelihood.source.n_rows):
         return np.arange(likelihood.width), True
@@ -91,8 +93,8 @@ def _reusable(last: _Carried | None, columns: Array, inner: Penalized) -> Quadra
     return Quadratic(last.model.information + np.diag(inner.ridge - last.ridge))
 
 
-def proximal_newton(objective: Penalized, start: Start, controls: Controls) -> Ascent:
-    """Step to the exact optimum of a quadratic model, whose information is renewed when it lags."""
+def proximal_newton(objective: Penalized, start: Start, settings: Settings) -> PenalizedRun:
+    """Step to the exact optimum of a quadratic model. Reuse its information while that pays."""
     model: Quadratic | None = start.carried
     point, previous = objective.evaluate(start.parameters, model is None), np.inf
     history: list[Iteration] = []
@@ -100,10 +102,10 @@ def proximal_newton(objective: Penalized, start: Start, controls: Controls) -> A
         if fresh := point.information is not None:
             model = Quadratic(np.asarray(point.information))
         violation = objective.violation(point)
-        if violation <= controls.tol or len(history) >= controls.max_iter:
+        if violation <= settings.tol or len(history) >= settings.max_iter:
             break
         assert model is not None
-        slack = controls.tol * abs(point.value) / 2
+        slack = settings.tol * abs(point.value) / 2
         step = model.maximize(point.parameters, point.score, objective.lasso, objective.held, slack)
         step -= point.parameters
         lagging = not fresh and violation > STALE * previous
@@ -114,4 +116,4 @@ def proximal_newton(objective: Penalized, start: Start, controls: Controls) -> A
         found = found or (objective.evaluate(point.parameters, True), 0.0)
         history.append(objective.record(point, *found))
         point, previous = found[0], violation
-    return Ascent(point._replace(information=None), tuple(history), model)
+    return PenalizedRun(point._replace(information=None), tuple(history), model)

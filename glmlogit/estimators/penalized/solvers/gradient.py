@@ -7,8 +7,14 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.engine.newton import SUFFICIENT, Iteration
-from glmlogit.estimators.penalized.objective import Ascent, Controls, Penalized, Start, rounding
+from glmlogit.engine.newton import SUFFICIENT, Iteration, Settings
+from glmlogit.estimators.penalized.objective import (
+    LEAST_CURVATURE,
+    Penalized,
+    PenalizedRun,
+    Start,
+    rounding,
+)
 from glmlogit.families.base import Family
 
 # A step of gradient descent need only beat the worst of this many before it.
@@ -21,17 +27,17 @@ TABLE_CELLS = 2**25
 CUT = 0.7
 
 
-def gradient_descent(objective: Penalized, start: Start, controls: Controls) -> Ascent:
+def gradient_descent(objective: Penalized, start: Start, settings: Settings) -> PenalizedRun:
     """Take proximal gradient steps, at the given rate or at Barzilai and Borwein's."""
-    plain, fixed = objective.likelihood.evaluate(start.parameters, False), controls.learning_rate
-    point, rate = objective.penalize(plain), fixed or 1.0
+    plain, fixed = objective.likelihood.evaluate(start.parameters, False), settings.learning_rate
+    point, rate = objective.smooth.penalize(plain), fixed or 1.0
     recent = [objective.value(point)]
     history: list[Iteration] = []
-    while len(history) < controls.max_iter and objective.violation(point) > controls.tol:
+    while len(history) < settings.max_iter and objective.violation(point) > settings.tol:
         for _ in range(60):
             moved = objective.shrunk(plain.parameters, plain.score, rate)
             trial, move = objective.likelihood.evaluate(moved, False), moved - plain.parameters
-            value = objective.value(after := objective.penalize(trial))
+            value = objective.value(after := objective.smooth.penalize(trial))
             needed = min(recent) + SUFFICIENT * (move @ move) / rate - rounding(recent[-1])
             if np.isfinite(value) and (fixed or value >= needed):
                 break
@@ -42,12 +48,12 @@ def gradient_descent(objective: Penalized, start: Start, controls: Controls) -> 
         bend = move @ (plain.score - trial.score)
         rate = fixed or float(move @ move / bend if bend > 0 else rate)
         plain, point, recent = trial, after, [*recent[1 - MEMORY :], value]
-    return Ascent(point, tuple(history))
+    return PenalizedRun(point, tuple(history))
 
 
 @dataclass(frozen=True)
 class _Batches:
-    """Random batches, whose scores average to the mean score. Matched sets stay whole."""
+    """The rows in random mini-batches, matched sets whole. Their scores average to the mean."""
 
     family: Family
     blocks: list[Block]
@@ -62,7 +68,7 @@ class _Batches:
 
     def steepest(self, parameters: Array) -> float:
         """Estimate the largest curvature of a batch, by power iteration on a few of them."""
-        largest = 1e-12
+        largest = LEAST_CURVATURE
         for index in self.order()[:8]:
             times = self.family.curvature(self.blocks[index], parameters)
             vector = self.random.standard_normal(len(parameters))
@@ -72,15 +78,14 @@ class _Batches:
         return largest
 
 
-def _batches(objective: Penalized, controls: Controls, most: int) -> _Batches:
-    likelihood, random = objective.likelihood, np.random.default_rng(controls.seed)
+def _batches(objective: Penalized, settings: Settings, most: int) -> _Batches:
+    likelihood, random = objective.likelihood, np.random.default_rng(settings.seed)
     rows = likelihood.source.n_rows
-    size = max(controls.batch_size or max(rows // BATCHES, SMALLEST_BATCH), -(-rows // most))
+    size = max(settings.batch_size or max(rows // BATCHES, SMALLEST_BATCH), -(-rows // most))
     batches = []
-    whole: list[Block] = likelihood.source.reduce(lambda block: [block])
-    for block in whole:
-        starts = block.set_starts()
-        ranks = np.repeat(random.permutation(len(starts)), np.diff(starts, append=len(block)))
+    for block in likelihood.source.gather():
+        sizes = block.sets()[1]
+        ranks = np.repeat(random.permutation(len(sizes)), sizes)
         batches += block.take(np.argsort(ranks, kind="stable")).split(size)
     return _Batches(likelihood.family, batches, likelihood.total / len(batches), random)
 
@@ -88,39 +93,39 @@ def _batches(objective: Penalized, controls: Controls, most: int) -> _Batches:
 def _epochs(
     objective: Penalized,
     start: Start,
-    controls: Controls,
+    settings: Settings,
     rate: float,
     epoch: Callable[[Array, float], Array],
     growth: float,
-) -> Ascent:
-    """Repeat passes. One that gains lets the rate grow; one that loses is undone, and cuts it."""
+) -> PenalizedRun:
+    """Pass over the data until convergence. A pass that loses is undone, and cuts the rate."""
     point = objective.evaluate(start.parameters)
     history: list[Iteration] = []
-    while len(history) < controls.max_iter and objective.violation(point) > controls.tol:
+    while len(history) < settings.max_iter and objective.violation(point) > settings.tol:
         trial, value = objective.evaluate(epoch(point.parameters, rate)), objective.value(point)
         better = objective.value(trial) >= value - rounding(value)
         history.append(objective.record(point, trial if better else point, rate))
         point, rate = (trial, rate * growth) if better else (point, rate * CUT)
-        rate = min(rate, controls.learning_rate or np.inf)
-    return Ascent(point, tuple(history))
+        rate = min(rate, settings.learning_rate or np.inf)
+    return PenalizedRun(point, tuple(history))
 
 
-def sgd(objective: Penalized, start: Start, controls: Controls) -> Ascent:
+def sgd(objective: Penalized, start: Start, settings: Settings) -> PenalizedRun:
     """Step along the score of one batch at a time, slowing down whenever noise outweighs gain."""
-    batches = _batches(objective, controls, objective.likelihood.source.n_rows)
+    batches = _batches(objective, settings, objective.likelihood.source.n_rows)
 
     def epoch(parameters: Array, rate: float) -> Array:
         for index in batches.order():
             parameters = objective.shrunk(parameters, batches.score(index, parameters), rate)
         return parameters
 
-    rate = controls.learning_rate or 1 / batches.steepest(start.parameters)
-    return _epochs(objective, start, controls, rate, epoch, 1.02)
+    rate = settings.learning_rate or 1 / batches.steepest(start.parameters)
+    return _epochs(objective, start, settings, rate, epoch, 1.02)
 
 
-def saga(objective: Penalized, start: Start, controls: Controls) -> Ascent:
+def saga(objective: Penalized, start: Start, settings: Settings) -> PenalizedRun:
     """Correct each batch's score by its last one (Defazio, Bach and Lacoste-Julien, 2014)."""
-    batches = _batches(objective, controls, max(2, TABLE_CELLS // len(start.parameters)))
+    batches = _batches(objective, settings, max(2, TABLE_CELLS // len(start.parameters)))
     table = np.array([batches.score(k, start.parameters) for k in range(len(batches.blocks))])
 
     def epoch(parameters: Array, rate: float) -> Array:
@@ -132,5 +137,5 @@ def saga(objective: Penalized, start: Start, controls: Controls) -> Ascent:
             mean += change / len(table)
         return parameters
 
-    rate = controls.learning_rate or 0.5 / batches.steepest(start.parameters)
-    return _epochs(objective, start, controls, rate, epoch, 1.05)
+    rate = settings.learning_rate or 0.5 / batches.steepest(start.parameters)
+    return _epochs(objective, start, settings, rate, epoch, 1.05)

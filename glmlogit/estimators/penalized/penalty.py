@@ -1,4 +1,4 @@
-"""A penalty as it was asked for, and as it was applied."""
+"""The options of a penalised fit (Penalty), and the record of what was used (AppliedPenalty)."""
 
 from __future__ import annotations
 
@@ -12,9 +12,12 @@ import numpy as np
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import clean_label
 from glmlogit.data.design.schema import Schema
+from glmlogit.engine.newton import Settings
 from glmlogit.errors import OptionError, check_choice, check_fraction, listing, suggestion
-from glmlogit.estimators.penalized.objective import Controls
 from glmlogit.estimators.penalized.solvers.choice import SOLVERS
+
+# Strengths, weights and rates within these bounds can be squared and divided without overflow.
+SMALLEST, LARGEST = 1e-100, 1e100
 
 
 def is_number(value: Any, low: float, high: float, kind: type = Real) -> bool:
@@ -54,12 +57,9 @@ class Penalty:
                 raise OptionError(f"{name}= must be a whole number from {least}, not {value!r}.")
         if isinstance(self.class_weight, Mapping):
             object.__setattr__(self, "class_weight", dict(self.class_weight))
-            if not all(is_number(w, 1e-100, 1e100) for w in self.class_weight.values()):
+            if not all(is_number(w, SMALLEST, LARGEST) for w in self.class_weight.values()):
                 raise OptionError(f"Class weights must be positive, not {self.class_weight}.")
-        elif not isinstance(self.class_weight, str | None) or self.class_weight not in (
-            None,
-            "balanced",
-        ):
+        elif self.class_weight is not None and str(self.class_weight) != "balanced":
             raise OptionError("class_weight= takes 'balanced', or a dict from class to weight.")
 
     def _check_strength(self) -> None:
@@ -68,9 +68,9 @@ class Penalty:
                 "Give the penalty's strength once: as alpha= (glmnet's lambda), as alpha='cv' to "
                 "choose it by cross-validation, or as C= (scikit-learn's)."
             )
-        if self.C is not None and not is_number(self.C, 1e-100, np.inf):
+        if self.C is not None and not is_number(self.C, SMALLEST, np.inf):
             raise OptionError(f"C= must be a positive number, not {self.C!r}.")
-        if self.C is None and not (self.tuned or is_number(self.alpha, 0, 1e100)):
+        if self.C is None and not (self.tuned or is_number(self.alpha, 0, LARGEST)):
             raise OptionError(
                 f"alpha= must be a number from 0 up, or 'cv', not {self.alpha!r}. For several "
                 "values, use regularization_path()."
@@ -82,7 +82,7 @@ class Penalty:
         check_choice("solver", self.solver, ("auto", *SOLVERS))
         if self.tol is not None:
             check_fraction("tol", self.tol)
-        if self.learning_rate is not None and not is_number(self.learning_rate, 1e-100, 1e100):
+        if self.learning_rate is not None and not is_number(self.learning_rate, SMALLEST, LARGEST):
             raise OptionError(f"learning_rate= must be positive, not {self.learning_rate!r}.")
         solver = SOLVERS.get(self.solver)
         if solver and self.l1_ratio and not solver.lasso:
@@ -115,11 +115,11 @@ class Penalty:
         """Return alpha, for rows of this total weight."""
         return float(self.alpha or 0) if self.C is None else float(1 / (self.C * total))
 
-    def controls(self, solver: str) -> Controls:
+    def settings(self, solver: str) -> Settings:
         """Fill in a solver's defaults."""
         max_iter = SOLVERS[solver].max_iter if self.max_iter is None else self.max_iter
         tol = self.tol or SOLVERS[solver].tol
-        return Controls(max_iter, tol, self.learning_rate, self.batch_size, self.seed)
+        return Settings(max_iter, tol, self.learning_rate, self.batch_size, self.seed)
 
     def exempt_columns(self, schema: Schema) -> Array:
         """Return which design columns belong to the terms that `unpenalized` names."""
@@ -201,9 +201,9 @@ class AppliedPenalty:
         return "elastic net" if 0 < self.l1_ratio < 1 else "lasso" if self.l1_ratio else "ridge"
 
     def __str__(self) -> str:
-        mix = f"l1_ratio = {self.l1_ratio:g} and " * (0 < self.l1_ratio < 1)
+        mix = f"l1_ratio = {self.l1_ratio:g} and " if 0 < self.l1_ratio < 1 else ""
         text = f"{self.kind.capitalize()} penalty with {mix}alpha = {self.alpha:.4g}"
-        text += f" (C = {self.C:.4g})" + f", {self.tuning}" * bool(self.tuning)
+        text += f" (C = {self.C:.4g}), {self.tuning}" if self.tuning else f" (C = {self.C:.4g})"
         columns = "standardised" if self.standardize else "not standardised"
         text += f". Columns were {columns}; estimates are in original units."
         if not self.alpha:
