@@ -14,9 +14,8 @@ from glmlogit.errors import (
     OptionError,
     SeparationWarning,
 )
-from glmlogit.inference.hypotheses import TestResult
-from glmlogit.inference.separation import Separation
 from glmlogit.models import Model, clogit, logit, mnlogit, ologit
+from glmlogit.records.findings import Separation, TestResult
 from glmlogit.report.findings import Checks
 from glmlogit.report.table import Table
 from glmlogit.results.kinds import (
@@ -27,7 +26,7 @@ from glmlogit.results.kinds import (
     load,
 )
 from glmlogit.results.path import RegularizationPath
-from glmlogit.results.publication import Result, compare
+from glmlogit.results.result import Result, compare
 
 __all__ = [
     "Checks",

@@ -5,7 +5,7 @@ import importlib
 import re
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from types import FrameType, ModuleType
 from typing import SupportsFloat
@@ -85,6 +85,12 @@ def listing(values: Collection[object], limit: int = 6, *, quote: bool = True) -
     if len(values) > limit:
         return f"{', '.join(shown)} and {len(values) - limit:,} more"
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def some(clauses: Sequence[str], limit: int = 5) -> str:
+    """Join the first few clauses with semicolons, and count the rest."""
+    more = [f"and {len(clauses) - limit:,} more"] if len(clauses) > limit else []
+    return "; ".join([*clauses[:limit], *more])
 
 
 def counted(count: SupportsFloat, noun: str) -> str:

@@ -19,25 +19,25 @@ from glmlogit.data.design.outcomes import (
 )
 from glmlogit.data.loading import read_dataset
 from glmlogit.data.specification import Specification
+from glmlogit.diagnostics.alerts import alerts, give_warnings, path_alerts
+from glmlogit.diagnostics.separation import describe_separation
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import (
-    NotDefinedError,
     OptionError,
     check_choice,
     check_fraction,
     suggestion,
-    warn,
 )
+from glmlogit.estimators.elastic_net import ElasticNet, PathFit
+from glmlogit.estimators.firth import FirthLikelihood
+from glmlogit.estimators.fit import Estimator, problem_of
+from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.penalized.fits import solve_path, task_of
 from glmlogit.estimators.penalized.penalty import Penalty, term_names
-from glmlogit.inference.alerts import alerts, path_alerts
-from glmlogit.inference.covariance import HC_TYPES
-from glmlogit.inference.fitted import Method, Options, fit_dataset, problem_of
-from glmlogit.inference.penalized import FittedPath
-from glmlogit.inference.separation import Separation, describe_separation
+from glmlogit.records.findings import Separation
 from glmlogit.results.kinds import ConditionalResult, LogitResult, MultinomialResult, OrdinalResult
 from glmlogit.results.path import RegularizationPath
-from glmlogit.results.publication import Result
+from glmlogit.results.result import Result
 
 Returned = TypeVar("Returned", bound=Result)
 
@@ -55,7 +55,7 @@ class Model(Generic[Returned]):
 
     def fit(
         self,
-        method: Method = "ml",
+        method: str = "ml",
         cov_type: str | None = None,
         *,
         flic: bool = False,
@@ -81,9 +81,15 @@ class Model(Generic[Returned]):
         -----
         SeparationWarning, ConvergenceWarning, DesignWarning, InferenceWarning
         """
-        options = Options(method, cov_type, flic, Settings(max_iter, tol))
-        _check_options(self._dataset, options)
-        return self._fit(options)
+        check_choice("method", method, ("ml", "firth"))
+        check_fraction("tol", tol)
+        if not isinstance(max_iter, Integral) or max_iter < 0:
+            raise OptionError(f"max_iter= must be a whole number, not {max_iter!r}.")
+        if flic and not (method == "firth" and self._dataset.recipe.schema.intercept):
+            raise OptionError("flic=True corrects the intercept of a fit with method='firth'.")
+        if method == "firth":
+            return self._fit(FirthLikelihood(cov_type, Settings(max_iter, tol), flic))
+        return self._fit(MaximumLikelihood(cov_type, Settings(max_iter, tol)))
 
     def fit_regularized(
         self,
@@ -144,7 +150,7 @@ class Model(Generic[Returned]):
         penalty = Penalty(
             alpha, C, *shape, solver, max_iter, tol, learning_rate, batch_size, folds, rule, seed
         )
-        return self._fit(Options("penalized", penalty=penalty))
+        return self._fit(ElasticNet(penalty))
 
     def regularization_path(
         self,
@@ -175,39 +181,18 @@ class Model(Generic[Returned]):
         count = Penalty.folds if folds is None else folds
         penalty = Penalty(1.0, None, *shape, solver, max_iter, tol, folds=count, seed=seed)
         task = task_of(self._dataset, problem_of(self._dataset), penalty)
-        found = FittedPath(self._dataset, penalty, solve_path(task, alphas, folds is not None))
-        for message, category in path_alerts(found):
-            warn(message, category)
+        found = PathFit(self._dataset, penalty, solve_path(task, alphas, folds is not None))
+        give_warnings(path_alerts(found))
         return RegularizationPath(found, self._result)
 
-    def _fit(self, options: Options) -> Returned:
-        fit = fit_dataset(self._dataset, options)
-        for message, category in alerts(fit):
-            warn(message, category)
+    def _fit(self, estimator: Estimator) -> Returned:
+        fit = estimator.fit(self._dataset)
+        give_warnings(alerts(fit))
         return self._result(fit)
 
     def check_separation(self) -> Separation:
         """Decide whether the maximum-likelihood estimate exists, without any warning."""
-        return describe_separation(fit_dataset(self._dataset, Options()))
-
-
-def _check_options(dataset: Dataset, options: Options) -> None:
-    check_choice("method", options.method, ("ml", "firth"))
-    check_choice("cov_type", options.cov_type, (None, *HC_TYPES))
-    check_fraction("tol", options.settings.tol)
-    if not isinstance(options.settings.max_iter, Integral) or options.settings.max_iter < 0:
-        raise OptionError(f"max_iter= must be a whole number, not {options.settings.max_iter!r}.")
-    if dataset.sampling is not None and options.cov_type not in (None, "HC0"):
-        raise OptionError("Clusters and sampling weights set the covariance; drop cov_type=.")
-    if options.flic and not (options.method == "firth" and dataset.recipe.schema.intercept):
-        raise OptionError("flic=True corrects the intercept of a fit with method='firth'.")
-    if options.method == "firth" and dataset.recipe.outcome.model != "logit":
-        raise NotDefinedError("Firth's method is for logit(). Here, use fit_regularized().")
-    if options.method == "firth" and (options.cov_type or dataset.sampling):
-        raise NotDefinedError(
-            "Firth's method assumes independent rows, so it has no robust, clustered or survey "
-            "errors. Drop those, or use fit() and merge sparse levels."
-        )
+        return describe_separation(MaximumLikelihood().refit(self._dataset))
 
 
 _SHARED = ("freq_weights", "sampling_weights", "cluster", "strata", "subset")

@@ -57,6 +57,12 @@ def simulated(seed=0, rows=300):
     return frame
 
 
+def people(name, cells):
+    """A row for each person, from (value, events, people) of one predictor."""
+    rows = [(value, int(k < events)) for value, events, size in cells for k in range(size)]
+    return pd.DataFrame(rows, columns=[name, "y"])
+
+
 def reference_cases(*files):
     folder = ROOT / "tests" / "reference"
     return [c for file in files for c in json.loads((folder / file).read_text())["cases"]]

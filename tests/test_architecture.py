@@ -11,16 +11,20 @@ LAYERS = [
     "_version",
     "errors",
     "files",
+    "printing",
     "progress",
     "blocks",
     "families",
     "engine",
     "formula",
     "data",
+    "records",
+    "variance",
     "estimators",
+    "estimands",
     "inference",
-    "evaluation",
     "diagnostics",
+    "evaluation",
     "storage",
     "report",
     "results",
@@ -73,3 +77,22 @@ def test_import_loads_no_extra():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "glmlogit" in loaded
     assert not EXTRAS & set(loaded)
+
+
+def reached_from(folder):
+    """The modules that a folder imports, directly or through others."""
+    found, waiting = set(), list((ROOT / "glmlogit" / folder).rglob("*.py"))
+    while waiting:
+        for name in imported(waiting.pop()):
+            for module in (name, name.rpartition(".")[0]):
+                path = ROOT / f"{module.replace('.', '/')}.py"
+                if module not in found and path.exists():
+                    found.add(module)
+                    waiting.append(path)
+    return found
+
+
+def test_the_report_never_reaches_a_fit():
+    layers = {module.split(".")[1] for module in reached_from("report")}
+    assert "records" in layers
+    assert not layers & set(LAYERS[LAYERS.index("variance") : LAYERS.index("storage")])

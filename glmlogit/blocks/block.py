@@ -48,6 +48,11 @@ class Block:
         """Multiply per-row values by the weights."""
         return values if self.weights is None else values * self.weights
 
+    def sampling_weights(self) -> Array:
+        """Return the weight of one single observation in each row."""
+        weights = self.weighted(np.ones(len(self)))
+        return weights if self.counts is None else weights / self.counts
+
     def predictor(self, coefficients: Array) -> Array:
         """Return Xb plus the offset."""
         product = self.matrix.times(coefficients)

@@ -1,20 +1,13 @@
-"""The distribution of a predictor over the rows of a fit."""
+"""The weighted distribution of some numbers, in a form that adds across blocks."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Columns, clean_label
-from glmlogit.data.dataset import Dataset
-from glmlogit.data.design.schema import Schema
-from glmlogit.data.design.shapes import only_codes
-from glmlogit.errors import FormulaError, suggestion
 
 # Points in a Dask partition's summary of a variable: quantiles are good to 1 rank in this many.
 SKETCH = 4096
@@ -68,48 +61,3 @@ class Distribution:
         """The sample standard deviation."""
         centred = self.values - np.average(self.values, weights=self.weights)
         return float(np.sqrt(self.weights @ centred**2 / (self.weights.sum() - 1)))
-
-    @property
-    def is_zero_one(self) -> bool:
-        """Whether the values are 0 and 1."""
-        return np.array_equal(self.values, [0, 1])
-
-
-def check_variable(schema: Schema, name: str) -> str:
-    """Return the predictor that a user means by a column's name, or by a factor such as C(race)."""
-    if not isinstance(name, str):
-        raise FormulaError(f"Name one predictor, as text, rather than {name!r}.")
-    if name in schema.variables:
-        return name
-    if name in schema.factors and len(columns := schema.factors[name].expression.columns) == 1:
-        return columns[0]
-    raise FormulaError(
-        f"{name!r} is not a predictor of this model.{suggestion(name, schema.variables)}"
-    )
-
-
-def _tally(name: str, limit: int | None, piece: tuple[Columns, Block]) -> Distribution:
-    return Distribution.of(piece[0][name].values, piece[1].weights, limit)
-
-
-def distribution(dataset: Dataset, name: str) -> Distribution:
-    """Return the distribution of a numeric predictor, or of a categorical one's codes."""
-    limit = None if dataset.pieces.in_memory else SKETCH
-    return dataset.pieces.reduce(partial(_tally, name, limit))
-
-
-def discrete_levels(dataset: Dataset, name: str) -> tuple[Hashable, ...] | None:
-    """Return a predictor's levels with the reference first, or None if it is continuous."""
-    schema = dataset.recipe.schema
-    variable = schema.variables[name]
-    if variable.kind == "boolean":
-        levels: tuple[Hashable, ...] | None = (False, True)
-    else:
-        levels = variable.levels
-    for factor in schema.factors.values():
-        if factor.expression.columns == (name,) and factor.levels and only_codes(factor):
-            first = factor.levels[factor.reference]
-            return (first, *(level for level in factor.levels if level != first))
-    if levels is None and (found := distribution(dataset, name)).is_zero_one:
-        return tuple(map(clean_label, found.values))
-    return levels

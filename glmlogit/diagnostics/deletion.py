@@ -11,10 +11,11 @@ import numpy as np
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.dataset import in_blocks
-from glmlogit.diagnostics.influence import fitted_blocks, traced_leverage
-from glmlogit.engine.estimate import Estimate, Solution, solve
+from glmlogit.engine.estimate import Estimate
+from glmlogit.engine.newton import Settings
+from glmlogit.estimators.fit import Fit, need, problem_of
+from glmlogit.estimators.maximum import Maximum
 from glmlogit.families.binary import single_trials
-from glmlogit.inference.fitted import Fit, problem_of
 
 # An observation is worth a refit if it moves the estimate by this many squared standard errors
 # in one step. The only event at a level scores about 1, and each of two about ½.
@@ -36,7 +37,7 @@ class Observation(NamedTuple):
 class Refit:
     """A fit on the rows that are left, which are at `positions` among the original ones."""
 
-    solution: Solution
+    maximum: Maximum
     block: Block
     positions: Array
     removed: tuple[Observation, ...] = ()
@@ -46,15 +47,11 @@ def _pulls(
     estimate: Estimate, careful: bool, block: Block
 ) -> list[tuple[int, Array, Array, Array]]:
     """Return the block's length, and each unit's row, response and squared one-step move."""
-    family, covariance = estimate.family, estimate.inverse_information
-    assert covariance is not None
+    family, covariance = estimate.family, estimate.covariance
     scores, units = family.scores(block, estimate.working)
-    each = units.weighted(np.ones(len(units))) / (1 if units.counts is None else units.counts)
-    leverage = family.leverage(units, estimate.working, covariance)
-    if leverage is None:
-        leverage = each * (
-            traced_leverage(family, estimate.working, covariance, block) if careful else 0
-        )
+    each, leverage = units.sampling_weights(), np.zeros(len(units))
+    if careful or family.has_hat_values:
+        leverage = each * family.leverage(block, estimate.working, covariance)
     moves = each**2 * scores.quadratic(covariance) / (1 - leverage.clip(max=0.99)) ** 2
     owners = single_trials(block)[1] if block.groups is None else block.set_starts()
     kept = np.flatnonzero(moves > WORTH_A_REFIT)
@@ -63,8 +60,8 @@ def _pulls(
 
 def _strongest(refit: Refit, count: int, careful: bool) -> list[Observation]:
     found: list[tuple[float, int, float]] = []
-    start, pulls = 0, partial(_pulls, refit.solution.estimate, careful)
-    for length, rows, responses, moves in fitted_blocks(refit.solution).reduce(pulls):
+    start, pulls = 0, partial(_pulls, refit.maximum.estimate, careful)
+    for length, rows, responses, moves in refit.maximum.fitted_likelihood.blocks.reduce(pulls):
         found += zip(-moves, (rows + start).tolist(), responses.tolist(), strict=True)
         start += length
     return [Observation(row, response) for _, row, response in sorted(found)[:count]]
@@ -89,17 +86,16 @@ def _refit(fit: Fit, before: Refit, observation: Observation) -> Refit | None:
     family = fit.estimate.family
     if not len(block) or not (totals := family.totals(block)).all():
         return None
-    problem = problem_of(fit.need_data("A refit"))
+    problem = problem_of(need(fit.dataset, "A refit"))
     problem = replace(problem, source=in_blocks(family, block), totals=totals)
-    solution = solve(problem, fit.options.settings, firth=fit.options.method == "firth")
+    maximum = before.maximum.find(problem, Settings())
     gone = observation._replace(row=int(before.positions[observation.row]))
-    return Refit(solution, block, before.positions[kept], (*before.removed, gone))
+    return Refit(maximum, block, before.positions[kept], (*before.removed, gone))
 
 
 def newly_lost(fit: Fit, estimate: Estimate) -> Array:
     """Return the slopes that separation takes in a refit, but not in the fit itself."""
-    lost = ~np.isfinite(estimate.values) & ~estimate.coordinates.aliased
-    return np.flatnonzero(lost & np.isfinite(fit.estimate.values) & fit.layout.slopes)
+    return np.flatnonzero(estimate.lost & np.isfinite(fit.estimate.values) & fit.layout.slopes)
 
 
 class Deletion(NamedTuple):
@@ -119,21 +115,19 @@ def deletions(fit: Fit) -> list[Deletion]:
 
 def _search(fit: Fit) -> list[Deletion]:
     purpose = "Refitting without single rows"
-    block = fit.need_data(purpose).in_memory(purpose)[1]
-    fit.need_covariance(purpose)
-    assert fit.solution is not None
+    block = need(fit.dataset, purpose).in_memory(purpose)[1]
     quick = len(block) * len(fit.layout) ** 2 < SLOW
     first, second = BREADTH if quick else BREADTH_IF_SLOW
-    whole, found = Refit(fit.solution, block, np.arange(len(block))), []
+    whole, found = Refit(need(fit.maximum, purpose), block, np.arange(len(block))), []
     for observation in _strongest(whole, first, quick):
         if (once := _refit(fit, whole, observation)) is None:
             continue
-        found.append(Deletion((observation.row,), once.solution.estimate))
-        if fit.options.method == "firth" or len(newly_lost(fit, once.solution.estimate)):
+        found.append(Deletion((observation.row,), once.maximum.estimate))
+        if fit.estimator.is_always_finite or len(newly_lost(fit, once.maximum.estimate)):
             continue
         for other in _strongest(once, second, quick):
             if twice := _refit(fit, once, other):
-                found.append(Deletion(tuple(o.row for o in twice.removed), twice.solution.estimate))
+                found.append(Deletion(tuple(o.row for o in twice.removed), twice.maximum.estimate))
     return sorted(
         (d for d in found if d.estimate.converged), key=lambda deletion: len(deletion.rows)
     )

@@ -1,4 +1,4 @@
-"""Which straight lines of a large fit may bend: score tests of them all, from one pass."""
+"""A screen for non-linearity in a large fit: score tests of all its variables, from one pass."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,14 +11,17 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix, overlay
 from glmlogit.blocks.source import add
 from glmlogit.data.columns import Columns
-from glmlogit.data.describe import distribution
 from glmlogit.engine.basis import to_working
 from glmlogit.engine.estimate import Estimate
+from glmlogit.estimands.predictors import find_predictors
+from glmlogit.estimands.values import distribution
+from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.base import Sums
-from glmlogit.inference.fitted import Fit
 
 KNOTS = (1 / 3, 2 / 3)
 ROWS_AT_ONCE = 2**14
+# A hinge with this share of its information, or less, left after the model's columns adds nothing.
+REDUNDANT = 1e-9
 
 
 def _sums(
@@ -40,18 +43,21 @@ def _sums(
     return found[0]
 
 
-def bend_screen(fit: Fit, names: Sequence[str]) -> dict[str, float]:
+def screen_nonlinearity(fit: Fit, names: Sequence[str]) -> dict[str, float]:
     """Return each variable's p-value for a change of slope at its tertiles, by Rao's test.
 
     It takes rows to be independent, so it only chooses which variables get a proper test.
     """
-    dataset, estimate = fit.need_data("A test of linearity"), fit.estimate
-    knots = {name: distribution(dataset, name).quantiles(KNOTS) for name in names}
+    dataset, estimate = need(fit.dataset, "A test of linearity"), fit.estimate
+    knots = {
+        name: distribution(fit, find_predictors(fit).columns[name]).quantiles(KNOTS)
+        for name in names
+    }
     old = estimate.coordinates.basis.width
     width = old + len(KNOTS) * len(names)
     start = estimate.family.lift(np.eye(width, old)) @ estimate.working
     _, score, information = dataset.pieces.reduce(partial(_sums, estimate, knots, start))
-    assert information is not None and estimate.inverse_information is not None
+    assert information is not None
     owners, tests = (estimate.family.columns(width) - old) // len(KNOTS), {}
     for k, name in enumerate(names):
         own, cross = (
@@ -59,9 +65,9 @@ def bend_screen(fit: Fit, names: Sequence[str]) -> dict[str, float]:
             information[owners == k][:, owners < 0],
         )
         # A knot at the variable's lowest value adds nothing to its straight line.
-        values, vectors = np.linalg.eigh(own - cross @ estimate.inverse_information @ cross.T)
-        kept = values > 1e-9 * np.trace(own)
-        efficient = score[owners == k] - cross @ estimate.inverse_information @ score[owners < 0]
+        values, vectors = np.linalg.eigh(own - cross @ estimate.covariance @ cross.T)
+        kept = values > REDUNDANT * np.trace(own)
+        efficient = score[owners == k] - cross @ estimate.covariance @ score[owners < 0]
         statistic = (efficient @ vectors[:, kept]) ** 2 @ (1 / values[kept])
         tests[name] = float(special.chdtrc(kept.sum(), statistic)) if kept.any() else 0.0
     return tests

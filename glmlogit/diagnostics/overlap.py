@@ -1,42 +1,18 @@
 """The one axis along which the classes of a fit lie furthest apart."""
 
-from collections.abc import Hashable
-from typing import NamedTuple
-
 import numpy as np
 
-from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.design.layout import Parameter
-from glmlogit.errors import NotDefinedError
+from glmlogit.diagnostics.separation import describe_separation, separated_rows
+from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.binary import single_trials
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.separation import describe_separation
-
-
-class Overlap(NamedTuple):
-    """Observations along the separating direction or, without one, the fitted log-odds.
-
-    `involved` are the slopes of that direction; a single one is on its own scale.
-    """
-
-    kind: str
-    involved: tuple[Parameter, ...]
-    outcome: Hashable | None
-    places: Array
-    classes: Array
-    separated: Array
-
-
-def _masked(block: Block) -> list[Array]:
-    return [np.asarray(np.reshape(np.asarray(block.mask), (len(block), -1)).any(axis=1))]
+from glmlogit.records.figures import Overlap
 
 
 def overlap(fit: Fit) -> Overlap:
     """Place each row on that axis. With several outcomes, it is that of the one furthest out."""
-    block = fit.need_data("plot.separation()").in_memory("plot.separation()")[1]
-    if fit.solution is None:
-        raise NotDefinedError("A penalty hides separation. Draw this for fit() instead.")
+    block = need(fit.dataset, "plot.separation()").in_memory("plot.separation()")[1]
+    limit = need(fit.supremum, "plot.separation()").limit
     verdict, layout = describe_separation(fit), fit.layout
     direction = verdict.direction
     weights = (fit.estimate.finite if direction is None else direction.to_numpy()) * layout.slopes
@@ -52,8 +28,8 @@ def overlap(fit: Fit) -> Overlap:
         cases = np.add.reduceat(np.array([places * block.response, block.response]), starts, axis=1)
         places = places - np.repeat(cases[0] / cases[1], np.diff(starts, append=len(block)))
     separated: Array = np.zeros(len(block), bool)
-    if (limit := fit.solution.supremum.limit).cone is not None:
-        separated = np.concatenate(limit.likelihood.source.reduce(_masked))
+    if limit.cone is not None:
+        separated = np.concatenate(limit.likelihood.source.reduce(separated_rows))
     units, owners = single_trials(block)
     involved = tuple(layout.parameters[k] for k in own)
     classes = units.response.astype(int)

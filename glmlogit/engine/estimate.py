@@ -1,4 +1,4 @@
-"""A problem in, a frozen Estimate out."""
+"""A problem for the engine, and an estimate in the engine's working coordinates."""
 
 from __future__ import annotations
 
@@ -10,19 +10,16 @@ import numpy as np
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import Source
-from glmlogit.blocks.threads import calm_blas
-from glmlogit.engine.basis import Basis, find_basis, is_large
-from glmlogit.engine.firth import Firth
+from glmlogit.engine.basis import Basis
 from glmlogit.engine.geometry import UndecidedError
-from glmlogit.engine.linalg import Linear, compact, dense, sandwich
-from glmlogit.engine.maximize import Supremum, maximize, pilot
+from glmlogit.engine.linalg import Linear, compact, dense
 from glmlogit.engine.newton import Iteration, Run, Settings, newton
 from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.separation import Cone
 from glmlogit.families.base import Family
 
-# Information conditioned worse than this leaves a standard error fewer than five digits.
-SINGULAR = 1e-11
+# A combination is estimable when its product with each invisible direction cancels this far.
+ESTIMABLE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -111,6 +108,25 @@ class Estimate:
             estimates = estimates + divergence(self.cone, rows)
         return np.where(self.coordinates.aliased, np.nan, estimates)
 
+    @property
+    def lost(self) -> Array:
+        """Which parameters separation leaves infinite or undetermined."""
+        return np.asarray(~np.isfinite(self.values) & ~self.coordinates.aliased)
+
+    @property
+    def covariance(self) -> Array:
+        """The inverse information, for an estimate that has one."""
+        assert self.inverse_information is not None
+        return self.inverse_information
+
+    def estimable(self, combinations: Matrix) -> Array:
+        """Return which combinations of the user's parameters depend on no aliased column."""
+        invisible = self.coordinates.invisible.T
+        if not len(invisible):
+            return np.ones(len(combinations), bool)
+        size = combinations.absolute().times(np.abs(invisible))
+        return np.asarray((np.abs(combinations.times(invisible)) <= ESTIMABLE * size).all(axis=0))
+
 
 def divergence(cone: Cone | None, combinations: Matrix) -> Array:
     """Return 0, ±inf or NaN for each combination of working parameters: what the limit adds."""
@@ -128,84 +144,11 @@ def divergence(cone: Cone | None, combinations: Matrix) -> Array:
     return added
 
 
-@dataclass(frozen=True)
-class Solution:
-    """A fit and how it was reached.
-
-    Attributes
-    ----------
-    origin
-        The working parameters of a model without predictors.
-    supremum
-        That of the plain likelihood, which says how the data are separated.
-    firth
-        The run on the penalised likelihood, for a Firth fit.
-    """
-
-    estimate: Estimate
-    likelihood: Likelihood
-    origin: Array
-    supremum: Supremum
-    firth: Run | None = None
-
-    @property
-    def optimum(self) -> Run:
-        """The run on the objective that was maximised."""
-        return self.firth or self.supremum.run
-
-
-def solve(problem: Problem, settings: Settings, *, firth: bool = False) -> Solution:
-    """Fit by maximum likelihood or by Firth's method, and decide separation."""
-    family = problem.family
-    large = is_large(problem.source, family.size(problem.width))
-    with calm_blas(family.size(problem.width)), np.errstate(all="ignore"):
-        basis = find_basis(family, problem.source, problem.extent, problem.intercept)
-        likelihood = Likelihood(family, problem.source, basis)
-        origin = family.start(problem.totals, basis.width, problem.intercept)
-        if problem.has_offset and problem.intercept:
-            origin = fit_intercepts(likelihood, origin).parameters
-        start, guess = pilot(likelihood, origin, problem.totals.sum())
-        supremum = maximize(likelihood, start, Settings() if firth else settings, guess=guess)
-        run, cone, penalised = supremum.run, supremum.limit.cone, None
-        loglik, curvature = run.value, run.curvature
-        if firth:
-            start = run.parameters if large and cone is None else origin
-            run = penalised = newton(Firth(likelihood), start, settings)
-            plain = newton(likelihood, run.parameters, replace(settings, max_iter=0))
-            loglik, curvature, cone = plain.point.value, plain.curvature, None
-        converged = bool(run.converged and curvature.conditioning > SINGULAR)
-        covariance = curvature.inverse()
-    coordinates = Coordinates.of(family, basis)
-    estimate = Estimate(
-        family, coordinates, run.parameters, covariance, loglik, converged, run.history, cone
-    )
-    return Solution(estimate, likelihood, origin, supremum, penalised)
-
-
 def fit_intercepts(likelihood: Likelihood, start: Array) -> Run:
     """Maximise over the intercepts or cutpoints alone."""
     columns = likelihood.family.columns(likelihood.basis.width)
     span = (np.arange(len(columns))[:, None] == np.flatnonzero(columns == 0)) * 1.0
     return newton(likelihood, start, Settings(), span=span, bounded=True)
-
-
-def with_corrected_intercept(solution: Solution) -> Solution:
-    """Refit a Firth fit's intercept by maximum likelihood: FLIC (Puhr et al., 2017).
-
-    The slopes keep their covariance. The intercept is a free mean less the weighted mean row
-    times the slopes, which gives its own.
-    """
-    estimate = solution.estimate
-    run = fit_intercepts(solution.likelihood, estimate.working)
-    assert run.point.information is not None and estimate.inverse_information is not None
-    first = run.point.information[0]
-    through = np.vstack([-first[1:] / first[0], np.eye(len(first) - 1)])
-    covariance = sandwich(through, estimate.inverse_information[1:, 1:])
-    covariance[0, 0] += 1 / first[0]
-    estimate = replace(
-        estimate, working=run.parameters, inverse_information=covariance, loglik=run.value
-    )
-    return replace(solution, estimate=estimate)
 
 
 def null_loglik(problem: Problem) -> float:
@@ -222,3 +165,23 @@ def null_loglik(problem: Problem) -> float:
 
 def _first_columns(width: int, block: Block) -> Block:
     return replace(block, matrix=Matrix.of(np.ones((len(block), width))))
+
+
+def uncertain(family: Family, block: Block) -> Block:
+    """Drop the rows of a limit model that it predicts with certainty."""
+    return block if block.mask is None else block.take(np.flatnonzero(~family.certain(block)))
+
+
+def informative_rows(likelihood: Likelihood) -> tuple[Array, Array]:
+    """Count by class the observations that are not wholly separated, and list their clusters."""
+    return likelihood.source.reduce(partial(_informative, likelihood.family), _united)
+
+
+def _informative(family: Family, block: Block) -> tuple[Array, Array]:
+    block = uncertain(family, block)
+    clusters = np.zeros(0, int) if block.clusters is None else np.unique(block.clusters)
+    return np.rint(family.totals(replace(block, weights=block.counts))), clusters
+
+
+def _united(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+    return first[0] + second[0], np.union1d(first[1], second[1])

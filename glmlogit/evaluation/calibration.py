@@ -11,9 +11,9 @@ from scipy import special
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.describe import SKETCH, Distribution
 from glmlogit.errors import NotDefinedError, OptionError, check_fraction
+from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.scored import Scored, is_in_sample, scored_source
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.hypotheses import TestResult
+from glmlogit.records.findings import TestResult
 
 # Equal rows can get predictions that differ in the last bits, by their place in a block.
 TIED = 1e-11
@@ -109,8 +109,12 @@ def calibration_table(
     source = scored_source(fit, data, "A calibration table")
     spreads = source.reduce(partial(_spreads, None if source.in_memory else SKETCH))
     found = source.reduce(partial(_binned, [bin_edges(spread, bins) for spread in spreads]))
-    tables, classes = [one.table(alpha) for one in found], fit.recipe.outcome.predicted
-    table = tables[0] if len(tables) == 1 else pd.concat(tables, keys=classes, names=["outcome"])
+    tables, outcome = [one.table(alpha) for one in found], fit.recipe.outcome
+    table = (
+        tables[0]
+        if outcome.has_event
+        else pd.concat(tables, keys=outcome.predicted, names=["outcome"])
+    )
     if not all(spread.exact for spread in spreads):
         table["note"] = "edges are approximate quantiles; the counts are exact"
     table.attrs["in_sample"] = is_in_sample(fit, data)

@@ -1,42 +1,21 @@
 """The numbers behind the figures that judge predictions."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmlogit.blocks.matrix import Array
+from glmlogit.errors import OptionError, check_fraction
+from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.calibration import calibration_table
 from glmlogit.evaluation.forecast import forecast_rows, need_risks, questions
-from glmlogit.evaluation.performance import Judge, Measure
-from glmlogit.evaluation.smoothing import Curve, smooth
+from glmlogit.evaluation.performance import Judge
+from glmlogit.evaluation.smoothing import smooth
 from glmlogit.evaluation.thresholds import cut_table, decision_rows, need_both_classes
-from glmlogit.evaluation.uncertainty import Sample
-from glmlogit.inference.fitted import Fit
+from glmlogit.evaluation.uncertainty import SamplingUnits
+from glmlogit.records.figures import CalibrationCurve, RankingCurve
 
 BARS, THRESHOLDS = 50, 200
-
-
-class CalibrationCurve(NamedTuple):
-    """Bins, a smooth curve, and the weight of others and of events between `edges`."""
-
-    bins: pd.DataFrame
-    smooth: Curve
-    edges: Array
-    spread: Array
-
-    @property
-    def reach(self) -> float:
-        """The largest probability to show."""
-        return float(max(self.edges[-1], self.bins["conf_high"].max(), self.smooth.observed.max()))
-
-
-class RankingCurve(NamedTuple):
-    """Every cut, and the two areas."""
-
-    cuts: pd.DataFrame
-    auc: Measure
-    average_precision: Measure
 
 
 def calibration_curves(fit: Fit, data: Any, bins: int, alpha: float) -> dict[str, CalibrationCurve]:
@@ -44,33 +23,38 @@ def calibration_curves(fit: Fit, data: Any, bins: int, alpha: float) -> dict[str
     need_risks(fit, "A calibration plot")
     table, outcome = calibration_table(fit, data, bins, alpha), fit.recipe.outcome
     forecast, block = forecast_rows(fit, data, "A calibration plot")
-    sample, codes, found = Sample.of(block), np.arange(len(outcome.levels)), {}
-    for k in codes[len(codes) == 2 :]:
+    sample, codes, found = SamplingUnits.of(block), np.arange(len(outcome.levels)), {}
+    for k in codes[1:] if len(codes) == 2 else codes:
         part = forecast.merged(codes == k)
         with np.errstate(all="ignore"):
             curve = smooth(part, sample.squares(part.weights), sample.count)
         edges = np.linspace(0, max(part.probabilities[1].max(), 1e-12), BARS + 1)
         spread = [np.histogram(part.probabilities[1], edges, weights=w)[0] for w in part.tallies]
-        own = table if len(outcome.predicted) == 1 else table.xs(outcome.levels[k])
+        own = table if outcome.has_event else table.xs(outcome.levels[k])
         name = outcome.having(k) if len(codes) > 2 else ""
-        found[name] = CalibrationCurve(own, curve, edges, np.array(spread))
+        found[name] = CalibrationCurve(
+            own, curve.predicted, curve.observed, edges, np.array(spread)
+        )
     return found
 
 
 def ranking_curves(fit: Fit, data: Any, alpha: float, purpose: str) -> dict[str, RankingCurve]:
     """Describe how each yes-or-no question is ranked."""
+    check_fraction("alpha", alpha)
     forecast, block = forecast_rows(fit, data, purpose)
-    judge, found = Judge(Sample.of(block), alpha), {}
+    judge, found = Judge(SamplingUnits.of(block), alpha), {}
     for name, part in questions(fit, forecast).items():
         need_both_classes(part, purpose)
         with np.errstate(all="ignore"):
-            areas = judge.auc(part, [part]), judge.average_precision(part)
+            areas = judge.auc(part, [part])[:3], judge.average_precision(part)[:3]
         found[name] = RankingCurve(cut_table(part), *areas)
     return found
 
 
 def net_benefits(fit: Fit, data: Any, limits: tuple[float, float] | None) -> pd.DataFrame:
     """Return by threshold the net benefit of the `model` and of treating `all` (Vickers, 2006)."""
+    if limits is not None and not (np.shape(limits) == (2,) and 0 <= limits[0] < limits[1] <= 1):
+        raise OptionError(f"limits= takes two thresholds, such as (0.05, 0.5), not {limits!r}.")
     forecast = decision_rows(fit, data, "A decision curve")
     need_both_classes(forecast, "A decision curve")
     prevalence = forecast.totals[1] / forecast.totals.sum()

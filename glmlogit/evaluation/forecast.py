@@ -12,11 +12,11 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import is_dask
 from glmlogit.errors import NotDefinedError, counted
+from glmlogit.estimands.predictions import linear_predictors
+from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.ranking import Ranking
 from glmlogit.evaluation.scored import rows_to_judge
-from glmlogit.families.base import Family
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.prediction import linear_predictors, over_rows
+from glmlogit.inference.prediction import over_rows
 
 
 @dataclass(frozen=True)
@@ -79,40 +79,15 @@ class Forecast:
         )
 
 
-def class_probabilities(family: Family, block: Block, linear: Array) -> Array:
-    """Turn linear predictors into the probability of every class."""
-    found = family.probabilities(block, linear)
-    if len(found) > 1:
-        return found
-    return np.concatenate([family.probabilities(block, -linear), found])
-
-
-def class_shares(family: Family, block: Block) -> Array:
-    """Return the share of each row's single observations in each class."""
-    if family.n_classes == 2:
-        return np.array([1 - block.response, block.response], float)
-    return np.asarray(np.arange(family.n_classes)[:, None] == block.response, float)
-
-
-def is_ordered(fit: Fit) -> bool:
-    """Whether the classes have an order."""
-    return fit.layout.parameters[-1].role == "cutpoint"
-
-
 def questions(fit: Fit, forecast: Forecast) -> dict[str, Forecast]:
     """Split a forecast into yes-or-no ones: each class against the rest, or above each cut."""
-    name, levels = fit.recipe.outcome.name, fit.recipe.outcome.levels
-    codes = np.arange(len(levels))
-    if len(levels) == 2:
-        return {"": forecast}
-    if is_ordered(fit):
-        return {f"{name} > {levels[k]}": forecast.merged(codes > k) for k in codes[:-1]}
-    return {f"{name} = {levels[k]}": forecast.merged(codes == k) for k in codes}
+    asked = fit.recipe.outcome.questions
+    return {name: forecast.merged(yes) if name else forecast for name, yes in asked.items()}
 
 
 def need_risks(fit: Fit, purpose: str, *, binary: bool = False) -> None:
     """Refuse a model that predicts no risks or, if asked, that predicts several."""
-    if fit.recipe.roles.groups is not None:
+    if not fit.recipe.outcome.has_risks:
         raise NotDefinedError(
             f"{purpose} judges predicted risks, and matching removes each set's baseline risk. "
             "Compare conditional models by prsquared, aic or lr_test()."
@@ -135,11 +110,11 @@ def forecast_rows(fit: Fit, data: Any, purpose: str) -> tuple[Forecast, Block]:
     (rows, block), family = rows_to_judge(fit, data, purpose), fit.estimate.family
     linear = over_rows(fit, rows, partial(linear_predictors, fit.estimate), block)
     with np.errstate(all="ignore"):
-        probabilities = class_probabilities(family, block, linear)
+        probabilities = family.class_probabilities(block, linear)
     if gaps := np.count_nonzero(np.isnan(probabilities).any(axis=0)):
         raise NotDefinedError(
             f"{purpose} needs a prediction for every row, and the fit gives none for "
             f"{counted(gaps, 'row')}. Leave out those where predict() is NaN, or use "
             "fit_regularized()."
         )
-    return Forecast(probabilities, block.weighted(class_shares(family, block))), block
+    return Forecast(probabilities, block.weighted(family.class_shares(block))), block

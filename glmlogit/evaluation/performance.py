@@ -17,23 +17,18 @@ from glmlogit.engine.basis import Basis
 from glmlogit.engine.estimate import fit_intercepts
 from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import InferenceWarning, NotDefinedError, check_fraction, listing, warn
+from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation import recalibration
-from glmlogit.evaluation.forecast import (
-    Forecast,
-    class_probabilities,
-    forecast_rows,
-    is_ordered,
-    questions,
-)
+from glmlogit.evaluation.forecast import Forecast, forecast_rows, questions
 from glmlogit.evaluation.ranking import average_precision, concordance
 from glmlogit.evaluation.scored import is_in_sample
 from glmlogit.evaluation.smoothing import smooth
-from glmlogit.evaluation.uncertainty import Sample
-from glmlogit.inference.coefficients import NOT_CONVERGED
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.hypotheses import TestResult
+from glmlogit.evaluation.uncertainty import SamplingUnits
+from glmlogit.inference.statistics import has_constant, null_model_note
+from glmlogit.inference.tabulation import critical_value, notes, two_sided_p
+from glmlogit.records.findings import TestResult
+from glmlogit.records.status import IN_SAMPLE
 
-IN_SAMPLE = "in-sample"
 ONE_CLASS = "the rows have only one class, or lack one"
 CONSTANT = "the predictions are constant"
 CERTAIN = "some predictions are exactly 0 or 1"
@@ -55,7 +50,7 @@ class Measure(NamedTuple):
 class Judge:
     """The measures of forecasts of one sample. Intervals treat the predictions as fixed."""
 
-    sample: Sample
+    sample: SamplingUnits
     alpha: float
 
     def _interval(
@@ -63,7 +58,7 @@ class Judge:
     ) -> Measure:
         # A variance of zero, as of an AUC of 1, would claim certainty.
         error = np.sqrt(variance) if variance > 1e-24 * estimate**2 + 1e-300 else np.nan
-        limits = estimate + self.sample.critical(self.alpha) * error * np.array([-1, 1])
+        limits = estimate + critical_value(self.alpha, self.sample.df) * error * np.array([-1, 1])
         return Measure(float(estimate), *limits.clip(low, high).tolist())
 
     def _on_log_scale(self, estimate: float, variance: float) -> Measure:
@@ -198,7 +193,7 @@ class Judge:
         statistic = forecast.mean(terms) * forecast.totals.sum() / np.sqrt(variance)
         if not np.isfinite(statistic):
             return Measure(undefined="the clusters give no estimate of its variance")
-        return Measure(float(statistic), p_value=self.sample.p_value(statistic))
+        return Measure(float(statistic), p_value=float(two_sided_p(statistic, self.sample.df)))
 
 
 def nagelkerke(loss: Array, null_loss: Array) -> Array:
@@ -208,14 +203,14 @@ def nagelkerke(loss: Array, null_loss: Array) -> Array:
 
 def has_plain_null(fit: Fit) -> bool:
     """Whether the null model just predicts each class's share."""
-    return fit.recipe.schema.intercept and fit.recipe.roles.offset is None
+    return has_constant(fit) and fit.recipe.roles.offset is None
 
 
 def null_forecast(fit: Fit, forecast: Forecast, block: Block) -> Forecast:
     """Fit intercepts and offset alone to the rows being judged."""
     if has_plain_null(fit) or np.count_nonzero(forecast.totals) < 2:
         return forecast.shares()
-    family, intercept = fit.estimate.family, fit.recipe.schema.intercept
+    family, intercept = fit.estimate.family, has_constant(fit)
     if not intercept and block.offset is None:
         return Forecast(np.full((family.n_classes, 1), 1 / family.n_classes), forecast.tallies)
     if not forecast.totals.all():
@@ -225,15 +220,15 @@ def null_forecast(fit: Fit, forecast: Forecast, block: Block) -> Forecast:
     likelihood = Likelihood(family, MemorySource.of(block), Basis.identity(int(intercept)))
     run = fit_intercepts(likelihood, family.start(forecast.totals, int(intercept), intercept))
     linear = np.array([part.predictor(run.parameters) for part in family.predictors(block)])
-    return Forecast(class_probabilities(family, block, linear), forecast.tallies)
+    return Forecast(family.class_probabilities(block, linear), forecast.tallies)
 
 
 def measure(fit: Fit, forecast: Forecast, block: Block, alpha: float) -> dict[str, Measure]:
     """Return every measure that applies to this kind of model."""
-    judge, parts = Judge(Sample.of(block), alpha), questions(fit, forecast)
+    judge, parts = Judge(SamplingUnits.of(block), alpha), questions(fit, forecast)
     binary = len(parts) == 1
     with np.errstate(all="ignore"), one_blas_thread():
-        found = {"auc": judge.auc(forecast, list(parts.values()), is_ordered(fit))}
+        found = {"auc": judge.auc(forecast, list(parts.values()), fit.recipe.outcome.is_ordered)}
         if binary:
             found["average_precision"] = judge.average_precision(forecast)
         found["brier"] = judge.loss(forecast, forecast.squared_errors)
@@ -270,30 +265,39 @@ def performance(fit: Fit, data: Any = None, alpha: float = 0.05) -> pd.DataFrame
         warn(f"Not defined here, so NaN: {'; '.join(causes)}.", InferenceWarning)
     table = pd.DataFrame(list(found.values()), pd.Index(list(found), name="measure"))
     in_sample = is_in_sample(fit, data)
-    shared = [NOT_CONVERGED] * (not fit.estimate.converged) + [IN_SAMPLE] * in_sample
-    shared += ["separated fit"] * (fit.estimate.cone is not None)
-    table["note"] = ["; ".join(shared + _remarks(value)) for value in found.values()]
+    shared = [IN_SAMPLE if in_sample else "", "separated fit" if fit.estimate.cone else ""]
+    own = {name: _remark(value) for name, value in found.items()}
+    if in_sample:
+        # The fit has all but forced Spiegelhalter's z to 0, so its test would have no power.
+        table["p_value"] = np.nan
+    if fit.recipe.roles.offset is not None:
+        for name in ("mcfadden_r2", "nagelkerke_r2"):
+            own[name] = f"the null model {null_model_note(fit)}; {own[name]}".removesuffix("; ")
+    table["note"] = notes(fit, *([one] * len(own) for one in shared), own.values())
     table = table.drop(columns="undefined")
     table.attrs["in_sample"] = in_sample
     return table
 
 
-def _remarks(value: Measure) -> list[str]:
+def _remark(value: Measure) -> str:
     if value.undefined:
-        return [f"not defined: {value.undefined}"]
-    return [NO_SPREAD] * bool(np.isnan(value.conf_low) and np.isnan(value.p_value))
+        return f"not defined: {value.undefined}"
+    return NO_SPREAD if np.isnan(value.conf_low) and np.isnan(value.p_value) else ""
 
 
 def spiegelhalter_test(fit: Fit, data: Any = None) -> TestResult:
     """Test calibration without bins. The statistic is the square of z."""
     forecast, block = forecast_rows(fit, data, "Spiegelhalter's test")
     with np.errstate(all="ignore"):
-        found = Judge(Sample.of(block), 0.05).spiegelhalter(forecast)
+        found = Judge(SamplingUnits.of(block), 0.05).spiegelhalter(forecast)
     if found.undefined:
         raise NotDefinedError(
             f"Spiegelhalter's test is not defined here, as {found.undefined}. Read "
             "calibration_table() instead."
         )
-    method = "Spiegelhalter" + f" ({IN_SAMPLE})" * is_in_sample(fit, data)
+    if is_in_sample(fit, data):
+        return TestResult(
+            found.estimate**2, 1, np.nan, f"Spiegelhalter ({IN_SAMPLE}; pass new data=)"
+        )
     df = None if block.clusters is None else len(np.unique(block.clusters)) - 1
-    return TestResult(found.estimate**2, 1, found.p_value, method, df)
+    return TestResult(found.estimate**2, 1, found.p_value, "Spiegelhalter", df)

@@ -7,8 +7,9 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource
 from glmlogit.engine.batch import fit_many
-from glmlogit.engine.estimate import Problem, solve
+from glmlogit.engine.estimate import Problem
 from glmlogit.engine.newton import Settings
+from glmlogit.estimators.maximum import Maximum
 from glmlogit.evaluation.calibration import TIED
 from glmlogit.evaluation.forecast import Forecast
 from glmlogit.families.binary import Binary
@@ -56,9 +57,8 @@ def _fit_one(columns: Array, tallies: Array, offset: Array) -> Array:
     block = Block(Matrix.of(columns.T), tallies[1] / weights, weights, offset=offset)
     block = block.take(np.flatnonzero(weights))
     source, totals = MemorySource.of(block), tallies.sum(axis=-1)
-    estimate = solve(
-        Problem(Binary(), source, block.matrix.extent(), True, totals, True), Settings()
-    ).estimate
+    problem = Problem(Binary(), source, block.matrix.extent(), True, totals, True)
+    estimate = Maximum.find(problem, Settings()).estimate
     exists = estimate.converged and np.isfinite(estimate.values).all()
     return estimate.values if exists else np.full(len(columns), np.nan)
 

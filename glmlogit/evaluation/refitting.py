@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
@@ -15,10 +15,9 @@ from glmlogit.data.resampling import Resampler
 from glmlogit.engine.basis import to_working
 from glmlogit.engine.batch import fit_many
 from glmlogit.errors import DataError
-from glmlogit.evaluation.forecast import class_probabilities, class_shares
-from glmlogit.inference.fitted import Fit, fit_dataset
-from glmlogit.inference.prediction import linear_predictors
-from glmlogit.inference.soundness import is_separated
+from glmlogit.estimands.predictions import linear_predictors
+from glmlogit.estimators.fit import Fit
+from glmlogit.families.binary import Binary
 
 # Why a resample gives no model to judge.
 SEPARATED, INCOMPLETE, UNCONVERGED = "separated", "incomplete", "not_converged"
@@ -44,13 +43,13 @@ class Refitter:
     def tallies(self) -> Array:
         """The weight of each class in each row."""
         block = self.resampler.block
-        return block.weighted(class_shares(self.fit.estimate.family, block))
+        return block.weighted(self.fit.estimate.family.class_shares(block))
 
     @cached_property
     def _batch(self) -> int:
         """How many resamples to fit at once; 1 unless they are small, plain and binary."""
         fit = self.fit
-        plain = fit.options.method == "ml" and len(fit.recipe.outcome.predicted) == 1
+        plain = fit.estimator.is_maximum_likelihood and fit.estimate.family == Binary()
         size = CELLS // (len(self.resampler.block) * max(len(fit.layout), 4))
         return size if plain and size >= FEWEST and len(fit.estimate.working) else 1
 
@@ -58,8 +57,7 @@ class Refitter:
     def _whitened(self) -> tuple[Array, Array]:
         """Return columns whose information is the total weight times I, and the estimate."""
         estimate = self.fit.estimate
-        assert estimate.inverse_information is not None
-        root = np.linalg.cholesky(estimate.inverse_information * self.tallies.sum())
+        root = np.linalg.cholesky(estimate.covariance * self.tallies.sum())
         working = to_working(estimate.family, estimate.coordinates.basis, self.resampler.block)
         return working.matrix.times(root.T), np.linalg.solve(root, estimate.working)
 
@@ -84,19 +82,19 @@ class Refitter:
         offset = 0.0 if block.offset is None else block.offset
         estimates, proven = fit_many(columns, self.tallies[:, None] * factors, start, offset)
         linear = (estimates @ columns + offset)[None]
-        return class_probabilities(self.fit.estimate.family, block, linear), proven
+        return self.fit.estimate.family.class_probabilities(block, linear), proven
 
     def _one(self, factors: Array) -> Array | str:
         dataset, block = self.resampler.resampled(factors, copies=self.copies), self.resampler.block
         if not dataset.census.totals.all():
             return INCOMPLETE
         try:
-            refitted = fit_dataset(dataset, replace(self.fit.options, cov_type=None))
+            refitted = self.fit.estimator.refit(dataset)
         except DataError:
             # The folds that tune a penalty found a class or a level too rare.
             return INCOMPLETE
-        estimate, separated = refitted.estimate, is_separated(refitted)
-        if separated and refitted.options.method != "firth":
+        estimate, separated = refitted.estimate, refitted.is_separated
+        if separated and not refitted.estimator.is_always_finite:
             return SEPARATED
         if not estimate.converged:
             return UNCONVERGED
@@ -104,4 +102,4 @@ class Refitter:
         if linear.aliased:
             return INCOMPLETE
         self.tamed[SEPARATED] += separated
-        return class_probabilities(estimate.family, block, linear.values)
+        return estimate.family.class_probabilities(block, linear.values)

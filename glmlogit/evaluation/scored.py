@@ -15,8 +15,10 @@ from glmlogit.data.recipe import Recipe, Rows
 from glmlogit.data.rows.selection import refuse_empty
 from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import InferenceWarning, NotDefinedError, counted, warn
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.prediction import over_rows, portable, probabilities
+from glmlogit.estimands.predictions import portable, probabilities
+from glmlogit.estimators.fit import Fit, need
+from glmlogit.families.base import Family
+from glmlogit.inference.prediction import over_rows
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,9 @@ class Scored:
     clusters: Array | None
 
     @classmethod
-    def of(cls, block: Block, predicted: Array) -> "Scored":
+    def of(cls, family: Family, block: Block, predicted: Array) -> "Scored":
         """Pair a block with its predictions."""
-        ones, response = np.ones(len(block)), block.response
-        observed = response[None] if len(predicted) == 1 else np.eye(len(predicted))[:, response]
+        ones, observed = np.ones(len(block)), family.class_shares(block)[family.predicted]
         counts = ones if block.counts is None else block.counts
         return cls(predicted, observed, block.weighted(ones), counts, block.clusters)
 
@@ -45,7 +46,7 @@ class Scored:
 def rows_to_judge(fit: Fit, data: Any, purpose: str) -> tuple[Rows, Block]:
     """Return the rows of the fit, or the complete rows of new data that hold the response."""
     if data is None:
-        return fit.need_data(purpose).in_memory(purpose)
+        return need(fit.dataset, purpose).in_memory(purpose)
     rows = fit.recipe.read(data, response=True)
     refuse_empty(rows.exclusions)
     if any(rows.exclusions.missing.values()):
@@ -66,7 +67,7 @@ def is_in_sample(fit: Fit, data: Any) -> bool:
     first, second = (
         b.matrix.transposed_times(np.array([b.response, np.ones(len(b))])) for b in blocks
     )
-    sizes = np.abs(fit.need_data("This").extent).max(axis=0)
+    sizes = np.abs(need(fit.dataset, "This").extent).max(axis=0)
     return bool((np.abs(first - second) <= 1e-13 * len(own[1]) * sizes).all())
 
 
@@ -74,7 +75,7 @@ def score_rows(fit: Fit, data: Any, purpose: str) -> Scored:
     """Predict those rows."""
     rows, block = rows_to_judge(fit, data, purpose)
     predicted = over_rows(fit, rows, partial(probabilities, fit.estimate), block)
-    return _complete(block, predicted, purpose)
+    return _complete(fit.estimate.family, block, predicted, purpose)
 
 
 def scored_source(fit: Fit, data: Any, purpose: str) -> Source[Scored]:
@@ -92,8 +93,8 @@ def scored_source(fit: Fit, data: Any, purpose: str) -> Source[Scored]:
             data, (*names, *replace(roles, cluster=None).named.values()), roles.groups
         )
         blocks: Source[Block] = DaskSource(frame.to_delayed(), partial(_new_block, recipe))
-    elif data is None and not fit.need_data(purpose).source.in_memory:
-        blocks = fit.need_data(purpose).source
+    elif data is None and not need(fit.dataset, purpose).source.in_memory:
+        blocks = need(fit.dataset, purpose).source
     else:
         scored = score_rows(fit, data, purpose)
         return MemorySource([scored], len(scored.weights))
@@ -106,13 +107,13 @@ def _new_block(recipe: Recipe, number: int, partition: Any) -> list[Block]:
 
 
 def _score(estimate: Estimate, purpose: str, block: Block) -> Scored:
-    return _complete(block, probabilities(estimate, block).values, purpose)
+    return _complete(estimate.family, block, probabilities(estimate, block).values, purpose)
 
 
-def _complete(block: Block, predicted: Array, purpose: str) -> Scored:
+def _complete(family: Family, block: Block, predicted: Array, purpose: str) -> Scored:
     if (gaps := np.count_nonzero(np.isnan(predicted).any(axis=0))) > 0:
         raise NotDefinedError(
             f"{purpose} needs a prediction for every row, and the fit gives none for "
             f"{counted(gaps, 'row')}. Leave out those where predict() is NaN."
         )
-    return Scored.of(block, predicted)
+    return Scored.of(family, block, predicted)

@@ -8,9 +8,10 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.errors import InferenceWarning, NotDefinedError, OptionError, check_choice, warn
+from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.forecast import Forecast, forecast_rows, need_risks
 from glmlogit.evaluation.scored import is_in_sample
-from glmlogit.inference.fitted import Fit
+from glmlogit.inference.prediction import lowest_equal
 
 # Rates that are equal as fractions may differ by this much as sums of weights.
 ROUNDING = 1e-12
@@ -23,7 +24,10 @@ def cut_table(forecast: Forecast, cuts: Array | None = None) -> pd.DataFrame:
         # Log-odds can differ where probabilities no longer do, and the rule sees only the latter.
         risks = np.minimum.accumulate(ranking.sorted(forecast.probabilities[1])[::-1])[::-1]
         cuts = np.unique(risks[ranking.starts]) if cuts is None else cuts
-        tallies, places = ranking.sorted(forecast.tallies), np.searchsorted(risks, cuts)
+        tallies, places = (
+            ranking.sorted(forecast.tallies),
+            np.searchsorted(risks, lowest_equal(cuts)),
+        )
         tn, fn = np.pad(tallies, [(0, 0), (1, 0)]).cumsum(axis=1)[:, places]
         fp, tp = np.pad(tallies, [(0, 0), (0, 1)])[:, ::-1].cumsum(axis=1)[:, ::-1][:, places]
         harm = np.where(fp > 0, fp * cuts / (1 - cuts), 0)
@@ -123,7 +127,7 @@ def best_threshold(
 def _by_cost(fit: Fit, miss: float | None, alarm: float | None) -> float:
     miss = 1 if miss is None else _positive("miss_cost", miss, np.inf)
     alarm = 1 if alarm is None else _positive("false_alarm_cost", alarm, np.inf)
-    if fit.options.penalty is not None and fit.options.penalty.class_weight is not None:
+    if fit.estimator.shifts_risks:
         warn(
             "A threshold by costs assumes that predictions are risks, and class_weight= has "
             "shifted them already. Use one of the two.",

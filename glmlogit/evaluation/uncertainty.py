@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
@@ -13,7 +12,7 @@ from glmlogit.evaluation.forecast import Forecast
 
 
 @dataclass(frozen=True)
-class Sample:
+class SamplingUnits:
     """How the rows were drawn. Strata are ignored, which errs towards wider intervals.
 
     Attributes
@@ -31,7 +30,7 @@ class Sample:
     count: float
 
     @classmethod
-    def of(cls, block: Block) -> Sample:
+    def of(cls, block: Block) -> SamplingUnits:
         """Describe the rows of a block."""
         counts = np.ones(len(block)) if block.counts is None else block.counts
         each = None if block.weights is None else block.weights / counts
@@ -67,17 +66,10 @@ class Sample:
             return 1.0
         residuals = forecast.probabilities[::-1] * np.array([[-1], [1]])
         residuals = residuals - forecast.mean(residuals)
-        independent = Sample(self.each, None, self.count).variance(forecast, residuals)
+        independent = SamplingUnits(self.each, None, self.count).variance(forecast, residuals)
         return float(np.maximum(np.divide(self.variance(forecast, residuals), independent), 1))
 
-    def critical(self, alpha: float) -> float:
-        """Return the two-sided critical value: normal, or t on one less than the clusters."""
-        if self.clusters is None:
-            return float(-special.ndtri(alpha / 2))
-        return float(-special.stdtrit(int(self.clusters.max()), alpha / 2))
-
-    def p_value(self, statistic: float) -> float:
-        """Return the two-sided p-value from the same distribution."""
-        if self.clusters is None:
-            return float(2 * special.ndtr(-abs(statistic)))
-        return float(2 * special.stdtr(int(self.clusters.max()), -abs(statistic)))
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of t: one less than the clusters, or infinity without any."""
+        return np.inf if self.clusters is None else float(self.clusters.max())

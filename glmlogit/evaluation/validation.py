@@ -10,6 +10,7 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import calm_blas
 from glmlogit.data.resampling import Resampler, held_out_shares
+from glmlogit.diagnostics.separation import finite_method, need_finite
 from glmlogit.errors import (
     InferenceWarning,
     NotDefinedError,
@@ -18,12 +19,11 @@ from glmlogit.errors import (
     listing,
     warn,
 )
+from glmlogit.estimators.fit import Fit, need
 from glmlogit.evaluation import performance, recalibration
-from glmlogit.evaluation.forecast import Forecast, forecast_rows, is_ordered, need_risks, questions
+from glmlogit.evaluation.forecast import Forecast, forecast_rows, need_risks, questions
 from glmlogit.evaluation.ranking import concordance
 from glmlogit.evaluation.refitting import INCOMPLETE, SEPARATED, UNCONVERGED, Refitter
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.soundness import need_finite, remedy
 from glmlogit.progress import progress
 
 RESAMPLES, MAX_REFITS = 500, 1_000_000
@@ -37,7 +37,7 @@ _RANGES = {"auc": (0, 1), "brier": (0, 2), "log_loss": (0, None), "nagelkerke_r2
 
 def _auc(fit: Fit, forecast: Forecast, parts: Mapping[str, Forecast]) -> Array:
     ranked = [(part.ranking, part.tallies) for part in parts.values()]
-    if is_ordered(fit):
+    if fit.recipe.outcome.is_ordered:
         ranked = [(ranked[0][0], forecast.tallies)]
     return np.asarray(np.mean([concordance(*pair)[0] for pair in ranked], axis=0))
 
@@ -170,7 +170,7 @@ def _count_refits(bootstrap: int | None, folds: int | None, repeats: int, seed: 
 
 def _resampler(fit: Fit) -> Resampler:
     need_risks(fit, "validate()")
-    resampler = Resampler.of(fit.need_data("validate()"), "validate()")
+    resampler = Resampler.of(need(fit.dataset, "validate()"), "validate()")
     need_finite(fit, "to validate")
     return resampler
 
@@ -198,7 +198,11 @@ def _account(refitter: Refitter, refits: int, kind: str) -> str:
         return "".join(used)
     causes = [f"{n:,} {why}" for key, why in _REASONS.items() if (n := refitter.left_out[key])]
     note = f"{lost:,} of {refits:,} {kind} left out: {listing(causes, quote=False)}"
-    advice = f"use {remedy(refitter.fit)}" if refitter.left_out[SEPARATED] else "merge rare levels"
+    advice = (
+        f"use {finite_method(refitter.fit)}"
+        if refitter.left_out[SEPARATED]
+        else "merge rare levels"
+    )
     if lost == refits:
         raise NotDefinedError(f"Nothing is left to validate on; {note}. Instead, {advice}.")
     warn(

@@ -5,13 +5,17 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
+
+# Steps of numerical derivatives, which balance rounding against truncation: a forward difference
+# of scores in working coordinates, and a central one in standard errors.
+SCORE_STEP, LEVERAGE_STEP = 1e-7, 1e-4
 
 # Log-likelihood, score, and the information if it was asked for. Tuples add across blocks.
 Sums = tuple[float, Array, Array | None]
@@ -42,6 +46,11 @@ class Family(ABC):
     The defaults suit a model with one predictor, whose parameters are the design's columns.
     """
 
+    # The classes that `probabilities` covers.
+    predicted: ClassVar[slice] = slice(None)
+    # Whether an observation has one linear predictor, so that its leverage is a hat value.
+    has_hat_values: ClassVar[bool] = False
+
     @property
     def n_classes(self) -> int:
         """The number of values that the response takes."""
@@ -67,11 +76,11 @@ class Family(ABC):
 
     @property
     def anchored(self) -> Family:
-        """The same model, without any leading parameters that the likelihood cannot identify."""
+        """The same model with a baseline class, if this one has coefficients for every class."""
         return self
 
     def centre(self, parameters: Array, average: Callable[..., Array] = np.mean) -> Array:
-        """Of the parameters, on the first axis, that give one likelihood, choose the central."""
+        """Shift class coefficients (on the first axis) to average zero, if that changes no risk."""
         return parameters
 
     def reweigh(self, factors: Array, block: Block) -> Block:
@@ -85,6 +94,10 @@ class Family(ABC):
     def totals(self, block: Block) -> Array:
         """Return the weight in each class."""
         return np.bincount(block.response.astype(np.intp), block.weights, self.n_classes) * 1.0
+
+    def class_shares(self, block: Block) -> Array:
+        """Return, by class and row, the share of the row's observations that are in the class."""
+        return np.asarray(np.arange(self.n_classes)[:, None] == block.response, float)
 
     def null_loglik(self, totals: Array) -> float | None:
         """Return the log-likelihood with intercepts alone and no offset, if it has closed form."""
@@ -106,7 +119,7 @@ class Family(ABC):
         score = self.evaluate(block, parameters, False)[1]
 
         def times(vector: Array) -> Array:
-            step = 1e-7 / (np.abs(vector).max() or 1)
+            step = SCORE_STEP / (np.abs(vector).max() or 1)
             moved = self.evaluate(block, parameters + step * vector, False)[1]
             return np.asarray((score - moved) / step)
 
@@ -124,6 +137,14 @@ class Family(ABC):
     def limit(self, block: Block, owners: Array, slots: Array) -> Block:
         """Return the block of the model in which these constraints have gone to infinity."""
 
+    def certain(self, block: Block) -> Array:
+        """Return which rows of a limit model are wholly separated, and so inform no estimate."""
+        assert block.mask is not None
+        if block.mask.ndim == 1:
+            return block.mask
+        owners = np.concatenate([part.owners for part in self.constraints(block)])
+        return np.asarray(block.mask.sum(axis=1) >= np.bincount(owners, minlength=len(block)))
+
     @abstractmethod
     def predictors(self, block: Block, direction: Array | None = None) -> list[Block]:
         """Return each linear predictor as a matrix over the parameters, with its offset.
@@ -136,10 +157,23 @@ class Family(ABC):
     def probabilities(self, block: Block, predictors: Array) -> Array:
         """Turn predictors, which may be infinite, into a row of probabilities per outcome."""
 
+    def class_probabilities(self, block: Block, predictors: Array) -> Array:
+        """Return the probability of every class, a non-event included."""
+        return self.probabilities(block, predictors)
+
     @abstractmethod
     def log_odds(self, block: Block, predictors: Array) -> Iterator[tuple[Array, Matrix]]:
         """Yield the logit of each of those probabilities, and its gradient by the parameters."""
 
-    def leverage(self, units: Block, parameters: Array, covariance: Array) -> Array | None:
-        """Return the hat value of one single observation in each row, where that is a number."""
-        return None
+    def leverage(self, block: Block, parameters: Array, covariance: Array) -> Array:
+        """Return tr(V I) for each unit of `scores`, where I is its information at weight 1.
+
+        `evaluate` gives only the sum of the units' information, so this differences their scores.
+        """
+        values, vectors = np.linalg.eigh(covariance)
+        total = np.zeros(len(block.set_starts()))
+        for axis in (vectors * np.sqrt(values.clip(0))).T:
+            for side in (-1, 1):
+                scores = self.scores(block, parameters + side * LEVERAGE_STEP * axis).matrix
+                total -= side * scores.times(axis) / (2 * LEVERAGE_STEP)
+        return total.clip(0)

@@ -1,51 +1,25 @@
-"""The binomial likelihood with the logit link."""
+"""The binomial likelihood."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import expit
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.families.base import Constraints, Family, Scores, Sums
+from glmlogit.families.links import Link, Logit
 
 # Beyond this exp underflows to 0; infinity itself would make NaN of 0 × predictor.
 CERTAIN = 800.0
 
 
 def linear_predictor(block: Block, parameters: Array) -> Array:
-    """Return the log-odds. In a limit model, separated rows are predicted with certainty."""
+    """Return η. In a limit model, separated rows are predicted with certainty."""
     predictor = block.predictor(parameters)
     if block.mask is not None:
         predictor[block.mask] = CERTAIN * (2 * block.response[block.mask] - 1)
     return predictor
-
-
-def pointwise(block: Block, predictor: Array) -> tuple[float, Array, Array]:
-    """Return the log-likelihood, and each row's unweighted residual y - p and variance p(1 - p).
-
-    All three are built from the smaller of p and 1 - p, which keeps its relative precision in
-    the tails. The proof of overlap depends on that.
-    """
-    odds = np.abs(predictor)
-    np.exp(np.negative(odds, out=odds), out=odds)
-    total = odds + 1.0
-    residual = block.response - ~np.signbit(predictor)
-    loglik = block.weighted(residual) @ predictor - _sum_log1p(block, odds, total)
-    smaller = np.divide(odds, total, out=odds)
-    variance = np.divide(smaller, total, out=total)
-    residual += np.copysign(smaller, predictor, out=smaller)
-    return float(loglik), residual, variance
-
-
-def _sum_log1p(block: Block, odds: Array, total: Array) -> float:
-    if block.weights is not None or len(odds) < 4096:
-        return float(block.weighted(np.log1p(odds)).sum())
-    # Each factor is at most 2, so 64 of them share one logarithm without overflow.
-    whole = len(total) // 64 * 64
-    products = total[:whole].reshape(64, -1).prod(axis=0)
-    return float(np.log(products).sum() + np.log(total[whole:]).sum())
 
 
 def single_trials(block: Block) -> tuple[Block, Array]:
@@ -64,7 +38,19 @@ def single_trials(block: Block) -> tuple[Block, Array]:
 
 @dataclass(frozen=True)
 class Binary(Family):
-    """logit P(event) = x'β + offset. The response is the share of events in the row."""
+    """link(P(event)) = x'β + offset. The response is the share of events in the row."""
+
+    link: Link = field(default_factory=Logit)
+
+    predicted = slice(1, None)
+    has_hat_values = True
+
+    def terms(self, block: Block, parameters: Array) -> tuple[float, Array, Array]:
+        """Return the log-likelihood, and each row's unweighted score and information for η."""
+        return self.link.terms(block, linear_predictor(block, parameters))
+
+    def class_shares(self, block: Block) -> Array:
+        return np.array([1 - block.response, block.response], float)
 
     def totals(self, block: Block) -> Array:
         share = block.response
@@ -78,21 +64,21 @@ class Binary(Family):
     def start(self, totals: Array, width: int, intercept: bool) -> Array:
         start = np.zeros(width)
         if intercept and totals.all():
-            start[0] = np.log(totals[1] / totals[0])
+            start[0] = self.link.predictor(totals[1] / totals.sum())
         return start
 
     def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
-        loglik, residual, variance = pointwise(block, linear_predictor(block, parameters))
+        loglik, residual, variance = self.terms(block, parameters)
         score = block.matrix.transposed_times(block.weighted(residual))
         return loglik, score, block.matrix.gram(block.weighted(variance)) if information else None
 
     def curvature(self, block: Block, parameters: Array) -> Callable[[Array], Array]:
-        variance = block.weighted(pointwise(block, linear_predictor(block, parameters))[2])
+        variance = block.weighted(self.terms(block, parameters)[2])
         return lambda vector: block.matrix.transposed_times(variance * block.matrix.times(vector))
 
     def scores(self, block: Block, parameters: Array) -> Scores:
         units, _ = single_trials(block)
-        _, residual, _ = pointwise(units, linear_predictor(units, parameters))
+        _, residual, _ = self.terms(units, parameters)
         return Scores(units.matrix.scale_rows(residual), units)
 
     def constraints(self, block: Block) -> Iterator[Constraints]:
@@ -109,14 +95,15 @@ class Binary(Family):
         return [block]
 
     def probabilities(self, block: Block, predictors: Array) -> Array:
-        probabilities: Array = expit(predictors)
-        return probabilities
+        return self.link.inverse(predictors)
+
+    def class_probabilities(self, block: Block, predictors: Array) -> Array:
+        return np.concatenate([self.link.complement(predictors), self.link.inverse(predictors)])
 
     def log_odds(self, block: Block, predictors: Array) -> Iterator[tuple[Array, Matrix]]:
-        yield predictors[0], block.matrix
+        log_odds, slopes = self.link.log_odds(predictors[0])
+        yield log_odds, block.matrix.scale_rows(slopes)
 
-    def leverage(self, units: Block, parameters: Array, covariance: Array) -> Array | None:
-        variance = units.weighted(pointwise(units, linear_predictor(units, parameters))[2])
-        each = variance if units.counts is None else variance / units.counts
-        leverage: Array = each * units.matrix.quadratic(covariance)
-        return leverage
+    def leverage(self, block: Block, parameters: Array, covariance: Array) -> Array:
+        units, _ = single_trials(block)
+        return np.asarray(self.terms(units, parameters)[2] * units.matrix.quadratic(covariance))

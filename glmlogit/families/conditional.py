@@ -135,6 +135,8 @@ def _batches(block: Block) -> Iterator[tuple[Array, bool]]:
 class Conditional(Family):
     """The probability that a set's cases are the observed ones, given how many it has."""
 
+    predicted = slice(1, None)
+
     def prepare(self, block: Block) -> Block:
         # Differences from a row of the set are exact, so a matching variable becomes exactly 0.
         return replace(block, matrix=_relative(block.matrix, np.repeat(*block.sets())))

@@ -1,1 +1,1 @@
-"""What can be said from a fit: covariance, tests, intervals, contrasts, margins, predictions."""
+"""From quantities and their variance to intervals, tests and tables of numbers."""

@@ -1,15 +1,15 @@
 """Joint tests of linear restrictions, by Wald or by likelihood ratio."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import linalg
 
 from glmlogit.blocks.matrix import Array, Matrix
-from glmlogit.engine.estimate import divergence
+from glmlogit.engine.estimate import ESTIMABLE, divergence
 from glmlogit.engine.linalg import dense
+from glmlogit.engine.separation import Cone
 from glmlogit.errors import (
     InferenceWarning,
     NotDefinedError,
@@ -17,81 +17,37 @@ from glmlogit.errors import (
     listing,
     warn,
 )
+from glmlogit.estimands.predictors import matched_terms
+from glmlogit.estimators.fit import Fit, need
 from glmlogit.formula.terms import term_name
-from glmlogit.inference.covariance import Covariance
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.restricted import supremum_at_zero
 from glmlogit.progress import progress
-
-
-@dataclass(frozen=True)
-class TestResult:
-    """One test: a chi-squared statistic or, with `df_denominator`, an F statistic."""
-
-    __test__ = False
-
-    statistic: float
-    df: int
-    p_value: float
-    method: str
-    df_denominator: float | None = None
-    hypothesis: str = ""
-
-    @classmethod
-    def chi_squared(cls, statistic: float, df: int, method: str) -> "TestResult":
-        """Refer a statistic to the chi-squared distribution."""
-        statistic = float(np.maximum(statistic, 0)) if df else np.nan
-        return cls(statistic, int(df), float(special.chdtrc(df, statistic)), method)
-
-    def __str__(self) -> str:
-        if self.df_denominator is None:
-            shape = f"χ²({self.df})"
-        else:
-            shape = f"F({self.df}, {self.df_denominator:g})"
-        p_value = "< 1e-300" if self.p_value < 1e-300 else f"= {self.p_value:.3g}"
-        subject = f" test of {self.hypothesis}" if self.hypothesis else ""
-        return f"{self.method}{subject}: {shape} = {self.statistic:,.2f}, p {p_value}"
-
-    __repr__ = __str__
-
-
-def wald_result(covariance: Covariance, statistic: float, df: int) -> TestResult:
-    """Refer a Wald statistic to chi-squared or, for a survey, to F as regTermTest does."""
-    if np.isinf(covariance.df):
-        return TestResult.chi_squared(statistic, df, "Wald")
-    ratio = float(np.maximum(statistic, 0)) / df if df else np.nan
-    return TestResult(
-        ratio, df, float(special.fdtrc(df, covariance.df, ratio)), "Wald", covariance.df
-    )
+from glmlogit.records.findings import TestResult
+from glmlogit.variance.model import Variance
 
 
 def ratio_result(fit: Fit, larger: float, smaller: float, df: int) -> TestResult:
     """Refer twice a difference of objectives to chi-squared."""
-    name = "Penalised likelihood ratio" if fit.options.method == "firth" else "Likelihood ratio"
+    name = f"{fit.estimator.method(fit.recipe.roles).qualifier}likelihood ratio".capitalize()
     return TestResult.chi_squared(2 * (larger - smaller), df, name)
 
 
-def quadratic_form(covariance: Covariance, rows: Array, distances: Array) -> float:
-    """Return d'(RVR')⁻¹d, or NaN if the covariance cannot support that many restrictions."""
-    if not len(rows):
-        return 0.0
-    if covariance.blind is not None and np.isnan(covariance.errors(Matrix.of(rows))).any():
-        return np.nan
-    # Orthonormal rows first: a raw year and its square are almost parallel.
-    basis, triangle = np.linalg.qr(rows.T)
-    whitened = linalg.solve_triangular(triangle, distances, trans="T", check_finite=False)
-    values, vectors = np.linalg.eigh(basis.T @ covariance.matrix @ basis)
-    if len(rows) > covariance.rank or not values[0] > 1e-13 * values[-1]:
-        return np.nan
-    return float((whitened @ vectors) ** 2 @ (1 / values))
+def wald_result(
+    variance: Variance, working: Array, cone: Cone | None, rows: Array, given: Array | None = None
+) -> TestResult:
+    """Test combinations of working parameters for zero, beyond any `given` ones that they span.
 
-
-def wald_statistic(fit: Fit, rows: Array) -> float:
-    """Return the Wald statistic for combinations of working parameters being zero, or NaN."""
-    if (divergence(fit.estimate.cone, Matrix.of(rows)) != 0).any():
-        return np.nan
-    covariance = fit.need_covariance("A Wald test")
-    return quadratic_form(covariance, rows, rows @ fit.estimate.working)
+    The statistic is NaN if one of them is infinite.
+    """
+    distances = rows @ working
+    valid = not divergence(cone, Matrix.of(rows)).any()
+    if given is not None and len(given):
+        valid = valid and np.isfinite(variance.wald_statistic(rows, distances))
+        # Keep the combinations that are uncorrelated with the given ones, as car's Anova does.
+        basis = np.linalg.qr(rows.T)[0].T
+        shared = np.nan_to_num(basis @ variance.matrix @ np.linalg.qr(given.T)[0])
+        rows = np.linalg.qr(shared, "complete")[0][:, len(given) :].T @ basis
+        distances = rows @ working
+    return variance.joint_test(rows, distances if valid else distances * np.nan)
 
 
 def dropping(fit: Fit, positions: Array) -> Array:
@@ -107,52 +63,42 @@ def dropping(fit: Fit, positions: Array) -> Array:
     scale = basis.scale[fit.estimate.family.columns(len(basis.scale))][positions, None]
     invisible = (invisible * scale)[:, invisible.any(axis=0)]
     unit = invisible / np.linalg.norm(invisible, axis=0)
-    return np.asarray(linalg.null_space(unit.T, 1e-10).T @ (rows * scale))
+    return np.asarray(linalg.null_space(unit.T, ESTIMABLE).T @ (rows * scale))
 
 
 def use_likelihood(fit: Fit, method: str | None) -> bool:
     """Decide between the likelihood ratio, where it is valid, and Wald."""
     check_choice("method", method, (None, "wald", "lr"))
-    loaded = fit.need_covariance("A test").kind == "model" and fit.dataset is None
-    if method is None and loaded:
+    if need(fit.variance, "A test").trusts_model and method is None and not fit.dataset:
         raise NotDefinedError(
             "A saved model has no rows for a likelihood ratio. Use method='wald'."
         )
     if method == "lr":
-        fit.need_likelihood("A likelihood-ratio test")
-    return method != "wald" and fit.has_likelihood
+        need(fit.likelihood, "A likelihood-ratio test")
+    return method != "wald" and bool(fit.likelihood)
 
 
-def joint_test(
-    fit: Fit, positions: Array, already: Array | None = None, method: str | None = None
+def restriction_test(
+    fit: Fit, rows: Array, method: str | None, given: Array | None = None
 ) -> TestResult:
-    """Test leaving some parameters out of the model that lacks those `already` gone."""
-    already = np.zeros(0, int) if already is None else already
-    before, after = dropping(fit, already), dropping(fit, np.union1d(already, positions))
-    df = len(after) - len(before)
+    """Test that combinations of working parameters are zero, where any `given` ones already are."""
+    given, estimate = rows[:0] if given is None else given, fit.estimate
     if not use_likelihood(fit, method):
-        difference = wald_statistic(fit, after) - wald_statistic(fit, before)
-        return wald_result(fit.need_covariance("A test"), difference, df)
-    solution = fit.need_likelihood("A likelihood-ratio test")
-
-    def best(rows: Array) -> float:
-        return fit.remember(("zero", rows.tobytes()), lambda: supremum_at_zero(solution, rows))
-
-    return ratio_result(fit, best(before), best(after), df)
+        variance = need(fit.variance, "A test")
+        return wald_result(variance, estimate.working, estimate.cone, rows, given)
+    best = need(fit.likelihood, "A likelihood-ratio test").value_at_zero
+    return ratio_result(fit, best(given), best(rows), len(rows) - len(given))
 
 
-def positions_of(fit: Fit, terms: Sequence[str]) -> Array:
-    """Return the positions of these terms' parameters."""
-    known = fit.layout.terms
-    return np.array(sorted(k for term in terms for k in known.get(term, ())), int)
-
-
-def term_test(fit: Fit, name: str, method: str | None = None) -> TestResult:
-    """Test a term after all others but those that contain it (type II)."""
-    terms = {term_name(term): set(term) for term in fit.recipe.schema.formula.terms}
-    containing = [other for other, factors in terms.items() if terms[name] < factors]
-    positions, already = positions_of(fit, [name]), positions_of(fit, containing)
-    return joint_test(fit, positions, already, method)
+def terms_test(
+    fit: Fit, terms: Sequence[str], after: Sequence[str], interval: str | None
+) -> TestResult:
+    """Test terms, in the model without those `after`, by the method that goes with `interval`."""
+    method = "lr" if interval != "wald" and fit.likelihood else "wald"
+    both, given = (
+        dropping(fit, fit.layout.positions(names)) for names in ({*terms, *after}, after)
+    )
+    return restriction_test(fit, both, method, given)
 
 
 def tabulate_tests(tests: dict[str, TestResult]) -> pd.DataFrame:
@@ -171,7 +117,13 @@ def tabulate_tests(tests: dict[str, TestResult]) -> pd.DataFrame:
 
 
 def anova(fit: Fit, method: str | None = None) -> pd.DataFrame:
-    """Test each term, respecting marginality."""
-    use_likelihood(fit, method)
-    names = progress(list(fit.layout.terms), "Testing terms")
-    return tabulate_tests({name: term_test(fit, name, method) for name in names})
+    """Test each term after all others but those that contain it (type II)."""
+    interval = None if use_likelihood(fit, method) else "wald"
+    terms = {term_name(term): set(term) for term in fit.recipe.schema.formula.terms}
+    removed, tests = matched_terms(fit), {}
+    for name in progress(
+        [name for name in fit.layout.terms if name not in removed], "Testing terms"
+    ):
+        containing = [other for other, factors in terms.items() if terms[name] < factors]
+        tests[name] = terms_test(fit, [name], containing, interval)
+    return tabulate_tests(tests)

@@ -1,30 +1,21 @@
 """Tests against a smaller model whose columns need not be among the larger's."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import linalg
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.dataset import Dataset
-from glmlogit.data.describe import check_variable, discrete_levels
 from glmlogit.data.submodels import with_terms
 from glmlogit.engine.basis import Basis, find_basis, to_working
 from glmlogit.engine.linalg import Curvature
 from glmlogit.errors import NotDefinedError, counted
+from glmlogit.estimands.predictors import find_predictors
+from glmlogit.estimators.fit import Fit, need
 from glmlogit.formula.expressions import column_expression, written_expression
 from glmlogit.formula.terms import Term
-from glmlogit.inference.contrasts import is_linear
-from glmlogit.inference.fitted import Fit, fit_dataset
-from glmlogit.inference.hypotheses import (
-    TestResult,
-    ratio_result,
-    use_likelihood,
-    wald_result,
-    wald_statistic,
-)
-from glmlogit.inference.restricted import supremum_at_zero
+from glmlogit.inference.hypotheses import ratio_result, restriction_test, use_likelihood
+from glmlogit.records.findings import TestResult
 
 # A column lies in a span when this share of its square, or less, lies outside.
 NESTED = 1e-9
@@ -34,7 +25,10 @@ ROWS_AT_ONCE = 2**14
 def _restrictions(larger: Fit, smaller: Dataset, basis: Basis, purpose: str) -> Array | None:
     """Return the working restrictions that turn one model into the other, if any do."""
     family, own = larger.estimate.family, larger.estimate.coordinates.basis
-    wide, narrow = larger.need_data(purpose).in_memory(purpose)[1], smaller.in_memory(purpose)[1]
+    wide, narrow = (
+        need(larger.dataset, purpose).in_memory(purpose)[1],
+        smaller.in_memory(purpose)[1],
+    )
     gram, cross, squares = np.zeros((own.width,) * 2), np.zeros((basis.width, own.width)), 0.0
     for outer, inner in zip(wide.split(ROWS_AT_ONCE), narrow.split(ROWS_AT_ONCE), strict=True):
         matrix = to_working(family, own, outer).matrix
@@ -59,10 +53,8 @@ def _same(first: Block, second: Block, name: str) -> bool:
 def lr_test(larger: Fit, smaller: Fit) -> TestResult:
     """Test a smaller fit against a larger one on the same rows."""
     purpose = "lr_test()"
-    solution, other = larger.need_likelihood(purpose), smaller.need_likelihood(purpose)
-    kinds = [
-        (estimate.recipe.outcome.model, estimate.options.method) for estimate in (larger, smaller)
-    ]
+    maximum, other = need(larger.likelihood, purpose), need(smaller.likelihood, purpose)
+    kinds = [(one.recipe.outcome.model, one.estimator.key) for one in (larger, smaller)]
     if kinds[0] != kinds[1]:
         raise NotDefinedError(
             f"lr_test() needs one model and one method, not {kinds[0]} and {kinds[1]}."
@@ -70,7 +62,7 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
     if not (larger.estimate.converged and smaller.estimate.converged):
         raise NotDefinedError("lr_test() needs two fits that converged. Raise max_iter=.")
     (rows, wide), (fewer, narrow) = (
-        f.need_data(purpose).in_memory(purpose) for f in (larger, smaller)
+        need(f.dataset, purpose).in_memory(purpose) for f in (larger, smaller)
     )
     if len(wide) != len(narrow) or not rows.index.equals(fewer.index):
         raise NotDefinedError(
@@ -84,37 +76,37 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
                 f"The fits are not nested on the same rows: they differ in {name}."
             )
     basis = smaller.estimate.coordinates.basis
-    restrictions = _restrictions(larger, smaller.need_data(purpose), basis, purpose)
+    restrictions = _restrictions(larger, need(smaller.dataset, purpose), basis, purpose)
     if restrictions is None or not len(restrictions):
         raise NotDefinedError(
             "The models are not nested: the argument must be a special case, with fewer "
             "parameters, of the fit that lr_test() is called on. Otherwise compare their aic."
         )
-    # Firth's penalty differs between models, so the larger one's serves for both.
-    best = (
-        other.optimum.value if solution.firth is None else supremum_at_zero(solution, restrictions)
-    )
-    return ratio_result(larger, solution.optimum.value, best, len(restrictions))
+    if larger.estimator.is_maximum_likelihood:
+        return ratio_result(larger, maximum.run.value, other.run.value, len(restrictions))
+    # A penalty differs between models, so the larger one's serves for both.
+    return restriction_test(larger, restrictions, "lr")
 
 
 def nonlinearity_test(fit: Fit, variable: str, method: str | None = None) -> TestResult:
     """Test a variable's curve against a straight line; for a straight line, try a spline."""
     purpose, schema = "nonlinearity_test()", fit.recipe.schema
-    dataset, name = fit.need_data(purpose), check_variable(schema, variable)
-    likelihood, line = use_likelihood(fit, method), column_expression(name)
-    if schema.variables[name].kind != "number" or len(discrete_levels(dataset, name) or "...") < 3:
+    dataset, predictor = need(fit.dataset, purpose), find_predictors(fit).column(variable)
+    use_likelihood(fit, method)
+    name, line = predictor.name, column_expression(predictor.name)
+    if schema.variables[name].kind != "number" or (predictor.levels and len(predictor.levels) < 3):
         raise NotDefinedError(f"{name!r} is not a number with three or more values; use anova().")
     straight: dict[frozenset[object], Term] = {}
     for term in schema.formula.terms:
         changed = tuple(dict.fromkeys(line if f.columns == (name,) else f for f in term))
         straight.setdefault(frozenset(changed), changed)
     smaller = with_terms(dataset, straight.values(), purpose)
-    if is_linear(schema, name):
+    if predictor.linear:
         if (line,) not in straight.values():
             raise NotDefinedError(f"{name!r} has no term of its own to bend. Add it as one.")
         curve = written_expression(f"cr(Q({name!r}), df=3)", [name])
         terms = [(curve,), *(term for term in straight.values() if term != (line,))]
-        fit = fit_dataset(with_terms(dataset, terms, purpose), replace(fit.options, flic=False))
+        fit = fit.estimator.fit(with_terms(dataset, terms, purpose))
     family, intercept = fit.estimate.family, schema.intercept
     basis = find_basis(family, smaller.source, smaller.extent, intercept)
     rows = _restrictions(fit, smaller, basis, purpose)
@@ -123,7 +115,4 @@ def nonlinearity_test(fit: Fit, variable: str, method: str | None = None) -> Tes
             f"A straight line in {name!r} is not a special case of this model. Add {name} itself "
             f"as a term, or model it with cr({name}, df=3)."
         )
-    if not likelihood:
-        return wald_result(fit.need_covariance(purpose), wald_statistic(fit, rows), len(rows))
-    solution = fit.need_likelihood(purpose)
-    return ratio_result(fit, solution.optimum.value, supremum_at_zero(solution, rows), len(rows))
+    return restriction_test(fit, rows, method)

@@ -1,13 +1,11 @@
 """Predictions for the rows of the fit or for new ones."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
@@ -15,72 +13,37 @@ from glmlogit.blocks.partitioned import is_dask, map_frame
 from glmlogit.blocks.threads import in_order
 from glmlogit.data.dask.partitions import select_columns
 from glmlogit.data.recipe import Rows
-from glmlogit.engine.basis import to_working
-from glmlogit.engine.estimate import Estimate, divergence
 from glmlogit.errors import (
     InferenceWarning,
-    NotDefinedError,
     OptionError,
     check_choice,
     check_fraction,
     counted,
     warn,
 )
-from glmlogit.inference.fitted import Fit, estimable
+from glmlogit.estimands.predictions import (
+    Predicted,
+    linear_predictors,
+    portable,
+    probabilities,
+    risks,
+)
+from glmlogit.estimators.fit import Fit, need
+from glmlogit.inference.tabulation import infer
 
 # Cells of design that are built at once.
 CELLS = 2**19
+INTERVAL = ["estimate", "std_error", "conf_low", "conf_high"]
+# Risks that are equal in exact arithmetic can differ by this much on the log-odds scale.
+SAME_RISK = 1e-9
 
 
-class Predicted(NamedTuple):
-    """Values with the rows on their last axis, and how many rows the data cannot estimate."""
-
-    values: Array
-    aliased: int
-
-
-def linear_predictors(estimate: Estimate, block: Block, *, comparable: bool = True) -> Predicted:
-    """Return a block's predictors: ±inf or NaN under separation, and NaN if not estimable.
-
-    They are fit for `Family.probabilities` if `comparable`, and otherwise on the logit scale.
-    """
-    family, cone = estimate.family, estimate.cone
-    own = family.predictors(family.prepare(block))
-    if cone is None:
-        values = np.array([predictor.predictor(estimate.finite) for predictor in own])
-    else:
-        working = to_working(family, estimate.coordinates.basis, block)
-        moved = family.predictors(working, cone.direction if comparable else None)
-        values = np.array(
-            [p.predictor(estimate.working) + divergence(cone, p.matrix) for p in moved]
-        )
-    if not estimate.coordinates.aliased.any():
-        return Predicted(values, 0)
-    known = np.array([estimable(estimate, predictor.matrix) for predictor in own])
-    return Predicted(np.where(known, values, np.nan), int(np.count_nonzero(~known.all(axis=0))))
-
-
-def probabilities(estimate: Estimate, block: Block) -> Predicted:
-    """Return a block's probabilities, a row for each class that the family predicts."""
-    linear = linear_predictors(estimate, block)
-    return linear._replace(values=estimate.family.probabilities(block, linear.values))
-
-
-def intervals(fit: Fit, critical: float, block: Block) -> Predicted:
-    """Return probability, standard error and limits by class, from the logit's delta method."""
-    estimate, covariance = fit.estimate, fit.need_covariance("A prediction interval")
-    linear = linear_predictors(estimate, block)
-    estimates = estimate.family.probabilities(block, linear.values)
-    # At the limit the delta method would give an interval of no width.
-    finite = np.where(np.isfinite(linear.values).all(axis=0), linear.values, np.nan)
-    working, table = to_working(estimate.family, estimate.coordinates.basis, block), []
-    for risk, (logit, gradient) in zip(
-        estimates, estimate.family.log_odds(working, finite), strict=True
-    ):
-        error = covariance.errors(gradient)
-        limits = expit(logit - critical * error), expit(logit + critical * error)
-        table += [risk, error * expit(logit) * expit(-logit), *limits]
-    return linear._replace(values=np.array(table))
+def intervals(fit: Fit, alpha: float, block: Block) -> Predicted:
+    """Return the `INTERVAL` rows of one class after another; only estimates under a penalty."""
+    linear, missing = linear_predictors(fit.estimate, block), np.full(len(block), np.nan)
+    found = [infer(fit, risk, alpha) for risk in risks(fit.estimate, block, linear.values)]
+    rows = [columns.get(name, missing) for columns in found for name in INTERVAL]
+    return linear._replace(values=np.array(rows))
 
 
 def over_rows(
@@ -123,25 +86,15 @@ def explain_gaps(gaps: int, aliased: int) -> None:
         )
 
 
-def portable(estimate: Estimate) -> Estimate:
-    """Return a fit that workers can predict with, which must not itself read a Dask frame."""
-    if estimate.cone is not None and not estimate.cone.rows.in_memory:
-        raise NotDefinedError(
-            "Too many distinct rows are separated to predict from their limit on Dask. Use "
-            "fit(method='firth') or fit_regularized()."
-        )
-    return estimate
-
-
 def wherever(analysis: Callable[..., Any], fit: Fit, data: Any, *options: Any) -> Any:
     """Apply a row-by-row analysis at once or, if the rows are a Dask frame's, lazily."""
     lazily = fit.dataset.lazily if data is None and fit.dataset else None
     if lazily is None and not is_dask(data):
         return analysis(fit, data, *options)
     variables, roles = fit.recipe.reads()
-    bare = replace(fit, estimate=portable(fit.estimate), dataset=None, solution=None)
+    portable(fit.estimate)
     names = (*variables, *roles.named.values())
-    function = partial(_with_options, analysis, bare, options)
+    function = partial(_with_options, analysis, fit.without_rows(), options)
     empty = function(pd.DataFrame(columns=list(dict.fromkeys(names)), dtype=float))
     if lazily is not None:
         return lazily(function, empty)
@@ -158,7 +111,7 @@ def _frame(
     fit: Fit, data: Any, compute: Callable[[Block], Predicted], labels: pd.Index
 ) -> pd.DataFrame:
     if data is None:
-        rows, block = fit.need_data("Predicting without data=").in_memory("This prediction")
+        rows, block = need(fit.dataset, "Predicting without data=").in_memory("This prediction")
     else:
         rows, block = fit.recipe.read(data), None
     values = np.zeros((len(labels), 0))
@@ -194,13 +147,17 @@ def predict_interval(fit: Fit, data: Any = None, alpha: float = 0.05) -> pd.Data
 
 def _predict_interval(fit: Fit, data: Any, alpha: float) -> pd.DataFrame:
     check_fraction("alpha", alpha)
-    critical = fit.need_covariance("A prediction interval").critical(alpha)
-    outcome, names = fit.recipe.outcome, ["estimate", "std_error", "conf_low", "conf_high"]
-    labels = pd.Index(names)
-    if len(outcome.predicted) > 1:
-        codes = np.divmod(np.arange(len(names) * len(outcome.predicted)), len(names))
-        labels = pd.MultiIndex([outcome.predicted, names], codes, names=[outcome.name, None])
-    return _frame(fit, data, partial(intervals, fit, critical), labels)
+    need(fit.variance, "A prediction interval")
+    outcome, labels = fit.recipe.outcome, pd.Index(INTERVAL)
+    if not outcome.has_event:
+        codes = np.divmod(np.arange(len(INTERVAL) * len(outcome.predicted)), len(INTERVAL))
+        labels = pd.MultiIndex([outcome.predicted, INTERVAL], codes, names=[outcome.name, None])
+    return _frame(fit, data, partial(intervals, fit, alpha), labels)
+
+
+def lowest_equal(threshold: Any) -> Any:
+    """Return the least risk that still equals a threshold, so that equal risks are not split."""
+    return threshold * (1 - SAME_RISK * (1 - threshold))
 
 
 def classify(fit: Fit, data: Any = None, threshold: float | None = None) -> pd.Series:
@@ -213,6 +170,10 @@ def _classify(fit: Fit, data: Any, threshold: float | None) -> pd.Series:
         raise OptionError(f"threshold= must be a probability from 0 to 1, not {threshold!r}.")
     outcome, frame = fit.recipe.outcome, _predict(fit, data, "probability")
     values = frame.to_numpy()
-    codes = values.argmax(axis=1) if threshold is None else (values[:, 0] >= threshold) * 1
+    codes = (
+        values.argmax(axis=1)
+        if threshold is None
+        else (values[:, 0] >= lowest_equal(threshold)) * 1
+    )
     labels = pd.Series(outcome.levels, name=outcome.name).take(codes).set_axis(frame.index)
     return labels.where(~np.isnan(values).any(axis=1))

@@ -1,30 +1,15 @@
 """The profile of one coefficient, point by point."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import special
 
-from glmlogit.blocks.matrix import Array
-from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.linalg import dense
 from glmlogit.errors import NotDefinedError, OptionError, listing, suggestion
-from glmlogit.inference.estimates import infer_parameters
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.restricted import Restricted
+from glmlogit.estimators.fit import Fit, need
+from glmlogit.inference.tables import limit_table, standard_errors
+from glmlogit.records.figures import ProfileCurve
 
 POINTS = 41
-
-
-class ProfileCurve(NamedTuple):
-    """Twice the drop of the objective at some `values`, and where it reaches the `cutoff`."""
-
-    values: Array
-    drops: Array
-    estimate: float
-    std_error: float
-    limits: Array
-    cutoff: float
 
 
 def find_slope(fit: Fit, term: str | None) -> int:
@@ -43,37 +28,22 @@ def find_slope(fit: Fit, term: str | None) -> int:
     return int(found[0])
 
 
-def profile_curve(fit: Fit, position: int, alpha: float) -> ProfileCurve:
+def profile_curve(fit: Fit, term: str | None, alpha: float) -> ProfileCurve:
     """Refit with a coefficient held at values that reach somewhat past its limits."""
-    solution = fit.need_likelihood("A profile")
-    found = infer_parameters(fit, alpha, "profile", tests=False, among=np.array([position]))
-    estimate, error, *limits = found[["estimate", "std_error", "conf_low", "conf_high"]].iloc[0]
+    maximum, position = need(fit.likelihood, "A profile"), find_slope(fit, term)
+    parameter, estimate = fit.layout.parameters[position], fit.estimate.values[position]
+    limits = limit_table(fit, alpha, "profile", np.array([position])).to_numpy()[0]
     if np.isnan(limits).any():
         raise NotDefinedError(
-            f"{fit.layout.parameters[position].label} has no profile: it is aliased or not "
-            "determined, or the fit did not converge. See summary()."
+            f"{parameter.label} has no profile: it is aliased or not determined, or the fit did "
+            "not converge. See summary()."
         )
-    row = dense(fit.estimate.coordinates.transform)[position]
+    profile = maximum.profile(dense(fit.estimate.coordinates.transform[[position]])[0], estimate)
     if np.isfinite(estimate):
-        assert solution.estimate.inverse_information is not None
-        toward, anchor = solution.estimate.inverse_information @ row, solution.optimum.parameters
-        ends = estimate + 1.4 * (np.array(limits) - estimate)
+        ends = estimate + 1.4 * (limits - estimate)
     else:
-        toward, anchor = row, solution.origin
         limit = limits[int(estimate < 0)]
-        reach = max(abs(limit), np.linalg.norm(row)) * np.sign(estimate)
-        ends = limit + np.array([-1, 5]) * reach
-    values, drops = np.linspace(ends.min(), ends.max(), POINTS), np.full(POINTS, np.nan)
-    restricted = Restricted.holding(solution, row[None])
-    middle = int(np.abs(values - row @ anchor).argmin())
-    with calm_blas(len(anchor)), np.errstate(all="ignore"):
-        for sweep in (range(middle, POINTS), range(middle - 1, -1, -1)):
-            start = anchor
-            for k in sweep:
-                run = restricted.maximize(
-                    start + (values[k] - row @ start) * toward / (row @ toward)
-                )
-                if (run := restricted.best(run)).converged:
-                    start, drops[k] = run.parameters, 2 * (solution.optimum.value - run.value)
-    cutoff = float(special.chdtri(1, alpha))
-    return ProfileCurve(values, drops, estimate, error, np.array(limits), cutoff)
+        ends = limit + np.array([-1, 5]) * max(abs(limit), profile.width) * np.sign(estimate)
+    values = np.linspace(ends.min(), ends.max(), POINTS)
+    error, cutoff = standard_errors(fit)[position], float(special.chdtri(1, alpha))
+    return ProfileCurve(parameter, values, profile.drops(values), estimate, error, limits, cutoff)

@@ -3,31 +3,25 @@
 import numpy as np
 import pandas as pd
 
-from glmlogit.blocks.matrix import Array, Matrix
-from glmlogit.engine.estimate import divergence
+from glmlogit.blocks.matrix import Array
 from glmlogit.engine.linalg import free_directions
 from glmlogit.engine.maximize import maximize
 from glmlogit.engine.newton import Settings
 from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import NotDefinedError
+from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.cumulative import Cumulative
-from glmlogit.inference.covariance import estimate_covariance
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.hypotheses import (
-    TestResult,
-    quadratic_form,
-    ratio_result,
-    tabulate_tests,
-    use_likelihood,
-    wald_result,
-)
+from glmlogit.inference.hypotheses import ratio_result, tabulate_tests, use_likelihood, wald_result
 from glmlogit.progress import progress
+from glmlogit.records.findings import TestResult
+from glmlogit.variance.choice import VARIANCES
+from glmlogit.variance.model import EstimatingEquations
 
 
 def proportional_odds_test(fit: Fit, method: str | None = None) -> pd.DataFrame:
     """Test whether all slopes, and each term's, are the same at every cutpoint."""
     by_ratio = use_likelihood(fit, method)
-    dataset, basis = fit.need_data("This test"), fit.estimate.coordinates.basis
+    dataset, basis = need(fit.dataset, "This test"), fit.estimate.coordinates.basis
     family = Cumulative(fit.estimate.family.n_classes)
     if family.classes < 3 or basis.width < 2:
         raise NotDefinedError(
@@ -51,14 +45,13 @@ def proportional_odds_test(fit: Fit, method: str | None = None) -> pd.DataFrame:
             value, df = run.value if run.converged else np.nan, len(equal_slopes(columns))
             tests[name] = ratio_result(fit, value, fit.estimate.loglik, df)
         return tabulate_tests(tests)
-    found = maximize(likelihood, start, Settings())
-    run, cov_type = found.run, fit.options.cov_type
-    covariance = estimate_covariance(
-        dataset, found.limit.likelihood, run.parameters, run.curvature.inverse(), cov_type
+    found, kind = maximize(likelihood, start, Settings()), need(fit.variance, "This test").kind
+    run, limit = found.run, found.limit
+    equations = EstimatingEquations(
+        dataset, limit.likelihood, run.parameters, run.curvature.inverse()
     )
+    variance = VARIANCES[kind].estimate(equations, kind)
+    working = run.parameters if run.converged else run.parameters * np.nan
     for name, columns in chosen.items():
-        rows = equal_slopes(columns)
-        finite = run.converged and (divergence(found.limit.cone, Matrix.of(rows)) == 0).all()
-        statistic = quadratic_form(covariance, rows, rows @ run.parameters) if finite else np.nan
-        tests[name] = wald_result(covariance, statistic, len(rows))
+        tests[name] = wald_result(variance, working, limit.cone, equal_slopes(columns))
     return tabulate_tests(tests)

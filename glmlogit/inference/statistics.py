@@ -1,63 +1,136 @@
-"""Figures that describe a whole fit."""
+"""Figures that describe a whole fit, and the null model that several of them compare it with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
-from glmlogit.engine.estimate import null_loglik
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.engine.estimate import Problem, null_loglik, uncertain
+from glmlogit.engine.linalg import Curvature
 from glmlogit.errors import NotDefinedError
-from glmlogit.inference.fitted import Fit, problem_of
-from glmlogit.inference.hypotheses import TestResult, joint_test, ratio_result
+from glmlogit.estimators.fit import Fit, need, problem_of
+from glmlogit.inference.hypotheses import dropping, ratio_result, restriction_test, use_likelihood
+from glmlogit.records.description import Statistics
+from glmlogit.records.findings import TestResult
+
+# A column of ones lies in the design's span when this share of its square, or less, is outside.
+SPANNED = 1e-10
+# An R² nearer to 0 than this is rounding.
+NO_GAIN = 1e-12
 
 
-def loglik(fit: Fit) -> float:
-    """Return the log-likelihood, with R's binomial coefficients."""
-    return float(fit.estimate.loglik + _binomial(fit))
+def has_constant(fit: Fit) -> bool:
+    """Whether the model has an intercept, or columns that add up to one, as in 0 + g."""
+    schema = fit.recipe.schema
+    if schema.absorbs_constant:
+        return schema.intercept
+    if fit.maximum:
+        return _constant(fit) is not None
+    terms = schema.formula.terms
+    return any(all(schema.factors[f.name].spans_intercept for f in term) for term in terms)
+
+
+def _constant(fit: Fit) -> Array | None:
+    """Return the coefficients of the working columns that give 1 in every row, if any do."""
+
+    def solve() -> Array | None:
+        blocks = need(fit.maximum, "The null model").likelihood.blocks
+        gram, sums = blocks.reduce(_moments)
+        found = Curvature(gram).solve(sums)
+        return found if found @ sums >= (1 - SPANNED) * blocks.n_rows else None
+
+    return fit.remember("constant", solve)
+
+
+def _moments(block: Block) -> tuple[Array, Array]:
+    return block.matrix.gram(), block.matrix.transposed_times(np.ones(len(block)))
+
+
+def null_model_note(fit: Fit) -> str:
+    """Say how the null model differs from the usual one of intercepts alone, if it does."""
+    if fit.recipe.roles.offset is not None:
+        return "keeps the offset, so R² is only what the terms add to it"
+    if fit.recipe.schema.absorbs_constant or has_constant(fit):
+        return ""
+    return "has no intercept either, so R² and the test are against even odds"
+
+
+def _null_problem(fit: Fit) -> Problem:
+    return replace(problem_of(need(fit.dataset, "The null model")), intercept=has_constant(fit))
+
+
+def _trial_null_loglik(fit: Fit) -> float:
+    """Return the null model's log-likelihood of the single trials."""
+    return fit.remember("null", lambda: null_loglik(_null_problem(fit)))
 
 
 def _binomial(fit: Fit) -> float:
+    """Return the log binomial coefficients, which R counts in the likelihood of counts."""
     survey = fit.recipe.roles.is_survey
-    return 0.0 if survey else fit.need_data("The log-likelihood").census.binomial
+    return 0.0 if survey else need(fit.dataset, "The log-likelihood").census.binomial
 
 
-def trial_null_loglik(fit: Fit) -> float:
-    """Return the log-likelihood of the single trials under intercepts and offset alone."""
-    problem = problem_of(fit.need_data("The null model"))
-    return fit.remember("null", lambda: null_loglik(problem))
+def loglik(fit: Fit) -> float:
+    """Return the log-likelihood."""
+    return float(fit.estimate.loglik + _binomial(fit))
 
 
 def null_model_loglik(fit: Fit) -> float:
-    """Return that log-likelihood on the scale of `loglik`."""
-    return float(trial_null_loglik(fit) + _binomial(fit))
+    """Return the null model's."""
+    return float(_trial_null_loglik(fit) + _binomial(fit))
 
 
 def deviance(fit: Fit) -> float:
     """Return twice the shortfall from a model that fits each row exactly."""
-    return float(2 * max(fit.need_data("The deviance").census.saturated - fit.estimate.loglik, 0))
+    saturated = need(fit.dataset, "The deviance").census.saturated
+    return float(2 * max(saturated - fit.estimate.loglik, 0))
 
 
 def mcfadden(fit: Fit) -> float:
     """Return McFadden's pseudo-R² on the single trials."""
-    share = float(1 - fit.estimate.loglik / trial_null_loglik(fit))
-    return 0.0 if abs(share) < 1e-12 else share
+    share = float(1 - fit.estimate.loglik / _trial_null_loglik(fit))
+    return 0.0 if abs(share) < NO_GAIN else share
+
+
+def _informative_mcfadden(fit: Fit) -> float:
+    """Return the same on the rows that are not wholly separated; NaN if that is all or none."""
+    if not (fit.estimate.cone and fit.estimate.loglik):
+        return np.nan
+    problem, family = _null_problem(fit), fit.estimate.family
+    rows = need(fit.maximum, "R²").fitted_likelihood.source.map(partial(uncertain, family))
+    totals = rows.reduce(family.totals)
+    if np.allclose(totals, problem.totals, NO_GAIN, 0):
+        return np.nan
+    return 1 - fit.estimate.loglik / null_loglik(replace(problem, source=rows, totals=totals))
 
 
 def model_df(fit: Fit) -> int:
-    """Count the slopes that are not aliased."""
-    return int(np.count_nonzero(fit.layout.slopes & ~fit.estimate.coordinates.aliased))
+    """Count the parameters that the null model lacks."""
+    slopes = np.count_nonzero(fit.layout.slopes & ~fit.estimate.coordinates.aliased)
+    implicit = has_constant(fit) and not fit.recipe.schema.intercept
+    return int(slopes - (len(fit.layout.outcomes) if implicit else 0))
 
 
 def residual_df(fit: Fit) -> int:
-    """Return the rows less the parameters or, for a survey, the df of its t distribution."""
-    if fit.covariance is not None and fit.covariance.kind == "survey":
-        return int(np.nan_to_num(fit.covariance.df))
-    census = fit.need_data("df_resid").census
+    """Return the rows less the parameters or, where intervals use t, its degrees of freedom."""
+    df = need(fit.variance, "df_resid").df
+    if not np.isinf(df):
+        return int(np.nan_to_num(df))
+    census = need(fit.dataset, "df_resid").census
     return round(census.nobs - census.sets) - len(fit.estimate.working)
 
 
 def information_criterion(fit: Fit, name: str) -> float:
     """Return the AIC or the BIC, whose n is the number of single trials."""
-    if fit.options.method != "ml":
-        other = "lr_test() or anova()" if fit.covariance else "performance() or validate()"
+    if not fit.estimator.is_maximum_likelihood:
+        other = "lr_test() or anova()" if fit.variance else "performance() or validate()"
         raise NotDefinedError(
             f"{name} needs the maximum of the likelihood, which a penalised or Firth fit is not. "
             f"Compare such models with {other}."
@@ -67,15 +140,41 @@ def information_criterion(fit: Fit, name: str) -> float:
             f"{name} needs a likelihood, and survey weights do not give one. Compare models with "
             "anova() or wald_test()."
         )
-    price = 2 if name == "AIC" else np.log(fit.need_data(name).census.classes.sum())
+    price = 2 if name == "AIC" else np.log(need(fit.dataset, name).census.classes.sum())
     return float(price * len(fit.estimate.working) - 2 * loglik(fit))
 
 
 def model_test(fit: Fit, method: str | None = None) -> TestResult:
-    """Test all slopes at once."""
-    if method != "wald" and fit.has_likelihood and fit.options.method == "ml":
-        return ratio_result(fit, fit.estimate.loglik, trial_null_loglik(fit), model_df(fit))
-    return joint_test(fit, np.flatnonzero(fit.layout.slopes), method=method)
+    """Test the model against the null model."""
+    if use_likelihood(fit, method) and fit.estimator.is_maximum_likelihood:
+        return ratio_result(fit, fit.estimate.loglik, _trial_null_loglik(fit), model_df(fit))
+    rows = dropping(fit, np.flatnonzero(fit.layout.slopes))
+    if not fit.recipe.schema.absorbs_constant and (constant := _constant(fit)) is not None:
+        rows = linalg.null_space(fit.estimate.family.lift(constant[:, None]).T).T
+    return restriction_test(fit, rows, method)
+
+
+def statistics(fit: Fit) -> Statistics:
+    """Gather the figures of a fit. A pseudo-likelihood is not reported as a likelihood."""
+
+    def figure(compute: Callable[[Fit], float]) -> float:
+        try:
+            return compute(fit)
+        except NotDefinedError:
+            return np.nan
+
+    survey = fit.recipe.roles.is_survey
+    return Statistics(
+        parameters=int(np.count_nonzero(~fit.estimate.coordinates.aliased)),
+        loglik=np.nan if survey else figure(loglik),
+        null_loglik=np.nan if survey else figure(null_model_loglik),
+        deviance=np.nan if survey else figure(deviance),
+        aic=figure(partial(information_criterion, name="AIC")),
+        bic=figure(partial(information_criterion, name="BIC")),
+        mcfadden_r2=figure(mcfadden),
+        informative_r2=figure(_informative_mcfadden),
+        null_model=null_model_note(fit),
+    )
 
 
 def history_frame(fit: Fit) -> pd.DataFrame:

@@ -1,4 +1,6 @@
-"""Predictions over a grid of some predictors, with the others at typical values."""
+"""The model over a grid of one or two predictors, with the others at typical values."""
+
+from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -10,38 +12,151 @@ import pandas as pd
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Columns
-from glmlogit.data.dataset import Dataset
-from glmlogit.data.describe import check_variable
-from glmlogit.errors import NotDefinedError, OptionError, check_fraction
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.prediction import intervals, probabilities
-from glmlogit.inference.scenarios import checked_values, column_of, typical_value
+from glmlogit.errors import NotDefinedError, OptionError, check_choice
+from glmlogit.estimands.contrasts import contrasts
+from glmlogit.estimands.predictions import probabilities
+from glmlogit.estimands.predictors import find_predictors
+from glmlogit.estimands.quantities import LOG
+from glmlogit.estimands.sections import modifying_columns, plan_contrast
+from glmlogit.estimands.values import (
+    checked_values,
+    column_of,
+    distribution,
+    round_values,
+    typical_value,
+)
+from glmlogit.estimators.fit import Fit, need
+from glmlogit.families.binary import single_trials
+from glmlogit.inference.prediction import INTERVAL, intervals
+from glmlogit.inference.tables import LIMITS
+from glmlogit.inference.tabulation import infer
+from glmlogit.records.effects import Predictor
+from glmlogit.records.figures import Boundary, EffectCurves
+
+POINTS, MOST_CURVES, GRID = 101, 20, 120
 
 
-def held_values(
-    dataset: Dataset, varied: Sequence[str], at: Mapping[str, Any]
-) -> dict[str, Hashable]:
+def effect_curves(
+    fit: Fit,
+    variable: str,
+    by: str | Mapping[str, Any] | None,
+    at: Mapping[str, Any],
+    scale: str | None,
+    alpha: float,
+) -> EffectCurves:
+    """Evaluate the probability, or the odds ratio, along a variable."""
+    check_choice("scale", scale, (None, "probability", "odds_ratio"))
+    need(fit.dataset, "plot.effect()")
+    ratios = scale == "odds_ratio" or (scale is None and not fit.recipe.outcome.has_risks)
+    fit = fit.against_baseline() if ratios else fit
+    predictor, strata = find_predictors(fit).column(variable), _strata(fit, by)
+    name, classes = predictor.name, fit.layout.outcomes if ratios else fit.recipe.outcome.predicted
+    if not 0 < len(strata) * len(classes) <= MOST_CURVES or name in strata[0]:
+        raise OptionError(f"by= must name another variable, for at most {MOST_CURVES} curves.")
+    grid = predictor.reference_first or _span(fit, predictor, POINTS)
+    held, versus = _held_values(fit, [name, *strata[0]], at), None
+    if ratios:
+        versus = typical_value(fit, predictor)
+        held = {p.name: held[p.name] for p in modifying_columns(fit, predictor) if p.name in held}
+        found = [_ratios(fit, predictor, grid, versus, held | one, alpha) for one in strata]
+    else:
+        found = [_risks(fit, {name: grid}, held | one, alpha) for one in strata]
+    if np.isnan(found).all():
+        raise NotDefinedError(f"No value along {name!r} is finite and estimable. See table().")
+    offset = not ratios and fit.recipe.roles.offset not in (None, *fit.recipe.schema.variables)
+    values, discrete = np.stack(found, axis=1), bool(predictor.levels)
+    return EffectCurves(name, grid, discrete, values, classes, strata, held, offset, versus)
+
+
+def boundary_surface(fit: Fit, x: str | None, y: str | None, at: Mapping[str, Any]) -> Boundary:
+    """Evaluate the probabilities over two variables: those named, then the first continuous."""
+    dataset, predictors = need(fit.dataset, "plot.boundary()"), find_predictors(fit)
+    given = [None if name is None else predictors.column(name) for name in (x, y)]
+    spare = (p for p in predictors.columns.values() if p not in given and not p.levels)
+    first, second = (predictor or next(spare, None) for predictor in given)
+    if not first or not second or first is second or first.levels or second.levels:
+        raise OptionError(
+            "A boundary needs two continuous predictors. For one, or for a categorical one, use "
+            "plot.effect(variable, by=...)."
+        )
+    x, y = first.name, second.name
+    held, grids = _held_values(fit, [x, y], at), [_span(fit, p, GRID) for p in (first, second)]
+    across, up = (values.ravel().tolist() for values in np.meshgrid(*grids))
+    with np.errstate(all="ignore"):
+        found = probabilities(fit.estimate, _block(fit, {x: across, y: up}, held)).values
+    dots = None
+    if dataset.local is not None:
+        rows, (units, owners) = dataset.local[0].columns, single_trials(dataset.local[1])
+        dots = rows[x].values[owners], rows[y].values[owners], units.response
+    offset = fit.recipe.roles.offset not in (None, *fit.recipe.schema.variables)
+    return Boundary((x, y), grids, found.reshape(-1, GRID, GRID), held, offset, dots)
+
+
+def _span(fit: Fit, predictor: Predictor, points: int) -> list[Any]:
+    values = distribution(fit, predictor).values
+    return list(np.linspace(values[0], values[-1], points).tolist())
+
+
+def _strata(fit: Fit, by: str | Mapping[str, Any] | None) -> list[dict[str, Hashable]]:
+    if by is None:
+        return [{}]
+    asked = {by: None} if isinstance(by, str) else by
+    if not isinstance(asked, Mapping) or len(asked) != 1:
+        raise OptionError("by= is one variable, or a dict that gives its values.")
+    ((name, values),) = asked.items()
+    other = find_predictors(fit).column(name)
+    if values is None and not (values := other.reference_first):
+        quartiles: list[Any] = round_values(distribution(fit, other), (0.25, 0.5, 0.75))
+        values = sorted(set(quartiles))
+    return [{other.name: value} for value in checked_values(other, values)]
+
+
+def _held_values(fit: Fit, varied: Sequence[str], at: Mapping[str, Any]) -> dict[str, Hashable]:
     """Return where each other variable is held: as asked, or at its reference or median."""
-    schema = dataset.recipe.schema
-    asked = {check_variable(schema, name): value for name, value in at.items()}
+    predictors = find_predictors(fit)
+    asked = {predictors.column(name).name: value for name, value in at.items()}
     if any(name in varied or np.ndim(value) for name, value in asked.items()):
         raise OptionError("at= holds variables that are not drawn, each at one value.")
     return {
-        name: checked_values(dataset, name, asked[name])[0]
-        if name in asked
-        else typical_value(dataset, name)
-        for name in schema.variables
+        name: checked_values(other, asked[name])[0] if name in asked else typical_value(fit, other)
+        for name, other in predictors.columns.items()
         if name not in varied
     }
+
+
+def _ratios(
+    fit: Fit,
+    predictor: Predictor,
+    grid: list[Any],
+    versus: Hashable,
+    held: Mapping[str, Hashable],
+    alpha: float,
+) -> Array:
+    """Return, by outcome, the odds ratios and their two limits."""
+    found = contrasts(fit, [plan_contrast(fit, predictor, grid, versus, held)])
+    columns = infer(fit, replace(found, scale=LOG, can_profile=False), alpha)
+    values = pd.DataFrame(columns).reindex(columns=["estimate", *LIMITS]).to_numpy()
+    values = np.where((values > 0) & (values < np.inf), values, np.nan)
+    return np.asarray(values.reshape(-1, len(grid), 3).transpose(0, 2, 1))
+
+
+def _risks(
+    fit: Fit, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Hashable], alpha: float
+) -> Array:
+    """Return, by class, the probabilities and their two limits."""
+    with np.errstate(all="ignore"):
+        found = intervals(fit, alpha, _block(fit, varied, held)).values
+    return found.reshape(-1, len(INTERVAL), found.shape[-1])[:, [0, 2, 3]]
 
 
 def _offset_sum(block: Block) -> float:
     return 0.0 if block.offset is None else float(block.weighted(block.offset).sum())
 
 
-def _grid(fit: Fit, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Hashable]) -> Block:
-    dataset, recipe = fit.need_data("This plot"), fit.recipe
-    if recipe.roles.groups is not None:
+def _block(fit: Fit, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Hashable]) -> Block:
+    """Make up rows. An offset that is no predictor is at its mean."""
+    dataset, recipe = need(fit.dataset, "This plot"), fit.recipe
+    if not recipe.outcome.has_risks:
         raise NotDefinedError(
             "Matching removes each set's baseline risk, so a conditional model has no probability "
             "to draw. Use plot.effect(), which draws its odds ratios."
@@ -57,22 +172,3 @@ def _grid(fit: Fit, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Hash
         return replace(block, offset=columns[recipe.roles.offset].values)
     mean = dataset.source.reduce(_offset_sum) / dataset.census.totals.sum()
     return replace(block, offset=np.full(size, mean))
-
-
-def surface(fit: Fit, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Hashable]) -> Array:
-    """Return a row of probabilities for each predicted class. An offset is at its mean."""
-    with np.errstate(all="ignore"):
-        return probabilities(fit.estimate, _grid(fit, varied, held)).values
-
-
-def banded_surface(
-    fit: Fit, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Hashable], alpha: float
-) -> Array:
-    """Return, by class, the probabilities and their two limits, which are NaN under a penalty."""
-    check_fraction("alpha", alpha)
-    if fit.covariance is None:
-        values = surface(fit, varied, held)
-        return np.stack([values, values * np.nan, values * np.nan], axis=1)
-    with np.errstate(all="ignore"):
-        found = intervals(fit, fit.covariance.critical(alpha), _grid(fit, varied, held))
-    return found.values.reshape(-1, 4, found.values.shape[-1])[:, [0, 2, 3]]

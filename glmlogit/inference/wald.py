@@ -11,16 +11,16 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.engine.estimate import divergence
 from glmlogit.engine.linalg import dense
 from glmlogit.errors import NotDefinedError, OptionError, listing
+from glmlogit.estimators.fit import Fit, need
 from glmlogit.formula.adapter import linear_equation
-from glmlogit.inference.fitted import Fit, estimable
-from glmlogit.inference.hypotheses import TestResult, quadratic_form, wald_result
+from glmlogit.records.findings import TestResult
 
 
 def wald_test(fit: Fit, hypothesis: str | Sequence[str] | Array) -> TestResult:
     """Test restrictions written as text, or whole terms, or a matrix times the parameters."""
-    covariance, estimate = fit.need_covariance("A Wald test"), fit.estimate
+    variance, estimate = need(fit.variance, "A Wald test"), fit.estimate
     weights, targets = _restrictions(fit, hypothesis)
-    unknown = ~estimable(estimate, Matrix.of(weights)) & weights[
+    unknown = ~estimate.estimable(Matrix.of(weights)) & weights[
         :, estimate.coordinates.aliased
     ].any(axis=1)
     if unknown.any() or not len(weights):
@@ -35,17 +35,14 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str] | Array) -> TestResult:
             "Use the likelihood ratio, anova() or lr_test(), or fit(method='firth')."
         )
     chosen = _independent(weights, targets)
-    statistic = quadratic_form(
-        covariance, rows[chosen], (rows @ estimate.working - targets)[chosen]
-    )
-    if np.isnan(statistic):
+    test = variance.joint_test(rows[chosen], (rows @ estimate.working - targets)[chosen])
+    if np.isnan(test.statistic):
         raise NotDefinedError(
-            f"A covariance that is {covariance.description} is singular for these "
+            f"A covariance that is {variance.label} is singular for these "
             f"{len(chosen)} restrictions. Test fewer at once, and none that rests on one cluster."
         )
     involved = [fit.layout.parameters[k].label for k in np.flatnonzero(weights.any(axis=0))]
     written = hypothesis if isinstance(hypothesis, str) and "=" in hypothesis else None
-    test = wald_result(covariance, statistic, len(chosen))
     return replace(test, hypothesis=written or listing(involved, 4, quote=False))
 
 

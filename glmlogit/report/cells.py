@@ -6,15 +6,22 @@ from typing import Any
 
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.errors import OptionError, check_choice, check_fraction
-from glmlogit.inference.coefficients import ABSORBS, ALIASED, INFINITE, NOT_CONVERGED, UNDETERMINED
-from glmlogit.inference.effects import FIXED, REFERENCE, UNSELECTED, Effect
-from glmlogit.inference.hypotheses import TestResult
+from glmlogit.records.description import Description
+from glmlogit.records.effects import Effect
+from glmlogit.records.findings import TestResult
+from glmlogit.records.status import NOT_CONVERGED, Status
 from glmlogit.report.grid import Cell, Column, Figure
 from glmlogit.report.lines import Content, Line
 from glmlogit.report.numbers import p_value, ratio_with_interval
 
 INTERVALS = {"to": "({} to {})", "dash": "({}–{})", "comma": "({}, {})", "brackets": "[{}, {}]"}
-MARKS = {INFINITE: "†", UNDETERMINED: "†", ALIASED: "‡", ABSORBS: "‡", NOT_CONVERGED: "§"}
+MARKS = {
+    Status.INFINITE: "†",
+    Status.UNDETERMINED: "†",
+    Status.ALIASED: "‡",
+    Status.ABSORBS: "‡",
+    NOT_CONVERGED: "§",
+}
 # An ordinal table counts each class, up to this many.
 MOST_CLASSES = 6
 
@@ -41,24 +48,25 @@ class Style:
         """The level, such as 95%."""
         return f"{100 * (1 - self.alpha):g}%"
 
-    def columns(self, group: str, inference: bool) -> list[Column]:
+    def columns(self, group: str, description: Description) -> list[Column]:
         """Return the headings of one set of estimates."""
-        if not inference:
-            return [Column("OR", group, ("OR",))]
+        name = description.measure.abbreviation
+        if description.errors is None:
+            return [Column(name, group, (name,))]
         limits = (f"{self.confidence} CI low", f"{self.confidence} CI high")
-        heading = "OR [{} CI]" if self.interval == "brackets" else "OR ({} CI)"
+        interval = "[{} CI]" if self.interval == "brackets" else "({} CI)"
         return [
-            Column(heading.format(self.confidence), group, ("OR", *limits)),
+            Column(f"{name} {interval.format(self.confidence)}", group, (name, *limits)),
             Column("p", group, ("p",)),
         ]
 
     def ratio(self, effect: Effect) -> Cell:
         """Write an odds ratio with its interval, or say why there is none."""
-        marks = MARKS.get(effect.condition, "") + MARKS[NOT_CONVERGED] * (not effect.converged)
-        if effect.condition == REFERENCE:
+        marks = MARKS.get(effect.status, "") + ("" if effect.converged else MARKS[NOT_CONVERGED])
+        if effect.status == Status.REFERENCE:
             return Cell("Reference")
-        if math.isnan(effect.estimate) or effect.condition in (FIXED, UNSELECTED):
-            return Cell(effect.condition.capitalize(), marks=marks)
+        if math.isnan(effect.estimate) or effect.status in (Status.FIXED, Status.UNSELECTED):
+            return Cell(effect.status.capitalize(), marks=marks)
         ratios = effect.ratios
         if math.isfinite(effect.estimate) and ratios[0] in (0, math.inf):
             return Cell(f"Too {'large' if ratios[0] else 'small'}; see units=", marks=marks)
@@ -74,12 +82,15 @@ class Style:
             text = f">0.{'9' * self.p_digits}"
         return Cell(text, (Figure(value, text),) if text else ())
 
-    def cells(self, line: Line | None, position: int, inference: bool) -> list[Cell]:
+    def cells(self, line: Line | None, position: int, description: Description) -> list[Cell]:
         """Write one set of a line's estimates."""
         effect, test = _picked(line, position)
         found = effect or test
-        cells = [self.ratio(effect) if effect else Cell()]
-        return cells + [self.p(found.p_value) if found else Cell()] * inference
+        ratio, p = (
+            self.ratio(effect) if effect else Cell(),
+            self.p(found.p_value) if found else Cell(),
+        )
+        return [ratio, p] if description.errors else [ratio]
 
 
 def _picked(line: Line | None, position: int) -> tuple[Effect | None, TestResult | None]:
@@ -93,14 +104,14 @@ def _events(outcome: Outcome, line: Line) -> int | None:
     """Return the class whose count is the line's events; an ordinal model has none."""
     if line.outcome is not None:
         return outcome.levels.index(line.outcome)
-    return 1 if len(outcome.predicted) == 1 else None
+    return 1 if outcome.has_event else None
 
 
 def count_column(content: Content) -> Column:
     """Return the heading of the counts."""
-    outcome = content.names.outcome(content.fit.recipe.outcome)
-    if len(outcome.predicted) == 1 or content.fit.layout.outcomes != (None,):
-        events = "Cases" if content.fit.recipe.roles.groups else "Events"
+    outcome = content.outcome
+    if not outcome.is_ordered:
+        events = f"{outcome.event_noun or 'event'}s".capitalize()
         return Column(f"{events}/N", "", (events, "N"))
     if len(outcome.levels) > MOST_CLASSES:
         return Column("N", "", ("N",))
@@ -122,7 +133,7 @@ def count_cell(outcome: Outcome, line: Line) -> Cell:
 
 def records(content: Content) -> list[dict[str, Any]]:
     """Return a record of unrounded numbers for each line that is more than a heading."""
-    outcome, found = content.fit.recipe.outcome, []
+    outcome, found = content.description.recipe.outcome, []
     tests: tuple[TestResult | None, ...] = ()
     for line in content.lines:
         tests = line.tests if line.bold or line.tests else tests
@@ -139,21 +150,23 @@ def records(content: Content) -> list[dict[str, Any]]:
             else:
                 classes = zip(content.names.outcome(outcome).levels, line.counts, strict=True)
                 record |= {f"n_{level}": round(count) for level, count in classes}
-        for position, prefix in enumerate(["crude_"] * content.crude + [""]):
+        for position, prefix in enumerate(["crude_", ""] if content.crude else [""]):
             effect, test = _picked(line, position)[0], tests[position] if tests else None
-            figures = _figures(effect, test, content.fit.estimate.converged or bool(prefix))
+            figures = _figures(effect, test, content.description, crude=bool(prefix))
             record |= {prefix + name: value for name, value in figures.items()}
         found.append(record)
     return found
 
 
-def _figures(effect: Effect | None, test: TestResult | None, converged: bool) -> dict[str, Any]:
+def _figures(
+    effect: Effect | None, test: TestResult | None, description: Description, *, crude: bool
+) -> dict[str, Any]:
     nothing = (math.nan,) * 3
     ratio, low, high = effect.ratios if effect else nothing
-    failed = not (effect.converged if effect else converged)
-    notes = (NOT_CONVERGED * failed, effect.condition if effect else "")
+    failed = not (effect.converged if effect else crude or description.converged)
+    notes = (NOT_CONVERGED if failed else "", effect.status if effect else "")
     return {
-        "odds_ratio": ratio,
+        description.measure.column: ratio,
         "conf_low": low,
         "conf_high": high,
         "p_value": effect.p_value if effect else math.nan,

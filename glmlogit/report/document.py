@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from glmlogit.diagnostics.checks import run_checks
+import pandas as pd
+
+from glmlogit.data.recipe import Recipe
 from glmlogit.errors import NotDefinedError
-from glmlogit.evaluation.performance import performance
 from glmlogit.files import PathLike, write_atomically
-from glmlogit.inference.fitted import Fit
+from glmlogit.records.figures import CalibrationCurve
+from glmlogit.records.findings import Finding
 from glmlogit.report.cells import INTERVALS, Style
 from glmlogit.report.findings import Checks
 from glmlogit.report.footnotes import table_alerts
@@ -21,6 +23,7 @@ from glmlogit.report.methods import methods
 from glmlogit.report.names import Names
 from glmlogit.report.odds_table import odds_grid
 from glmlogit.report.plots import canvas, evaluation, forest
+from glmlogit.report.table import extension
 
 FORMATS = (".docx", ".html")
 # The calibration slope and intercept are left out: in the sample they are 1 and 0 by construction.
@@ -33,18 +36,30 @@ MEASURES = {
 APPARENT = "These figures come from the rows of the fit, which flatter it; see validate()."
 
 
-def _forest(content: Content, style: Style) -> Iterator[Part]:
-    width, height = forest.size(content, style)
+def _forest(content: Content, style: Style) -> list[Part]:
+    try:
+        width, height = forest.size(content, style)
+    except NotDefinedError as reason:
+        return _not_available(reason)
     width += 1.5
     image = canvas.png(partial(forest.forest, content, style), width, height)
-    yield Picture(image, width, "Figure 1. The odds ratios of Table 1, on a logarithmic axis.")
+    ratios = f"{content.description.measure.name}s"
+    return [Picture(image, width, f"Figure 1. The {ratios} of Table 1, on a logarithmic axis.")]
 
 
-def _calibration(fit: Fit, style: Style) -> Iterator[Part]:
+def _not_available(reason: NotDefinedError) -> list[Part]:
+    return [f"Not available. {printable(reason)}"]
+
+
+def _calibration(
+    curves: Mapping[str, CalibrationCurve], table: pd.DataFrame, style: Style
+) -> Iterator[Part]:
     size = (canvas.COLUMN_WIDTH, 3.4)
-    image = canvas.png(lambda ax: evaluation.calibration(fit, ax=ax, alpha=style.alpha), *size)
+    image = canvas.png(
+        lambda ax: evaluation.calibration(curves, True, style.alpha, None, ax), *size
+    )
     yield Picture(image, size[0], "Figure 2. Observed against predicted probabilities.")
-    table, rows = performance(fit, None, style.alpha), []
+    rows = []
     for name in (name for name in MEASURES if name in table.index):
         estimate, low, high = table.loc[name, ["estimate", "conf_low", "conf_high"]]
         text = "Not defined" if math.isnan(estimate) else f"{estimate:.3f}"
@@ -55,18 +70,10 @@ def _calibration(fit: Fit, style: Style) -> Iterator[Part]:
     yield Grid("Table 2. Performance", "Measure", columns, tuple(rows), (), (APPARENT,))
 
 
-def _or_reason(parts: Iterator[Part]) -> list[Part]:
-    """Return a section, or why this fit has none."""
-    try:
-        return list(parts)
-    except NotDefinedError as reason:
-        return [f"Not available. {printable(reason)}"]
-
-
-def _readable(fit: Fit, names: Names, text: str) -> str:
+def _readable(recipe: Recipe, names: Names, text: str) -> str:
     """Replace the coded names of coefficients and terms, which a reader never sees."""
-    coded = {p.name: names.parameter(p) for p in fit.layout.parameters if "[" in p.name}
-    for name, factor in fit.recipe.schema.factors.items():
+    coded = {p.name: names.parameter(p) for p in recipe.layout.parameters if "[" in p.name}
+    for name, factor in recipe.schema.factors.items():
         if name.startswith("C(") and len(factor.expression.columns) == 1:
             coded[name] = names.column(factor.expression.columns[0])
     present = sorted((name for name in coded if name in text), key=len, reverse=True)
@@ -74,39 +81,37 @@ def _readable(fit: Fit, names: Names, text: str) -> str:
     return re.sub(pattern, lambda match: coded[match[0]], text) if present else text
 
 
-def _checks(fit: Fit, names: Names) -> Iterator[Part]:
-    verdict, *findings = Checks(tuple(run_checks(fit))).paragraphs()
-    yield Alert(verdict)
-    yield from (_readable(fit, names, finding) for finding in findings)
-
-
 def write_report(
     path: PathLike,
-    suffix: str,
-    fit: Fit,
     content: Content,
+    calibration: tuple[Mapping[str, CalibrationCurve], pd.DataFrame] | NotDefinedError,
+    findings: Sequence[Finding] | NotDefinedError,
     style: Style,
-    method: str | None,
     title: str | None,
 ) -> None:
-    """Write the document in one of the `FORMATS`."""
-    outcome = content.names.outcome(fit.recipe.outcome)
+    """Write the document in one of the `FORMATS`. A part that the fit lacks is its reason."""
+    description, names, outcome = content.description, content.names, content.outcome
     title = printable(title or f"{outcome.title} of {outcome.name}")
-    paragraph, sources = methods(fit, content.names, style.alpha, method, content.crude)
-    parts: list[Part] = [
-        Heading(title, 1),
-        *map(Alert, table_alerts(fit)),
-        Heading("Methods"),
-        paragraph,
-        Heading("Results"),
-        odds_grid(content, style, "Table 1. Odds ratios"),
-        *_or_reason(_forest(content, style)),
-        Heading("Calibration"),
-        *_or_reason(_calibration(fit, style)),
-        Heading("Checks"),
-        *_or_reason(_checks(fit, content.names)),
-        *[Heading("References")] * bool(sources),
-        *sources,
-    ]
-    page = word.document(parts) if suffix == ".docx" else html.document(parts, title).encode()
-    write_atomically(path, page)
+    predictors, ratios = content.numbers.predictors, f"{description.measure.name}s".capitalize()
+    paragraph, sources = methods(
+        description, predictors, names, style.alpha, content.method, content.crude
+    )
+    parts: list[Part] = [Heading(title, 1), *map(Alert, table_alerts(description))]
+    parts += [Heading("Methods"), paragraph, Heading("Results")]
+    parts += [odds_grid(content, style, f"Table 1. {ratios}"), *_forest(content, style)]
+    parts.append(Heading("Calibration"))
+    if isinstance(calibration, NotDefinedError):
+        parts += _not_available(calibration)
+    else:
+        parts += _calibration(*calibration, style)
+    parts.append(Heading("Checks"))
+    if isinstance(findings, NotDefinedError):
+        parts += _not_available(findings)
+    else:
+        verdict, *rest = Checks(tuple(findings)).paragraphs()
+        parts += [Alert(verdict), *(_readable(description.recipe, names, text) for text in rest)]
+    parts += [Heading("References"), *sources] if sources else []
+    is_word = extension(path, FORMATS) == ".docx"
+    write_atomically(
+        path, word.document(parts) if is_word else html.document(parts, title).encode()
+    )

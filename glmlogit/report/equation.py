@@ -12,10 +12,12 @@ import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.design.factors import Factor
+from glmlogit.data.design.outcomes import BinaryOutcome
 from glmlogit.data.design.schema import Part
-from glmlogit.errors import FormulaError, NotDefinedError, OptionError, check_choice, listing
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.soundness import need_finite
+from glmlogit.data.recipe import Recipe
+from glmlogit.errors import FormulaError, NotDefinedError, OptionError, listing
+from glmlogit.printing import Text
+from glmlogit.records.description import Description
 from glmlogit.report.notation import ATOM, PRODUCT, Notation
 from glmlogit.storage.allowlist import bind
 from glmlogit.storage.piecewise import Piecewise, piecewise
@@ -25,7 +27,7 @@ DIGITS = 6
 Statement = tuple[str, list[str]]
 
 
-class Equation(str):
+class Equation(Text):
     """Text that shows itself unquoted at the prompt."""
 
     def __repr__(self) -> str:
@@ -39,22 +41,26 @@ class LatexEquation(Equation):
         return str(self)
 
 
-def equation(fit: Fit, form: str = "text", digits: int | None = None) -> str:
-    """Write the probabilities, their linear predictors, and every curve in those."""
-    check_choice("format", form, ("text", "latex"))
+def equation(
+    description: Description, values: Array, centres: Array, form: str, digits: int | None
+) -> str:
+    """Write the probabilities, their linear predictors, and every curve in those.
+
+    `centres` is a typical value of the column that each of the parameters' `values` multiplies.
+    """
     if digits is not None and not (isinstance(digits, Integral) and 1 <= digits <= 17):
         raise OptionError(f"digits= must be a whole number from 1 to 17, not {digits!r}.")
-    need_finite(fit, "to write out")
-    writer = _Writer(fit, Notation(form == "latex", digits or _enough_digits(fit)))
-    statements, notes = _LINKS[fit.recipe.outcome.model](writer)
+    recipe = description.recipe
+    # Large terms lose digits when they cancel, as those of a raw year do.
+    largest = np.abs(values * np.where(recipe.layout.slopes, centres, 1)).max()
+    digits = digits or min(DIGITS + int(np.log10(max(largest, 1))), 17)
+    writer = _Writer(recipe, values, Notation(form == "latex", digits))
+    statements, notes = _MODELS[recipe.outcome.model](writer)
     statements += writer.definitions
     if any("[" in part for _, parts in statements for part in parts):
         notes.append("A condition in square brackets is 1 if it holds, and 0 if not.")
     notes += dict.fromkeys(writer.notes)
-    if (aliased := fit.estimate.coordinates.aliased).any():
-        names = dict.fromkeys(
-            p.name for p, a in zip(fit.layout.parameters, aliased, strict=True) if a
-        )
+    if names := dict.fromkeys(parameter.name for parameter in description.aliased):
         notes.append(
             f"Aliased and left out: {listing(names, quote=False)}. The equation holds only for "
             "rows with the same dependence; predict() gives NaN for others."
@@ -62,19 +68,12 @@ def equation(fit: Fit, form: str = "text", digits: int | None = None) -> str:
     return (LatexEquation if form == "latex" else Equation)(writer.write.page(statements, notes))
 
 
-def _enough_digits(fit: Fit) -> int:
-    """Add the digits that large terms lose when they cancel, as those of a raw year do."""
-    estimate, layout = fit.estimate, fit.layout
-    shifts = estimate.coordinates.basis.shift[estimate.family.columns(fit.recipe.schema.width)]
-    largest = np.abs(estimate.finite * np.where(layout.slopes, shifts, 1)).max()
-    return min(DIGITS + int(np.log10(max(largest, 1))), 17)
-
-
 @dataclass
 class _Writer:
     """Writes linear predictors, and gathers the definitions and notes that they need."""
 
-    fit: Fit
+    recipe: Recipe
+    values: Array
     write: Notation
     definitions: list[Statement] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -85,8 +84,7 @@ class _Writer:
         """Write the terms of one linear predictor. The columns of a curve become one function."""
         terms: list[tuple[float | Array, tuple[Part, ...]]] = []
         curves: dict[tuple[str, ...], Array] = {}
-        parameters, values = self.fit.layout.parameters, self.fit.estimate.finite
-        for parameter, value in zip(parameters, values, strict=True):
+        for parameter, value in zip(self.recipe.layout.parameters, self.values, strict=True):
             if parameter.outcome != outcome or parameter.role == "cutpoint":
                 continue
             parts = sorted(parameter.parts, key=lambda part: not self._is_curve(part.factor))
@@ -100,7 +98,7 @@ class _Writer:
                 terms.append((curves[key], tuple(parts)))
             curves[key][fields.index(parts[0].field)] = value
         written = [self._term(value, parts) for value, parts in terms if np.any(value)]
-        if (offset := self.fit.recipe.roles.offset) is not None:
+        if (offset := self.recipe.roles.offset) is not None:
             written.append((1, [self.write.words(offset)]))
         return self.write.terms(written)
 
@@ -111,7 +109,7 @@ class _Writer:
 
     def _form(self, factor: Factor) -> ast.expr | Piecewise:
         if factor.name not in self._forms:
-            self._forms[factor.name] = _spelled_out(factor, self.fit.recipe.schema.scope)
+            self._forms[factor.name] = _spelled_out(factor, self.recipe.schema.scope)
         return self._forms[factor.name]
 
     def _is_curve(self, factor: Factor) -> bool:
@@ -194,21 +192,25 @@ def _spelled_out(factor: Factor, scope: Any) -> ast.expr | Piecewise:
 
 def _probability(writer: _Writer, relation: str, level: object) -> str:
     write = writer.write
-    name = write.words(writer.fit.recipe.outcome.name)
+    name = write.words(writer.recipe.outcome.name)
     return f"P({name} {write.symbol(relation)} {write.words(level)})"
 
 
 def _binary(writer: _Writer) -> tuple[list[Statement], list[str]]:
-    write, outcome = writer.write, writer.fit.recipe.outcome
+    write, outcome = writer.write, writer.recipe.outcome
     eta, exp = write.symbol("η"), write.words("exp")
     event = _probability(writer, "=", outcome.levels[1])
-    counts = writer.fit.recipe.roles.trials is not None
-    link = (f"P({write.words('event')})" if counts else event, [f"1 / (1 + {exp}(-{eta}))"])
-    return [link, (eta, writer.predictor())], [f"The events are {outcome.modelled}."] * counts
+    counts = writer.recipe.roles.trials is not None
+    assert isinstance(outcome, BinaryOutcome)
+    risk = outcome.link.written.format(exp=exp, eta=eta)
+    link = (f"P({write.words('event')})" if counts else event, [risk])
+    return [link, (eta, writer.predictor())], [
+        f"The events are {outcome.modelled}."
+    ] if counts else []
 
 
 def _conditional(writer: _Writer) -> tuple[list[Statement], list[str]]:
-    write, recipe = writer.write, writer.fit.recipe
+    write, recipe = writer.write, writer.recipe
     eta, exp = write.symbol("η"), write.words("exp")
     share = [f"{exp}({eta}) / {write.symbol('Σ')} {exp}({eta})"]
     note = f"The sum is over the rows with the same {recipe.roles.groups}, given that exactly one"
@@ -218,7 +220,7 @@ def _conditional(writer: _Writer) -> tuple[list[Statement], list[str]]:
 
 
 def _multinomial(writer: _Writer) -> tuple[list[Statement], list[str]]:
-    write, levels = writer.write, writer.fit.recipe.outcome.levels
+    write, levels = writer.write, writer.recipe.outcome.levels
     etas, exp = [write.subscripted("η", k + 1) for k in range(len(levels))], write.words("exp")
     pairs = list(zip(levels, etas, strict=True))
     links = [(_probability(writer, "=", level), [f"{exp}({eta}) / S"]) for level, eta in pairs]
@@ -227,9 +229,9 @@ def _multinomial(writer: _Writer) -> tuple[list[Statement], list[str]]:
 
 
 def _ordinal(writer: _Writer) -> tuple[list[Statement], list[str]]:
-    write, fit = writer.write, writer.fit
-    eta, exp, levels = write.symbol("η"), write.words("exp"), fit.recipe.outcome.levels
-    cuts = fit.estimate.finite[~fit.layout.slopes]
+    write, recipe = writer.write, writer.recipe
+    eta, exp, levels = write.symbol("η"), write.words("exp"), recipe.outcome.levels
+    cuts = writer.values[recipe.layout.cutpoints]
     links = [
         (_probability(writer, "≤", level), [f"1 / (1 + {exp}({write.less(eta, cut)}))"])
         for level, cut in zip(levels[:-1], cuts, strict=True)
@@ -241,4 +243,4 @@ def _ordinal(writer: _Writer) -> tuple[list[Statement], list[str]]:
     return [*links, (eta, writer.predictor())], [note]
 
 
-_LINKS = {"logit": _binary, "clogit": _conditional, "mnlogit": _multinomial, "ologit": _ordinal}
+_MODELS = {"logit": _binary, "clogit": _conditional, "mnlogit": _multinomial, "ologit": _ordinal}

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from glmlogit.diagnostics.checks import Finding
 from glmlogit.errors import counted
+from glmlogit.printing import for_console
+from glmlogit.records.findings import Finding
 from glmlogit.report.formats import html, plain
 from glmlogit.report.formats.parts import Alert
 from glmlogit.report.grid import printable
@@ -61,13 +62,12 @@ class Checks:
         return texts
 
     def __str__(self) -> str:
-        return "\n\n".join(
-            "\n".join(
-                plain.paragraph(f"{'Remedy: ' * bool(k)}{part}", 2, "  " * k)
-                for k, part in enumerate(text.rsplit(" Remedy: ", 1))
-            )
-            for text in self.paragraphs()
-        )
+        paragraphs = []
+        for text in self.paragraphs():
+            evidence, *remedy = text.rsplit(" Remedy: ", 1)
+            remedies = [plain.paragraph(f"Remedy: {part}", 2, "  ") for part in remedy]
+            paragraphs.append("\n".join([plain.paragraph(evidence, 2, ""), *remedies]))
+        return for_console("\n\n".join(paragraphs))
 
     __repr__ = __str__
 

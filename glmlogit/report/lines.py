@@ -5,23 +5,16 @@ from __future__ import annotations
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.inference.comparisons import Comparison, Section, plan_sections
-from glmlogit.inference.effects import (
-    Effect,
-    Estimated,
-    crude_sections,
-    estimate_sections,
-    interaction_tests,
-)
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.hypotheses import TestResult
-from glmlogit.inference.predictors import cross_tabulate
-from glmlogit.report.names import Names, as_dict, brief_text
+from glmlogit.data.design.outcomes import Outcome
+from glmlogit.records.description import Description
+from glmlogit.records.effects import Comparison, Effect, Effects, Section, SectionEffects
+from glmlogit.records.findings import TestResult
+from glmlogit.report.names import Names, brief_text
 
 INTERACTIONS = "Interaction"
 
@@ -55,14 +48,46 @@ class Line:
 
 @dataclass(frozen=True)
 class Content:
-    """All that a table says of one fit."""
+    """All that a table says of one fit. `method` is the user's choice of intervals, if any."""
 
-    fit: Fit
+    description: Description
+    numbers: Effects
     names: Names
-    sections: tuple[Section, ...]
-    lines: tuple[Line, ...]
-    alpha: float
-    crude: bool
+    method: str | None
+
+    @property
+    def crude(self) -> bool:
+        """Whether there are crude estimates beside the model's."""
+        return len(self.numbers.estimates) > 1
+
+    @property
+    def outcome(self) -> Outcome:
+        """The response, in the user's labels."""
+        return self.names.outcome(self.description.recipe.outcome)
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """The lines from top to bottom."""
+        numbers, names, recipe = self.numbers, self.names, self.description.recipe
+        lines = []
+        for level in recipe.layout.outcomes:
+            if level is not None:
+                label = self.outcome.odds_of(names.outcome_level(recipe.outcome, level))
+                lines.append(Line((level,), label, 0, level, bold=True))
+            parts = zip(numbers.sections, numbers.counts, *numbers.estimates, strict=True)
+            for section, table, *found in parts:
+                top = Line((level, section.predictor.name), "", int(level is not None), level)
+                top = replace(top, variable=names.variable(section.predictor))
+                lines += _section_lines(top, names, section, table, found)
+        if numbers.interactions:
+            lines.append(Line((INTERACTIONS, None), INTERACTIONS, 0, bold=True))
+        for predictors, test in numbers.interactions.items():
+            label = " × ".join(map(names.variable, predictors))
+            path = (INTERACTIONS, None, frozenset(p.name for p in predictors))
+            lines.append(
+                Line(path, label, 1, variable=label, tests=(None, test) if self.crude else (test,))
+            )
+        return lines
 
     @property
     def effects(self) -> list[Effect]:
@@ -75,68 +100,27 @@ class Content:
         return [test for line in self.lines for test in line.tests if test is not None]
 
 
-def gather(
-    fit: Fit,
-    names: Names,
-    *,
-    units: Any = None,
-    at: Any = None,
-    alpha: float = 0.05,
-    method: str | None = None,
-    crude: bool = False,
-    tests: bool = True,
-) -> Content:
-    """Estimate and label the lines of a fit."""
-    fit = fit.against_baseline()
-    planned = plan_sections(fit, as_dict("units", units), as_dict("at", at))
-    sections = [_in_order(section, names) for section in planned]
-    ways = [crude_sections] * crude + [estimate_sections]
-    estimated = [way(fit, sections, alpha, method, tests=tests) for way in ways]
-    counts, outcome, lines = _counts(fit, sections), fit.recipe.outcome, []
-    for level in fit.layout.outcomes:
-        if level is not None:
-            label = names.outcome(outcome).odds_of(names.outcome_level(outcome, level))
-            lines.append(Line((level,), label, 0, level, bold=True))
-        for section, table, *found in zip(sections, counts, *estimated, strict=True):
-            top = Line((level, section.predictor.name), "", int(level is not None), level)
-            top = replace(top, variable=names.variable(section.predictor))
-            lines += _section_lines(top, names, section, table, found)
-    if tests and (crossed := interaction_tests(fit, method)):
-        lines.append(Line((INTERACTIONS, None), INTERACTIONS, 0, bold=True))
-        for predictors, test in crossed.items():
-            label = " × ".join(map(names.variable, predictors))
-            path = (INTERACTIONS, None, frozenset(p.name for p in predictors))
-            lines.append(Line(path, label, 1, variable=label, tests=(*[None] * crude, test)))
-    return Content(fit, names, tuple(sections), tuple(lines), alpha, crude)
-
-
-def _in_order(section: Section, names: Names) -> Section:
-    """Put levels in the order in which the user named them."""
-    strata = dict.fromkeys(comparison.within for comparison in section.comparisons)
+def _in_order(section: Section, names: Names) -> list[int]:
+    """Return the positions of the comparisons, with levels in the order of `levels=`."""
+    comparisons = section.comparisons
+    strata = dict.fromkeys(comparison.within for comparison in comparisons)
     places = {
         within: ([(section.modifiers.index(p), names.rank(p, value)) for p, value in within], k)
         for k, within in enumerate(strata)
     }
-    ranks = {c.value: 0 for c in section.comparisons}
-    ranks = {value: names.rank(section.predictor, value) for value in ranks}
-    ordered = sorted(section.comparisons, key=lambda c: (places[c.within], ranks[c.value]))
-    return replace(section, comparisons=tuple(ordered))
-
-
-def _counts(fit: Fit, sections: Sequence[Section]) -> Sequence[Array | None]:
-    """Count each section by its level, if it has levels, within those of its modifiers."""
-    if fit.dataset is None:
-        return [None] * len(sections)
-    groups = [[*section.modifiers * section.has_cells, section.predictor] for section in sections]
-    return cross_tabulate(fit.dataset, [[p for p in group if p.levels] for group in groups])
+    ranks = {
+        value: names.rank(section.predictor, value) for value in {c.value for c in comparisons}
+    }
+    keys = [(places[comparison.within], ranks[comparison.value]) for comparison in comparisons]
+    return sorted(range(len(keys)), key=keys.__getitem__)
 
 
 def _section_lines(
-    top: Line, names: Names, section: Section, table: Array | None, found: Sequence[Estimated]
+    top: Line, names: Names, section: Section, table: Array | None, found: Sequence[SectionEffects]
 ) -> Iterator[Line]:
     predictor, first = section.predictor, section.comparisons[0]
     tests = tuple(estimated.test for estimated in found)
-    effects = zip(*(estimated.effects[top.outcome] for estimated in found), strict=True)
+    effects = list(zip(*(estimated.effects[top.outcome] for estimated in found), strict=True))
     per = (
         "" if first.unit is None else f"per {'unit' if first.unit == 1 else brief_text(first.unit)}"
     )
@@ -145,7 +129,7 @@ def _section_lines(
     )
     if per and not section.held:
         counts = None if predictor.levels else table
-        yield replace(head, level=per, counts=counts, effects=next(effects), tests=tests)
+        yield replace(head, level=per, counts=counts, effects=effects[0], tests=tests)
         return
     yield replace(head, tests=tests)
     below = replace(head, depth=head.depth + 1, bold=False)
@@ -154,7 +138,7 @@ def _section_lines(
         for value, counts in sorted(tallies, key=lambda pair: names.rank(predictor, pair[0])):
             label = names.level(predictor, value)
             yield replace(below, path=(*head.path, value), label=label, level=label, counts=counts)
-    pairs = zip(section.comparisons, effects, strict=True)
+    pairs = [(section.comparisons[k], effects[k]) for k in _in_order(section, names)]
     for within, run in itertools.groupby(pairs, lambda pair: pair[0].within):
         stratum = below
         if within:
@@ -175,5 +159,6 @@ def _cell(section: Section, comparison: Comparison, table: Array | None) -> Arra
     predictor, setting = section.predictor, list(comparison.within)
     if table is None or not section.has_cells or bool(predictor.levels) == bool(comparison.unit):
         return None
-    setting += [(predictor, comparison.value)] * bool(predictor.levels)
+    if predictor.levels:
+        setting.append((predictor, comparison.value))
     return np.asarray(table[tuple((p.levels or ()).index(value) for p, value in setting)])

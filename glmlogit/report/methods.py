@@ -3,15 +3,16 @@
 import platform
 from collections.abc import Iterator
 
-import numpy as np
-
 from glmlogit._version import __version__
 from glmlogit.data.design.factors import Factor
-from glmlogit.errors import check_choice, check_fraction, counted
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.predictors import Predictor, find_predictors
+from glmlogit.data.design.schema import Schema
+from glmlogit.data.design.shapes import outer_function
+from glmlogit.errors import counted, some
+from glmlogit.formula.terms import term_name
+from glmlogit.records.description import Description
+from glmlogit.records.effects import Predictor, Predictors
 from glmlogit.report import footnotes
-from glmlogit.report.footnotes import named
+from glmlogit.report.footnotes import MOST_NAMED, named
 from glmlogit.report.grid import printable
 from glmlogit.report.names import Names
 
@@ -37,7 +38,6 @@ REFERENCES = {
     "White, 1982": "White H (1982). Maximum likelihood estimation of misspecified models. "
     "Econometrica 50, 1–25.",
 }
-_SOURCES = {"ologit": " (McCullagh, 1980)", "clogit": " (Breslow and Day, 1980)"}
 _CURVES = {
     "cr": "a natural cubic spline",
     "cs": "a natural cubic spline",
@@ -47,74 +47,68 @@ _CURVES = {
 }
 
 
-def _model(fit: Fit, names: Names) -> Iterator[str]:
-    outcome, roles, options = (
-        names.outcome(fit.recipe.outcome),
-        fit.recipe.roles,
-        fit.options,
-    )
-    how = "weighted pseudo-likelihood" if roles.is_survey else "maximum likelihood"
-    if options.method == "firth":
-        how = "Firth's penalised likelihood (Firth, 1993; Heinze and Schemper, 2002)"
-        how += ", with the intercept then corrected (FLIC; Puhr et al., 2017)" * options.flic
-    if fit.covariance is None:
-        how = "penalised likelihood"
+def _cited(text: str, sources: str) -> str:
+    return f"{text} ({sources})" if sources else text
+
+
+def _model(description: Description, names: Names) -> Iterator[str]:
+    outcome, method = names.outcome(description.recipe.outcome), description.method
+    how = _cited(method.name, method.sources)
+    if method.detail:
+        how += f", {method.detail.removesuffix(')')}; {method.detail_source})"
     title = outcome.title.lower().replace(" (proportional odds)", " with proportional odds")
     yield (
-        f"We modelled the odds of {outcome.odds_of()} by {title}"
-        f"{_SOURCES.get(outcome.model, '')}, fitted by {how}."
+        f"We modelled the {description.measure.of} of {outcome.odds_of()} by "
+        f"{_cited(title, outcome.source)}, fitted by {how}."
     )
-    if fit.penalty_note:
-        yield printable(fit.penalty_note)
-    if roles.groups:
-        yield f"Sets were matched by {names.column(roles.groups)}, and the likelihood was exact."
+    yield printable(description.penalty)
+    if groups := description.recipe.roles.groups:
+        yield f"Sets were matched by {names.column(groups)}, and the likelihood was exact."
 
 
 def _form(factor: Factor) -> str:
-    function = (factor.expression.code or "").partition("(")[0]
+    function = outer_function(factor.expression)
     if function in _CURVES:
-        size = len(factor.fields or [0])
-        return f"{_CURVES[function]} with {counted(size, 'degree')} of freedom"
+        text = f"{_CURVES[function]} with {counted(len(factor.fields or [0]), 'degree')} of freedom"
+        return f"{text} and {footnotes.knots_text(factor)}" if factor.knots else text
     text = factor.name[2:-1] if function == "I" else factor.name
     return printable(text) if factor.expression.code else "linear"
 
 
-def _predictor(fit: Fit, names: Names, predictor: Predictor) -> str:
+def _predictor(schema: Schema, names: Names, predictor: Predictor) -> str:
     if predictor.levels:
         form = f"reference: {names.level(predictor, predictor.reference)}"
     elif predictor.linear:
         form = "linear"
     else:
-        own = (f.name for term in predictor.terms for f in term if predictor.name in f.columns)
-        form = named([_form(fit.recipe.schema.factors[name]) for name in dict.fromkeys(own)])
-        form = f"as {form}"
+        form = f"as {named([_form(schema.factors[own.name]) for own in predictor.expressions])}"
     return f"{names.variable(predictor)} ({form})"
 
 
-def _terms(fit: Fit, names: Names) -> Iterator[str]:
-    predictors, schema = find_predictors(fit), fit.recipe.schema
-    kept = [p for p in predictors.each if p.levels is None or len(p.levels) > 1]
-    items = [_predictor(fit, names, predictor) for predictor in kept]
+def _terms(description: Description, predictors: Predictors, names: Names) -> Iterator[str]:
+    schema, roles = description.recipe.schema, description.recipe.roles
+    kept = [p for p in predictors.each if not (p.is_constant or p.matched)]
+    items = [_predictor(schema, names, predictor) for predictor in kept]
     yield f"The model included {named(items) or 'no predictors'}."
     crossed = {frozenset(among): among for t, among in predictors.of_term.items() if len(t) > 1}
     if items := [" × ".join(map(names.variable, a)) for a in crossed.values() if len(a) > 1]:
-        yield f"It also had the interaction{'s' * (len(items) > 1)} {named(items)}."
+        yield f"It also had the interaction{'s' if len(items) > 1 else ''} {named(items)}."
     if not schema.absorbs_constant:
         yield "It had no intercept."
-    if offset := fit.recipe.roles.offset:
-        yield f"It had {names.column(offset)} as an offset."
-    yield from footnotes.dropped_notes(fit, names)
-    if len(aliased := np.flatnonzero(fit.estimate.coordinates.aliased)):
-        lost = dict.fromkeys(names.parameter(fit.layout.parameters[k]) for k in aliased)
+    if roles.offset:
+        yield f"It had {names.column(roles.offset)} as an offset."
+    yield from footnotes.dropped_notes(predictors, names)
+    removed = set(map(term_name, predictors.terms_among(p for p in predictors.each if p.matched)))
+    if lost := {names.parameter(p): None for p in description.aliased if p.term not in removed}:
         yield f"Because of collinearity or empty cells, {named([*lost])} could not be estimated."
 
 
-def _sample(fit: Fit, names: Names) -> Iterator[str]:
-    roles, dataset = fit.recipe.roles, fit.dataset
-    if dataset is not None:
-        complete = "complete-case " * any(dataset.exclusions.missing.values())
-        yield f"The {complete}analysis used {footnotes.sample_text(dataset, names)}."
-        yield footnotes.exclusions_text(dataset, names)
+def _sample(description: Description, names: Names) -> Iterator[str]:
+    roles, outcome = description.recipe.roles, names.outcome(description.recipe.outcome)
+    if sample := description.sample:
+        complete = "complete-case " if any(sample.exclusions.missing.values()) else ""
+        yield f"The {complete}analysis used {footnotes.sample_text(sample, roles, outcome)}."
+        yield footnotes.exclusions_text(sample.exclusions, names)
     if roles.freq_weights:
         yield f"Rows were repeated by the frequency weight {names.column(roles.freq_weights)}."
     if roles.subset:
@@ -123,95 +117,68 @@ def _sample(fit: Fit, names: Names) -> Iterator[str]:
         yield f"Observations had the sampling weight {names.column(roles.sampling_weights)}."
 
 
-def _separation(fit: Fit, names: Names) -> Iterator[str]:
-    kind, estimate, source = (
-        footnotes.separation_kind(fit),
-        fit.estimate,
-        "Albert and Anderson, 1984",
-    )
-    if not estimate.converged:
+def _separation(description: Description, names: Names) -> Iterator[str]:
+    source, outcome = "Albert and Anderson, 1984", description.recipe.outcome
+    if not description.converged:
         yield "The fit did not converge, so its estimates must not be reported."
-    if kind == "none":
+    if description.separation is None:
+        return
+    if (kind := description.separation.kind) == "none":
         yield f"An exact check found no separation ({source})."
     elif kind == "undecided":
         yield f"Whether the data are separated ({source}) could not be decided."
-    elif kind or estimate.cone is not None:
-        lost = ~np.isfinite(estimate.values) & ~estimate.coordinates.aliased & fit.layout.slopes
-        items = [
-            *dict.fromkeys(names.parameter(fit.layout.parameters[k]) for k in lost.nonzero()[0])
-        ]
-        effect = f"there is no finite estimate for {named(items)}"
-        effect = effect if items else "finite maximum-likelihood estimates do not exist"
-        yield f"The data showed {f'{kind} ' if kind else ''}separation ({source}), so {effect}."
-
-
-def _errors(fit: Fit, names: Names) -> Iterator[str]:
-    covariance, roles = fit.need_covariance("A standard error"), fit.recipe.roles
-    sampling = fit.dataset.sampling if fit.dataset else None
-    clusters = f"{sampling.units:,} clusters" if sampling else "clusters"
-    clusters += f" of {names.column(roles.cluster or '')}"
-    if covariance.kind == "survey":
-        design = [f"strata of {names.column(roles.strata or '')}"] * bool(roles.strata)
-        design += [clusters] * bool(roles.cluster)
-        yield (
-            "Standard errors were design-based, by Taylor linearisation (Binder, 1983)"
-            f"{f', allowing for {named(design)}' * bool(design)}, with "
-            f"{np.nan_to_num(covariance.df):,.0f} degrees of freedom."
-        )
-    elif covariance.kind == "cluster":
-        yield f"Standard errors were cluster-robust (Liang and Zeger, 1986), with {clusters}."
-    elif covariance.kind != "model":
-        yield f"Standard errors were robust sandwich estimates ({covariance.kind}; White, 1982)."
-
-
-def _inference(fit: Fit, alpha: float, method: str | None, crude: bool) -> Iterator[str]:
-    firth, level = fit.options.method == "firth", f"{100 * (1 - alpha):g}%"
-    penalised, likelihood = "penalised " * firth, fit.has_likelihood and method != "wald"
-    kinds = "crude and adjusted " * crude
-    if (likelihood or (fit.saved_profile is not None and method != "wald")) and (firth or method):
-        yield (
-            f"We report {kinds}odds ratios with {level} {penalised}profile-likelihood confidence "
-            f"intervals and {penalised}likelihood-ratio p-values."
-        )
     else:
-        yield f"We report {kinds}odds ratios with {level} Wald confidence intervals and p-values."
-        if likelihood and np.isinf(fit.estimate.values[fit.layout.slopes]).any():
-            yield "Infinite estimates have profile-likelihood limits and likelihood-ratio p-values."
+        items = [names.coefficient(outcome, p) for p in description.lost if p.role == "slope"]
+        shown = (
+            some(items, MOST_NAMED)
+            if any(p.outcome is not None for p in description.lost)
+            else named(items)
+        )
+        effect = f"there is no finite estimate for {shown}"
+        effect = effect if items else "finite maximum-likelihood estimates do not exist"
+        yield f"The data showed {kind} separation ({source}), so {effect}."
+        yield footnotes.informative_text(description, names)
+
+
+def _inference(
+    description: Description, predictors: Predictors, alpha: float, method: str | None, crude: bool
+) -> Iterator[str]:
+    layout, ratios = description.recipe.layout, f"{description.measure.name}s"
+    likelihood = description.has_likelihood and method != "wald"
+    inference = description.inference(method, "confidence intervals")
+    kinds = "crude and adjusted " if crude else ""
+    yield f"We report {kinds}{ratios} with {100 * (1 - alpha):g}% {inference}."
+    if likelihood and method is None and any(p.role == "slope" for p in description.lost):
+        yield "Infinite estimates have profile-likelihood limits and likelihood-ratio p-values."
     if crude:
-        schema = fit.recipe.schema
-        added = ", each with an intercept" * (not schema.absorbs_constant)
-        yield f"Crude odds ratios came from separate models on the same rows{added}."
-    widths = fit.layout.terms
-    if any(
-        sum(len(widths.get(t, ())) for t in p.term_names) > 1 for p in find_predictors(fit).each
-    ):
-        test = f"{penalised}likelihood-ratio" if likelihood else "Wald"
+        added = "" if description.recipe.schema.absorbs_constant else ", each with an intercept"
+        yield f"Crude {ratios} came from separate models on the same rows{added}."
+    if any(len(layout.positions(predictor.term_names)) > 1 for predictor in predictors.each):
+        test = f"{description.method.qualifier}likelihood-ratio" if likelihood else "Wald"
         yield f"Variables with several parameters were tested as a whole by {test} tests."
 
 
 def methods(
-    fit: Fit, names: Names, alpha: float, method: str | None, crude: bool
+    description: Description,
+    predictors: Predictors,
+    names: Names,
+    alpha: float,
+    method: str | None,
+    crude: bool,
 ) -> tuple[str, list[str]]:
     """Return the paragraph, and the sources that it cites."""
-    fit = fit.against_baseline()
-    check_fraction("alpha", alpha)
-    check_choice("method", method, (None, "wald", "profile"))
-    if method == "profile" and fit.saved_profile is None:
-        fit.need_likelihood("A profile interval")
-    sentences = [*_model(fit, names), *_terms(fit, names), *_sample(fit, names)]
-    sentences += _separation(fit, names)
-    if fit.covariance is None:
+    sentences = [*_model(description, names), *_terms(description, predictors, names)]
+    sentences += [*_sample(description, names), *_separation(description, names)]
+    if description.errors is None:
         sentences.append("We give no intervals or p-values, which a penalised fit lacks.")
     else:
-        sentences += [*_errors(fit, names), *_inference(fit, alpha, method, crude)]
+        columns = {
+            role: names.column(name) for role, name in description.recipe.roles.named.items()
+        }
+        sentences.append(description.errors.sentence.format_map(columns))
+        sentences += _inference(description, predictors, alpha, method, crude)
     software = f"glmlogit {__version__} with Python {platform.python_version()}"
     # A saved model may have been fitted by another version.
-    use = "Analyses used" if fit.dataset else "The saved model was read by"
-    paragraph = " ".join([*sentences, f"{use} {software}."])
+    use = "Analyses used" if description.sample else "The saved model was read by"
+    paragraph = " ".join(filter(None, [*sentences, f"{use} {software}."]))
     return paragraph, [source for key, source in REFERENCES.items() if key in paragraph]
-
-
-def methods_text(fit: Fit, names: Names, alpha: float, method: str | None, crude: bool) -> str:
-    """Return the paragraph and, after a blank line, its references."""
-    paragraph, sources = methods(fit, names, alpha, method, crude)
-    return "\n\n".join(filter(None, (paragraph, "\n".join(sources))))

@@ -9,16 +9,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from glmlogit.data.columns import clean_label
 from glmlogit.data.design.layout import Parameter
 from glmlogit.data.design.outcomes import Outcome
+from glmlogit.data.recipe import Recipe
 from glmlogit.errors import OptionError, suggestion
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.predictors import Predictor
+from glmlogit.records.effects import Predictor
 from glmlogit.report.grid import printable
 
-Labels: TypeAlias = Mapping[str, str] | None
+Labels: TypeAlias = Mapping[str, str | None] | None
 Levels: TypeAlias = Mapping[str, Mapping[Any, str]] | None
 
 # A key this like a variable that has no label is taken for a slip of the pen.
@@ -35,6 +36,12 @@ def as_dict(option: str, given: Any) -> dict[str, Any]:
 def _key(name: object) -> str:
     """Let I(x>2) find I(x > 2). A column's name keeps its spaces."""
     return str(name).replace(" ", "") if "(" in str(name) else str(name)
+
+
+def _given(texts: Mapping[Any, Any]) -> dict[Any, str]:
+    """Drop the None or empty label that Stata and SPSS files give an unlabelled variable."""
+    present = {key: text for key, text in texts.items() if pd.isna(text) is not True}
+    return {key: printable(text) for key, text in present.items() if printable(text)}
 
 
 def value_text(value: Hashable) -> str:
@@ -62,9 +69,10 @@ class Names:
     levels: Mapping[str, Mapping[Hashable, str]] = field(default_factory=dict)
 
     @classmethod
-    def checked(cls, fits: Iterable[Fit], labels: Labels, levels: Levels) -> Names:
+    def checked(cls, recipes: Iterable[Recipe], labels: Labels, levels: Levels) -> Names:
         """Accept labels for a whole data set, but not ones that were plainly meant otherwise."""
         texts, coded = as_dict("labels", labels), as_dict("levels", levels)
+        coded = {name: {} if mapping is None else mapping for name, mapping in coded.items()}
         if any(isinstance(text, Mapping) for text in texts.values()) or not all(
             isinstance(mapping, Mapping) for mapping in coded.values()
         ):
@@ -73,15 +81,15 @@ class Names:
                 "labels={'race': 'Race'}, levels={'race': {1: 'White', 2: 'Black'}}."
             )
         known: set[str] = set()
-        for fit in fits:
-            schema, roles = fit.recipe.schema, fit.recipe.roles.named.values()
-            known |= {*schema.variables, *schema.factors, fit.recipe.outcome.name, *roles}
+        for recipe in recipes:
+            schema, roles = recipe.schema, recipe.roles.named.values()
+            known |= {*schema.variables, *schema.factors, recipe.outcome.name, *roles}
         _refuse_slips("labels", texts, known)
         _refuse_slips("levels", coded, known)
         return cls(
-            {_key(name): printable(text) for name, text in texts.items()},
+            {_key(name): text for name, text in _given(texts).items()},
             {
-                _key(name): {clean_label(level): printable(text) for level, text in mapping.items()}
+                _key(name): {clean_label(level): text for level, text in _given(mapping).items()}
                 for name, mapping in coded.items()
             },
         )
@@ -168,6 +176,12 @@ class Names:
                 name += f" (part {part})"
             parts.append(name)
         return " × ".join(parts) or printable(parameter.name)
+
+    def coefficient(self, outcome: Outcome, parameter: Parameter) -> str:
+        """Name it with its class, where each class has its own."""
+        if parameter.outcome is None:
+            return self.parameter(parameter)
+        return f"{self.parameter(parameter)}, for {self.outcome_level(outcome, parameter.outcome)}"
 
 
 def _is_banded(predictor: Predictor) -> bool:

@@ -9,17 +9,16 @@ from glmlogit.report.table import Table, frame_of
 
 def odds_grid(content: Content, style: Style, title: str | None = None) -> Grid:
     """Lay out counts, any crude estimates, and the model's own."""
-    fit, groups = content.fit, ["Crude", "Adjusted"] if content.crude else [""]
-    counted, inference = fit.dataset is not None, fit.covariance is not None
-    columns = [count_column(content)] * counted
-    columns += [column for group in groups for column in style.columns(group, inference)]
+    description, groups = content.description, ["Crude", "Adjusted"] if content.crude else [""]
+    columns = [count_column(content)] if description.sample else []
+    columns += [column for group in groups for column in style.columns(group, description)]
     rows: list[Row] = []
     for line in content.lines:
-        cells = [count_cell(fit.recipe.outcome, line)] * counted
-        cells += [cell for k in range(len(groups)) for cell in style.cells(line, k, inference)]
+        cells = [count_cell(description.recipe.outcome, line)] if description.sample else []
+        cells += [cell for k in range(len(groups)) for cell in style.cells(line, k, description)]
         panel = len(line.path) == 1 and bool(rows)
         rows.append(Row(line.label, tuple(cells), line.depth, line.bold, panel))
-    alerts, notes = tuple(table_alerts(fit)), tuple(footnotes(content))
+    alerts, notes = tuple(table_alerts(description)), tuple(footnotes(content))
     return Grid(printable(title or ""), "Variable", tuple(columns), tuple(rows), alerts, notes)
 
 

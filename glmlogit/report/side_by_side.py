@@ -2,62 +2,38 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
 
-from glmlogit.errors import NotDefinedError, OptionError
-from glmlogit.evaluation.same_rows import same_rows
-from glmlogit.inference import statistics
-from glmlogit.inference.comparisons import predictor_named
-from glmlogit.inference.fitted import Fit
+from glmlogit.records.description import Description, Statistics
 from glmlogit.report import footnotes
 from glmlogit.report.cells import Style, records
 from glmlogit.report.grid import Cell, Figure, Grid, Row, printable
-from glmlogit.report.lines import INTERACTIONS, Content, Line, gather
-from glmlogit.report.names import Names, as_dict
+from glmlogit.report.lines import INTERACTIONS, Content, Line
 from glmlogit.report.table import Table, frame_of
 
-
-def _events(fit: Fit) -> float:
-    classes = fit.need_data("Counting events").census.classes
-    return float(classes[1]) if len(fit.recipe.outcome.predicted) == 1 else math.nan
-
-
-def _loglik(fit: Fit) -> float:
-    return math.nan if fit.recipe.roles.is_survey else statistics.loglik(fit)
-
-
-# By column of the frame: the label, the decimals, and the figure.
-_STATISTICS: dict[str, tuple[str, int, Callable[[Fit], float]]] = {
-    "model_n": ("N", 0, lambda fit: fit.need_data("N").census.classes.sum()),
-    "model_events": ("Events", 0, _events),
-    "parameters": ("Parameters", 0, lambda fit: (~fit.estimate.coordinates.aliased).sum()),
-    "loglik": ("Log-likelihood", 1, _loglik),
-    "aic": ("AIC", 1, lambda fit: statistics.information_criterion(fit, "AIC")),
-    "bic": ("BIC", 1, lambda fit: statistics.information_criterion(fit, "BIC")),
-    "mcfadden_r2": ("McFadden R²", 3, statistics.mcfadden),
+# By column of the frame: the label and the decimals.
+_STATISTICS = {
+    "model_n": ("N", 0),
+    "model_events": ("Events", 0),
+    "informative_n": ("N not separated", 0),
+    "parameters": ("Parameters", 0),
+    "loglik": ("Log-likelihood", 1),
+    "aic": ("AIC", 1),
+    "bic": ("BIC", 1),
+    "mcfadden_r2": ("McFadden R²", 3),
+    "informative_r2": ("McFadden R², not separated", 3),
 }
 
 
-def _statistics(fit: Fit) -> dict[str, float]:
-    found = {}
-    for name, (_, decimals, compute) in _STATISTICS.items():
-        try:
-            value = float(compute(fit))
-        except NotDefinedError:
-            value = math.nan
-        found[name] = value if decimals or math.isnan(value) else round(value)
-    return found
-
-
-def _shared_out(option: str, given: Any, fits: Sequence[Fit], linear: bool) -> list[dict[str, Any]]:
-    """Give each model the entries that apply to it. One that applies to none is left to fail."""
-    shares: list[dict[str, Any]] = [{} for _ in fits]
-    for name, value in as_dict(option, given).items():
-        found = [predictor_named(fit, name) for fit in fits]
-        takers = [k for k, p in enumerate(found) if p and (p.linear or not linear)]
-        for k in takers or [k for k, p in enumerate(found) if p] or [0]:
-            shares[k][name] = value
-    return shares
+def _figures(description: Description, statistics: Statistics) -> dict[str, float]:
+    found, sample = statistics._asdict(), description.sample
+    if sample:
+        found["model_n"] = round(sample.census.classes.sum())
+        if description.recipe.outcome.has_event:
+            found["model_events"] = round(sample.census.classes[1])
+        if sample.informative:
+            found["informative_n"] = round(sample.informative.classes.sum())
+    shown = [name for name in _STATISTICS if "informative_n" in found or "informative" not in name]
+    return {name: found.get(name, math.nan) for name in shown}
 
 
 def _merged(contents: Sequence[Content]) -> list[Line]:
@@ -79,21 +55,21 @@ def _merged(contents: Sequence[Content]) -> list[Line]:
 def _rows(
     contents: Sequence[Content], figures: Sequence[Mapping[str, float]], style: Style
 ) -> list[Row]:
-    inference = [content.fit.covariance is not None for content in contents]
+    descriptions = [content.description for content in contents]
     known = [{line.path: line for line in content.lines} for content in contents]
     rows = []
     for line in _merged(contents):
-        pairs = zip(known, inference, strict=True)
-        cells = [cell for own, full in pairs for cell in style.cells(own.get(line.path), 0, full)]
+        pairs = zip(known, descriptions, strict=True)
+        cells = [cell for own, about in pairs for cell in style.cells(own.get(line.path), 0, about)]
         rows.append(Row(line.label, tuple(cells), line.depth, line.bold))
     estimates = len(rows)
-    for name, (label, decimals, _) in _STATISTICS.items():
+    for name, (label, decimals) in _STATISTICS.items():
         cells = []
-        for own_figures, full in zip(figures, inference, strict=True):
-            value = own_figures[name]
+        for own_figures, description in zip(figures, descriptions, strict=True):
+            value = own_figures.get(name, math.nan)
             text = f"{value:,.{decimals}f}"
-            cells.append(Cell("—") if math.isnan(value) else Cell(text, (Figure(value, text),)))
-            cells += [Cell()] * full
+            cell = Cell("—") if math.isnan(value) else Cell(text, (Figure(value, text),))
+            cells += [cell, Cell()] if description.errors else [cell]
         if any(cell.figures for cell in cells):
             rows.append(Row(label, tuple(cells), ruled=len(rows) == estimates))
     return rows
@@ -111,20 +87,19 @@ def _by_model(texts: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _comparability(fits: Mapping[str, Fit]) -> list[str]:
+def _comparability(contents: Mapping[str, Content], same_rows: bool) -> list[str]:
     """Warn where fit statistics or odds ratios do not mean the same in each column."""
     found = []
-    with_rows = {name: fit.dataset for name, fit in fits.items() if fit.dataset}
-    first = next(iter(with_rows.values()), None)
-    if first and not all(same_rows(first, other) for other in list(with_rows.values())[1:]):
+    with_rows = {name: c.description.sample for name, c in contents.items() if c.description.sample}
+    if not same_rows:
         sizes = [f"{name}: N = {d.census.classes.sum():,.0f}" for name, d in with_rows.items()]
         found.append(
             f"The models were fitted on different rows ({'; '.join(sizes)}). Their fit statistics "
             "cannot be compared, and odds ratios may differ because the samples do."
         )
-    if len(with_rows) < len(fits):
+    if len(with_rows) < len(contents):
         found.append("A saved model keeps no rows, so they may differ between these models.")
-    recipes = [fit.recipe for fit in fits.values()]
+    recipes = [content.description.recipe for content in contents.values()]
     kinds = {
         (r.outcome.name, frozenset(r.outcome.levels), r.roles.groups, r.roles.sampling_weights)
         for r in recipes
@@ -137,58 +112,50 @@ def _comparability(fits: Mapping[str, Fit]) -> list[str]:
     return found
 
 
-def _notes(contents: Mapping[str, Content], names: Names) -> list[str]:
+def _notes(contents: Mapping[str, Content], statistics: Sequence[Statistics]) -> list[str]:
     def each(write: Callable[[Content], str]) -> list[str]:
         return _by_model({model: write(content) for model, content in contents.items()})
 
-    def event(content: Content) -> str:
-        return f"OR, odds ratio for {names.outcome(content.fit.recipe.outcome).odds_of()}."
+    def sample(content: Content) -> str:
+        description, names = content.description, content.names
+        if description.sample is None:
+            return ""
+        excluded = footnotes.exclusions_text(description.sample.exclusions, names)
+        return f"{excluded} {footnotes.informative_text(description, names)}".strip()
 
-    def excluded(content: Content) -> str:
-        dataset = content.fit.dataset
-        return footnotes.exclusions_text(dataset, names) if dataset else ""
-
-    def reading(content: Content) -> str:
-        dropped = footnotes.dropped_notes(content.fit, names)
-        return " ".join(dropped + footnotes.reading_notes(content))
-
-    general = "CI, confidence interval. Each odds ratio is adjusted for the others in its column."
-    first = " ".join([*each(event), general, *each(excluded), *each(reading)])
     listed = list(contents.values())
+    nulls = [s.null_model and f"The null model {s.null_model}." for s in statistics]
+    first = [
+        *each(lambda content: f"{footnotes.measure_text(content)}."),
+        f"CI, confidence interval. Each {listed[0].description.measure.name} is adjusted "
+        "for the others in its column.",
+        *each(sample),
+        *each(lambda content: " ".join(footnotes.reading_notes(content))),
+        *_by_model(dict(zip(contents, nulls, strict=True))),
+    ]
     methods = " ".join([*each(footnotes.method_text), footnotes.tests_text(listed)]).strip()
-    return [first, methods, *footnotes.mark_notes(listed)]
+    return [" ".join(first), methods, *footnotes.mark_notes(listed)]
 
 
 def side_by_side(
-    fits: Mapping[str, Fit],
-    names: Names,
+    contents: Mapping[str, Content],
+    statistics: Sequence[Statistics],
+    same_rows: bool,
     style: Style,
-    *,
-    units: Any,
-    at: Any,
-    method: str | None,
     title: str | None,
 ) -> Table:
     """Tabulate the odds ratios and fit statistics of several fits."""
-    listed = list(fits.values())
-    fits = dict(zip(map(printable, fits), listed, strict=True))
-    if len(fits) < len(listed) or "" in fits:
-        raise OptionError("Each model needs a name of its own.")
-    shares = (_shared_out("units", units, listed, True), _shared_out("at", at, listed, False))
-    contents = {
-        model: gather(fit, names, units=own_units, at=own_at, alpha=style.alpha, method=method)
-        for (model, fit), own_units, own_at in zip(fits.items(), *shares, strict=True)
-    }
-    figures = list(map(_statistics, listed))
-    columns = [c for name, f in fits.items() for c in style.columns(name, f.covariance is not None)]
-    alerts = [f"{name}: {text}" for name, f in fits.items() for text in footnotes.table_alerts(f)]
+    listed, warnings = list(contents.values()), _comparability(contents, same_rows)
+    about = {name: content.description for name, content in contents.items()}
+    figures = list(map(_figures, about.values(), statistics))
+    alerts = [f"{name}: {text}" for name in about for text in footnotes.table_alerts(about[name])]
     grid = Grid(
         printable(title or ""),
         "Variable",
-        tuple(columns),
-        tuple(_rows(list(contents.values()), figures, style)),
-        (*alerts, *(warnings := _comparability(fits))),
-        tuple(_notes(contents, names)),
+        tuple(column for name in about for column in style.columns(name, about[name])),
+        tuple(_rows(listed, figures, style)),
+        (*alerts, *warnings),
+        tuple(_notes(contents, statistics)),
     )
     frame = frame_of(
         [

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from tabulate import tabulate
 
+from glmlogit.printing import for_console
+
 WIDTH = 100
 NARROWEST_NAME = 14
 PADDING = "padding: 0.15em 0.6em;"
@@ -79,7 +81,7 @@ class Summary:
         return '<div class="tex2jax_ignore mathjax_ignore">\n' + "\n".join(parts) + "\n</div>"
 
     def __str__(self) -> str:
-        return self.as_text()
+        return for_console(self.as_text())
 
     __repr__ = __str__
     _repr_html_ = as_html

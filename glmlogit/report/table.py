@@ -10,6 +10,7 @@ import pandas as pd
 
 from glmlogit.errors import OptionError
 from glmlogit.files import PathLike, as_path, write_atomically
+from glmlogit.printing import for_console
 from glmlogit.report.formats import html, latex, plain, sheets, word
 from glmlogit.report.grid import Grid
 
@@ -108,7 +109,7 @@ class Table:
         write_atomically(path, writers[extension(path, writers)]())
 
     def __str__(self) -> str:
-        return self.to_text()
+        return for_console(self.to_text())
 
     __repr__ = __str__
     _repr_html_ = to_html

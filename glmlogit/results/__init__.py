@@ -1,1 +1,1 @@
-"""What a fit returns: immutable facades, built up one job at a time, that only delegate."""
+"""What a fit returns: immutable faces that only delegate."""

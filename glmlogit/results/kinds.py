@@ -14,8 +14,9 @@ from glmlogit.inference import (
     prediction,
     proportional,
 )
-from glmlogit.inference.hypotheses import TestResult
-from glmlogit.results.publication import Result
+from glmlogit.records.findings import TestResult
+from glmlogit.results.outputs import checked
+from glmlogit.results.result import Result
 from glmlogit.storage import document
 
 
@@ -36,19 +37,19 @@ class LogitResult(Result):
             New rows; by default, those of the fit. A row with a missing value gets NaN.
         scale : {"probability", "logit"}
         """
-        return prediction.predict_one(self._checked, data, scale)
+        return prediction.predict_one(checked(self._fit), data, scale)
 
     def classify(self, data: Any = None, threshold: float = 0.5) -> pd.Series:
         """Predict the event where its probability is at least `threshold`, in the data's labels."""
-        return prediction.classify(self._checked, data, threshold)
+        return prediction.classify(checked(self._fit), data, threshold)
 
     def hosmer_lemeshow(self, data: Any = None, bins: int = 10) -> TestResult:
         """Test calibration in the bins of `calibration_table`."""
-        return calibration.hosmer_lemeshow(self._checked, data, bins)
+        return calibration.hosmer_lemeshow(checked(self._fit), data, bins)
 
     def spiegelhalter_test(self, data: Any = None) -> TestResult:
         """Test calibration without bins. The statistic is the square of `spiegelhalter_z`."""
-        return performance.spiegelhalter_test(self._checked, data)
+        return performance.spiegelhalter_test(checked(self._fit), data)
 
 
 class MultinomialResult(Result):
@@ -69,11 +70,11 @@ class MultinomialResult(Result):
         scale : {"probability", "logit"}
             Log-odds are against the baseline or, in an ordinal model, cumulative.
         """
-        return prediction.predict(self._checked, data, scale)
+        return prediction.predict(checked(self._fit), data, scale)
 
     def classify(self, data: Any = None) -> pd.Series:
         """Predict the likeliest class, in the data's labels."""
-        return prediction.classify(self._checked, data)
+        return prediction.classify(checked(self._fit), data)
 
 
 class OrdinalResult(MultinomialResult):
@@ -87,7 +88,7 @@ class OrdinalResult(MultinomialResult):
         method : {"lr", "wald"}, optional
             As in `anova`. The likelihood ratio frees one term at a time; Wald frees all at once.
         """
-        return proportional.proportional_odds_test(self._checked, method)
+        return proportional.proportional_odds_test(checked(self._fit), method)
 
 
 class ConditionalResult(Result):
@@ -103,7 +104,7 @@ class ConditionalResult(Result):
         scale : {"probability", "logit"}
             "logit" is the linear predictor, with the design centred within each set.
         """
-        return prediction.predict_one(self._checked, data, scale)
+        return prediction.predict_one(checked(self._fit), data, scale)
 
     def margins(self, variable: str, **options: Any) -> pd.DataFrame:
         """Not defined: matching removes the baseline risk."""

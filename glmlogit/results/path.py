@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.inference.penalized import FittedPath
+from glmlogit.estimators.elastic_net import PathFit
 from glmlogit.report.plots.path import coefficient_paths, validation_curve
-from glmlogit.results.publication import Result
+from glmlogit.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,22 +22,22 @@ Returned = TypeVar("Returned", bound=Result)
 class PathPlots:
     """The figures of a path. Each draws on `ax`, or on new axes, and returns them."""
 
-    _found: FittedPath
+    _found: PathFit
 
     def path(self, standardized: bool = True, *, ax: Axes | None = None) -> Axes:
         """Plot the slopes against alpha: per standard deviation, or else in original units."""
-        return coefficient_paths(self._found, standardized, ax)
+        return coefficient_paths(self._found.coefficient_curves(standardized), ax)
 
     def cross_validation(self, *, ax: Axes | None = None) -> Axes:
         """Plot the cross-validated log loss against alpha, with the choices of both rules."""
-        return validation_curve(self._found, ax)
+        return validation_curve(self._found.loss_curves(), ax)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RegularizationPath(Generic[Returned]):
     """Fits from the strongest penalty to the weakest."""
 
-    _found: FittedPath
+    _found: PathFit
     _result: type[Returned]
 
     def __repr__(self) -> str:

@@ -6,13 +6,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from glmlogit.inference.fitted import Fit
+from glmlogit.diagnostics.description import describe_fit
+from glmlogit.diagnostics.influence import influence_points
+from glmlogit.diagnostics.overlap import overlap
+from glmlogit.estimators.fit import Fit
+from glmlogit.evaluation.curves import calibration_curves, net_benefits, ranking_curves
+from glmlogit.evaluation.scored import is_in_sample
+from glmlogit.inference.profile_curve import profile_curve
+from glmlogit.inference.statistics import history_frame
+from glmlogit.inference.surfaces import boundary_surface, effect_curves
 from glmlogit.report.cells import Style
-from glmlogit.report.lines import gather
 from glmlogit.report.names import Labels, Levels, Names, as_dict
 from glmlogit.report.plots import boundary, diagnostics, effects, evaluation, forest
 from glmlogit.report.plots.canvas import finish
-from glmlogit.results.estimates import Estimates
+from glmlogit.results.outputs import At, Units, checked, content, names_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,17 +29,13 @@ if TYPE_CHECKING:
 class Plots:
     """Figures on matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-    _result: Estimates
+    _fit: Fit
 
     def __repr__(self) -> str:
         return f"<plots: {', '.join(name for name in vars(Plots) if name[0] != '_')}>"
 
-    @property
-    def _checked(self) -> Fit:
-        return self._result._checked
-
     def _names(self, labels: Labels, levels: Levels) -> Names:
-        return Names.checked([self._result._fit], labels, levels)
+        return names_for([self._fit], labels, levels)
 
     def forest(
         self,
@@ -41,8 +44,8 @@ class Plots:
         crude: bool = False,
         labels: Labels = None,
         levels: Levels = None,
-        units: Mapping[str, float | str] | None = None,
-        at: Mapping[str, Any] | None = None,
+        units: Units = None,
+        at: At = None,
         alpha: float = 0.05,
         method: str | None = None,
         digits: int = 2,
@@ -56,9 +59,8 @@ class Plots:
             As in `table`.
         """
         style, names = Style(digits, 3, interval, alpha), self._names(labels, levels)
-        options: dict[str, Any] = {"units": units, "at": at, "alpha": alpha, "method": method}
-        content = gather(self._result._fit, names, crude=crude, tests=False, **options)
-        return forest.forest(content, style, ax)
+        table = content(self._fit, names, units, at, alpha, method, crude=crude, tests=False)
+        return forest.forest(table, style, ax)
 
     def effect(
         self,
@@ -66,7 +68,7 @@ class Plots:
         *,
         ax: Axes | None = None,
         by: str | Mapping[str, Any] | None = None,
-        at: Mapping[str, Any] | None = None,
+        at: At = None,
         scale: str | None = None,
         alpha: float = 0.05,
         labels: Labels = None,
@@ -87,10 +89,10 @@ class Plots:
         alpha, labels, levels
             As in `table`.
         """
-        names, held = self._names(labels, levels), as_dict("at", at)
-        return effects.effect(
-            self._checked, variable, names, by=by, at=held, scale=scale, alpha=alpha, ax=ax
-        )
+        names = self._names(labels, levels)
+        found = effect_curves(checked(self._fit), variable, by, as_dict("at", at), scale, alpha)
+        fit = self._fit if found.versus is None else self._fit.against_baseline()
+        return effects.effect(found, describe_fit(fit), names, alpha, ax)
 
     def boundary(
         self,
@@ -98,7 +100,7 @@ class Plots:
         y: str | None = None,
         *,
         ax: Axes | None = None,
-        at: Mapping[str, Any] | None = None,
+        at: At = None,
         labels: Labels = None,
         levels: Levels = None,
     ) -> Axes:
@@ -111,14 +113,15 @@ class Plots:
         at, labels, levels
             As in `effect`.
         """
-        names = self._names(labels, levels)
-        return boundary.boundary(self._checked, x, y, names, at=as_dict("at", at), ax=ax)
+        found = boundary_surface(checked(self._fit), x, y, as_dict("at", at))
+        return boundary.boundary(found, self._fit.recipe.outcome, self._names(labels, levels), ax)
 
     def separation(
         self, *, ax: Axes | None = None, labels: Labels = None, levels: Levels = None
     ) -> Axes:
         """Draw each class along the separating direction or, without one, the fitted log-odds."""
-        return diagnostics.separation(self._checked, self._names(labels, levels), ax)
+        found = overlap(checked(self._fit))
+        return diagnostics.separation(found, self._fit.recipe, self._names(labels, levels), ax)
 
     def profile(
         self,
@@ -139,15 +142,16 @@ class Plots:
         alpha, labels, levels
             As in `table`.
         """
-        return diagnostics.profile(self._result._fit, term, self._names(labels, levels), alpha, ax)
+        names, curve = self._names(labels, levels), profile_curve(self._fit, term, alpha)
+        return diagnostics.profile(curve, describe_fit(self._fit), names, alpha, ax)
 
     def influence(self, *, ax: Axes | None = None) -> Axes:
         """Draw residual against leverage, sized by Cook's distance, with the largest named."""
-        return diagnostics.influence(self._checked, ax)
+        return diagnostics.influence(influence_points(checked(self._fit)), ax)
 
     def convergence(self, *, ax: Axes | None = None) -> Axes:
         """Draw the size of each step of the fit."""
-        return diagnostics.convergence(self._result._fit, ax)
+        return diagnostics.convergence(history_frame(self._fit), describe_fit(self._fit), ax)
 
     def calibration(
         self,
@@ -167,8 +171,10 @@ class Plots:
         label : str, optional
             The model's name in the legend, when several share the axes.
         """
-        fit = self._checked
-        return finish(evaluation.calibration(fit, data, ax=ax, bins=bins, alpha=alpha, label=label))
+        found = calibration_curves(checked(self._fit), data, bins, alpha)
+        return finish(
+            evaluation.calibration(found, is_in_sample(self._fit, data), alpha, label, ax)
+        )
 
     def roc(
         self,
@@ -179,7 +185,8 @@ class Plots:
         label: str | None = None,
     ) -> Axes:
         """Draw the ROC curve with its area. The arguments are as in `calibration`."""
-        return finish(evaluation.roc(self._checked, data, ax=ax, alpha=alpha, label=label))
+        found = ranking_curves(checked(self._fit), data, alpha, "A ROC curve")
+        return finish(evaluation.roc(found, is_in_sample(self._fit, data), label, ax))
 
     def precision_recall(
         self,
@@ -190,8 +197,8 @@ class Plots:
         label: str | None = None,
     ) -> Axes:
         """Draw precision against recall. The arguments are as in `calibration`."""
-        fit = self._checked
-        return finish(evaluation.precision_recall(fit, data, ax=ax, alpha=alpha, label=label))
+        found = ranking_curves(checked(self._fit), data, alpha, "A precision-recall curve")
+        return finish(evaluation.precision_recall(found, is_in_sample(self._fit, data), label, ax))
 
     def decision_curve(
         self,
@@ -210,5 +217,5 @@ class Plots:
         limits : tuple, optional
             The lowest and highest threshold to draw.
         """
-        fit = self._checked
-        return finish(evaluation.decision_curve(fit, data, ax=ax, limits=limits, label=label))
+        found = net_benefits(checked(self._fit), data, limits)
+        return finish(evaluation.decision_curve(found, is_in_sample(self._fit, data), label, ax))

@@ -14,16 +14,18 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.outcomes import BinaryOutcome, Outcome
+from glmlogit.diagnostics.alerts import alerts, give_warnings
 from glmlogit.engine.estimate import Problem
-from glmlogit.errors import NotDefinedError, warn
+from glmlogit.errors import NotDefinedError
+from glmlogit.estimands.predictions import linear_predictors
+from glmlogit.estimators.elastic_net import ElasticNet
+from glmlogit.estimators.fit import Fit, problem_of
 from glmlogit.estimators.penalized.fits import solve_task, task_of
 from glmlogit.estimators.penalized.penalty import Penalty
 from glmlogit.estimators.penalized.stream import Stream, absorb, joined
 from glmlogit.estimators.penalized.task import PenalizedSolution, Task
 from glmlogit.formula.scope import Scope
-from glmlogit.inference.alerts import alerts
-from glmlogit.inference.fitted import Fit, penalized_fitted, problem_of
-from glmlogit.inference.prediction import explain_gaps, linear_predictors
+from glmlogit.inference.prediction import explain_gaps
 from glmlogit.sklearn.designs import (
     ArrayDesign,
     FormulaDesign,
@@ -57,7 +59,7 @@ class Trained:
         if isinstance(self.design, ArrayDesign) and isinstance(self.rows, tuple):
             dataset = self.design.dataset(*self.rows)
         recipe = self.design.recipe if dataset is None else dataset.recipe
-        return penalized_fitted(recipe, self.penalty, self.solved, dataset)
+        return ElasticNet(self.penalty).fit_of(self.solved, recipe, dataset)
 
     @cached_property
     def parameters(self) -> Array:
@@ -70,8 +72,7 @@ class Trained:
         """Give the fit's warnings. They need the costly full result, so check cheaply first."""
         estimate, applied, supremum = self.solved
         if self.dataset or supremum or applied.unconverged or not estimate.converged:
-            for message, category in alerts(self.fit):
-                warn(message, category)
+            give_warnings(alerts(self.fit))
         return self
 
     def predictors(self, data: Any) -> Array:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from glmlogit._version import __version__
+from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import DataError, GlmlogitError, NotDefinedError, counted
+from glmlogit.estimators.fit import Fit
 from glmlogit.files import PathLike, as_path, write_atomically
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.soundness import need_finite
 from glmlogit.storage.estimates import read_estimates, write_estimates
 from glmlogit.storage.reading import DamageError, Section, expect
 from glmlogit.storage.recipes import read_recipe, write_recipe
@@ -47,7 +47,7 @@ def save(fit: Fit, path: PathLike) -> None:
 
 def _refuse_identifiers(fit: Fit) -> None:
     """Refuse levels that are mostly single rows, since the file would list them."""
-    if fit.dataset is None:
+    if not fit.dataset:
         return
     schema, count = fit.recipe.schema, fit.dataset.census.classes.sum()
     named = [(name, variable.levels) for name, variable in schema.variables.items()]

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.recipe import Recipe
@@ -13,30 +12,38 @@ from glmlogit.engine.estimate import Coordinates, Estimate
 from glmlogit.engine.linalg import dense
 from glmlogit.engine.rank import ROUNDS, Rank, Recombination
 from glmlogit.errors import NotDefinedError
+from glmlogit.estimands.coefficients import coefficients
+from glmlogit.estimators.elastic_net import NO_VARIANCE, ElasticNet
+from glmlogit.estimators.firth import FirthLikelihood
+from glmlogit.estimators.fit import Estimator, Fit, no_rows
+from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.penalized.exempt import plain_coordinates
-from glmlogit.inference.covariance import HC_TYPES, Covariance
-from glmlogit.inference.estimates import infer_parameters, standard_errors, wald_columns
-from glmlogit.inference.fitted import Fit, Options
+from glmlogit.estimators.penalized.penalty import Penalty
+from glmlogit.inference.tabulation import tabulate
 from glmlogit.storage.reading import Section, expect, with_gaps
+from glmlogit.storage.saved_fit import SavedFit, SavedProfiles
+from glmlogit.variance.choice import COV_TYPES, VARIANCES
+from glmlogit.variance.model import Variance
+from glmlogit.variance.sandwich import Sandwich
 
 # The covariance then takes about 200 MB as text.
 MAX_COVARIED = 3_000
+_OPTIONS = {"cov_type": None, "flic": False}
 _PROFILE = ("statistic", "p_value", "conf_low", "conf_high")
 
 
 def write_estimates(fit: Fit) -> dict[str, Any]:
     """Describe a finite fit."""
-    estimate, options = fit.estimate, fit.options
-    if fit.covariance is not None and len(fit.layout) > MAX_COVARIED:
+    estimate, estimator = fit.estimate, fit.estimator
+    if fit.variance and len(fit.layout) > MAX_COVARIED:
         raise NotDefinedError(
             f"A model file holds the covariance of at most {MAX_COVARIED:,} parameters, and this "
             f"fit has {len(fit.layout):,}. A penalised fit has none, and may be larger."
         )
     return {
         "fit": {
-            "method": options.method,
-            "cov_type": options.cov_type,
-            "flic": bool(options.flic),
+            "method": estimator.key,
+            **{name: getattr(estimator, name, default) for name, default in _OPTIONS.items()},
             "penalty": fit.penalty_note,
             "loglik": float(estimate.loglik),
         },
@@ -45,20 +52,20 @@ def write_estimates(fit: Fit) -> dict[str, Any]:
             "estimates": with_gaps(estimate.values),
             "invisible": dense(estimate.coordinates.invisible).T.tolist(),
         },
-        "covariance": None
-        if fit.covariance is None
-        else _write_covariance(estimate, fit.covariance),
-        "profile": _write_profile(fit) if options.method == "firth" else None,
+        "covariance": _write_covariance(estimate, fit.variance) if fit.variance else None,
+        "profile": _write_profile(fit)
+        if estimator.method(fit.recipe.roles).interval == "profile"
+        else None,
     }
 
 
-def _write_covariance(estimate: Estimate, covariance: Covariance) -> dict[str, Any]:
+def _write_covariance(estimate: Estimate, covariance: Variance) -> dict[str, Any]:
     """Keep working coordinates: in the user's, a prediction's variance can cancel to nothing."""
     basis = estimate.coordinates.basis
-    combinations = basis.rank.combinations
+    combinations, lone = basis.rank.combinations, getattr(covariance, "lone_directions", None)
     return {
         "kind": covariance.kind,
-        "description": covariance.description,
+        "description": covariance.label,
         "df": None if np.isinf(covariance.df) else float(np.nan_to_num(covariance.df)),
         "rank": None if np.isinf(covariance.rank) else float(covariance.rank),
         "shift": basis.shift.tolist(),
@@ -76,29 +83,29 @@ def _write_covariance(estimate: Estimate, covariance: Covariance) -> dict[str, A
         "aliased": np.flatnonzero(basis.rank.aliased).tolist(),
         "working": estimate.working.tolist(),
         "matrix": covariance.matrix.tolist(),
-        "blind": None if covariance.blind is None else covariance.blind.tolist(),
+        "blind": None if lone is None else lone.tolist(),
     }
 
 
 def _write_profile(fit: Fit) -> dict[str, Any]:
     """Keep a Firth fit's default inference, which cannot be found again without the rows."""
-    table = infer_parameters(fit)
+    table = tabulate(fit, coefficients(fit))
     columns = {name: with_gaps(table[name].to_numpy()) for name in _PROFILE}
     return columns | {"profiled": np.flatnonzero(table["method"] == "profile").tolist()}
 
 
 def read_estimates(saved: Section, recipe: Recipe) -> Fit:
     """Rebuild a fit without rows."""
-    about, coefficients, size = (
+    about, named, size = (
         saved.section("fit"),
         saved.section("coefficients"),
         len(recipe.layout),
     )
     labels = [parameter.label for parameter in recipe.layout.parameters]
-    coefficients.check("names", coefficients.get("names", list) == labels)
-    estimates = coefficients.array("estimates", size, gaps=True)
+    named.check("names", named.get("names", list) == labels)
+    estimates = named.array("estimates", size, gaps=True)
     method, cov_type = about.get("method", str), about.get("cov_type", str, type(None))
-    about.check("method", method in ("ml", "firth", "penalized") and cov_type in (None, *HC_TYPES))
+    about.check("method", method in ("ml", "firth", "penalized") and cov_type in COV_TYPES)
     saved.check("covariance", saved.has("covariance") == (method != "penalized"))
     family, covariance, aliased = recipe.outcome.family, None, np.isnan(estimates)
     coordinates, working = plain_coordinates(family, recipe.schema.width), np.nan_to_num(estimates)
@@ -110,16 +117,29 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
         section.check("stages", family.size(coordinates.basis.width) == size - aliased.sum())
         working = section.array("working", size - int(aliased.sum()))
         covariance = _covariance(section, len(working))
-    invisible = coefficients.array("invisible", int(aliased.sum()), size).T
+    invisible = named.array("invisible", int(aliased.sum()), size).T
     coordinates = replace(coordinates, aliased=aliased, invisible=invisible)
     matrix = None if covariance is None else covariance.matrix
     estimate = Estimate(family, coordinates, working, matrix, about.number("loglik"), True)
     _check_agreement(estimate, estimates)
-    options = Options(method, cov_type, about.get("flic", bool))
-    fit = Fit(recipe, estimate, options, covariance, penalty_note=about.get("penalty", str))
-    if method != "firth":
-        return fit
-    return replace(fit, saved_profile=_profile(saved.section("profile"), fit))
+    estimators: dict[str, Estimator] = {
+        "ml": MaximumLikelihood(cov_type),
+        "firth": FirthLikelihood(cov_type, flic=about.get("flic", bool)),
+        # The file has the penalty only in words, and a loaded model is never refitted.
+        "penalized": ElasticNet(Penalty(0)),
+    }
+    profiles = None
+    if method == "firth":
+        columns = (saved.section("profile").array(name, size, gaps=True) for name in _PROFILE)
+        profiles = SavedProfiles(dense(coordinates.transform), *columns)
+    parts = (
+        recipe,
+        estimators[method],
+        estimate,
+        no_rows("a saved model"),
+        covariance or NO_VARIANCE,
+    )
+    return SavedFit(*parts, about.get("penalty", str), profiles)
 
 
 def _basis(saved: Section, width: int) -> Basis:
@@ -140,13 +160,16 @@ def _basis(saved: Section, width: int) -> Basis:
     return Basis(saved.array("shift", width), scale, rank, np.ones(current), np.zeros(current))
 
 
-def _covariance(saved: Section, size: int) -> Covariance:
+def _covariance(saved: Section, size: int) -> Variance:
     kind, matrix = saved.get("kind", str), saved.array("matrix", size, size)
-    saved.check("kind", kind in ("model", "cluster", "survey", *HC_TYPES))
+    saved.check("kind", kind in VARIANCES)
     df, rank = (saved.number(key) if saved.has(key) else np.inf for key in ("df", "rank"))
-    blind = saved.array("blind", None, size) if saved.has("blind") else None
-    description = saved.get("description", str)
-    return Covariance(matrix, kind, description, df if df > 0 else np.nan, rank, blind)
+    variance = VARIANCES[kind](
+        matrix, kind, saved.get("description", str), df if df > 0 else np.nan, rank
+    )
+    if saved.has("blind") and isinstance(variance, Sandwich):
+        return replace(variance, lone_directions=saved.array("blind", None, size))
+    return variance
 
 
 def _check_agreement(estimate: Estimate, estimates: Array) -> None:
@@ -157,12 +180,3 @@ def _check_agreement(estimate: Estimate, estimates: Array) -> None:
         agrees.all() and np.isfinite(rounding).all(),
         "the coefficients disagree with their working form",
     )
-
-
-def _profile(saved: Section, fit: Fit) -> pd.DataFrame:
-    size = len(fit.layout)
-    columns = wald_columns(fit, fit.estimate.values, standard_errors(fit), 0.05)
-    columns |= {name: saved.array(name, size, gaps=True) for name in _PROFILE}
-    profiled = np.isin(np.arange(size), saved.positions("profiled", 0, size))
-    columns["method"] = np.where(profiled, "profile", "wald")
-    return pd.DataFrame(columns, fit.layout.index)

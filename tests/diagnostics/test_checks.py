@@ -9,7 +9,7 @@ from scipy.special import chdtrc, expit
 from support import close, dataset, quietly, simulated
 
 from glmlogit import clogit, logit, mnlogit, ologit
-from glmlogit.diagnostics.nonlinearity import bend_screen
+from glmlogit.diagnostics.nonlinearity import screen_nonlinearity
 
 
 def findings(model, **options):
@@ -132,9 +132,9 @@ def test_the_screen_for_large_fits_is_the_score_test_of_a_model_with_hinges(mode
     larger = model("y ~ x + z + g + a + b", hinges).fit()._fit
     null = result.params.reindex(larger.layout.index, fill_value=0)
     working = np.linalg.solve(larger.estimate.coordinates.transform, null)
-    _, _, score, information = larger.solution.likelihood.evaluate(working, True)
+    _, _, score, information = larger.maximum.likelihood.evaluate(working, True)
     exact = chdtrc(len(null) - len(result.params), score @ np.linalg.solve(information, score))
-    close(bend_screen(result._fit, ["x", "z"])["z"], exact, 1e-7)
+    close(screen_nonlinearity(result._fit, ["x", "z"])["z"], exact, 1e-7)
 
 
 def test_a_large_fit_still_has_its_bend_found(monkeypatch):

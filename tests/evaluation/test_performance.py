@@ -11,7 +11,6 @@ from support import BIRTHWT, close, dataset, fit_case, quietly, reference_cases,
 import glmlogit
 from glmlogit import InferenceWarning, NotDefinedError, OptionError
 from glmlogit.evaluation import smoothing
-from glmlogit.report.plots import evaluation as plots
 
 CASES = {case["name"]: case for case in reference_cases("performance.json")}
 BINARY = [name for name, case in CASES.items() if "youden" in case["expect"]]
@@ -39,7 +38,11 @@ def test_against_proc_and_val_prob(name):
         close(table.loc[measure, LIMITS], expect[measure], 0, 1e-8)
     for measure in {"brier", "ici", "spiegelhalter_z", "nagelkerke_r2"} & set(expect):
         close(table.loc[measure, "estimate"], expect[measure], 0, 1e-7)
-    close(result.spiegelhalter_test(new).p_value, expect["spiegelhalter_p"], 0, 1e-8)
+    # On the rows of the fit the test has no power, so it gets no p-value.
+    wanted = np.nan if new is None else expect["spiegelhalter_p"]
+    close(
+        [result.spiegelhalter_test(new).p_value, table["p_value"].iloc[-1]], [wanted] * 2, 0, 1e-8
+    )
     assert table.attrs["in_sample"] == (new is None) == (table["note"] == "in-sample").all()
 
     cuts = result.thresholds(new)
@@ -167,7 +170,7 @@ def test_one_class(birthwt, low):
     with pytest.raises(NotDefinedError, match="needs both classes"):
         birthwt.best_threshold("f1", new)
     with pytest.raises(NotDefinedError, match="needs both classes"):
-        plots.roc(birthwt._fit, new)
+        birthwt.plot.roc(new)
 
 
 def test_constant_predictions():
@@ -254,23 +257,23 @@ def model_line(ax):
 
 
 def test_figures_draw_the_measures(birthwt):
-    found, fitted = birthwt.performance()["estimate"], birthwt._fit
-    x, y = model_line(plots.roc(fitted))
+    found, plots = birthwt.performance()["estimate"], birthwt.plot
+    x, y = model_line(plots.roc())
     close(np.trapezoid(y, x), found["auc"])
-    x, y = model_line(plots.precision_recall(fitted))
+    x, y = model_line(plots.precision_recall())
     close(np.diff(x) @ y[1:], found["average_precision"])
-    x, y = model_line(plots.decision_curve(fitted, limits=(0.1, 0.5)))
+    x, y = model_line(plots.decision_curve(limits=(0.1, 0.5)))
     close(y, birthwt.thresholds(at=x)["net_benefit"])
-    ax, risks = plots.calibration(fitted), birthwt.predict()
+    ax, risks = plots.calibration(), birthwt.predict()
     close(np.abs(np.interp(risks, *model_line(ax)) - risks).mean(), found["ici"], 0.02)
     close(ax.containers[0][0].get_ydata(), birthwt.calibration_table()["observed"])
 
 
-@pytest.mark.parametrize("draw", [plots.calibration, plots.roc, plots.precision_recall])
+@pytest.mark.parametrize("figure", ["calibration", "roc", "precision_recall"])
 @pytest.mark.parametrize(("model", "curves"), [("logit", 1), ("mnlogit", 4)])
-def test_figures_say_when_they_are_in_sample(draw, model, curves):
-    fitted = getattr(glmlogit, model)(f"{MODELS[model]} ~ x", simulated()).fit()._fit
-    ax = draw(fitted, simulated(1), ax=draw(fitted), label="$new_$")
+def test_figures_say_when_they_are_in_sample(figure, model, curves):
+    draw = getattr(getattr(glmlogit, model)(f"{MODELS[model]} ~ x", simulated()).fit().plot, figure)
+    ax = draw(simulated(1), ax=draw(), label="$new_$")
     ax.figure.canvas.draw()
     texts = [text.get_text() for text in ax.get_legend().get_texts()]
     assert sum("in-sample" in text for text in texts) == curves

@@ -10,6 +10,7 @@ from support import BIRTHWT, close, dataset, quietly, reference_cases, simulated
 import glmlogit
 from glmlogit import InferenceWarning, NotDefinedError, OptionError
 from glmlogit.data.resampling import Resampler, held_out_shares
+from glmlogit.estimators.elastic_net import ElasticNet
 from glmlogit.evaluation import refitting
 
 FIGURES = ["apparent", "optimism", "estimate", "conf_low", "conf_high", "resamples", "separated"]
@@ -141,13 +142,13 @@ def test_separated_resamples_are_counted_exactly():
 
 
 def test_tuning_is_repeated_and_keeps_copies_together(monkeypatch):
-    refits, fit_dataset = [], refitting.fit_dataset
+    refits, fit = [], ElasticNet.fit
     monkeypatch.setattr(
-        refitting, "fit_dataset", lambda *given: refits.append(fit_dataset(*given)) or refits[-1]
+        ElasticNet, "refit", lambda *given: refits.append(fit(*given)) or refits[-1]
     )
     result = glmlogit.logit("y ~ x + z + g", simulated()).fit_regularized("cv", l1_ratio=1, folds=3)
     result.validate(2)
-    assert len({refit.applied.alpha for refit in refits} | {result.alpha}) == 3
+    assert len({refit.penalty.alpha for refit in refits} | {result.alpha}) == 3
     block = refits[0].dataset.local[1]
     assert block.weights.max() > 1
     assert np.isin(list(held_out_shares([block], np.ones(2), 3, 0)), (0, 1)).all()

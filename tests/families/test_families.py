@@ -11,8 +11,8 @@ from support import close, dataset, quietly, same_fit, simulated
 
 from glmlogit import DataError, DesignWarning, NotDefinedError, clogit, logit, mnlogit, ologit
 from glmlogit.blocks.source import MemorySource
+from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.families.cumulative import Cumulative
-from glmlogit.inference.fitted import Options, fit_dataset
 
 MODELS = {
     "logit": (logit, "y", {"offset": "shift"}),
@@ -75,10 +75,10 @@ def test_one_block_against_several(name, separated):
         frame.loc[frame.k == 3, ["y", "grade"]] = 0
     data = model(name, frame, "x + C(k)")._dataset
     split = replace(data, source=MemorySource.of(*data.local[1].split(37)))
-    one, several = (fit_dataset(each, Options(cov_type="HC0")) for each in (data, split))
+    one, several = (MaximumLikelihood().fit(each) for each in (data, split))
     assert (one.estimate.cone is not None) == separated
     close(one.estimate.values, several.estimate.values)
-    close(one.covariance.matrix, several.covariance.matrix, 1e-8, 1e-11)
+    close(one.variance.matrix, several.variance.matrix, 1e-8, 1e-11)
 
 
 @every_family
@@ -132,7 +132,7 @@ def test_prediction_errors_are_the_delta_method(name):
             type(result)(replace(fitted, estimate=f)).predict(frame[:10]) for f in moved
         )
         slopes.append(np.ravel(above - below) / 2e-6)
-    errors = np.sqrt(np.einsum("ir,ij,jr->r", slopes, fitted.covariance.matrix, slopes))
+    errors = np.sqrt(np.einsum("ir,ij,jr->r", slopes, fitted.variance.matrix, slopes))
     close(result.predict_interval(frame[:10]).to_numpy()[:, 1::4].ravel(), errors, 1e-6)
 
 

@@ -6,6 +6,11 @@ FIRST_ROWS <- 1:5
 # The null model keeps the intercept or cutpoints, if there are any, and the offset.
 null_llf <- function(problem) {
   if (problem$model != "clogit") {
+    # Columns that add up to one, as in 0 + g, are an intercept. R's own null model overlooks that.
+    if (max(abs(qr.resid(qr(problem$x), rep(1, nrow(problem$x))))) < 1e-8 && !"Intercept" %in% problem$term) {
+      problem$x <- cbind(Intercept = 1, problem$x)
+      problem$term <- c("Intercept", problem$term)
+    }
     return(fit_model(keep_columns(problem, problem$term == "Intercept"))$llf)
   }
   -sum(tapply(problem$y, problem$groups, function(y) lchoose(length(y), sum(y))))

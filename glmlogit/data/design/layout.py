@@ -1,6 +1,6 @@
 """What each entry of the flat parameter vector means. Nothing else parses names."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -65,6 +65,15 @@ class Layout:
     def slopes(self) -> Array:
         """Which parameters are neither intercepts nor cutpoints."""
         return np.array([parameter.role == "slope" for parameter in self.parameters], bool)
+
+    @cached_property
+    def cutpoints(self) -> Array:
+        """Which parameters are an ordinal model's cutpoints."""
+        return np.array([parameter.role == "cutpoint" for parameter in self.parameters], bool)
+
+    def positions(self, terms: Iterable[str]) -> Array:
+        """Return the positions of these terms' slopes, in order."""
+        return np.array(sorted(k for term in terms for k in self.terms.get(term, ())), int)
 
     @cached_property
     def terms(self) -> dict[str, Array]:

@@ -20,8 +20,9 @@ from glmlogit.errors import DataError, OptionError, counted, listing
 from glmlogit.families.base import Family
 from glmlogit.families.binary import Binary
 from glmlogit.families.conditional import Conditional
+from glmlogit.families.links import ODDS_RATIO, EffectMeasure, Link, Logit
 from glmlogit.families.multinomial import Multinomial
-from glmlogit.families.ordinal import Ordinal
+from glmlogit.families.ordinal import LOWER, UPPER, Ordinal
 from glmlogit.families.symmetric import Symmetric
 
 # Each class has a parameter or more, and a probability for every row.
@@ -49,9 +50,23 @@ class Outcome(ABC):
     # The function that makes this model, and its name in prose.
     model: ClassVar[str]
     title: ClassVar[str]
-    # What to do about separation: without likelihood inference, and with it.
-    GENERAL_REMEDY = "For finite estimates, merge sparse levels or use fit_regularized()."
-    remedy: ClassVar[str] = GENERAL_REMEDY
+    # The work that a methods section cites for it, if any.
+    source: ClassVar[str] = ""
+    # What an event is called. A model of several classes has no one event.
+    event_noun: ClassVar[str] = ""
+    is_ordered: ClassVar[bool] = False
+    # Whether it predicts risks. Matching leaves only each row's share of its set.
+    has_risks: ClassVar[bool] = True
+
+    @property
+    def has_event(self) -> bool:
+        """Whether it models one event, and so predicts one probability."""
+        return bool(self.event_noun)
+
+    @property
+    def measure(self) -> EffectMeasure:
+        """What exp(β) is."""
+        return ODDS_RATIO
 
     @property
     @abstractmethod
@@ -70,17 +85,37 @@ class Outcome(ABC):
     @property
     def predicted(self) -> tuple[Hashable, ...]:
         """The classes that the family gives a probability for."""
-        return self.levels
+        return self.levels[self.family.predicted]
+
+    @property
+    def questions(self) -> dict[str, Array]:
+        """The yes-or-no questions that predictions are judged on, with the classes that say yes."""
+        codes = np.arange(len(self.levels))
+        if len(codes) == 2:
+            return {"": codes == 1}
+        if self.is_ordered:
+            return {f"{self.name} > {self.levels[k]}": codes > k for k in codes[:-1]}
+        return {f"{self.name} = {self.levels[k]}": codes == k for k in codes}
+
+    def scarcest(self, counts: Array) -> Array:
+        """Return the count that limits an estimate, given counts with the classes last."""
+        return np.asarray(counts.min(axis=-1))
+
+    def limiting_events(self, counts: Array) -> tuple[float, str]:
+        """Return the events of "events per parameter", and which they are."""
+        return counts.min(), "of the rarer outcome" if len(counts) == 2 else "of the rarest class"
 
     @property
     def predictor_names(self) -> tuple[Hashable, ...]:
         """A label for each of the family's linear predictors."""
         return self.predicted
 
-    @property
-    def perfect_prediction(self) -> str:
-        """Say what a separating predictor does."""
-        return f"rules out a class of {self.name} with certainty"
+    @abstractmethod
+    def perfect_prediction(self, apart: Array) -> str:
+        """Say what a separating predictor does.
+
+        `apart` counts, for each class, its rows at each column of the limit model's mask.
+        """
 
     def having(self, code: int) -> str:
         """Say what a row of this class has."""
@@ -117,10 +152,11 @@ class BinaryOutcome(Outcome):
     """Levels are (non-event, event). With `trials`, the response counts events."""
 
     trials: str | None = None
+    link: Link = field(default_factory=Logit)
 
     model = "logit"
     title = "Logistic regression"
-    remedy = 'For a finite estimate, use fit(method="firth").'
+    event_noun = "event"
 
     @classmethod
     def learn(cls, name: str, column: Column, event: Any, trials: str | None) -> BinaryOutcome:
@@ -154,7 +190,11 @@ class BinaryOutcome(Outcome):
 
     @property
     def family(self) -> Family:
-        return Binary()
+        return Binary(self.link)
+
+    @property
+    def measure(self) -> EffectMeasure:
+        return self.link.measure
 
     @property
     def modelled(self) -> str:
@@ -165,12 +205,7 @@ class BinaryOutcome(Outcome):
     def odds_of(self, outcome: Hashable | None = None) -> str:
         return self.modelled if self.trials is None else f"an event ({self.modelled})"
 
-    @property
-    def predicted(self) -> tuple[Hashable, ...]:
-        return self.levels[1:]
-
-    @property
-    def perfect_prediction(self) -> str:
+    def perfect_prediction(self, apart: Array) -> str:
         return f"predicts {self.name} perfectly"
 
     def having(self, code: int) -> str:
@@ -230,10 +265,11 @@ class MatchedOutcome(BinaryOutcome):
 
     model = "clogit"
     title = "Conditional logistic regression"
-    remedy = Outcome.GENERAL_REMEDY
+    source = "Breslow and Day, 1980"
+    event_noun = "case"
+    has_risks = False
 
-    @property
-    def perfect_prediction(self) -> str:
+    def perfect_prediction(self, apart: Array) -> str:
         return "tells cases from their matched controls perfectly"
 
     @property
@@ -305,6 +341,15 @@ class MultinomialOutcome(Outcome):
             return f"{named} rather than another class, once divided by that class's ratio"
         return f"{named} rather than {self.levels[self.baseline]}"
 
+    def perfect_prediction(self, apart: Array) -> str:
+        pairs, clauses = (apart + apart.T) > 0, []
+        while pairs.any():
+            first = int(pairs.sum(axis=1).argmax())
+            others = listing([self.levels[k] for k in np.flatnonzero(pairs[first])], quote=False)
+            clauses.append(f"{self.having(first)} from {others}")
+            pairs[first] = pairs[:, first] = False
+        return f"perfectly tells {listing(clauses, 3, quote=False)}"
+
     def layout(self, schema: Schema) -> Layout:
         others = [level for k, level in enumerate(self.levels) if k != self.baseline]
         shared = super().layout(schema).parameters
@@ -317,6 +362,8 @@ class OrdinalOutcome(Outcome):
 
     model = "ologit"
     title = "Ordinal logistic regression (proportional odds)"
+    source = "McCullagh, 1980"
+    is_ordered = True
 
     @classmethod
     def learn(cls, name: str, column: Column, order: Sequence[Any] | None) -> OrdinalOutcome:
@@ -351,9 +398,21 @@ class OrdinalOutcome(Outcome):
     def odds_of(self, outcome: Hashable | None = None) -> str:
         return f"a higher class of {self.name}"
 
+    def perfect_prediction(self, apart: Array) -> str:
+        cuts = [self.levels[k] for k in np.flatnonzero(apart[:-1, UPPER] + apart[1:, LOWER])]
+        return f"perfectly tells whether {self.name} is above {listing(cuts, quote=False)}"
+
     @property
     def predictor_names(self) -> tuple[Hashable, ...]:
         return tuple(f"{low}|{high}" for low, high in pairwise(self.levels))
+
+    def scarcest(self, counts: Array) -> Array:
+        # Classes share their slopes, so only an empty side of every cutpoint matters.
+        return np.asarray(np.minimum(counts[..., 1:].sum(axis=-1), counts[..., :-1].sum(axis=-1)))
+
+    def limiting_events(self, counts: Array) -> tuple[float, str]:
+        below = np.cumsum(counts)[:-1]
+        return np.minimum(below, counts.sum() - below).max(), "on the rarer side of the best split"
 
     def adapt(self, schema: Schema) -> Schema:
         return replace(schema, intercept=True)

@@ -2,96 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.dataset import Dataset
-from glmlogit.data.describe import check_variable, discrete_levels
-from glmlogit.errors import OptionError
-from glmlogit.families.binary import single_trials
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.surfaces import held_values, surface
+from glmlogit.data.design.outcomes import Outcome
+from glmlogit.records.figures import Boundary
 from glmlogit.report.names import Names
 from glmlogit.report.plots import canvas
 from glmlogit.report.plots.canvas import COLOURS, FONT_SIZE, MARKERS
-from glmlogit.report.plots.effects import held_text, span
+from glmlogit.report.plots.effects import held_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-GRID, MOST_DOTS = 120, 3000
+MOST_DOTS = 3000
 
 
-def _plane(dataset: Dataset, x: str | None, y: str | None) -> tuple[str, str]:
-    """Return the two variables: those named, then the first continuous ones."""
-    schema = dataset.recipe.schema
-    given = [None if name is None else check_variable(schema, name) for name in (x, y)]
-    spare = (n for n in schema.variables if n not in given and not discrete_levels(dataset, n))
-    first, second = (name or next(spare, None) for name in given)
-    if (
-        first is None
-        or second is None
-        or first == second
-        or any(discrete_levels(dataset, name) for name in (first, second))
-    ):
-        raise OptionError(
-            "A boundary needs two continuous predictors. For one, or for a categorical one, use "
-            "plot.effect(variable, by=...)."
-        )
-    return first, second
-
-
-def _dots(ax: Axes, fit: Fit, names: Names, x: str, y: str) -> None:
-    dataset, outcome = fit.need_data("plot.boundary()"), names.outcome(fit.recipe.outcome)
-    if dataset.local is None:
-        return
-    rows, (units, owners) = dataset.local[0].columns, single_trials(dataset.local[1])
-    shown = np.random.default_rng(0).permutation(len(owners))[:MOST_DOTS]
+def _dots(ax: Axes, outcome: Outcome, x: Array, y: Array, classes: Array) -> None:
+    shown = np.random.default_rng(0).permutation(len(classes))[:MOST_DOTS]
     handles, size = [], 2.8 if len(shown) < 300 else 1.7
     for k in range(len(outcome.levels)):
-        own = owners[shown[units.response[shown] == k]]
+        own = shown[classes[shown] == k]
         colour = COLOURS[k % len(COLOURS)]
         look: dict[str, Any] = {"color": colour, "mfc": colour if k % 2 else "none", "mew": 0.6}
-        places = rows[x].values[own], rows[y].values[own]
-        handles += ax.plot(*places, MARKERS[k % len(MARKERS)], ms=size, clip_on=False, **look)
+        handles += ax.plot(
+            x[own], y[own], MARKERS[k % len(MARKERS)], ms=size, clip_on=False, **look
+        )
     texts = [outcome.having(k) for k in range(len(handles))]
-    sample = f"{MOST_DOTS:,} rows at random" * (len(owners) > MOST_DOTS)
+    sample = f"{MOST_DOTS:,} rows at random" if len(classes) > MOST_DOTS else ""
     canvas.legend(ax, handles, texts, sample)
 
 
-def boundary(
-    fit: Fit,
-    x: str | None,
-    y: str | None,
-    names: Names,
-    *,
-    at: Mapping[str, Any],
-    ax: Axes | None,
-) -> Axes:
+def boundary(found: Boundary, outcome: Outcome, names: Names, ax: Axes | None) -> Axes:
     """Draw contours of the probability over two variables, and the rows."""
-    dataset = fit.need_data("plot.boundary()")
-    x, y = _plane(dataset, x, y)
-    held, grids = held_values(dataset, [x, y], at), [span(dataset, n, GRID) for n in (x, y)]
-    across, up = (values.ravel().tolist() for values in np.meshgrid(*grids))
-    found = surface(fit, {x: across, y: up}, held).reshape(-1, GRID, GRID)
-    several = len(found) > 1
-    height = found.max(axis=0)
+    grids, height, outcome = found.grids, found.probabilities.max(axis=0), names.outcome(outcome)
     ax = canvas.axes(ax, height=3.4)
     # The outer edges take in probabilities of exactly 0 and 1.
     edges = np.linspace(-1e-9, 1 + 1e-9, 11)
     ax.contourf(*grids, np.nan_to_num(height, nan=-1), edges, cmap="Greys", vmin=0, vmax=3.5)
+    event = outcome.odds_of() if outcome.has_event else "the likeliest class"
+    text = (
+        f"Contours: probability of {event}. {held_text(names, found.held, found.mean_offset)}"
+    ).strip()
     if np.isnan(height).any():
         ax.contourf(*grids, np.isnan(height) * 1.0, [0.5, 1.5], colors="none", hatches=["...."])
-    _contours(ax, grids, found)
-    _dots(ax, fit, names, x, y)
-    canvas.label(ax, names.column(x), names.column(y))
-    event = "the likeliest class" if several else names.outcome(fit.recipe.outcome).odds_of()
-    rest = held_text(names, held, fit.recipe.roles.offset)
-    text = f"Contours: probability of {event}. {rest}".strip()
-    canvas.caption(ax, text + " Dotted: not determined." * bool(np.isnan(height).any()))
+        text += " Dotted: not determined."
+    _contours(ax, grids, found.probabilities)
+    if found.rows is not None:
+        _dots(ax, outcome, *found.rows)
+    canvas.label(ax, *map(names.column, found.variables))
+    canvas.caption(ax, text)
     return canvas.finish(ax)
 
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
-from glmlogit.data.columns import role_key
-from glmlogit.diagnostics.influence import row_figures
-from glmlogit.diagnostics.overlap import overlap
+from glmlogit.data.recipe import Recipe
 from glmlogit.errors import NotDefinedError, counted
-from glmlogit.inference.fitted import Fit
-from glmlogit.inference.profile_curve import find_slope, profile_curve
-from glmlogit.inference.statistics import history_frame
+from glmlogit.records.description import Description
+from glmlogit.records.figures import InfluencePoints, Overlap, ProfileCurve
 from glmlogit.report.names import Names
 from glmlogit.report.numbers import number
 from glmlogit.report.plots import canvas
@@ -25,9 +23,9 @@ MOST_DOTS, NAMED_ROWS = 3000, 3
 GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.6, "zorder": 0}
 
 
-def separation(fit: Fit, names: Names, ax: Axes | None = None) -> Axes:
+def separation(found: Overlap, recipe: Recipe, names: Names, ax: Axes | None) -> Axes:
     """Draw each class along the direction that separates them, or comes closest."""
-    found, outcome = overlap(fit), names.outcome(fit.recipe.outcome)
+    outcome = names.outcome(recipe.outcome)
     random, count = np.random.default_rng(0), len(outcome.levels)
     ax = canvas.axes(ax, height=min(1.7 + 0.35 * count, 9))
     handles, texts = [], []
@@ -49,18 +47,17 @@ def separation(fit: Fit, names: Names, ax: Axes | None = None) -> Axes:
     if len(found.involved) == 1:
         axis = names.parameter(found.involved[0])
     elif found.outcome is not None:
-        axis += f", for {names.outcome_level(fit.recipe.outcome, found.outcome)}"
-    axis += ", relative to the set's cases" * bool(fit.recipe.roles.groups)
+        axis += f", for {names.outcome_level(recipe.outcome, found.outcome)}"
+    axis += ", relative to the set's cases" if recipe.roles.groups else ""
     canvas.label(ax, axis, outcome.name)
-    canvas.caption(ax, "A random sample of the rows." * (len(found.places) > MOST_DOTS))
+    canvas.caption(ax, "A random sample of the rows." if len(found.places) > MOST_DOTS else "")
     return canvas.finish(ax)
 
 
-def profile(fit: Fit, term: str | None, names: Names, alpha: float, ax: Axes | None = None) -> Axes:
+def profile(
+    curve: ProfileCurve, description: Description, names: Names, alpha: float, ax: Axes | None
+) -> Axes:
     """Draw a coefficient's profile beside the parabola that Wald's interval assumes."""
-    fit.need_likelihood("A profile")
-    position = find_slope(fit, term)
-    curve, parameter = profile_curve(fit, position, alpha), fit.layout.parameters[position]
     ax = canvas.axes(ax, height=3)
     handles = ax.plot(curve.values, curve.drops, color=COLOURS[0], linewidth=1.2)
     if np.isfinite(curve.estimate):
@@ -71,12 +68,11 @@ def profile(fit: Fit, term: str | None, names: Names, alpha: float, ax: Axes | N
     ax.axhline(curve.cutoff, **GUIDE)
     ax.vlines(finite, 0, curve.cutoff, linestyles=":", **GUIDE)
     ax.set_ylim(0, 2.2 * curve.cutoff)
-    name = names.parameter(parameter)
-    if parameter.outcome is not None:
-        name += f", for {names.outcome_level(fit.recipe.outcome, parameter.outcome)}"
-    penalised = "penalised " * (fit.options.method == "firth")
+    name = names.coefficient(description.recipe.outcome, curve.parameter)
     canvas.label(
-        ax, f"Coefficient of {name}", f"{penalised}likelihood-ratio statistic".capitalize()
+        ax,
+        f"Coefficient of {name}",
+        f"{description.method.qualifier}likelihood-ratio statistic".capitalize(),
     )
     estimate, low, high = (
         number(v, 2).replace("inf", "∞") for v in (curve.estimate, *curve.limits)
@@ -85,18 +81,13 @@ def profile(fit: Fit, term: str | None, names: Names, alpha: float, ax: Axes | N
     return canvas.finish(ax)
 
 
-def influence(fit: Fit, ax: Axes | None = None) -> Axes:
+def influence(points: InfluencePoints, ax: Axes | None) -> Axes:
     """Draw residual against leverage, with area by Cook's distance and the largest named."""
-    rows, block = fit.need_data("plot.influence()").in_memory("plot.influence()")
-    figures, labels = row_figures(fit, changes=False), rows.columns.index
-    leverage, residual = figures["leverage"], figures["pearson_residual"]
-    distance = np.nan_to_num(figures["cooks_distance"])
+    leverage, residual, distance, labels, sets = points
     order = np.lexsort((-np.abs(residual), -distance))
     named = order[:NAMED_ROWS]
-    if block.groups is not None:
-        named = order[np.sort(np.unique(block.groups[order], return_index=True)[1])[:NAMED_ROWS]]
-        sets = rows.columns[role_key("groups")]
-        labels = np.array([f"set {level}" for level in sets.levels or ()])[sets.values]
+    if sets is not None:
+        named = order[np.sort(np.unique(sets[order], return_index=True)[1])[:NAMED_ROWS]]
     rest = np.random.default_rng(0).permutation(order[MOST_DOTS // 3 :])[: 2 * MOST_DOTS // 3]
     shown = np.append(order[: MOST_DOTS // 3], rest)
     ax = canvas.axes(ax, height=3)
@@ -116,20 +107,19 @@ def influence(fit: Fit, ax: Axes | None = None) -> Axes:
         )
     ax.axhline(0, **GUIDE)
     ax.margins(0.12, 0.16)
-    canvas.label(ax, "Leverage" + " of the set" * (block.groups is not None), "Pearson residual")
+    canvas.label(ax, "Leverage" if sets is None else "Leverage of the set", "Pearson residual")
     text = f"Area grows with Cook's distance, up to {distance.max():.2g}."
-    canvas.caption(ax, text + " Lesser rows are sampled." * (len(order) > MOST_DOTS))
+    canvas.caption(ax, f"{text} Lesser rows are sampled." if len(order) > MOST_DOTS else text)
     return canvas.finish(ax)
 
 
-def convergence(fit: Fit, ax: Axes | None = None) -> Axes:
+def convergence(history: pd.DataFrame, description: Description, ax: Axes | None) -> Axes:
     """Draw the size of each step; under Newton's method its exponent doubles near the end."""
-    history = history_frame(fit)
     if history.empty:
         raise NotDefinedError("This fit has no steps to draw. A saved model keeps none.")
     sizes = history["step_size"].to_numpy().clip(1e-17)
     ax = canvas.axes(ax, height=2.5)
-    marker = "o" * (len(history) <= 50)
+    marker = "o" if len(history) <= 50 else ""
     ax.plot(history.index, sizes, marker=marker, color=COLOURS[0], linewidth=1, markersize=3)
     if (short := (history["step_length"] < 1).to_numpy()).any() and marker:
         handles = ax.plot(history.index[short], sizes[short], "s", color="black", mfc="white", ms=4)
@@ -137,7 +127,7 @@ def convergence(fit: Fit, ax: Axes | None = None) -> Axes:
     ax.set_yscale("log")
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     canvas.label(ax, "Step", "Size of the step")
-    state = "Converged" if fit.estimate.converged else "Did NOT converge"
-    limit = ", on the model that is left after separation" * (fit.estimate.cone is not None)
+    state = "Converged" if description.converged else "Did NOT converge"
+    limit = ", on the model that is left after separation" if description.lost else ""
     canvas.caption(ax, f"{state} in {counted(len(history), 'step')}{limit}.")
     return canvas.finish(ax)

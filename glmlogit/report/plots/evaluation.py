@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.errors import OptionError, check_fraction
-from glmlogit.evaluation import curves
-from glmlogit.evaluation.performance import IN_SAMPLE, Measure
-from glmlogit.evaluation.scored import is_in_sample
-from glmlogit.inference.fitted import Fit
+from glmlogit.records.figures import CalibrationCurve, Interval, RankingCurve
+from glmlogit.records.status import IN_SAMPLE
 from glmlogit.report.plots import canvas
 from glmlogit.report.plots.canvas import COLOURS, DASHES, FONT_SIZE, MARKERS, plain
 
@@ -41,12 +39,14 @@ def _name(label: str | None, question: str, in_sample: bool, detail: str = "") -
     head = ", ".join(filter(None, [label and str(label), question]))
     text = (":\n" if len(head) > 8 else ": ").join(filter(None, [head, detail])) or "Model"
     # matplotlib leaves a label that starts with an underscore out of the legend.
-    return plain(" " * text.startswith("_") + text + f", {IN_SAMPLE}" * in_sample)
+    return plain(
+        (" " if text.startswith("_") else "") + text + (f", {IN_SAMPLE}" if in_sample else "")
+    )
 
 
-def _quoted(name: str, found: Measure) -> str:
-    limits = f" ({found.conf_low:.2f} to {found.conf_high:.2f})"
-    return f"{name} {found.estimate:.2f}" + limits * bool(np.isfinite(found.conf_low))
+def _quoted(name: str, found: Interval) -> str:
+    estimate, low, high = found
+    return f"{name} {estimate:.2f}" + (f" ({low:.2f} to {high:.2f})" if np.isfinite(low) else "")
 
 
 def _finish(ax: Axes, x: str, y: str, corner: Any) -> Axes:
@@ -56,17 +56,13 @@ def _finish(ax: Axes, x: str, y: str, corner: Any) -> Axes:
 
 
 def calibration(
-    fit: Fit,
-    data: Any = None,
-    *,
-    ax: Axes | None = None,
-    bins: int = 10,
-    alpha: float = 0.05,
-    label: str | None = None,
+    found: Mapping[str, CalibrationCurve],
+    in_sample: bool,
+    alpha: float,
+    label: str | None,
+    ax: Axes | None,
 ) -> Axes:
     """Draw binned rates with intervals, the smooth curve, and the spread of the predictions."""
-    found = curves.calibration_curves(fit, data, bins, alpha)
-    in_sample = is_in_sample(fit, data)
     ax = canvas.axes(ax, height=3.4)
     # Rare events would otherwise huddle in one corner.
     top = min(1.0, 1.05 * max(curve.reach for curve in found.values()))
@@ -76,7 +72,7 @@ def calibration(
     for question, curve in found.items():
         (line, marker), table = _style(ax), curve.bins
         name = _name(label, question, in_sample, "" if question or label else "Smoothed")
-        ax.plot(curve.smooth.predicted, curve.smooth.observed.clip(0, 1), label=name, **line)
+        ax.plot(curve.predicted, curve.observed.clip(0, 1), label=name, **line)
         reaches = table[["conf_low", "conf_high"]].to_numpy().T - table["observed"].to_numpy()
         ax.errorbar(
             table["predicted"],
@@ -116,17 +112,9 @@ def _spread(ax: Axes, edges: Array, tallies: Array, top: float, colour: str) -> 
 
 
 def roc(
-    fit: Fit,
-    data: Any = None,
-    *,
-    ax: Axes | None = None,
-    alpha: float = 0.05,
-    label: str | None = None,
+    found: Mapping[str, RankingCurve], in_sample: bool, label: str | None, ax: Axes | None
 ) -> Axes:
     """Draw sensitivity against one minus specificity; with several classes, a curve for each."""
-    check_fraction("alpha", alpha)
-    found = curves.ranking_curves(fit, data, alpha, "A ROC curve")
-    in_sample = is_in_sample(fit, data)
     ax = canvas.axes(ax, height=3.4)
     _guide(ax, [0, 1], [0, 1])
     for question, curve in found.items():
@@ -142,17 +130,9 @@ def _from_top(column: pd.Series, first: float) -> Array:
 
 
 def precision_recall(
-    fit: Fit,
-    data: Any = None,
-    *,
-    ax: Axes | None = None,
-    alpha: float = 0.05,
-    label: str | None = None,
+    found: Mapping[str, RankingCurve], in_sample: bool, label: str | None, ax: Axes | None
 ) -> Axes:
     """Draw precision against recall, in the steps whose area is the average precision."""
-    check_fraction("alpha", alpha)
-    found = curves.ranking_curves(fit, data, alpha, "A precision-recall curve")
-    in_sample = is_in_sample(fit, data)
     ax = canvas.axes(ax, height=3.4)
     for question, curve in found.items():
         precision = curve.cuts["precision"]
@@ -161,24 +141,16 @@ def precision_recall(
         ax.plot(x, y, drawstyle="steps-pre", label=name, **_style(ax)[0])
         _guide(ax, [0, 1], [precision.iloc[0]] * 2, "Prevalence")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    rare = max(curve.average_precision.estimate for curve in found.values()) < 0.3
+    rare = max(curve.average_precision[0] for curve in found.values()) < 0.3
     return _finish(ax, "Recall (sensitivity)", "Precision", "upper right" if rare else "lower left")
 
 
 def decision_curve(
-    fit: Fit,
-    data: Any = None,
-    *,
-    ax: Axes | None = None,
-    limits: tuple[float, float] | None = None,
-    label: str | None = None,
+    table: pd.DataFrame, in_sample: bool, label: str | None, ax: Axes | None
 ) -> Axes:
     """Draw net benefit between two thresholds, beside treating all and treating none."""
-    if limits is not None and not (np.shape(limits) == (2,) and 0 <= limits[0] < limits[1] <= 1):
-        raise OptionError(f"limits= takes two thresholds, such as (0.05, 0.5), not {limits!r}.")
-    table = curves.net_benefits(fit, data, limits)
     ax, cuts = canvas.axes(ax), table.index.to_numpy()
-    ax.plot(cuts, table["model"], label=_name(label, "", is_in_sample(fit, data)), **_style(ax)[0])
+    ax.plot(cuts, table["model"], label=_name(label, "", in_sample), **_style(ax)[0])
     _guide(ax, cuts, table["all"], "Treat all", "--")
     _guide(ax, [0, 1], [0, 0], "Treat none")
     top = max(table.to_numpy().max(), 0.001)

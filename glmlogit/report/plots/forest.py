@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from glmlogit.errors import NotDefinedError
-from glmlogit.inference.effects import REFERENCE, Effect
+from glmlogit.records.effects import Effect
+from glmlogit.records.status import Status
 from glmlogit.report.cells import Style
-from glmlogit.report.footnotes import mark_notes, table_alerts
+from glmlogit.report.footnotes import informative_text, mark_notes, table_alerts
 from glmlogit.report.lines import Content, Line
 from glmlogit.report.plots import canvas
 from glmlogit.report.plots.canvas import COLUMN_WIDTH, FONT_SIZE
@@ -53,8 +54,12 @@ def _estimates(line: Line, style: Style) -> list[str]:
 
 
 def _small_print(content: Content) -> str:
-    penalised = ["Penalised estimates, without intervals."] * (content.fit.covariance is None)
-    return " ".join([*table_alerts(content.fit), *penalised, *mark_notes([content])])
+    description = content.description
+    penalised = "" if description.errors else "Penalised estimates, without intervals."
+    informative = informative_text(description, content.names)
+    return " ".join(
+        filter(None, [*table_alerts(description), penalised, *mark_notes([content]), informative])
+    )
 
 
 def _margins(lines: list[Line], style: Style) -> tuple[float, float]:
@@ -96,7 +101,7 @@ def _interval(ax: Axes, effect: Effect, y: float, limits: tuple[float, float], c
         if beyond:
             ax.plot(ends[end], y, arrow, color=colour, markersize=3.5, clip_on=False)
     if limits[0] <= estimate <= limits[1]:
-        hollow = effect.condition == REFERENCE
+        hollow = effect.status == Status.REFERENCE
         face = "white" if hollow else colour
         marker = "o" if crude and not hollow else "s"
         ax.plot(math.exp(estimate), y, marker, color=colour, mfc=face, ms=3.5, mew=0.7, zorder=3)
@@ -136,12 +141,12 @@ def forest(content: Content, style: Style, ax: Axes | None = None) -> Axes:
     places = (np.cumsum(heights) - np.divide(heights, 2)).tolist()
     ax.set_xscale("log")
     for line, place in zip(lines, places, strict=True):
-        single = len(line.effects) < 2 or line.effects[0].condition == REFERENCE
+        single = len(line.effects) < 2 or line.effects[0].status == Status.REFERENCE
         for k, effect in enumerate(line.effects[-1:] if single else line.effects):
             y, crude = place if single else place + 0.75 * (k - 0.5), not (single or k)
             _interval(ax, effect, y, limits, crude)
             _print(ax, str(style.ratio(effect)), y, "0.4" if crude else "black")
-    heading = style.columns("", content.fit.covariance is not None)[0].heading
+    heading = style.columns("", content.description)[0].heading
     _print(ax, heading, -0.5, weight="bold")
     ax.axvline(1, color="0.6", linewidth=0.6, linestyle="--", zorder=0)
     ticks = canvas.ratio_ticks(*limits, 0.24)
@@ -150,8 +155,8 @@ def forest(content: Content, style: Style, ax: Axes | None = None) -> Axes:
     ax.minorticks_off()
     ax.set(xlim=np.exp(limits), ylim=(sum(heights) + 0.2, -0.2))
     _labels(ax, lines, places)
-    outcome = content.names.outcome(content.fit.recipe.outcome)
-    ax.set_xlabel(canvas.wrapped(f"Odds ratio for {outcome.odds_of()}", 48), fontsize=SIZE)
-    key = "Grey circles are crude, and black squares adjusted. " * content.crude
+    axis = f"{content.description.measure.name.capitalize()} for {content.outcome.odds_of()}"
+    ax.set_xlabel(canvas.wrapped(axis, 48), fontsize=SIZE)
+    key = "Grey circles are crude, and black squares adjusted. " if content.crude else ""
     canvas.caption(ax, key + _small_print(content), 52)
     return canvas.finish(ax)

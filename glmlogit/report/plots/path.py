@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glmlogit.inference.penalized import FittedPath
+from glmlogit.records.figures import PathCurves
 from glmlogit.report.plots.canvas import COLOURS, DASHES, FONT_SIZE, axes, finish, label, plain
 
 if TYPE_CHECKING:
@@ -15,13 +15,9 @@ if TYPE_CHECKING:
 LONGEST_LABEL = 30
 
 
-def coefficient_paths(found: FittedPath, standardized: bool, ax: Axes | None) -> Axes:
+def coefficient_paths(found: PathCurves, ax: Axes | None) -> Axes:
     """Draw each slope that ever leaves zero, and name the first to do so."""
-    layout, alphas = found.recipe.layout, found.path.alphas
-    values = found.estimates * (found.path.deviations if standardized else 1)
-    shown = np.flatnonzero(layout.slopes & np.isfinite(values).all(axis=0) & values.any(axis=0))
-    entry = (values[:, shown] != 0).argmax(axis=0)
-    shown = shown[np.lexsort((-np.abs(values[entry, shown]), entry))]
+    alphas, values, shown = found.alphas, found.values, np.arange(len(found.labels))
     named, others = shown[: 2 * len(COLOURS)], shown[2 * len(COLOURS) :]
     ax = axes(ax, width=5)
     ax.axhline(0, color="0.6", linewidth=0.5)
@@ -33,7 +29,7 @@ def coefficient_paths(found: FittedPath, standardized: bool, ax: Axes | None) ->
     for rank, k in enumerate(named):
         colour, dash = COLOURS[rank % len(COLOURS)], DASHES[rank % len(DASHES)]
         lines += ax.plot(alphas, values[:, k], dash, color=colour, linewidth=1)
-        name = layout.parameters[k].label
+        name = found.labels[k]
         names.append(plain(name if len(name) <= LONGEST_LABEL else name[:LONGEST_LABEL] + "…"))
     if lines:
         # matplotlib 3.9 drops a label that starts with an underscore, so names are set afterwards.
@@ -47,29 +43,26 @@ def coefficient_paths(found: FittedPath, standardized: bool, ax: Axes | None) ->
         )
         for text, name in zip(key.get_texts(), names, strict=True):
             text.set_text(name)
-    _strength_axis(
-        found, ax, "Coefficient per standard deviation" if standardized else "Coefficient"
-    )
+    _strength_axis(found, ax)
     return finish(ax)
 
 
-def validation_curve(found: FittedPath, ax: Axes | None) -> Axes:
+def validation_curve(found: PathCurves, ax: Axes | None) -> Axes:
     """Draw the held-out loss with a band of one standard error."""
-    validation = found.need_validation("This plot")
-    alphas, loss, error = validation.alphas, validation.loss, validation.error
+    alphas, (low, loss, high) = found.alphas, found.values.T
     ax = axes(ax)
-    ax.fill_between(alphas, loss - error, loss + error, color="0.88", linewidth=0)
+    ax.fill_between(alphas, low, high, color="0.88", linewidth=0)
     ax.plot(alphas, loss, color=COLOURS[0], linewidth=1)
-    _strength_axis(found, ax, f"Log loss ± 1 SE, {validation.folds} folds")
+    _strength_axis(found, ax)
     return finish(ax)
 
 
-def _strength_axis(found: FittedPath, ax: Axes, vertical: str) -> None:
+def _strength_axis(found: PathCurves, ax: Axes) -> None:
     """Put alpha below, the count of nonzero slopes above, and a line at each rule's choice."""
-    alphas, validation = found.path.alphas, found.path.validation
+    alphas = found.alphas
     ax.set_xscale("log")
-    label(ax, "Strength of the penalty, alpha", vertical)
-    if found.penalty.l1_ratio:
+    label(ax, "Strength of the penalty, alpha", found.axis)
+    if found.nonzero is not None:
         top, ticks = (
             ax.secondary_xaxis("top"),
             np.unique(np.linspace(0, len(alphas) - 1, 7).astype(int)),
@@ -77,9 +70,9 @@ def _strength_axis(found: FittedPath, ax: Axes, vertical: str) -> None:
         top.set_xticks(alphas[ticks], list(map(str, found.nonzero[ticks])), fontsize=FONT_SIZE)
         top.minorticks_off()
         top.set_xlabel("Nonzero slopes", fontsize=FONT_SIZE)
-    if validation is not None:
+    if found.choices:
         for rule, words, side in (("min", "minimum ", "right"), ("1se", " 1 SE", "left")):
-            alpha = alphas[validation.best(rule)]
+            alpha = found.choices[rule]
             ax.axvline(alpha, color="0.4", linewidth=0.6, linestyle=":")
             place = ax.get_xaxis_transform()
             ax.text(alpha, 0.99, words, transform=place, ha=side, va="top", size=FONT_SIZE - 1)

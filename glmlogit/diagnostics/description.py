@@ -1,0 +1,35 @@
+"""Building the `Description` of a fit, once."""
+
+from itertools import compress
+
+from glmlogit.diagnostics.alerts import alerts
+from glmlogit.diagnostics.separation import describe_separation, informative
+from glmlogit.estimators.fit import Fit
+from glmlogit.records.description import Description, Sample
+
+
+def describe_fit(fit: Fit) -> Description:
+    """Return all that outputs say of a fit beside its numbers."""
+    return fit.remember("description", lambda: _describe(fit))
+
+
+def _describe(fit: Fit) -> Description:
+    roles, parameters, estimate = fit.recipe.roles, fit.layout.parameters, fit.estimate
+    sample, sampling = None, None
+    if dataset := fit.dataset:
+        rows = dataset.source.n_rows, dataset.census, dataset.exclusions, dataset.notes
+        sample, sampling = Sample(*rows, informative(fit)), dataset.sampling
+    return Description(
+        recipe=fit.recipe,
+        method=fit.estimator.method(roles),
+        course=fit.course,
+        converged=estimate.converged,
+        penalty=fit.penalty_note,
+        errors=fit.variance.words(roles, sampling) if fit.variance else None,
+        sample=sample,
+        separation=describe_separation(fit) if fit.supremum else None,
+        lost=tuple(compress(parameters, estimate.lost)),
+        aliased=tuple(compress(parameters, estimate.coordinates.aliased)),
+        alerts=tuple(alerts(fit)),
+        has_likelihood=bool(fit.likelihood),
+    )

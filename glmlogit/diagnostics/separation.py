@@ -1,0 +1,251 @@
+"""All the words for separation: the verdict, its cause, what is left, and the remedy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.source import Source
+from glmlogit.data.columns import Column, clean_label, role_values
+from glmlogit.data.dataset import Dataset
+from glmlogit.data.design.layout import Parameter
+from glmlogit.engine.estimate import informative_rows
+from glmlogit.errors import NotDefinedError, counted, listing
+from glmlogit.estimators.firth import FirthLikelihood
+from glmlogit.estimators.fit import Fit, need
+from glmlogit.families.base import Family
+from glmlogit.families.binary import Binary
+from glmlogit.records.description import Informative
+from glmlogit.records.findings import Separation
+
+# Sentences about levels before the rest are only counted.
+MOST_FINDINGS = 4
+# A factor with this many levels is more likely people or sites than an exposure.
+MANY_GROUPS = 10
+
+
+def describe_separation(fit: Fit) -> Separation:
+    """Return the verdict on the data of a fit; for a penalised fit, on its unpenalised terms."""
+    return fit.remember("separation", lambda: _describe(fit)) if fit.is_separated else fit.overlap()
+
+
+def informative(fit: Fit) -> Informative | None:
+    """Count what the finite estimates rest on, if separation takes some whole rows but not all."""
+    if not (fit.estimate.cone and fit.supremum and fit.dataset):
+        return None
+    likelihood = fit.supremum.limit.likelihood
+    classes, clusters = fit.remember("informative", lambda: informative_rows(likelihood))
+    some = 0 < classes.sum() < fit.dataset.census.classes.sum()
+    return Informative(classes, len(clusters)) if some else None
+
+
+def finite_method(fit: Fit) -> str:
+    """Name the call that would give this model finite estimates under separation."""
+    if not fit.variance:
+        return "a penalty on every term"
+    firth = fit.variance.trusts_model and FirthLikelihood.serves(fit.recipe, None)
+    return 'fit(method="firth")' if firth else "fit_regularized()"
+
+
+def need_finite(fit: Fit, purpose: str) -> None:
+    """Refuse a fit that is separated, may be, or did not converge. `purpose` is "to ..."."""
+    if fit.is_separated and not fit.estimator.is_always_finite:
+        raise NotDefinedError(
+            f"A separated fit is no model {purpose}: it predicts some outcomes with certainty. "
+            f"Use {finite_method(fit)}: a penalty keeps the estimates finite."
+        )
+    if not fit.estimate.converged:
+        raise NotDefinedError(f"This is no model {purpose}. {next(fit.shortfalls()).message}")
+
+
+def _remedy(fit: Fit, lost: list[Parameter]) -> str:
+    if fit.estimator.is_always_finite:
+        return "Firth's estimates are finite."
+    if not fit.variance:
+        return "For finite estimates, penalise these terms too, by a penalty above zero."
+    remedy = f"For finite estimates, merge sparse levels or use {finite_method(fit)}."
+    if fit.recipe.outcome.family != Binary():
+        return remedy
+    if fit.likelihood:
+        remedy = f"For a finite estimate, use {finite_method(fit)}."
+    factors = {part.factor.name: part.factor for parameter in lost for part in parameter.parts}
+    for factor in factors.values():
+        columns, levels = factor.expression.columns, factor.levels or ()
+        if levels and (len(levels) >= MANY_GROUPS or columns == (fit.recipe.roles.cluster,)):
+            return (
+                f"If the levels of {columns[0]} are people or other groups to adjust for, drop "
+                f"their dummies, which bias the other estimates, and use clogit(..., "
+                f"groups={columns[0]!r}). Otherwise, merge sparse levels or use "
+                f"{finite_method(fit)}."
+            )
+    return remedy
+
+
+def _describe(fit: Fit) -> Separation:
+    dataset = need(fit.dataset, "The verdict on separation")
+    supremum, layout = need(fit.supremum, "The verdict on separation"), fit.layout
+    kind, cone = supremum.kind, supremum.limit.cone
+    if cone is None:
+        finding = (
+            "Separation is undecided: the classes overlap, or fail to, by no more than rounding "
+            "error. Do not report these estimates."
+        )
+        return Separation(kind, finding, _remedy(fit, []))
+    estimate = fit.estimate if fit.estimate.cone else replace(fit.estimate, cone=cone)
+    lost, values = list(compress(layout.parameters, estimate.lost)), estimate.values[estimate.lost]
+    direction = np.where(estimate.lost, estimate.coordinates.transform @ cone.direction, 0)
+    causes, rows = _causes(dataset, supremum.limit.likelihood.source, lost)
+    by = "by maximum likelihood " if fit.estimator.is_always_finite else ""
+    finding = f"{kind.capitalize()} separation. {causes}, so {by}{_effects(fit, lost, values)}."
+    if not by and np.isfinite(estimate.values).any():
+        finding += f" The other estimates rest on {_remainder(fit)}."
+    return Separation(
+        kind,
+        finding,
+        _remedy(fit, lost),
+        tuple(zip(layout.index[estimate.lost], values.tolist(), strict=True)),
+        rows,
+        pd.Series(direction / np.abs(direction).max(), layout.index, name="direction"),
+    )
+
+
+def _remainder(fit: Fit) -> str:
+    if (left := informative(fit)) is None:
+        return "the classes that still overlap"
+    clusters = f" in {counted(left.clusters, 'cluster')}" if left.clusters else ""
+    noun = "trial" if fit.recipe.roles.trials else "row"
+    return f"the remaining {counted(left.classes.sum(), noun)}{clusters}"
+
+
+def _effects(fit: Fit, parameters: list[Parameter], values: Array) -> str:
+    """Say what becomes of the coefficients; intercepts are named only if nothing else is lost."""
+    slopes = np.array([parameter.role == "slope" for parameter in parameters])
+    noun, up, down = fit.recipe.outcome.measure.name, "infinite", "0 (coefficient -inf)"
+    if not slopes.any():
+        noun, up, down, slopes = "estimate", "+inf", "-inf", ~slopes
+    states = {up: values > 0, down: values < 0, "not determined": np.isnan(values)}
+    clauses = []
+    for words, own in states.items():
+        if names := [parameter.label for parameter in compress(parameters, own & slopes)]:
+            plural, verb = ("s", "are") if len(names) > 1 else ("", "is")
+            clauses.append(f"the {noun}{plural} of {listing(names, quote=False)} {verb} {words}")
+    return ", and ".join(clauses)
+
+
+def separated_rows(block: Block) -> list[Array]:
+    """Return which rows of a limit model are separated, wholly or from some class."""
+    return [np.asarray(np.reshape(np.asarray(block.mask), (len(block), -1)).any(axis=1))]
+
+
+def _apart(family: Family, block: Block) -> tuple[Array, float]:
+    """Count by class the rows at each column of the mask, and all rows that are separated."""
+    mask = np.reshape(np.asarray(block.mask), (len(block), -1))
+    return family.class_shares(block) @ mask, float(mask.any(axis=1).sum())
+
+
+def _causes(
+    dataset: Dataset, limit: Source[Block], lost: list[Parameter]
+) -> tuple[str, pd.Index | None]:
+    """Return the cause in words, and the separated rows if they are at hand."""
+    outcome, variables = dataset.recipe.outcome, dataset.recipe.schema.variables
+    sets = list(dict.fromkeys(p.variables for p in lost if p.variables))
+    names = list(dict.fromkeys(name for found in sets for name in found) or variables)
+    findings: list[str] = []
+    index, (apart, unexplained) = None, limit.reduce(partial(_apart, outcome.family))
+    if dataset.local is not None:
+        rows, block = dataset.local
+        separated = np.concatenate(limit.reduce(separated_rows))
+        index = rows.index[np.flatnonzero(rows.spread(separated))]
+        repeats = role_values(rows.columns, "freq_weights")
+        repeats = np.ones(len(block)) if repeats is None else repeats
+        evidence = _Evidence(dataset, block, separated, repeats, separated.copy())
+        for chosen in dict.fromkeys([*((name,) for name in names), *sets]):
+            if block.groups is None and evidence.unexplained.any():
+                findings += evidence.about({name: rows.columns[name] for name in chosen})
+        unexplained = repeats[evidence.unexplained].sum()
+    if (more := len(findings) - MOST_FINDINGS) > 0:
+        findings[MOST_FINDINGS:] = [f"likewise in {counted(more, 'more group')}"]
+    if unexplained:
+        subject = ("a combination of " if len(names) > 1 else "") + listing(names, quote=False)
+        where = counted(unexplained, "more row" if findings else "row")
+        findings.append(f"{subject} {outcome.perfect_prediction(apart)} in {where}")
+    text = "; ".join(findings)
+    return text if text.startswith(tuple(names)) else text[0].upper() + text[1:], index
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """Finds groups of rows that are wholly separated, and crosses them off as explained."""
+
+    dataset: Dataset
+    block: Block
+    separated: Array
+    repeats: Array
+    unexplained: Array
+
+    def about(self, columns: dict[str, Column]) -> Iterator[str]:
+        """Describe cells of these variables, or the two tails of one continuous variable."""
+        factors = self.dataset.recipe.schema.factors.values()
+        coded = {name for f in factors if f.levels is not None for name in f.expression.columns}
+        discrete = [
+            name in coded
+            or column.levels is not None
+            or ((column.values == 0) | (column.values == 1)).all()
+            for name, column in columns.items()
+        ]
+        if all(discrete):
+            yield from self._cells({name: column.labelled() for name, column in columns.items()})
+        elif len(columns) == 1:
+            yield from self._tails(*next(iter(columns.items())))
+
+    def _cells(self, columns: dict[str, Column]) -> Iterator[str]:
+        shape = [len(column.levels or ()) for column in columns.values()]
+        cells = np.ravel_multi_index([column.values for column in columns.values()], shape)
+        candidates = np.setdiff1d(cells[self.unexplained], pd.unique(cells[~self.separated]))
+        for position, cell in enumerate(candidates):
+            if position > MOST_FINDINGS:
+                self.unexplained[np.isin(cells, candidates)] = False
+                yield from [""] * (len(candidates) - position)
+                return
+            row = int(np.argmax(cells == cell))
+            parts = [f"{name} = {(c.levels or ())[c.values[row]]}" for name, c in columns.items()]
+            yield from self._say(cells == cell, " and ".join(parts))
+
+    def _tails(self, name: str, column: Column) -> Iterator[str]:
+        values, response, tails = column.values * 1.0, self.block.response, []
+        for sign, relation in ((1, "≥"), (-1, "≤")):
+            signed = sign * values
+            unlike = ~self.separated | (response != response[signed.argmax()])
+            tail = signed > signed[unlike].max(initial=-np.inf)
+            if (tail & self.unexplained).any():
+                tails.append(
+                    (tail, f"{name} {relation} {clean_label(sign * signed[tail].min()):.10g}")
+                )
+        # Tails that leave rows unexplained are a coincidence of some other cause.
+        if tails and np.logical_or.reduce([tail for tail, _ in tails])[self.unexplained].all():
+            for tail, condition in tails:
+                yield from self._say(tail, condition)
+
+    def _say(self, rows: Array, condition: str) -> Iterator[str]:
+        outcome, seen = self.dataset.recipe.outcome, np.unique(self.block.response[rows])
+        count, absent = (
+            self.repeats[rows].sum(),
+            set(range(len(outcome.levels))) - set(seen.tolist()),
+        )
+        if not absent:
+            return
+        self.unexplained[rows] = False
+        if len(seen) == 1:
+            subject = f"all {counted(count, 'row')} with {condition} have"
+            subject = f"the one row with {condition} has" if count == 1 else subject
+            yield f"{subject} {outcome.having(int(seen[0]))}"
+        else:
+            classes = " or ".join(outcome.having(code) for code in sorted(absent)[:5])
+            yield f"none of the {counted(count, 'row')} with {condition} has {classes}"

@@ -1,0 +1,134 @@
+"""Profile-likelihood limits for a linear combination of the parameters."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.threads import calm_blas, in_order
+from glmlogit.engine.maximize import Limit
+from glmlogit.engine.newton import Run, Settings
+
+ITERATIONS = 100
+# Cells of a design that keeps one thread busy but not two, so that the two sides can run at once.
+ONE_LONG_BLOCK = range(2**16, 2**18)
+# The objective's error is of the second order in this, and Newton's own gain corrects that.
+ACCURACY = Settings(200, 2e-5)
+# One evaluation, for a first look.
+GLANCE = Settings(0, 0.05)
+# From a root this near its target, Newton's last correction leaves an error of about the square.
+NEAR = 1e-4
+# Below this root the profile is flat, and its slope is mostly rounding.
+FLAT = 1e-3
+
+
+class Anchor(NamedTuple):
+    """A point on the profile, and how the parameters move there per unit of the combination."""
+
+    place: float
+    parameters: Array
+    tangent: Array
+
+    def toward(self, place: float) -> Array:
+        """Guess the parameters at another place."""
+        return np.asarray(self.parameters + (place - self.place) * self.tangent)
+
+
+@dataclass(frozen=True)
+class Restricted:
+    """A likelihood that is free to move only within the span of a limit model."""
+
+    limit: Limit
+
+    def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
+        """Climb from a start that has the values to hold."""
+        return self.limit.maximize(start, settings)
+
+    def best(self, run: Run) -> Run:
+        """Look for a higher maximum with the same values held. A concave objective has none."""
+        return run
+
+
+class Profile(NamedTuple):
+    """The best objective as a function of one combination, which reaches `top` at its `estimate`.
+
+    Searches start from the `anchor`, in strides of about `width`.
+    """
+
+    restricted: Restricted
+    top: float
+    estimate: float
+    anchor: Anchor
+    width: float
+
+    def limits(self, critical: float) -> Array:
+        """Return where the signed root of the likelihood ratio reaches ∓`critical`.
+
+        An infinite estimate is its own limit on that side. A limit that cannot be found is NaN.
+        """
+        source, size = self.restricted.limit.likelihood.source, len(self.anchor.parameters)
+        visit = in_order if source.in_memory and source.n_rows * size in ONE_LONG_BLOCK else map
+        with calm_blas(size):
+            return np.array(list(visit(partial(_limit, self, critical), (-1, 1))))
+
+    def drops(self, places: Array) -> Array:
+        """Return the likelihood-ratio statistic at these ascending places; NaN where it fails."""
+        drops, middle = np.full(len(places), np.nan), np.abs(places - self.anchor.place).argmin()
+        with calm_blas(len(self.anchor.parameters)), np.errstate(all="ignore"):
+            for sweep in (range(middle, len(places)), range(middle - 1, -1, -1)):
+                anchor = self.anchor
+                for k in sweep:
+                    run = self.restricted.best(self.restricted.maximize(anchor.toward(places[k])))
+                    if run.converged:
+                        anchor = Anchor(places[k], run.parameters, anchor.tangent)
+                        drops[k] = 2 * (self.top - run.value)
+        return drops
+
+
+@np.errstate(all="ignore")
+def _limit(profile: Profile, critical: float, side: int) -> float:
+    """Solve by Newton's method on the root, which is nearly linear, within a bracket."""
+    restricted, top, estimate, anchor, width = profile
+    if estimate == side * np.inf:
+        return estimate
+    inside, outside, stride = estimate, side * np.inf, critical * width
+    place = anchor.place + (side * stride if np.isfinite(estimate) else 0)
+    if np.isfinite(estimate):
+        # Wald's limit is only a guess, so one look at it is enough for a better one.
+        look = restricted.maximize(anchor.toward(place), GLANCE)
+        seen, _, change = _correction(look, place, anchor.tangent, top, critical)
+        if look.converged and abs(change) < stride / 2:
+            anchor, place = seen, place + change
+    for _ in range(ITERATIONS):
+        run = restricted.maximize(anchor.toward(place))
+        if not run.converged:
+            # Too far for this start, as when cutpoints cross: go there in stages.
+            place = (place + anchor.place) / 2
+            continue
+        anchor, root, change = _correction(run, place, anchor.tangent, top, critical)
+        if abs(root - critical) < NEAR:
+            better = restricted.best(run)
+            if better is run:
+                return place + change
+            anchor, root, change = _correction(better, place, anchor.tangent, top, critical)
+            outside = side * np.inf
+        inside, outside = (place, outside) if root < critical else (inside, place)
+        target = place + np.clip(change, -stride, stride)
+        if not min(inside, outside) < target < max(inside, outside):
+            middle = (inside + outside) / 2
+            target = middle if np.isfinite(middle) else place + np.sign(middle) * stride
+        place, stride = float(target), 2 * stride
+    return np.nan
+
+
+def _correction(
+    run: Run, place: float, along: Array, top: float, critical: float
+) -> tuple[Anchor, float, float]:
+    """Return the anchor at a restricted maximum, the root there, and Newton's change of place."""
+    assert run.point.information is not None
+    tangent = along - run.curvature.solve(run.point.information @ along)
+    root = np.sqrt(2 * max(top - run.value, 0))
+    change = (root - critical) * root / (run.point.score @ tangent) if root > FLAT else np.nan
+    return Anchor(place, run.parameters, tangent), float(root), float(change)

@@ -1,0 +1,1 @@
+"""What is estimated: coefficients, contrasts, margins and predictions, each as `Quantities`."""

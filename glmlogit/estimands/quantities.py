@@ -1,0 +1,84 @@
+"""Quantities: the one form in which every estimand reaches a table or a figure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.engine.estimate import Estimate, divergence
+from glmlogit.engine.linalg import dense
+from glmlogit.families.links import Logit
+from glmlogit.records.status import Status
+from glmlogit.variance.model import Jacobian
+
+
+class Scale(NamedTuple):
+    """How a value on the scale where it is near normal goes `back`, and the `slope` of that."""
+
+    back: Callable[[Array], Array]
+    slope: Callable[[Array], Array]
+
+
+IDENTITY = Scale(np.array, np.ones_like)
+LOG = Scale(np.exp, np.exp)
+LOG_ODDS = Scale(Logit().inverse, Logit().derivative)
+
+
+@dataclass(frozen=True)
+class Quantities:
+    """Some functions of the parameters, evaluated at the estimate.
+
+    Attributes
+    ----------
+    values
+        On a scale where they are near normal; ±inf or NaN as their `status` explains.
+    jacobian
+        Their derivatives by the working parameters. A row of NaN means that there is no interval.
+    can_profile
+        Which are linear in the parameters, so that the likelihood can be profiled along them.
+    tested
+        For which it makes sense to test a value of zero.
+    """
+
+    index: pd.Index
+    values: Array
+    jacobian: Jacobian
+    status: Array
+    scale: Scale = IDENTITY
+    can_profile: Array | bool = False
+    tested: Array | bool = True
+
+
+def status_of(values: Array, estimable: Array, at_limit: Array | bool = False) -> Array:
+    """Say why each value is not an ordinary number, the gravest reason last."""
+    status = np.full(len(values), Status.FINITE, object)
+    status[np.isinf(values)] = Status.INFINITE
+    status[at_limit] = Status.AT_LIMIT
+    status[np.isnan(values)] = Status.UNDETERMINED
+    status[~estimable] = Status.NOT_ESTIMABLE
+    return status
+
+
+def combinations(estimate: Estimate, weights: Array, index: pd.Index) -> Quantities:
+    """Evaluate linear combinations of the user's parameters, one in each row of `weights`."""
+    rows = dense(weights @ estimate.coordinates.transform)
+    estimable = estimate.estimable(Matrix.of(weights))
+    values = rows @ estimate.working + divergence(estimate.cone, Matrix.of(rows))
+    values[~estimable] = np.nan
+    status = status_of(values, estimable)
+    return Quantities(index, values, rows, status, can_profile=np.asarray(rows.any(axis=1)))
+
+
+def labelled_index(labels: Sequence[tuple[Any, ...]], names: Sequence[str | None]) -> pd.Index:
+    """Build an index from tuples, leaving out the levels that are None."""
+    kept = [k for k, label in enumerate(labels[0]) if label is not None]
+    columns = [pd.Index([label[k] for label in labels], name=names[k]) for k in kept]
+    if len(columns) == 1:
+        return columns[0]
+    codes, levels = zip(*map(pd.factorize, columns), strict=True)
+    return pd.MultiIndex(levels, codes, names=[names[k] for k in kept])

@@ -1,0 +1,161 @@
+"""Firth's (1993) penalised likelihood, with the profile inference of Heinze and Schemper (2002)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.columns import Roles
+from glmlogit.data.dataset import Dataset
+from glmlogit.data.design.layout import Layout
+from glmlogit.data.recipe import Recipe
+from glmlogit.engine.basis import is_large
+from glmlogit.engine.estimate import Estimate, fit_intercepts
+from glmlogit.engine.firth import Firth
+from glmlogit.engine.linalg import free_directions, sandwich
+from glmlogit.engine.maximize import Limit, Supremum
+from glmlogit.engine.newton import Run, Settings, newton
+from glmlogit.engine.objective import Likelihood
+from glmlogit.engine.profile import ACCURACY, Restricted
+from glmlogit.errors import NotDefinedError
+from glmlogit.estimators.fit import Fit
+from glmlogit.estimators.likelihood import MaximumLikelihood
+from glmlogit.estimators.maximum import Maximum, estimate_at
+from glmlogit.families.binary import Binary
+from glmlogit.records.description import Method
+from glmlogit.variance.choice import variance_kind
+
+# The penalty can give the restricted likelihood several maxima when events are this scarce for
+# each parameter, or when the data are separated and not much less so.
+SCARCE, SCARCE_IF_SEPARATED = 3, 10
+EXTRA_STARTS = 16
+# Rows × parameters² beyond which further starts would take minutes.
+MOST_WORK = 5e6
+# Another maximum must be this much higher to be more than the same one found again.
+HIGHER = 1e-7
+
+
+@dataclass(frozen=True)
+class FirthMaximum(Maximum):
+    """The maximum of the penalised likelihood. The plain one only decides separation."""
+
+    @classmethod
+    def _climb(
+        cls,
+        likelihood: Likelihood,
+        origin: Array,
+        climb: Callable[[Settings], Supremum],
+        settings: Settings,
+    ) -> Self:
+        supremum = climb(Settings())
+        # On large data the two estimates are close, if both exist.
+        close = is_large(likelihood.source, len(origin)) and supremum.limit.cone is None
+        run = newton(Firth(likelihood), supremum.run.parameters if close else origin, settings)
+        plain = newton(likelihood, run.parameters, replace(settings, max_iter=0))
+        estimate = estimate_at(likelihood, run, plain.point.value, plain.curvature, None)
+        return cls(estimate, run, likelihood, origin, supremum)
+
+    def holding(self, rows: Array) -> Restricted:
+        return _PenalizedRestricted(Limit(self.likelihood, free_directions(rows)), self)
+
+    @cached_property
+    def may_have_several(self) -> bool:
+        """Whether the objective may have several maxima once a combination is held."""
+        source, size = self.likelihood.source, len(self.origin)
+        if size == 1 or source.n_rows * size**2 > MOST_WORK:
+            return False
+        scarce = SCARCE if self.supremum.kind == "none" else SCARCE_IF_SEPARATED
+        return bool(source.reduce(self.likelihood.family.totals).min() < scarce * size)
+
+
+@dataclass(frozen=True)
+class _PenalizedRestricted(Restricted):
+    maximum: FirthMaximum
+
+    def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
+        return newton(Firth(self.limit.likelihood), start, settings, span=self.limit.span)
+
+    def best(self, run: Run) -> Run:
+        if not self.maximum.may_have_several:
+            return run
+        random, first = np.random.default_rng(0), run
+        spread = np.linalg.cholesky(self.maximum.estimate.covariance)
+        assert first.point.information is not None
+        for attempt in range(EXTRA_STARTS):
+            # Other maxima lie further out, in the directions that separate the data best.
+            move = spread @ random.standard_normal(len(spread)) * (1 + attempt % 2)
+            move += self.maximum.run.parameters * (attempt % 4) / 2
+            start = first.parameters + first.curvature.solve(first.point.information @ move)
+            other = self.maximize(start)
+            if other.converged and (other.value > run.value + HIGHER or not run.converged):
+                run = other
+        return run
+
+
+@dataclass(frozen=True)
+class FirthLikelihood(MaximumLikelihood):
+    """Firth's method. With `flic`, the intercept is then refitted (Puhr et al., 2017)."""
+
+    flic: bool = False
+
+    key = "firth"
+    is_always_finite = True
+    is_maximum_likelihood = False
+    maximum = FirthMaximum
+
+    @staticmethod
+    def serves(recipe: Recipe, cov_type: str | None) -> bool:
+        """Whether it is offered for this model and variance."""
+        return (
+            recipe.outcome.family == Binary() and variance_kind(recipe.roles, cov_type) == "model"
+        )
+
+    def method(self, roles: Roles) -> Method:
+        return Method(
+            "Firth's penalised likelihood",
+            "Firth, 1993; Heinze and Schemper, 2002",
+            "with corrected intercept (FLIC)" if self.flic else "",
+            "Puhr et al., 2017" if self.flic else "",
+            "penalised ",
+            "profile",
+        )
+
+    def fit(self, dataset: Dataset) -> Fit:
+        recipe = dataset.recipe
+        if recipe.outcome.family != Binary():
+            raise NotDefinedError("Firth's method is for logit(). Here, use fit_regularized().")
+        if not self.serves(recipe, self.cov_type):
+            raise NotDefinedError(
+                "Firth's method assumes independent rows, so it has no robust, clustered or survey "
+                "errors. Drop those, or use fit() and merge sparse levels."
+            )
+        return super().fit(dataset)
+
+    def can_profile(self, layout: Layout) -> Array:
+        return np.asarray(layout.slopes | (not self.flic))
+
+    def _reported(self, maximum: Maximum) -> Estimate:
+        """Refit the intercept by maximum likelihood, if asked.
+
+        The slopes keep their covariance. The intercept is a free mean less the weighted mean row
+        times the slopes, which gives its own.
+        """
+        if not self.flic:
+            return maximum.estimate
+        run = fit_intercepts(maximum.likelihood, maximum.estimate.working)
+        assert run.point.information is not None
+        first = run.point.information[0]
+        through = np.vstack([-first[1:] / first[0], np.eye(len(first) - 1)])
+        covariance = sandwich(through, maximum.estimate.covariance[1:, 1:])
+        covariance[0, 0] += 1 / first[0]
+        return replace(
+            maximum.estimate,
+            working=run.parameters,
+            inverse_information=covariance,
+            loglik=run.value,
+        )

@@ -1,0 +1,219 @@
+"""The `Fit` that every analysis takes, and the `Estimator` that makes one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.columns import Roles
+from glmlogit.data.dataset import Dataset
+from glmlogit.data.design.layout import Layout
+from glmlogit.data.recipe import Recipe
+from glmlogit.engine.estimate import Coordinates, Estimate, Problem
+from glmlogit.engine.maximize import Supremum
+from glmlogit.errors import NotDefinedError, counted
+from glmlogit.estimators.maximum import Maximum
+from glmlogit.estimators.penalized.penalty import AppliedPenalty
+from glmlogit.records.description import Method
+from glmlogit.records.findings import Alert, Separation
+from glmlogit.variance.model import Variance
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Lacking:
+    """Stands in for a part that a fit does not have. `reason` follows the name of the analysis."""
+
+    reason: str
+
+    def __bool__(self) -> Literal[False]:
+        return False
+
+
+def no_rows(owner: str) -> Lacking:
+    """Say that a fit has no rows."""
+    return Lacking(
+        f"needs the rows of the fit, and {owner} has none. Pass data= where that is offered, or "
+        "fit the model again."
+    )
+
+
+def need(part: Value | Lacking, purpose: str) -> Value:
+    """Return a part of a fit, or refuse the `purpose` with the reason why there is none."""
+    if isinstance(part, Lacking):
+        raise NotDefinedError(f"{purpose} {part.reason}")
+    return part
+
+
+class Profiles(Protocol):
+    """Likelihood inference for one combination of the working parameters."""
+
+    def ratio_test(self, row: Array) -> tuple[float, float]:
+        """Return the root of the likelihood-ratio statistic for a zero, and its p-value."""
+
+    def limits(self, row: Array, value: float, alpha: float) -> Array:
+        """Return the two profile limits."""
+
+
+@dataclass(frozen=True)
+class Estimator(ABC):
+    """A way to estimate a model, with its options."""
+
+    # Its name in `fit(method=)` and in a saved model.
+    key: ClassVar[str]
+    # Whether its estimates are finite even under separation.
+    is_always_finite: ClassVar[bool] = False
+    # Whether it maximises the plain likelihood, which AIC and a null model's test assume.
+    is_maximum_likelihood: ClassVar[bool] = False
+
+    @abstractmethod
+    def fit(self, dataset: Dataset) -> Fit:
+        """Fit a dataset, without a warning of any kind."""
+
+    @abstractmethod
+    def method(self, roles: Roles) -> Method:
+        """Say what it is."""
+
+    def refit(self, dataset: Dataset) -> Fit:
+        """Fit a resample, for which no standard errors are wanted."""
+        return self.fit(dataset)
+
+    def can_profile(self, layout: Layout) -> Array:
+        """Return which parameters are at the maximum of the objective."""
+        return np.ones(len(layout), bool)
+
+    @property
+    def shifts_risks(self) -> bool:
+        """Whether class weights move its predictions away from the observed rates."""
+        return False
+
+
+@dataclass(frozen=True)
+class Fit:
+    """An estimate, with what it means and how uncertain it is.
+
+    A part that a fit does not have is `Lacking`, which is false and knows the reason. An analysis
+    either tests it, or asks for it with `need`. Each estimator's subclass declares its own parts.
+    """
+
+    recipe: Recipe
+    estimator: Estimator
+    estimate: Estimate
+    dataset: Dataset | Lacking
+    variance: Variance | Lacking
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def layout(self) -> Layout:
+        """The meaning of each parameter."""
+        return self.recipe.layout
+
+    @property
+    def maximum(self) -> Maximum | Lacking:
+        """The maximum of the likelihood, for refits and for the influence of rows."""
+        if isinstance(self.variance, Lacking):
+            return self.variance
+        return no_rows("a saved model")
+
+    @property
+    def likelihood(self) -> Maximum | Lacking:
+        """That maximum again, if ratio tests from it are valid."""
+        if self.variance and not self.variance.trusts_model:
+            return Lacking(
+                "assumes independent rows and a correct model, but this fit's errors are "
+                f"{self.variance.label}. Use Wald inference: conf_int(), wald_test() or anova()."
+            )
+        return self.maximum
+
+    @property
+    def profiles(self) -> Profiles | Lacking:
+        """Where profile intervals come from."""
+        return self.likelihood
+
+    @property
+    def supremum(self) -> Supremum | Lacking:
+        """The supremum of the plain likelihood, which says how the data are separated."""
+        maximum = self.maximum
+        return maximum if isinstance(maximum, Lacking) else maximum.supremum
+
+    @property
+    def is_separated(self) -> bool:
+        """Whether the data are separated, or may be."""
+        return bool(self.supremum and self.supremum.kind != "none")
+
+    @property
+    def penalty(self) -> AppliedPenalty | Lacking:
+        """The penalty that was applied."""
+        return Lacking("is that of fit_regularized(), and this fit has no penalty.")
+
+    @property
+    def penalty_note(self) -> str:
+        """The same in sentences, or nothing."""
+        return str(self.penalty) if self.penalty else ""
+
+    @property
+    def course(self) -> str:
+        """How the fit went."""
+        state = "converged" if self.estimate.converged else "NOT CONVERGED"
+        return f"{state} in {counted(len(self.estimate.history), 'step')}"
+
+    def shortfalls(self) -> Iterator[Alert]:
+        """Say where the estimator stopped short of an optimum."""
+        yield from ()
+
+    def overlap(self) -> Separation:
+        """Return the verdict for data that are not separated."""
+        need(self.supremum, "The verdict on separation")
+        return Separation("none", "No separation: the maximum-likelihood estimate exists.")
+
+    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Compute something costly once."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        value: Value = self._memo[key]
+        return value
+
+    def without_rows(self) -> Fit:
+        """Return just what predictions need, light enough to send to a worker."""
+        return Fit(self.recipe, self.estimator, self.estimate, no_rows("a worker"), self.variance)
+
+    def against_baseline(self) -> Fit:
+        """Return the fit with slopes that are log odds ratios, as most fits' are already.
+
+        A penalised multinomial fit has coefficients for every class, so the baseline's are
+        subtracted. The result serves contrasts; predictions come from the fit itself.
+        """
+        outcome = self.recipe.outcome.anchored()
+        if outcome == self.recipe.outcome:
+            return self
+        return self.remember(
+            "anchored", lambda: self._anchored(replace(self.recipe, outcome=outcome))
+        )
+
+    def _anchored(self, recipe: Recipe) -> Fit:
+        estimate, old, width = self.estimate, self.estimate.coordinates, recipe.schema.width
+        kept = np.array([level in recipe.layout.outcomes for level in recipe.outcome.levels])
+        differences = sparse.kron(np.eye(len(kept))[kept] - ~kept, sparse.eye_array(width), "csr")
+        rows = np.repeat(kept, width)
+        # Only a cone needs the working coordinates. Without them, a saved copy agrees to the bit.
+        transform = differences @ old.transform if estimate.cone else differences
+        working = estimate.working if estimate.cone else estimate.finite
+        invisible = differences @ old.invisible[:, rows[old.aliased]]
+        coordinates = Coordinates(old.basis, transform, old.aliased[rows], invisible)
+        family = recipe.outcome.family
+        estimate = replace(estimate, family=family, coordinates=coordinates, working=working)
+        return replace(self, recipe=recipe, estimate=estimate)
+
+
+def problem_of(dataset: Dataset) -> Problem:
+    """Return what the engine needs of a dataset."""
+    recipe, totals = dataset.recipe, dataset.census.totals
+    family, intercept = recipe.outcome.family, recipe.schema.intercept
+    return Problem(family, dataset.source, dataset.extent, intercept, totals, dataset.has_offset)

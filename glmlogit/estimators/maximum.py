@@ -1,0 +1,152 @@
+"""The maximum of a likelihood, and maxima with some combinations of parameters held fixed.
+
+Holding combinations fixed is the one mechanism behind profiles and likelihood-ratio tests.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.threads import calm_blas
+from glmlogit.engine.basis import find_basis
+from glmlogit.engine.estimate import Coordinates, Estimate, Problem, fit_intercepts
+from glmlogit.engine.linalg import Curvature, free_directions
+from glmlogit.engine.maximize import Limit, Supremum, find_limit, maximize, pilot
+from glmlogit.engine.newton import Run, Settings
+from glmlogit.engine.objective import Likelihood
+from glmlogit.engine.profile import Anchor, Profile, Restricted
+from glmlogit.engine.separation import Cone
+
+# Information conditioned worse than this leaves a standard error fewer than five digits.
+SINGULAR = 1e-11
+
+
+@dataclass(frozen=True)
+class Maximum:
+    """An estimate, and how it was reached.
+
+    Attributes
+    ----------
+    run
+        The run on the objective that was maximised.
+    origin
+        The working parameters of a model without predictors.
+    supremum
+        That of the plain likelihood, which says how the data are separated.
+    """
+
+    estimate: Estimate
+    run: Run
+    likelihood: Likelihood
+    origin: Array
+    supremum: Supremum
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @classmethod
+    def find(cls, problem: Problem, settings: Settings) -> Self:
+        """Decide rank and separation, and maximise."""
+        family, size = problem.family, problem.family.size(problem.width)
+        with calm_blas(size), np.errstate(all="ignore"):
+            basis = find_basis(family, problem.source, problem.extent, problem.intercept)
+            likelihood = Likelihood(family, problem.source, basis)
+            origin = family.start(problem.totals, basis.width, problem.intercept)
+            if problem.has_offset and problem.intercept:
+                origin = fit_intercepts(likelihood, origin).parameters
+            start, guess = pilot(likelihood, origin, problem.totals.sum())
+            climb = partial(maximize, likelihood, start, guess=guess)
+            return cls._climb(likelihood, origin, climb, settings)
+
+    @classmethod
+    def _climb(
+        cls,
+        likelihood: Likelihood,
+        origin: Array,
+        climb: Callable[[Settings], Supremum],
+        settings: Settings,
+    ) -> Self:
+        """Maximise the objective, given a way to `climb` the plain likelihood."""
+        supremum = climb(settings)
+        run = supremum.run
+        estimate = estimate_at(likelihood, run, run.value, run.curvature, supremum.limit.cone)
+        return cls(estimate, run, likelihood, origin, supremum)
+
+    @property
+    def fitted_likelihood(self) -> Likelihood:
+        """The likelihood that the estimate belongs to: under separation, the limit model's."""
+        return self.supremum.limit.likelihood if self.estimate.cone else self.likelihood
+
+    def holding(self, rows: Array) -> Restricted:
+        """Return the objective with these independent combinations held.
+
+        Separation is decided once for them, whatever the values at which they are held.
+        """
+        span = free_directions(rows)
+        if self.supremum.kind == "none":
+            return Restricted(Limit(self.likelihood, span))
+        return Restricted(find_limit(self.likelihood, span))
+
+    def value_at_zero(self, rows: Array) -> float:
+        """Return the best objective with these combinations at zero; NaN if that fit fails."""
+        if not len(rows):
+            return self.run.value
+        if (key := rows.tobytes()) not in self._memo:
+            with calm_blas(len(self.origin)), np.errstate(all="ignore"):
+                restricted = self.holding(rows)
+                run = restricted.best(restricted.maximize(self._start_at_zero(rows)))
+            self._memo[key] = run.value if run.converged else np.nan
+        return float(self._memo[key])
+
+    def _start_at_zero(self, rows: Array) -> Array:
+        def projected(parameters: Array) -> Array:
+            return np.asarray(parameters - np.linalg.lstsq(rows, rows @ parameters)[0])
+
+        starts = [projected(self.origin)]
+        if self.supremum.kind == "none":
+            # The quadratic approximation is usually the better start.
+            best, toward = self.run.parameters, self.estimate.covariance @ rows.T
+            starts.append(projected(best - toward @ np.linalg.lstsq(rows @ toward, rows @ best)[0]))
+            starts.sort(key=lambda start: -self.likelihood.evaluate(start, False).value)
+        return starts[0]
+
+    def ratio_test(self, row: Array) -> tuple[float, float]:
+        """Return the root of the likelihood-ratio statistic for a zero, and its p-value."""
+        statistic = np.maximum(2 * (self.run.value - self.value_at_zero(row[None])), 0)
+        return float(np.sqrt(statistic)), float(special.chdtrc(1, statistic))
+
+    def profile(self, row: Array, value: float) -> Profile:
+        """Return the profile of one combination, whose estimate may be infinite."""
+        finite = np.isfinite(value)
+        toward = self.estimate.covariance @ row if finite else row
+        start = self.run.parameters if finite else self.origin
+        width = float(np.sqrt(row @ toward))
+        anchor = Anchor(value if finite else float(row @ start), start, toward / width**2)
+        return Profile(self.holding(row[None]), self.run.value, value, anchor, width)
+
+    def limits(self, row: Array, value: float, alpha: float) -> Array:
+        """Return the profile limits of one combination; NaN for one that cannot be found."""
+        if (key := (row.tobytes(), alpha)) not in self._memo:
+            self._memo[key] = self.profile(row, value).limits(float(-special.ndtri(alpha / 2)))
+        return np.asarray(self._memo[key])
+
+
+def estimate_at(
+    likelihood: Likelihood, run: Run, loglik: float, curvature: Curvature, cone: Cone | None
+) -> Estimate:
+    """Return the estimate where a run ended, given the plain likelihood's curvature there."""
+    return Estimate(
+        likelihood.family,
+        Coordinates.of(likelihood.family, likelihood.basis),
+        run.parameters,
+        curvature.inverse(),
+        loglik,
+        bool(run.converged and curvature.conditioning > SINGULAR),
+        run.history,
+        cone,
+    )

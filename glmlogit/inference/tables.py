@@ -1,0 +1,153 @@
+"""The frames that results return for coefficients, odds ratios, contrasts and margins."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.engine.linalg import sandwich
+from glmlogit.errors import InferenceWarning, warn
+from glmlogit.estimands.coefficients import coefficients, meanings, unit_factors
+from glmlogit.estimands.contrasts import contrasts
+from glmlogit.estimands.margins import margins
+from glmlogit.estimands.predictors import find_predictors, has_margin
+from glmlogit.estimands.quantities import labelled_index
+from glmlogit.estimands.sections import By, asked_modifiers, plan_contrast
+from glmlogit.estimators.fit import Fit, need
+from glmlogit.families.links import EffectMeasure
+from glmlogit.formula.terms import term_name
+from glmlogit.inference.hypotheses import terms_test
+from glmlogit.inference.tabulation import infer, notes, tabulate
+from glmlogit.records.effects import Predictor
+from glmlogit.records.status import Status
+
+LIMITS = ["conf_low", "conf_high"]
+
+
+def standard_errors(fit: Fit) -> Array:
+    """Return each parameter's standard error, which is NaN where its estimate is not finite."""
+    errors = need(fit.variance, "A standard error").errors(fit.estimate.coordinates.transform)
+    return np.where(np.isfinite(fit.estimate.values), errors, np.nan)
+
+
+def covariance_frame(fit: Fit) -> pd.DataFrame:
+    """Return the covariance of the user's parameters."""
+    matrix = sandwich(fit.estimate.coordinates.transform, need(fit.variance, "A covariance").matrix)
+    finite = np.isfinite(standard_errors(fit))
+    matrix = np.where(finite & finite[:, None], (matrix + matrix.T) / 2, np.nan)
+    return pd.DataFrame(matrix, fit.layout.index, fit.layout.index)
+
+
+def p_values(fit: Fit) -> Array:
+    """Return the parameters' p-values, without the cost of any profile limits."""
+    need(fit.variance, "A p-value")
+    return infer(fit, coefficients(fit), limits=False)["p_value"]
+
+
+def limit_table(
+    fit: Fit, alpha: float, method: str | None, among: Array | slice = slice(None)
+) -> pd.DataFrame:
+    """Tabulate the parameters' limits, without the cost of any ratio tests."""
+    need(fit.variance, "An interval")
+    return tabulate(fit, replace(coefficients(fit, among), tested=False), alpha, method)[LIMITS]
+
+
+def with_ratios(
+    table: pd.DataFrame, measure: EffectMeasure, per: Array | float = 1.0
+) -> pd.DataFrame:
+    """Put exp(`per` × estimate) in front, and the limits on that scale beside it."""
+    names = {"estimate": measure.column} | {name: name for name in LIMITS if name in table}
+    with np.errstate(over="ignore"):
+        ratios = {new: np.exp(table[old].to_numpy() * per) for old, new in names.items()}
+    return pd.DataFrame(ratios | {n: table[n].array for n in table if n not in LIMITS}, table.index)
+
+
+def summary_table(fit: Fit, alpha: float, method: str | None) -> pd.DataFrame:
+    """Tabulate each parameter with its exponential, `status` and `meaning`, in fixed columns."""
+    found, measure = coefficients(fit), fit.recipe.outcome.measure
+    table = with_ratios(tabulate(fit, found, alpha, method), measure)
+    table = table.rename(columns={measure.column: "ratio"}).assign(
+        status=found.status, meaning=meanings(fit)
+    )
+    missing = [
+        name
+        for name in ("std_error", "statistic", "p_value", "method", *LIMITS)
+        if name not in table
+    ]
+    return table.assign(**dict.fromkeys(missing, np.nan))
+
+
+def odds_ratio_table(
+    fit: Fit, units: Mapping[str, float | str] | None, alpha: float, method: str | None
+) -> pd.DataFrame:
+    """Tabulate the slopes as odds ratios."""
+    fit = fit.against_baseline()
+    slopes, outcome = fit.layout.slopes, fit.recipe.outcome
+    per, found = unit_factors(fit, units or {})[slopes], coefficients(fit, slopes)
+    table = with_ratios(tabulate(fit, found, alpha, method), outcome.measure, per)
+    table = table.drop(columns=["estimate", "std_error", "statistic", "note"], errors="ignore")
+    table = table.assign(per=per, note=notes(fit, found.status, compress(meanings(fit), slopes)))
+    table.attrs["odds_of"] = outcome.odds_of()
+    return table
+
+
+def contrast_table(
+    fit: Fit,
+    variable: str,
+    at: Any,
+    versus: Any,
+    by: By,
+    pairwise: bool,
+    alpha: float,
+    method: str | None,
+) -> pd.DataFrame:
+    """Tabulate odds ratios between values of a predictor, within each setting of its modifiers."""
+    fit = fit.against_baseline()
+    predictor = find_predictors(fit).named(variable)
+    section = plan_contrast(fit, predictor, at, versus, by, pairwise)
+    cells = list(itertools.product(fit.layout.outcomes, section.comparisons))
+    labels = [(outcome, *(value for _, value in c.within), c.value) for outcome, c in cells]
+    names = ["outcome", *(modifier.name for modifier in section.modifiers), predictor.name]
+    found = contrasts(fit, [section], labelled_index(labels, names))
+    table = with_ratios(tabulate(fit, found, alpha, method), fit.recipe.outcome.measure)
+    table.insert(0, "versus", [comparison.versus for _, comparison in cells])
+    if section.modifiers and fit.variance:
+        tested = asked_modifiers(fit, predictor, by) or section.modifiers
+        p_value = _interaction_p(fit, predictor, tested, method)
+        table.insert(len(table.columns) - 1, "p_interaction", p_value)
+    if (found.status == Status.NOT_ESTIMABLE).any():
+        message = f"Some contrasts of {predictor.name!r} are NaN, {Status.NOT_ESTIMABLE}."
+        warn(message, InferenceWarning)
+    table.attrs["odds_of"] = fit.recipe.outcome.odds_of()
+    return table
+
+
+def _interaction_p(
+    fit: Fit, predictor: Predictor, modifiers: Iterable[Predictor], method: str | None
+) -> float:
+    """Test all terms that join a predictor to these modifiers."""
+    joint = set(predictor.terms) & {term for modifier in modifiers for term in modifier.terms}
+    # In a / b the term a:b also holds b's main effect, so dropping it would test that too.
+    if not all(has_margin(fit, set(term) & set(predictor.expressions)) for term in joint):
+        return np.nan
+    return terms_test(fit, list(map(term_name, joint)), (), method).p_value
+
+
+def margin_table(
+    fit: Fit, variable: str, scale: str, by: str | None, at: Any, versus: Any, alpha: float
+) -> pd.DataFrame:
+    """Tabulate a variable's average effect on the probability of each predicted class."""
+    found, against = margins(fit, variable, scale, by, at, versus)
+    table = tabulate(fit, found, alpha).drop(columns="method", errors="ignore")
+    if against[0] is not None:
+        table.insert(0, "versus", against)
+    if len(missing := found.status[np.isnan(found.values)]):
+        warn(f"A margin of {found.index.names[-1]!r} is NaN, {missing[0]}.", InferenceWarning)
+    return table

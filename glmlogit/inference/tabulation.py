@@ -1,0 +1,123 @@
+"""The one function that turns quantities and their variance into estimates, limits and p-values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.engine.linalg import dense
+from glmlogit.errors import InferenceWarning, check_choice, check_fraction, warn
+from glmlogit.estimands.quantities import Quantities
+from glmlogit.estimators.fit import Fit, need
+from glmlogit.progress import progress
+from glmlogit.records.status import NOT_CONVERGED
+from glmlogit.variance.model import Variance
+
+
+def infer(
+    fit: Fit,
+    quantities: Quantities,
+    alpha: float = 0.05,
+    method: str | None = None,
+    *,
+    limits: bool = True,
+) -> dict[str, Array]:
+    """Return the columns of a table. An interval and the p-value beside it share one method.
+
+    Profile limits cost several fits each, so they are found only if `limits` are wanted. A fit
+    without a variance gets estimates alone.
+    """
+    check_fraction("alpha", alpha)
+    check_choice("method", method, (None, "wald", "profile"))
+    values, scale = quantities.values, quantities.scale
+    columns = {"estimate": values}
+    with np.errstate(all="ignore"):
+        if fit.variance or method:
+            columns |= _wald(need(fit.variance, "An interval"), quantities, alpha)
+            columns["std_error"] *= scale.slope(values)
+            columns["method"] = np.full(len(values), "wald", object)
+            for k in progress(_profiled(fit, quantities, method), "Profiling"):
+                for name, value in _profile(fit, quantities, k, alpha, limits).items():
+                    if name in columns:
+                        columns[name][k] = value
+        for name in columns.keys() & {"estimate", "conf_low", "conf_high"}:
+            columns[name] = scale.back(columns[name])
+    return columns
+
+
+def tabulate(
+    fit: Fit, quantities: Quantities, alpha: float = 0.05, method: str | None = None
+) -> pd.DataFrame:
+    """Return those columns as a frame, with a `note` on each row."""
+    columns = infer(fit, quantities, alpha, method)
+    return pd.DataFrame(columns | {"note": notes(fit, quantities.status)}, quantities.index)
+
+
+def notes(fit: Fit, *remarks: Iterable[str]) -> list[str]:
+    """Join remarks row by row, after one on convergence."""
+    first = "" if fit.estimate.converged else NOT_CONVERGED
+    return ["; ".join(map(str, filter(None, (first, *row)))) for row in zip(*remarks, strict=True)]
+
+
+def _wald(variance: Variance, quantities: Quantities, alpha: float) -> dict[str, Array]:
+    values = quantities.values
+    errors = np.where(np.isfinite(values), variance.errors(quantities.jacobian), np.nan)
+    df = variance.degrees_of_freedom(quantities.jacobian)
+    columns = {"std_error": errors}
+    if quantities.tested is not False:
+        columns |= {"statistic": values / errors, "p_value": two_sided_p(values / errors, df)}
+    margin = critical_value(alpha, df) * errors
+    return columns | {"conf_low": values - margin, "conf_high": values + margin}
+
+
+def critical_value(alpha: float, df: Array | float) -> Array:
+    """Return the two-sided critical value of t, which for infinite df is the normal's."""
+    normal = np.isinf(df).all()
+    return np.asarray(-special.ndtri(alpha / 2) if normal else -special.stdtrit(df, alpha / 2))
+
+
+def two_sided_p(statistics: Array | float, df: Array | float) -> Array:
+    """Return p-values from the same distribution."""
+    lower = -np.abs(statistics)
+    return np.asarray(2 * (special.ndtr(lower) if np.isinf(df).all() else special.stdtr(df, lower)))
+
+
+def _profiled(fit: Fit, quantities: Quantities, method: str | None) -> Array:
+    """Return the positions that get likelihood inference: by default, only where Wald has none."""
+    if method == "profile":
+        need(fit.profiles, "A profile interval")
+    if method == "wald" or not fit.profiles:
+        return np.zeros(0, int)
+    values = quantities.values
+    everywhere = (method or fit.estimator.method(fit.recipe.roles).interval) == "profile"
+    return np.flatnonzero(
+        quantities.can_profile & (~np.isnan(values) if everywhere else np.isinf(values))
+    )
+
+
+def _profile(
+    fit: Fit, quantities: Quantities, k: int, alpha: float, limits: bool
+) -> dict[str, Any]:
+    profiles, value = need(fit.profiles, "A profile interval"), quantities.values[k]
+    assert not isinstance(quantities.jacobian, Matrix)
+    row, root, p_value = dense(quantities.jacobian[[k]])[0], np.nan, np.nan
+    if np.broadcast_to(quantities.tested, len(quantities.values))[k]:
+        root, p_value = profiles.ratio_test(row)
+    low, high = np.nan, np.nan
+    if limits and fit.estimate.converged:
+        low, high = profiles.limits(row, value, alpha)
+        if np.isnan([low, high]).any():
+            warn("A profile limit could not be found, and is NaN.", InferenceWarning)
+    statistic = np.copysign(root, value) if np.isfinite(value) else np.nan
+    return {
+        "statistic": statistic,
+        "p_value": p_value,
+        "conf_low": low,
+        "conf_high": high,
+        "method": "profile",
+    }

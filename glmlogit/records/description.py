@@ -1,0 +1,144 @@
+"""The description of a fit, which the summary, footnotes, checks and methods text all word."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.dataset import Census
+from glmlogit.data.design.layout import Parameter
+from glmlogit.data.recipe import Recipe
+from glmlogit.data.rows.selection import Exclusions
+from glmlogit.families.links import EffectMeasure
+from glmlogit.records.findings import Alert, Separation
+
+
+class Method(NamedTuple):
+    """How an estimator is spoken of.
+
+    Attributes
+    ----------
+    name, detail
+        Such as "maximum likelihood", and any variant of it.
+    sources, detail_source
+        The works to cite for each.
+    qualifier
+        What goes before "likelihood" in the name of a profile or a ratio test.
+    interval
+        "wald" or "profile": what finite estimates get by default.
+    """
+
+    name: str
+    sources: str = ""
+    detail: str = ""
+    detail_source: str = ""
+    qualifier: str = ""
+    interval: str = "wald"
+
+
+class Errors(NamedTuple):
+    """How a variance is spoken of.
+
+    Attributes
+    ----------
+    label
+        A few words, such as "robust (HC3)".
+    sentence
+        For a methods section; empty for model-based errors. A role in braces, such as {cluster},
+        stands for the name of its column.
+    statistic
+        "z" or "t".
+    """
+
+    label: str
+    sentence: str = ""
+    statistic: str = "z"
+
+
+class Informative(NamedTuple):
+    """The observations in each class, and the clusters, that separation leaves to estimate from."""
+
+    classes: Array
+    clusters: int
+
+
+class Sample(NamedTuple):
+    """The rows of a fit. `informative` is set if some of them are wholly separated."""
+
+    n_rows: int
+    census: Census
+    exclusions: Exclusions
+    notes: tuple[str, ...]
+    informative: Informative | None
+
+
+@dataclass(frozen=True)
+class Description:
+    """All that is said of a fit beside its numbers.
+
+    Attributes
+    ----------
+    course
+        How the fit went, such as "converged in 5 steps".
+    penalty
+        Any penalty, in sentences.
+    errors
+        None for a fit without standard errors.
+    sample
+        None for a fit without rows.
+    separation
+        None if it was not checked.
+    lost, aliased
+        The parameters without an estimate because of separation, and because of aliasing.
+    has_likelihood
+        Whether ratio tests and new profiles are to be had.
+    """
+
+    recipe: Recipe
+    method: Method
+    course: str
+    converged: bool
+    penalty: str
+    errors: Errors | None
+    sample: Sample | None
+    separation: Separation | None
+    lost: tuple[Parameter, ...]
+    aliased: tuple[Parameter, ...]
+    alerts: tuple[Alert, ...]
+    has_likelihood: bool
+
+    @property
+    def measure(self) -> EffectMeasure:
+        """What exp(β) is."""
+        return self.recipe.outcome.measure
+
+    @property
+    def is_separated(self) -> bool:
+        """Whether the data are known to be separated."""
+        return self.separation is not None and "complete" in self.separation.kind
+
+    def inference(self, method: str | None, noun: str = "intervals") -> str:
+        """Name the intervals and p-values that finite estimates get under `method=`."""
+        if (method or self.method.interval) == "wald":
+            return f"Wald {noun} and p-values"
+        qualifier = self.method.qualifier
+        return f"{qualifier}profile-likelihood {noun} and {qualifier}likelihood-ratio p-values"
+
+
+class Statistics(NamedTuple):
+    """Figures of a whole fit; NaN for those that it lacks.
+
+    `informative_r2` is McFadden's R² on the rows that are not separated. `null_model` says how
+    the null model differs from the usual one of intercepts alone, if it does.
+    """
+
+    parameters: int
+    loglik: float
+    null_loglik: float
+    deviance: float
+    aic: float
+    bic: float
+    mcfadden_r2: float
+    informative_r2: float
+    null_model: str

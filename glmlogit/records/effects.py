@@ -1,0 +1,224 @@
+"""Predictors as a reader thinks of them, comparisons of their values, and the effects found."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.columns import Columns
+from glmlogit.data.design.factors import Factor
+from glmlogit.data.design.schema import Schema
+from glmlogit.errors import FormulaError, listing, suggestion
+from glmlogit.formula.expressions import Expression
+from glmlogit.formula.terms import Term, term_name
+from glmlogit.records.findings import TestResult
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A column of the data or, if `derived`, an expression such as I(x / z) that stands for one.
+
+    Attributes
+    ----------
+    terms
+        Those that change with it.
+    levels
+        Its levels in the order to show them, or None if it is continuous.
+    linear
+        Whether each further unit of it has the same odds ratio.
+    matched
+        Whether it is constant within matched sets, so that it has no odds ratio of its own.
+    """
+
+    name: str
+    terms: tuple[Term, ...]
+    derived: Factor | None = None
+    levels: tuple[Hashable, ...] | None = None
+    reference: Hashable | None = None
+    linear: bool = False
+    matched: bool = False
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of the data that it reads."""
+        return self.derived.expression.columns if self.derived else (self.name,)
+
+    @property
+    def term_names(self) -> list[str]:
+        """The names of its terms."""
+        return [term_name(term) for term in self.terms]
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """The factors of those terms that read it."""
+        own = set(self.columns)
+        found = (factor for term in self.terms for factor in term if own & set(factor.columns))
+        return list(dict.fromkeys(found))
+
+    @property
+    def reference_first(self) -> list[Hashable]:
+        """Its levels with the reference in front; none if it is continuous."""
+        return sorted(self.levels or (), key=lambda level: level != self.reference)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it has only one level in the rows used."""
+        return self.levels is not None and len(self.levels) == 1
+
+    def values(self, schema: Schema, rows: Columns) -> Array:
+        """Return its numbers in these rows, or a categorical expression's codes."""
+        return self.derived.values(rows, schema.scope) if self.derived else rows[self.name].values
+
+    def codes(self, schema: Schema, rows: Columns) -> Array:
+        """Return each row's position among the levels."""
+        assert self.levels is not None
+        if self.derived is None:
+            return rows[self.name].recoded(self.levels).values
+        return self.values(schema, rows).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """A model's predictors.
+
+    Attributes
+    ----------
+    each
+        Those that a table shows, in the order of the formula.
+    of_term
+        Those of them that each term involves.
+    columns
+        Every column as a predictor, also where a table shows an expression of it instead.
+    """
+
+    each: tuple[Predictor, ...]
+    of_term: dict[Term, tuple[Predictor, ...]]
+    columns: dict[str, Predictor]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Predictor]:
+        written = {
+            factor.name.replace(" ", ""): predictor
+            for predictor in self.each
+            for factor in predictor.expressions
+            if factor.columns == predictor.columns
+        }
+        return written | {predictor.name: predictor for predictor in self.each}
+
+    def shown(self, name: str) -> Predictor | None:
+        """Find one that a table shows, by its name or by a factor of it with any spacing."""
+        return self._by_name.get(name) or self._by_name.get(str(name).replace(" ", ""))
+
+    def named(self, name: str) -> Predictor:
+        """Return the column or the expression that a user means."""
+        if not isinstance(name, str):
+            raise FormulaError(f"Name one predictor, as text, rather than {name!r}.")
+        if found := self.columns.get(name) or self.shown(name):
+            return found
+        hint = suggestion(name, [*self.columns, *self._by_name])
+        raise FormulaError(f"{name!r} is not a predictor of this model.{hint}")
+
+    def column(self, name: str) -> Predictor:
+        """Return the column that a user means, by its name or by a factor such as C(race)."""
+        columns = self.named(name).columns
+        if len(columns) > 1:
+            raise FormulaError(f"{name} reads {listing(columns)}. Name one of those columns.")
+        return self.columns[columns[0]]
+
+    def modifiers(self, predictor: Predictor) -> tuple[Predictor, ...]:
+        """Return the others that share a term with this one."""
+        sharing = (other for term in predictor.terms for other in self.of_term[term])
+        return tuple(other for other in dict.fromkeys(sharing) if other is not predictor)
+
+    def terms_among(self, chosen: Iterable[Predictor]) -> list[Term]:
+        """Return the terms that involve only these."""
+        allowed = set(chosen)
+        return [term for term, involved in self.of_term.items() if allowed.issuperset(involved)]
+
+
+# Some predictors, each at one value.
+Setting = tuple[tuple[Predictor, Hashable], ...]
+
+
+class Comparison(NamedTuple):
+    """One value against another, `within` some values of modifiers; or one more `unit`."""
+
+    within: Setting
+    value: Hashable
+    versus: Hashable
+    unit: float | None = None
+
+    @property
+    def is_reference(self) -> bool:
+        """Whether it compares a value with itself."""
+        return self.value == self.versus
+
+
+@dataclass(frozen=True)
+class Section:
+    """The comparisons of a predictor. Modifiers that one does not name are as `held`."""
+
+    predictor: Predictor
+    comparisons: tuple[Comparison, ...]
+    held: Setting = ()
+
+    @property
+    def modifiers(self) -> tuple[Predictor, ...]:
+        """The predictors that it interacts with."""
+        return tuple(modifier for modifier, _ in self.held)
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether each comparison is within one level of every modifier, so rows can be counted."""
+        crossed = all(len(c.within) == len(self.held) for c in self.comparisons)
+        return crossed and all(modifier.levels for modifier in self.modifiers)
+
+
+class Effect(NamedTuple):
+    """A log odds ratio with its inference."""
+
+    estimate: float
+    conf_low: float
+    conf_high: float
+    p_value: float
+    method: str
+    status: str
+    converged: bool
+
+    @property
+    def ratios(self) -> tuple[float, float, float]:
+        """The odds ratio and its limits."""
+        with np.errstate(over="ignore"):
+            ratio, low, high = np.exp(self[:3]).tolist()
+        return ratio, low, high
+
+
+class SectionEffects(NamedTuple):
+    """A section's effects for each outcome, and its joint test if it has several parameters."""
+
+    effects: dict[Hashable, tuple[Effect, ...]]
+    test: TestResult | None = None
+
+
+@dataclass(frozen=True)
+class Effects:
+    """The numbers of an odds-ratio table.
+
+    Attributes
+    ----------
+    estimates
+        For any crude models and then for the model itself, the effects of each section.
+    counts
+        For each section, the observations by its levels and lastly by class; None without rows.
+    """
+
+    predictors: Predictors
+    sections: Sequence[Section]
+    estimates: Sequence[Sequence[SectionEffects]]
+    counts: Sequence[Array | None]
+    interactions: dict[tuple[Predictor, ...], TestResult]

@@ -1,0 +1,33 @@
+"""What a reader must know about an estimate. Each value is the note that tables show."""
+
+from enum import StrEnum
+
+NOT_CONVERGED = "not converged"
+IN_SAMPLE = "in-sample"
+
+
+class Status(StrEnum):
+    """How separation, aliasing or the formula bears on a quantity."""
+
+    FINITE = ""
+    INFINITE = "infinite"
+    UNDETERMINED = "not determined"
+    AT_LIMIT = "rests on separated rows, so it has no interval"
+    NOT_ESTIMABLE = "not estimable: depends on an aliased column"
+    ALIASED = "aliased"
+    ABSORBS = "includes an aliased column"
+    REFERENCE = "reference"
+    FIXED = "1 by the formula"
+    UNSELECTED = "not selected"
+
+
+class Meaning(StrEnum):
+    """Why the exponential of a coefficient is no plain odds ratio."""
+
+    PLAIN = ""
+    INTERACTION = "interaction; see contrast()"
+    CONDITIONAL = "where its modifiers are 0 or at reference; see contrast()"
+    CURVE = "one part of a curve or coding; see contrast()"
+    TRANSFORMED = "per unit of the transformed value; see contrast()"
+    ODDS = "odds, not an odds ratio; see contrast()"
+    MATCHED = "removed by matching"

@@ -1,0 +1,742 @@
+"""The result of a fit: an immutable face whose methods only delegate."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.diagnostics.checks import run_checks
+from glmlogit.diagnostics.collinearity import variance_inflation
+from glmlogit.diagnostics.influence import influence
+from glmlogit.diagnostics.separation import describe_separation
+from glmlogit.errors import OptionError
+from glmlogit.estimands.coefficients import coefficients
+from glmlogit.estimands.sections import By
+from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.penalized.penalty import AppliedPenalty
+from glmlogit.evaluation import calibration, performance, thresholds, validation
+from glmlogit.files import PathLike
+from glmlogit.inference import hypotheses, nested, prediction, statistics, tables, wald
+from glmlogit.inference.tabulation import tabulate
+from glmlogit.records.findings import Separation, TestResult
+from glmlogit.report.cells import Style
+from glmlogit.report.document import FORMATS
+from glmlogit.report.findings import Checks
+from glmlogit.report.names import Labels, Levels
+from glmlogit.report.odds_table import odds_table
+from glmlogit.report.summary import Summary
+from glmlogit.report.table import Table, extension
+from glmlogit.results import outputs
+from glmlogit.results.outputs import At, Units, checked
+from glmlogit.results.plots import Plots
+from glmlogit.storage import document
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """A fitted model: what all four models share."""
+
+    _fit: Fit
+
+    def _series(self, values: Any, name: str) -> pd.Series:
+        return pd.Series(values, self._fit.layout.index, name=name, copy=True)
+
+    def __repr__(self) -> str:
+        state = "" if self.converged else ", not converged"
+        return f"<{type(self).__name__} {self.formula!r}{state}; see .summary()>"
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was written."""
+        return self._fit.recipe.schema.formula.text
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates: ±inf if infinite, and NaN if undetermined or aliased."""
+        return self._series(self._fit.estimate.values, "estimate")
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors; NaN where the estimate is not finite."""
+        return self._series(tables.standard_errors(self._fit), "std_error")
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """The Wald statistics, `params / bse`."""
+        return (self.params / self.bse).rename("statistic")
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """The p-values, by the same method as the default of `conf_int`."""
+        return self._series(tables.p_values(self._fit), "p_value")
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood at the estimate, without any penalty; its supremum if separated."""
+        return statistics.loglik(self._fit)
+
+    @property
+    def llnull(self) -> float:
+        """The log-likelihood with intercepts and offset alone."""
+        return statistics.null_model_loglik(self._fit)
+
+    @property
+    def llr(self) -> float:
+        """The likelihood-ratio statistic for all slopes being zero."""
+        return statistics.model_test(self._fit, "lr").statistic
+
+    @property
+    def llr_pvalue(self) -> float:
+        """The p-value of `llr`."""
+        return statistics.model_test(self._fit, "lr").p_value
+
+    @property
+    def deviance(self) -> float:
+        """The residual deviance."""
+        return statistics.deviance(self._fit)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return statistics.information_criterion(self._fit, "AIC")
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, with n the number of single trials."""
+        return statistics.information_criterion(self._fit, "BIC")
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo-R²."""
+        return statistics.mcfadden(self._fit)
+
+    @property
+    def nobs(self) -> int:
+        """The rows used, each as often as its frequency weight."""
+        return round(need(self._fit.dataset, "nobs").census.nobs)
+
+    @property
+    def df_model(self) -> int:
+        """The number of slopes that are not aliased."""
+        return statistics.model_df(self._fit)
+
+    @property
+    def df_resid(self) -> int:
+        """The residual degrees of freedom; for a survey, those of its t distribution."""
+        return statistics.residual_df(self._fit)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit, or under separation that of the limit model, reached its optimum."""
+        return self._fit.estimate.converged
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each step: `loglik`, `step_size`, and the `step_length` taken.
+
+        For a penalised fit, `loglik` is net of the penalty.
+        """
+        return statistics.history_frame(self._fit)
+
+    @property
+    def aliased(self) -> list[Hashable]:
+        """The coefficients that are NaN because their columns depend on earlier ones."""
+        return list(self._fit.layout.index[self._fit.estimate.coordinates.aliased])
+
+    @property
+    def missing(self) -> pd.Series:
+        """The number of missing values in each column used."""
+        counts = need(self._fit.dataset, "missing").exclusions.missing
+        return pd.Series(counts, name="missing", dtype="int64")
+
+    @property
+    def separation(self) -> Separation:
+        """Whether the maximum-likelihood estimate exists for these data, and why not.
+
+        For a penalised fit, the verdict is on the terms that have no penalty.
+        """
+        return describe_separation(self._fit)
+
+    @property
+    def penalty(self) -> AppliedPenalty:
+        """The penalty of `fit_regularized`: `alpha`, `C`, `objective` and more."""
+        return need(self._fit.penalty, "The penalty")
+
+    @property
+    def alpha(self) -> float:
+        """The strength of the penalty, whether it was given, found from `C` or cross-validated."""
+        return self.penalty.alpha
+
+    @property
+    def solver(self) -> str:
+        """The solver that found the estimates."""
+        return "newton" if self._fit.variance else self.penalty.solver
+
+    def summary(self, alpha: float = 0.05, method: str | None = None) -> Summary:
+        """Summarise the fit, for the prompt or a notebook.
+
+        Parameters
+        ----------
+        alpha, method
+            As in `conf_int`.
+        """
+        return outputs.summary(self._fit, alpha, method)
+
+    def coefficients(self, alpha: float = 0.05, method: str | None = None) -> pd.DataFrame:
+        """Tabulate the estimates on the log-odds scale.
+
+        Parameters
+        ----------
+        alpha, method
+            As in `conf_int`.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `std_error`, `statistic`, `p_value`, `conf_low`, `conf_high`, `method` and
+            `note`. Under the profile method, `statistic` is the signed root of the ratio test.
+        """
+        return tabulate(self._fit, coefficients(self._fit), alpha, method)
+
+    def cov_params(self) -> pd.DataFrame:
+        """Return the covariance of the estimates; NaN for those that are not finite."""
+        return tables.covariance_frame(checked(self._fit))
+
+    def conf_int(self, alpha: float = 0.05, method: str | None = None) -> pd.DataFrame:
+        """Return confidence intervals for the coefficients.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the confidence level.
+        method : {"wald", "profile"}, optional
+            By default Wald, but profile likelihood for Firth fits and infinite estimates.
+
+        Returns
+        -------
+        DataFrame
+            `conf_low` and `conf_high`.
+        """
+        return tables.limit_table(checked(self._fit), alpha, method)
+
+    def odds_ratios(
+        self,
+        units: Units = None,
+        alpha: float = 0.05,
+        method: str | None = None,
+    ) -> pd.DataFrame:
+        """Tabulate the slopes as odds ratios.
+
+        Parameters
+        ----------
+        units : dict, optional
+            For a numeric predictor, the increase to report: a number, "sd" or "iqr".
+        alpha, method
+            As in `conf_int`.
+
+        Returns
+        -------
+        DataFrame
+            `odds_ratio`, `conf_low`, `conf_high`, `p_value`, `method`, the unit `per`, and a
+            `note` on any that is no plain odds ratio. `attrs["odds_of"]` says of what.
+        """
+        return tables.odds_ratio_table(self._fit, units, alpha, method)
+
+    def wald_test(self, hypothesis: str | Sequence[str] | Array) -> TestResult:
+        """Test linear restrictions jointly.
+
+        Parameters
+        ----------
+        hypothesis : str, list of str or array
+            Equations such as "a = b, c = 0"; the name of a term, for all its coefficients, or
+            else of a variable, for all terms of it alone; or a matrix R, for R @ params = 0.
+        """
+        return wald.wald_test(checked(self._fit), hypothesis)
+
+    def anova(self, method: str | None = None) -> pd.DataFrame:
+        """Test each term after all others but those that contain it (type II), on the same rows.
+
+        Parameters
+        ----------
+        method : {"lr", "wald"}, optional
+            By default the likelihood ratio, but Wald under a robust, clustered or survey design.
+
+        Returns
+        -------
+        DataFrame
+            `statistic`, `df`, `p_value` and `method` by term.
+        """
+        return hypotheses.anova(checked(self._fit), method)
+
+    def lr_test(self, smaller: Result) -> TestResult:
+        """Test a smaller model against this one by the likelihood ratio.
+
+        Parameters
+        ----------
+        smaller : Result
+            A fit on the same rows whose design lies within this one's.
+        """
+        if not isinstance(smaller, Result):
+            raise OptionError(f"lr_test() takes a fitted model, not {type(smaller).__name__}.")
+        return nested.lr_test(self._fit, smaller._fit)
+
+    def nonlinearity_test(self, variable: str, method: str | None = None) -> TestResult:
+        """Test whether a variable's effect on the log-odds bends.
+
+        A spline or polynomial is tested against a straight line. A variable that enters as a
+        straight line is tested against a natural spline of 3 degrees of freedom.
+
+        Parameters
+        ----------
+        variable : str
+            A numeric predictor.
+        method : {"lr", "wald"}, optional
+            As in `anova`.
+        """
+        return nested.nonlinearity_test(checked(self._fit), variable, method)
+
+    def contrast(
+        self,
+        variable: str,
+        *,
+        at: Any = None,
+        versus: Any = None,
+        by: By = None,
+        pairwise: bool = False,
+        alpha: float = 0.05,
+        method: str | None = None,
+    ) -> pd.DataFrame:
+        """Tabulate odds ratios between values of a variable, however it enters the model.
+
+        Parameters
+        ----------
+        variable : str
+            A predictor.
+        at, versus : optional
+            The values to compare, and the one to compare them with. By default: each level with
+            the reference, one more unit of a linear term, or a curve's upper quartile with its
+            lower. With `at` alone, `versus` is the reference or the median.
+        by : str, list or dict, optional
+            Modifiers, or a dict of the values to hold them at. Every variable that interacts with
+            this one is added: at each level, or at its quartiles.
+        pairwise : bool
+            Compare every pair, with no adjustment for their number.
+        alpha, method
+            As in `conf_int`.
+
+        Returns
+        -------
+        DataFrame
+            `versus`, `odds_ratio` with its `conf_low` and `conf_high`, its logarithm as `estimate`
+            with `std_error`, `statistic`, `p_value`, `method`, `note` and, if there are modifiers,
+            `p_interaction`.
+        """
+        return tables.contrast_table(self._fit, variable, at, versus, by, pairwise, alpha, method)
+
+    def margins(
+        self,
+        variable: str,
+        *,
+        scale: str = "difference",
+        by: str | None = None,
+        at: Any = None,
+        versus: Any = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Tabulate a variable's effect on the probability, averaged over the rows of the fit.
+
+        Parameters
+        ----------
+        variable : str
+            A predictor. It is set to each value in every row, and the design is rebuilt.
+        scale : {"difference", "ratio", "risk"}
+            Risk differences, risk ratios, or the adjusted risks themselves. For a continuous
+            variable without `at`, the difference is the average slope.
+        by : str, optional
+            A categorical predictor; the average is taken within each of its levels.
+        at, versus : optional
+            As in `contrast`.
+        alpha : float
+            One minus the confidence level of the delta-method intervals.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `std_error`, `conf_low`, `conf_high` and `note`; for effects also
+            `statistic` and `p_value`.
+        """
+        return tables.margin_table(self._fit, variable, scale, by, at, versus, alpha)
+
+    def predict_interval(self, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Predict probabilities with Wald confidence intervals, formed on the logit scale.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            New rows; by default, those of the fit.
+        alpha : float
+            One minus the confidence level.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `std_error`, `conf_low` and `conf_high`; with several classes, under a
+            heading for each.
+        """
+        return prediction.predict_interval(checked(self._fit), data, alpha)
+
+    def calibration_table(
+        self, data: Any = None, bins: int = 10, alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """Compare observed with predicted rates in bins of about equal size.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            New rows with their response; by default, those of the fit.
+        bins : int
+            The most bins. Tied predictions share one, so there may be fewer.
+        alpha : float
+            One minus the confidence level of the Wilson interval on each observed rate.
+
+        Returns
+        -------
+        DataFrame
+            By bin, and with several classes by class: the range `low` to `high`, `n`, `events`,
+            `expected`, the rates `predicted` and `observed`, `conf_low` and `conf_high`.
+        """
+        return calibration.calibration_table(checked(self._fit), data, bins, alpha)
+
+    def performance(self, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Measure discrimination, calibration and overall accuracy.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            New rows with their response. By default those of the fit, which flatter it; see
+            `validate`.
+        alpha : float
+            One minus the confidence level.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `conf_low`, `conf_high` and `note` for `auc`, `average_precision`, `brier`,
+            `log_loss`, `calibration_intercept`, `calibration_slope`, `observed_expected`, `ici`,
+            `mcfadden_r2`, `nagelkerke_r2` and `tjur_r2`; and `spiegelhalter_z` with its `p_value`.
+            With several classes, calibration is by class or by cutpoint.
+
+        Warns
+        -----
+        InferenceWarning
+            Naming any measure that these rows leave undefined, which is NaN.
+        """
+        return performance.performance(checked(self._fit), data, alpha)
+
+    def thresholds(self, data: Any = None, at: Any = None) -> pd.DataFrame:
+        """Tabulate what predicting the event at `p >= threshold` does, for a binary model.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            New rows with their response; by default, those of the fit.
+        at : float or list of float, optional
+            The thresholds; by default every distinct prediction, in ascending order.
+
+        Returns
+        -------
+        DataFrame
+            `threshold`, the counts `tp`, `fp`, `fn` and `tn`, `sensitivity`, `specificity`,
+            `precision`, `npv`, `f1`, `net_benefit` and `in_sample`. A rate of no rows is NaN.
+        """
+        return thresholds.thresholds(checked(self._fit), data, at)
+
+    def best_threshold(
+        self,
+        method: str | None = None,
+        data: Any = None,
+        *,
+        miss_cost: float | None = None,
+        false_alarm_cost: float | None = None,
+        recall: float | None = None,
+        precision: float | None = None,
+    ) -> float:
+        """Choose the threshold for `classify` by one rule, for a binary model.
+
+        Parameters
+        ----------
+        method : {"youden", "f1"}, optional
+            The cut with the largest sensitivity plus specificity, or the largest F1.
+        data : DataFrame, optional
+            The rows to choose on; by default those of the fit, on which the cut will do better
+            than on others.
+        miss_cost, false_alarm_cost : float, optional
+            What each error costs, 1 if left out. The cut of least expected cost for calibrated
+            probabilities needs no rows: `miss_cost=10` gives 1/11.
+        recall : float, optional
+            The highest cut with at least this sensitivity.
+        precision : float, optional
+            The most sensitive cut with at least this precision.
+        """
+        return thresholds.best_threshold(
+            checked(self._fit),
+            method,
+            data,
+            miss_cost=miss_cost,
+            false_alarm_cost=false_alarm_cost,
+            recall=recall,
+            precision=precision,
+        )
+
+    def validate(
+        self,
+        bootstrap: int | None = None,
+        *,
+        folds: int | None = None,
+        repeats: int = 1,
+        seed: int | None = 0,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Estimate the performance on new rows, by refitting to resamples of these.
+
+        Each resample is fitted as the original was. Clusters are resampled whole.
+
+        Parameters
+        ----------
+        bootstrap : int, optional
+            The number of bootstrap samples; 500 unless `folds` is given.
+        folds, repeats : int, optional
+            Instead, stratified k-fold cross-validation, repeated this often.
+        seed : int or None
+            The same seed gives the same table; None gives a fresh one.
+        alpha : float
+            One minus the confidence level.
+
+        Returns
+        -------
+        DataFrame
+            By measure: the in-sample figure `apparent`, its `optimism`, and the corrected
+            `estimate` with `conf_low` and `conf_high`; the `resamples` used, how many were
+            `separated`, and a `note`.
+
+        Warns
+        -----
+        InferenceWarning
+            Counting the resamples that gave no model and were left out.
+        """
+        return validation.validate(self._fit, bootstrap, folds, repeats, seed, alpha)
+
+    def equation(self, format: str = "text", digits: int | None = None) -> str:
+        """Write the model out, with splines as polynomials, so that it can be worked by hand.
+
+        Parameters
+        ----------
+        format : {"text", "latex"}
+            The LaTeX needs amsmath.
+        digits : int, optional
+            Significant digits, or decimals if that keeps more. By default 6, and more where
+            large terms cancel.
+        """
+        return outputs.written_equation(self._fit, format, digits)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, without its rows, to a JSON file that `glmlogit.load` reads.
+
+        Parameters
+        ----------
+        path : str or Path
+            An existing file is replaced at once and whole, or not at all.
+
+        Raises
+        ------
+        NotDefinedError
+            For a fit that is separated or did not converge, or whose levels identify rows.
+        FormulaError
+            For an expression outside the allow-list, such as a function of your own.
+        """
+        document.save(self._fit, path)
+
+    def table(
+        self,
+        *,
+        crude: bool = False,
+        labels: Labels = None,
+        levels: Levels = None,
+        units: Units = None,
+        at: At = None,
+        alpha: float = 0.05,
+        method: str | None = None,
+        digits: int = 2,
+        p_digits: int = 3,
+        interval: str = "to",
+        title: str | None = None,
+    ) -> Table:
+        """Tabulate odds ratios as journals print them, with counts, references and footnotes.
+
+        Parameters
+        ----------
+        crude : bool
+            Also give each variable's odds ratios when it is fitted alone, on the same rows.
+        labels : dict, optional
+            What to call variables and the response: {"lwt": "Weight (lb)"}.
+        levels : dict, optional
+            What to call their levels: {"race": {1: "White", 2: "Black"}}.
+        units : dict, optional
+            For a linear predictor, the increase to report: a number, "sd" or "iqr".
+        at : dict, optional
+            The values at which to show a curve or a modifier, the reference first:
+            {"lwt": [120, 100, 150]}. By default, round values near some percentiles.
+        alpha, method
+            As in `conf_int`.
+        digits, p_digits : int
+            Decimals of odds ratios and of p-values. More appear where rounding would mislead.
+        interval : {"to", "dash", "comma", "brackets"}
+            (1.2 to 3.4), (1.2–3.4), (1.2, 3.4) or [1.2, 3.4].
+        title : str, optional
+            A caption.
+
+        Returns
+        -------
+        Table
+            It prints, and has `to_frame`, `to_markdown`, `to_html`, `to_latex` and `save`.
+        """
+        style, names = (
+            Style(digits, p_digits, interval, alpha),
+            outputs.names_for([self._fit], labels, levels),
+        )
+        content = outputs.content(self._fit, names, units, at, alpha, method, crude=crude)
+        return odds_table(content, style, title)
+
+    def check(self) -> Checks:
+        """Look for what would embarrass a paper, and say what to do about it.
+
+        The checks cover convergence, separation, near-separation, aliasing, sparse cells, events
+        per parameter, collinearity, influential rows, non-linearity, Wald against profile
+        intervals, proportional odds, few clusters and rows lost.
+
+        Returns
+        -------
+        Checks
+            It prints in words, and has `ok` and `to_frame`.
+        """
+        return Checks(tuple(run_checks(self._fit)))
+
+    def influence(self) -> pd.DataFrame:
+        """Tabulate how much each row bears on the fit; for a binary model, as R's glm does.
+
+        Returns
+        -------
+        DataFrame
+            Under the index of the data: `fitted`, `residual`, `pearson_residual`,
+            `deviance_residual`, `leverage`, `cooks_distance`, and for each coefficient its change
+            `dfbeta_<name>` and that in standard errors, `dfbetas_<name>`. A binary model also has
+            `standardized_residual` and `studentized_residual`.
+        """
+        return influence(checked(self._fit))
+
+    def vif(self) -> pd.DataFrame:
+        """Tabulate generalised variance-inflation factors; variables that interact share one.
+
+        Returns
+        -------
+        DataFrame
+            `gvif`, `df`, and `per_df`, the df-th root that reads like a plain VIF.
+        """
+        return variance_inflation(checked(self._fit))
+
+    @property
+    def plot(self) -> Plots:
+        """The figures: `plot.forest()`, `plot.effect("age")`, `plot.calibration()` and more."""
+        return Plots(self._fit)
+
+    def methods_text(
+        self,
+        *,
+        crude: bool = False,
+        labels: Labels = None,
+        levels: Levels = None,
+        alpha: float = 0.05,
+        method: str | None = None,
+    ) -> str:
+        """Write a paragraph on what this fit did and, after a blank line, its references.
+
+        Parameters
+        ----------
+        crude, labels, levels, alpha, method
+            As given to `table`.
+        """
+        names = outputs.names_for([self._fit], labels, levels)
+        return outputs.methods_text(self._fit, names, alpha, method, crude)
+
+    def report(
+        self,
+        path: PathLike,
+        *,
+        crude: bool = False,
+        labels: Labels = None,
+        levels: Levels = None,
+        units: Units = None,
+        at: At = None,
+        alpha: float = 0.05,
+        method: str | None = None,
+        digits: int = 2,
+        p_digits: int = 3,
+        interval: str = "to",
+        title: str | None = None,
+    ) -> None:
+        """Write the methods, the table, the forest plot, calibration and the checks to one file.
+
+        Parameters
+        ----------
+        path : str or path
+            Ending in .docx, or in .html for a page that needs no other file.
+        crude, labels, levels, units, at, alpha, method, digits, p_digits, interval, title
+            As in `table`.
+        """
+        extension(path, FORMATS)
+        style, names = (
+            Style(digits, p_digits, interval, alpha),
+            outputs.names_for([self._fit], labels, levels),
+        )
+        content = outputs.content(self._fit, names, units, at, alpha, method, crude=crude)
+        outputs.report(self._fit, path, content, style, title)
+
+
+def compare(
+    results: Mapping[str, Result] | Sequence[Result],
+    *,
+    labels: Labels = None,
+    levels: Levels = None,
+    units: Units = None,
+    at: At = None,
+    alpha: float = 0.05,
+    method: str | None = None,
+    digits: int = 2,
+    p_digits: int = 3,
+    interval: str = "to",
+    title: str | None = None,
+) -> Table:
+    """Tabulate several models side by side, with N and fit statistics.
+
+    A note above the table says so when their rows differ.
+
+    Parameters
+    ----------
+    results : dict or list
+        Fitted models by name, as in {"Base": a, "Full": b}. Those of a list are numbered.
+    labels, levels, units, at, alpha, method, digits, p_digits, interval, title
+        As in `Result.table`.
+    """
+    if isinstance(results, Sequence):
+        results = {f"Model {k}": result for k, result in enumerate(results, 1)}
+    listed = list(results.values()) if isinstance(results, Mapping) else []
+    if not listed or not all(isinstance(result, Result) for result in listed):
+        raise OptionError("compare() takes fitted models, as in compare({'Base': a, 'Full': b}).")
+    fits = {name: result._fit for name, result in results.items()}
+    names = outputs.names_for(list(fits.values()), labels, levels)
+    style = Style(digits, p_digits, interval, alpha)
+    return outputs.comparison(fits, names, style, units, at, method, title)

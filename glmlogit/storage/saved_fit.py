@@ -1,0 +1,77 @@
+"""A fit that was read from a file: it has no rows, but may remember what was found from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.errors import NotDefinedError
+from glmlogit.estimators.fit import Fit, Lacking, Profiles
+from glmlogit.estimators.penalized.penalty import AppliedPenalty
+
+# Two rows are multiples of each other if they differ by no more than this share, which is rounding.
+PARALLEL = 1e-13
+
+
+class SavedProfiles(NamedTuple):
+    """The ratio tests and 95% profile limits of the coefficients: the rows of `transform`."""
+
+    transform: Array
+    statistic: Array
+    p_value: Array
+    conf_low: Array
+    conf_high: Array
+
+    def ratio_test(self, row: Array) -> tuple[float, float]:
+        k, _ = self._find(row)
+        return abs(self.statistic[k]), self.p_value[k]
+
+    def limits(self, row: Array, value: float, alpha: float) -> Array:
+        if alpha != 0.05:
+            raise NotDefinedError(
+                "A saved Firth fit holds its profile limits at 95% only. For another level, pass "
+                "method='wald' or fit the model again."
+            )
+        k, factor = self._find(row)
+        return np.sort([factor * self.conf_low[k], factor * self.conf_high[k]])
+
+    def _find(self, row: Array) -> tuple[int, float]:
+        """Return the coefficient that a combination is a multiple of, and that multiple."""
+        largest = np.abs(row).argmax()
+        for k in np.flatnonzero(self.transform[:, largest]):
+            factor = row[largest] / self.transform[k, largest]
+            if np.allclose(factor * self.transform[k], row, PARALLEL, 0):
+                return int(k), factor
+        raise NotDefinedError(
+            "A saved Firth fit holds no profile limits for contrasts. Pass method='wald', or fit "
+            "the model again."
+        )
+
+
+@dataclass(frozen=True)
+class SavedFit(Fit):
+    """A fit with its penalty in words, and with any profiles that were saved."""
+
+    _penalty_note: str
+    _profiles: SavedProfiles | None
+
+    @property
+    def profiles(self) -> Profiles | Lacking:
+        return self._profiles or self.likelihood
+
+    @property
+    def penalty(self) -> AppliedPenalty | Lacking:
+        if self._penalty_note:
+            return Lacking(f"of a saved model is kept only in words: {self._penalty_note}")
+        return super().penalty
+
+    @property
+    def penalty_note(self) -> str:
+        return self._penalty_note
+
+    @property
+    def course(self) -> str:
+        return "loaded from a file"

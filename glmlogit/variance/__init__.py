@@ -1,0 +1,1 @@
+"""How uncertain an estimate is: model-based, robust, clustered or design-based."""
