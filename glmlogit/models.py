@@ -44,7 +44,13 @@ Returned = TypeVar("Returned", bound=Result)
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model(Generic[Returned]):
-    """A formula bound to checked rows, ready to fit."""
+    """A formula bound to checked rows, ready to fit.
+
+    Examples
+    --------
+    >>> logit("low ~ smoke", births)
+    <logit model 'low ~ smoke'; see .fit()>
+    """
 
     _dataset: Dataset
     _result: type[Returned]
@@ -80,6 +86,11 @@ class Model(Generic[Returned]):
         Warns
         -----
         SeparationWarning, ConvergenceWarning, DesignWarning, InferenceWarning
+
+        Examples
+        --------
+        >>> print(model.fit(method="firth").params["smoke"].round(2))
+        1.02
         """
         check_choice("method", method, ("ml", "firth"))
         check_fraction("tol", tol)
@@ -145,6 +156,11 @@ class Model(Generic[Returned]):
         -----
         ConvergenceWarning, SeparationWarning, DesignWarning
             The last two concern terms without a penalty.
+
+        Examples
+        --------
+        >>> print(model.fit_regularized(0.05, l1_ratio=1).params["age"])
+        0.0
         """
         shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
         penalty = Penalty(
@@ -176,6 +192,11 @@ class Model(Generic[Returned]):
             The folds of a stratified cross-validation. Clusters and matched sets stay whole.
         l1_ratio, standardize, unpenalized, class_weight, solver, max_iter, tol, seed
             As in `fit_regularized`, but the default is a lasso.
+
+        Examples
+        --------
+        >>> model.regularization_path(alphas=[0.1, 0.01])
+        <lasso path of 2 alphas from 0.1 to 0.01; see .table()>
         """
         shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
         count = Penalty.folds if folds is None else folds
@@ -191,7 +212,13 @@ class Model(Generic[Returned]):
         return self._result(fit)
 
     def check_separation(self) -> Separation:
-        """Decide whether the maximum-likelihood estimate exists, without any warning."""
+        """Decide whether the maximum-likelihood estimate exists, without any warning.
+
+        Examples
+        --------
+        >>> model.check_separation()
+        No separation: the maximum-likelihood estimate exists.
+        """
         return describe_separation(MaximumLikelihood().refit(self._dataset))
 
 
@@ -271,6 +298,13 @@ def logit(
     ------
     FormulaError, DataError
         Naming the term or column at fault, and what to do.
+
+    Examples
+    --------
+    >>> from glmlogit import logit
+    >>> study = {"hours": [1, 2, 3, 4, 5, 6], "passed": [0, 0, 1, 0, 1, 1]}
+    >>> logit("passed ~ hours", study).fit().params.round(2).to_dict()
+    {'Intercept': -4.25, 'hours': 1.21}
     """
     roles = Roles(trials, offset, freq_weights, sampling_weights, cluster, strata, subset)
     outcome = partial(BinaryOutcome.learn, event=event, trials=trials)
@@ -299,6 +333,13 @@ def mnlogit(
         The class that the others are compared with; by default, the first.
     formula, data, reference, freq_weights, sampling_weights, cluster, strata, subset, missing
         As in `logit`.
+
+    Examples
+    --------
+    >>> homes = pd.read_csv("datasets/housing.csv")
+    >>> fitted = mnlogit("Sat ~ Infl", homes, freq_weights="Freq").fit()
+    >>> fitted.params["Low"].round(2).to_dict()
+    {'Intercept': -1.06, 'Infl[T.Low]': 1.54, 'Infl[T.Medium]': 0.82}
     """
     roles = Roles(None, None, freq_weights, sampling_weights, cluster, strata, subset)
     outcome = partial(MultinomialOutcome.learn, baseline=baseline)
@@ -329,6 +370,14 @@ def ologit(
         The classes from lowest to highest. Not needed for numbers or an ordered Categorical.
     formula, data, reference, offset, freq_weights, sampling_weights, cluster, strata, subset
         As in `logit`, as is `missing`.
+
+    Examples
+    --------
+    >>> homes = pd.read_csv("datasets/housing.csv")
+    >>> order = ["Low", "Medium", "High"]
+    >>> fitted = ologit("Sat ~ Infl", homes, order=order, freq_weights="Freq").fit()
+    >>> fitted.odds_ratios()["odds_ratio"].round(2).to_dict()
+    {'Infl[T.Low]': 0.29, 'Infl[T.Medium]': 0.5}
     """
     roles = Roles(None, offset, freq_weights, sampling_weights, cluster, strata, subset)
     outcome = partial(OrdinalOutcome.learn, order=order)
@@ -362,6 +411,15 @@ def clogit(
         apply to whole sets.
     formula, data, event, reference, offset, freq_weights, sampling_weights, cluster, strata, subset
         As in `logit`, as is `missing`.
+
+    Examples
+    --------
+    >>> women = pd.read_csv("datasets/infert.csv")
+    >>> fitted = clogit("case ~ spontaneous", women, groups="stratum").fit()
+    >>> fitted.odds_ratios()[["odds_ratio", "conf_low", "conf_high"]].round(2)
+                 odds_ratio  conf_low  conf_high
+    term
+    spontaneous        3.24      2.06       5.11
     """
     if groups is None:
         raise OptionError("clogit() needs groups=, the column that names each matched set.")

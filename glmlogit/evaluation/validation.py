@@ -193,7 +193,7 @@ def _corrected(apparent: Array, optimism: pd.Series) -> pd.DataFrame:
 def _account(refitter: Refitter, refits: int, kind: str) -> str:
     """Say what became of the resamples that gave no ordinary fit, and warn if any was left out."""
     lost, tamed = refitter.left_out.total(), refitter.tamed.total()
-    used = [f"{tamed:,} separated {kind} were used, by Firth's method"] * bool(tamed)
+    used = [f"{tamed:,} separated {kind} were used, by Firth's method"] if tamed else []
     if not lost:
         return "".join(used)
     causes = [f"{n:,} {why}" for key, why in _REASONS.items() if (n := refitter.left_out[key])]

@@ -17,7 +17,13 @@ from glmlogit.printing import for_console
 
 @dataclass(frozen=True)
 class TestResult:
-    """One test: a chi-squared statistic or, with `df_denominator`, an F statistic."""
+    """One test: a chi-squared statistic or, with `df_denominator`, an F statistic.
+
+    Examples
+    --------
+    >>> round(result.wald_test("smoke = 0").p_value, 3)
+    0.006
+    """
 
     __test__ = False
 
@@ -68,6 +74,11 @@ class Separation:
         "none", "quasi-complete", "complete", or "undecided" if the arithmetic cannot tell.
     finding : str
         What in the data causes it, as sentences.
+
+    Examples
+    --------
+    >>> logit("y ~ x", {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}).check_separation().infinite
+    {'Intercept': -inf, 'x': inf}
     """
 
     kind: str

@@ -146,7 +146,7 @@ class _Writer:
             for low, high, origin, powers in form.pieces:
                 base, values = f"({write.less('x', origin)})" if origin else "x", powers @ weights
                 terms = [
-                    (value, [base if j == 1 else write.power(base, str(j))] * (j > 0))
+                    (value, [base if j == 1 else write.power(base, str(j))] if j else [])
                     for j, value in enumerate(values)
                 ]
                 where = _range(write, low, high, last=high == form.pieces[-1].high)
@@ -163,7 +163,7 @@ def _range(write: Notation, low: float, high: float, last: bool) -> list[str]:
     above = (
         f" {write.symbol('≤' if last else '<')} {write.number(high)}" if np.isfinite(high) else ""
     )
-    return [f"{write.words(' if ')}{below}x{above}"] * bool(below or above)
+    return [f"{write.words(' if ')}{below}x{above}"] if below or above else []
 
 
 def _spelled_out(factor: Factor, scope: Any) -> ast.expr | Piecewise:

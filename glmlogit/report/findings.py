@@ -21,6 +21,11 @@ class Checks:
 
     Its length is the number of findings, and iterating yields them: each has a `check`, a
     `status` of "problem" or "caution", `evidence` and a `remedy`.
+
+    Examples
+    --------
+    >>> [finding.check for finding in logit("low ~ C(ptl)", births).fit().check()]
+    ['separation', 'sparse cells', 'near-separation']
     """
 
     _entries: tuple[Finding, ...]
@@ -43,11 +48,22 @@ class Checks:
         ----------
         passed : bool
             Also list the checks with status "ok", and the "skipped" ones with the reason.
+
+        Examples
+        --------
+        >>> result.check().to_frame(passed=True)["status"].unique().tolist()
+        ['ok']
         """
         return pd.DataFrame(list(self._entries if passed else self), columns=Finding._fields)
 
     def paragraphs(self) -> list[str]:
-        """Return the verdict, then the findings and what was not checked."""
+        """Return the verdict, then the findings and what was not checked.
+
+        Examples
+        --------
+        >>> result.check().paragraphs()[0]
+        'All clear: 11 checks found nothing.'
+        """
         statuses = [entry.status for entry in self._entries]
         counts = [counted(statuses.count(s), s) for s in ("problem", "caution") if s in statuses]
         passed = counted(statuses.count("ok"), "check")

@@ -16,7 +16,13 @@ PADDING = "padding: 0.15em 0.6em;"
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """A fit at a glance. It shows itself at the prompt and in a notebook; every cell is text."""
+    """A fit at a glance. It shows itself at the prompt and in a notebook; every cell is text.
+
+    Examples
+    --------
+    >>> result.summary().title
+    'Logistic regression'
+    """
 
     title: str
     formula: str
@@ -27,7 +33,13 @@ class Summary:
     notes: tuple[str, ...]
 
     def as_text(self) -> str:
-        """Return the summary in at most 100 columns."""
+        """Return the summary in at most 100 columns.
+
+        Examples
+        --------
+        >>> result.summary().as_text().splitlines()[0]
+        'Logistic regression: low ~ age + lwt + C(race) + smoke'
+        """
         indent = max(len(name) for name, _ in self.facts) + 2
         facts = [_fill(name.ljust(indent) + value, indent) for name, value in self.facts]
         sections = [
@@ -59,7 +71,13 @@ class Summary:
         )
 
     def as_html(self) -> str:
-        """Return the summary as an HTML fragment."""
+        """Return the summary as an HTML fragment.
+
+        Examples
+        --------
+        >>> "<table" in result.summary().as_html()
+        True
+        """
         left = f'style="{PADDING} text-align: left;"'
         facts = "".join(
             f"<tr><th {left}>{html.escape(name)}</th><td {left}>{html.escape(value)}</td></tr>"

@@ -42,7 +42,13 @@ def frame_of(records: list[dict[str, Any]]) -> pd.DataFrame:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Table:
-    """A table for a paper. It shows itself at the prompt and in a notebook."""
+    """A table for a paper. It shows itself at the prompt and in a notebook.
+
+    Examples
+    --------
+    >>> print(result.table().notes[0])
+    OR, odds ratio for low = 1; CI, confidence interval. N = 189 observations, ...
+    """
 
     _grid: Grid
     _frame: pd.DataFrame
@@ -61,21 +67,44 @@ class Table:
             `variable`, `level`, `events`, `n`, `odds_ratio`, `conf_low`, `conf_high`, `p_value`,
             `p_global` and `note`. Where they apply, also `model`, `outcome`, `within`, and the
             crude figures under the prefix `crude_`. `attrs["notes"]` has the footnotes.
+
+        Examples
+        --------
+        >>> result.table().to_frame()["odds_ratio"].round(2).tolist()
+        [0.98, 0.99, 1.0, 3.43, 2.57, 1.0, 2.87]
         """
         frame = self._frame.copy()
         frame.attrs["notes"] = self.notes
         return frame
 
     def to_text(self) -> str:
-        """Return the table in plain text."""
+        """Return the table in plain text.
+
+        Examples
+        --------
+        >>> "Reference" in result.table().to_text()
+        True
+        """
         return plain.text(self._grid)
 
     def to_markdown(self) -> str:
-        """Return a pipe table, as GitHub and Pandoc read it."""
+        """Return a pipe table, as GitHub and Pandoc read it.
+
+        Examples
+        --------
+        >>> result.table().to_markdown().splitlines()[0]
+        '| Variable | Events/N | OR (95% CI) | p |'
+        """
         return plain.markdown(self._grid)
 
     def to_html(self) -> str:
-        """Return an HTML fragment that carries its own styles."""
+        """Return an HTML fragment that carries its own styles.
+
+        Examples
+        --------
+        >>> "<table" in result.table().to_html()
+        True
+        """
         return html.table(self._grid)
 
     def to_latex(self, label: str | None = None) -> str:
@@ -85,6 +114,11 @@ class Table:
         ----------
         label : str, optional
             A key for \ref.
+
+        Examples
+        --------
+        >>> "tab:main" in result.table().to_latex(label="tab:main")
+        True
         """
         return latex.table(self._grid, label)
 
@@ -95,6 +129,10 @@ class Table:
         ----------
         path : str or path
             Ending in .docx, .xlsx, .csv, .html, .tex, .md or .txt.
+
+        Examples
+        --------
+        >>> result.table().save("table.xlsx")
         """
         grid = self._grid
         writers: dict[str, Callable[[], bytes]] = {

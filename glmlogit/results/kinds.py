@@ -21,7 +21,13 @@ from glmlogit.storage import document
 
 
 class LogitResult(Result):
-    """A fitted binary model."""
+    """A fitted binary model.
+
+    Examples
+    --------
+    >>> result.event
+    1
+    """
 
     @property
     def event(self) -> Hashable:
@@ -36,24 +42,55 @@ class LogitResult(Result):
         data : DataFrame, optional
             New rows; by default, those of the fit. A row with a missing value gets NaN.
         scale : {"probability", "logit"}
+
+        Examples
+        --------
+        >>> result.predict({"age": 25, "lwt": 120, "race": 1, "smoke": 1}).round(2).tolist()
+        [0.34]
         """
         return prediction.predict_one(checked(self._fit), data, scale)
 
     def classify(self, data: Any = None, threshold: float = 0.5) -> pd.Series:
-        """Predict the event where its probability is at least `threshold`, in the data's labels."""
+        """Predict the event where its probability is at least `threshold`, in the data's labels.
+
+        Examples
+        --------
+        >>> result.classify(births.head(3), threshold=0.3).tolist()
+        [0, 0, 1]
+        """
         return prediction.classify(checked(self._fit), data, threshold)
 
     def hosmer_lemeshow(self, data: Any = None, bins: int = 10) -> TestResult:
-        """Test calibration in the bins of `calibration_table`."""
+        """Test calibration in the bins of `calibration_table`.
+
+        Examples
+        --------
+        >>> result.hosmer_lemeshow()
+        Hosmer-Lemeshow: χ²(8) = 10.84, p = 0.211
+        """
         return calibration.hosmer_lemeshow(checked(self._fit), data, bins)
 
     def spiegelhalter_test(self, data: Any = None) -> TestResult:
-        """Test calibration without bins. The statistic is the square of `spiegelhalter_z`."""
+        """Test calibration on new rows, without bins. The rows of the fit give no p-value.
+
+        Examples
+        --------
+        >>> logit("low ~ lwt", births[::2]).fit().spiegelhalter_test(births[1::2])
+        Spiegelhalter: χ²(1) = 0.05, p = 0.826
+        """
         return performance.spiegelhalter_test(checked(self._fit), data)
 
 
 class MultinomialResult(Result):
-    """A fitted model with a probability for each of several classes."""
+    """A fitted model with a probability for each of several classes.
+
+    Examples
+    --------
+    >>> homes = pd.read_csv("datasets/housing.csv")
+    >>> fitted = mnlogit("Sat ~ Infl", homes, freq_weights="Freq").fit()
+    >>> fitted.classes
+    ['High', 'Low', 'Medium']
+    """
 
     @property
     def classes(self) -> list[Hashable]:
@@ -69,16 +106,41 @@ class MultinomialResult(Result):
             New rows; by default, those of the fit. A row with a missing value gets NaN.
         scale : {"probability", "logit"}
             Log-odds are against the baseline or, in an ordinal model, cumulative.
+
+        Examples
+        --------
+        >>> homes = pd.read_csv("datasets/housing.csv")
+        >>> fitted = mnlogit("Sat ~ Infl", homes, freq_weights="Freq").fit()
+        >>> fitted.predict({"Infl": "High"}).round(2)
+        Sat  High  Low  Medium
+        0    0.58  0.2    0.22
         """
         return prediction.predict(checked(self._fit), data, scale)
 
     def classify(self, data: Any = None) -> pd.Series:
-        """Predict the likeliest class, in the data's labels."""
+        """Predict the likeliest class, in the data's labels.
+
+        Examples
+        --------
+        >>> homes = pd.read_csv("datasets/housing.csv")
+        >>> fitted = mnlogit("Sat ~ Infl", homes, freq_weights="Freq").fit()
+        >>> fitted.classify({"Infl": "High"}).tolist()
+        ['High']
+        """
         return prediction.classify(checked(self._fit), data)
 
 
 class OrdinalResult(MultinomialResult):
-    """A fitted proportional-odds model."""
+    """A fitted proportional-odds model.
+
+    Examples
+    --------
+    >>> homes = pd.read_csv("datasets/housing.csv")
+    >>> order = ["Low", "Medium", "High"]
+    >>> fitted = ologit("Sat ~ Infl", homes, order=order, freq_weights="Freq").fit()
+    >>> fitted.classes
+    ['Low', 'Medium', 'High']
+    """
 
     def proportional_odds_test(self, method: str | None = None) -> pd.DataFrame:
         """Test whether the odds ratios are the same at every cutpoint, overall and by term.
@@ -87,12 +149,28 @@ class OrdinalResult(MultinomialResult):
         ----------
         method : {"lr", "wald"}, optional
             As in `anova`. The likelihood ratio frees one term at a time; Wald frees all at once.
+
+        Examples
+        --------
+        >>> homes = pd.read_csv("datasets/housing.csv")
+        >>> order = ["Low", "Medium", "High"]
+        >>> fitted = ologit("Sat ~ Infl", homes, order=order, freq_weights="Freq").fit()
+        >>> fitted.proportional_odds_test()["p_value"].round(2).to_dict()
+        {'overall': 0.63, 'Infl': 0.63}
         """
         return proportional.proportional_odds_test(checked(self._fit), method)
 
 
 class ConditionalResult(Result):
-    """A fitted model of matched sets."""
+    """A fitted model of matched sets.
+
+    Examples
+    --------
+    >>> women = pd.read_csv("datasets/infert.csv")
+    >>> fitted = clogit("case ~ spontaneous", women, groups="stratum").fit()
+    >>> fitted.params.round(2).to_dict()
+    {'spontaneous': 1.18}
+    """
 
     def predict(self, data: Any = None, scale: str = "probability") -> pd.Series:
         """Predict each row's chance of being the case of its set, if the set has one.
@@ -103,6 +181,13 @@ class ConditionalResult(Result):
             New rows with their `groups` column; by default, those of the fit.
         scale : {"probability", "logit"}
             "logit" is the linear predictor, with the design centred within each set.
+
+        Examples
+        --------
+        >>> women = pd.read_csv("datasets/infert.csv")
+        >>> fitted = clogit("case ~ spontaneous", women, groups="stratum").fit()
+        >>> fitted.predict(women[women["stratum"] == 1]).round(2).tolist()
+        [0.84, 0.08, 0.08]
         """
         return prediction.predict_one(checked(self._fit), data, scale)
 
@@ -147,6 +232,12 @@ def load(path: PathLike) -> LogitResult | MultinomialResult | ConditionalResult:
     ------
     DataError
         If the file is damaged, is of a newer format, or holds code outside the allow-list.
+
+    Examples
+    --------
+    >>> result.save("model.json")
+    >>> load("model.json").predict(births).equals(result.predict(births))
+    True
     """
     fit = document.load(path)
     return _KINDS[fit.recipe.outcome.model](fit)

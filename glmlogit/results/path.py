@@ -20,22 +20,47 @@ Returned = TypeVar("Returned", bound=Result)
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PathPlots:
-    """The figures of a path. Each draws on `ax`, or on new axes, and returns them."""
+    """The figures of a path. Each draws on `ax`, or on new axes, and returns them.
+
+    Examples
+    --------
+    >>> path = model.regularization_path(alphas=[0.1, 0.03, 0.01], folds=5)
+    >>> axes = path.plot.path()
+    """
 
     _found: PathFit
 
     def path(self, standardized: bool = True, *, ax: Axes | None = None) -> Axes:
-        """Plot the slopes against alpha: per standard deviation, or else in original units."""
+        """Plot the slopes against alpha: per standard deviation, or else in original units.
+
+        Examples
+        --------
+        >>> path = model.regularization_path(alphas=[0.1, 0.03, 0.01], folds=5)
+        >>> axes = path.plot.path(standardized=False)
+        """
         return coefficient_paths(self._found.coefficient_curves(standardized), ax)
 
     def cross_validation(self, *, ax: Axes | None = None) -> Axes:
-        """Plot the cross-validated log loss against alpha, with the choices of both rules."""
+        """Plot the cross-validated log loss against alpha, with the choices of both rules.
+
+        Examples
+        --------
+        >>> path = model.regularization_path(alphas=[0.1, 0.03, 0.01], folds=5)
+        >>> axes = path.plot.cross_validation()
+        """
         return validation_curve(self._found.loss_curves(), ax)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RegularizationPath(Generic[Returned]):
-    """Fits from the strongest penalty to the weakest."""
+    """Fits from the strongest penalty to the weakest.
+
+    Examples
+    --------
+    >>> path = model.regularization_path(alphas=[0.1, 0.03, 0.01], folds=5)
+    >>> path.params.shape
+    (3, 6)
+    """
 
     _found: PathFit
     _result: type[Returned]
@@ -80,6 +105,12 @@ class RegularizationPath(Generic[Returned]):
         DataFrame
             By alpha: `C`, the count of `nonzero` slopes, the in-sample `log_loss`, the
             `objective` and `converged`. With folds, also `cv_log_loss` and its `std_error`.
+
+        Examples
+        --------
+        >>> path = model.regularization_path(alphas=[0.1, 0.03, 0.01], folds=5)
+        >>> path.table()["nonzero"].tolist()
+        [0, 5, 5]
         """
         return self._found.table()
 
@@ -90,5 +121,11 @@ class RegularizationPath(Generic[Returned]):
         ----------
         alpha : {"min", "1se"} or float
             A rule of cross-validation, or one of `alphas`.
+
+        Examples
+        --------
+        >>> path = model.regularization_path(alphas=[0.1, 0.03, 0.01], folds=5)
+        >>> path.result(0.03).alpha
+        0.03
         """
         return self._result(self._found.chosen(alpha))

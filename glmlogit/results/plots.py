@@ -27,7 +27,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Plots:
-    """Figures on matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
+    """Figures on matplotlib. Each draws on `ax`, or on a new figure, and returns the axes.
+
+    Examples
+    --------
+    >>> result.plot.forest().figure.savefig("forest.pdf")
+    """
 
     _fit: Fit
 
@@ -57,6 +62,10 @@ class Plots:
         ----------
         crude, labels, levels, units, at, alpha, method, digits, interval
             As in `table`.
+
+        Examples
+        --------
+        >>> axes = result.plot.forest(crude=True, units={"lwt": 10})
         """
         style, names = Style(digits, 3, interval, alpha), self._names(labels, levels)
         table = content(self._fit, names, units, at, alpha, method, crude=crude, tests=False)
@@ -88,6 +97,10 @@ class Plots:
             Odds ratios are against the reference or median, and the default for matched sets.
         alpha, labels, levels
             As in `table`.
+
+        Examples
+        --------
+        >>> axes = result.plot.effect("lwt", by="smoke")
         """
         names = self._names(labels, levels)
         found = effect_curves(checked(self._fit), variable, by, as_dict("at", at), scale, alpha)
@@ -112,6 +125,10 @@ class Plots:
             Continuous predictors; by default, the first two.
         at, labels, levels
             As in `effect`.
+
+        Examples
+        --------
+        >>> axes = result.plot.boundary("age", "lwt")
         """
         found = boundary_surface(checked(self._fit), x, y, as_dict("at", at))
         return boundary.boundary(found, self._fit.recipe.outcome, self._names(labels, levels), ax)
@@ -119,7 +136,12 @@ class Plots:
     def separation(
         self, *, ax: Axes | None = None, labels: Labels = None, levels: Levels = None
     ) -> Axes:
-        """Draw each class along the separating direction or, without one, the fitted log-odds."""
+        """Draw each class along the separating direction or, without one, the fitted log-odds.
+
+        Examples
+        --------
+        >>> axes = result.plot.separation()
+        """
         found = overlap(checked(self._fit))
         return diagnostics.separation(found, self._fit.recipe, self._names(labels, levels), ax)
 
@@ -141,16 +163,30 @@ class Plots:
             one. By default the first that is infinite, or else the first.
         alpha, labels, levels
             As in `table`.
+
+        Examples
+        --------
+        >>> axes = result.plot.profile("smoke")
         """
         names, curve = self._names(labels, levels), profile_curve(self._fit, term, alpha)
         return diagnostics.profile(curve, describe_fit(self._fit), names, alpha, ax)
 
     def influence(self, *, ax: Axes | None = None) -> Axes:
-        """Draw residual against leverage, sized by Cook's distance, with the largest named."""
+        """Draw residual against leverage, sized by Cook's distance, with the largest named.
+
+        Examples
+        --------
+        >>> axes = result.plot.influence()
+        """
         return diagnostics.influence(influence_points(checked(self._fit)), ax)
 
     def convergence(self, *, ax: Axes | None = None) -> Axes:
-        """Draw the size of each step of the fit."""
+        """Draw the size of each step of the fit.
+
+        Examples
+        --------
+        >>> axes = result.plot.convergence()
+        """
         return diagnostics.convergence(history_frame(self._fit), describe_fit(self._fit), ax)
 
     def calibration(
@@ -170,6 +206,10 @@ class Plots:
             As in `calibration_table`.
         label : str, optional
             The model's name in the legend, when several share the axes.
+
+        Examples
+        --------
+        >>> axes = result.plot.calibration(bins=5)
         """
         found = calibration_curves(checked(self._fit), data, bins, alpha)
         return finish(
@@ -184,7 +224,12 @@ class Plots:
         alpha: float = 0.05,
         label: str | None = None,
     ) -> Axes:
-        """Draw the ROC curve with its area. The arguments are as in `calibration`."""
+        """Draw the ROC curve with its area. The arguments are as in `calibration`.
+
+        Examples
+        --------
+        >>> axes = result.plot.roc(label="Full model")
+        """
         found = ranking_curves(checked(self._fit), data, alpha, "A ROC curve")
         return finish(evaluation.roc(found, is_in_sample(self._fit, data), label, ax))
 
@@ -196,7 +241,12 @@ class Plots:
         alpha: float = 0.05,
         label: str | None = None,
     ) -> Axes:
-        """Draw precision against recall. The arguments are as in `calibration`."""
+        """Draw precision against recall. The arguments are as in `calibration`.
+
+        Examples
+        --------
+        >>> axes = result.plot.precision_recall()
+        """
         found = ranking_curves(checked(self._fit), data, alpha, "A precision-recall curve")
         return finish(evaluation.precision_recall(found, is_in_sample(self._fit, data), label, ax))
 
@@ -216,6 +266,10 @@ class Plots:
             As in `calibration`.
         limits : tuple, optional
             The lowest and highest threshold to draw.
+
+        Examples
+        --------
+        >>> axes = result.plot.decision_curve(limits=(0.1, 0.5))
         """
         found = net_benefits(checked(self._fit), data, limits)
         return finish(evaluation.decision_curve(found, is_in_sample(self._fit, data), label, ax))

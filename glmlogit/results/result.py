@@ -38,7 +38,18 @@ from glmlogit.storage import document
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result:
-    """A fitted model: what all four models share."""
+    """A fitted model: what all four models share.
+
+    Examples
+    --------
+    The examples of the methods go on from this one, run in a clone of the project.
+
+    >>> import pandas as pd
+    >>> from glmlogit import clogit, compare, load, logit, mnlogit, ologit
+    >>> births = pd.read_csv("datasets/birthwt.csv")
+    >>> model = logit("low ~ age + lwt + C(race) + smoke", births)
+    >>> result = model.fit()
+    """
 
     _fit: Fit
 
@@ -183,6 +194,11 @@ class Result:
         ----------
         alpha, method
             As in `conf_int`.
+
+        Examples
+        --------
+        >>> dict(result.summary().facts)["Events"]
+        '59 (31.2%)'
         """
         return outputs.summary(self._fit, alpha, method)
 
@@ -199,11 +215,24 @@ class Result:
         DataFrame
             `estimate`, `std_error`, `statistic`, `p_value`, `conf_low`, `conf_high`, `method` and
             `note`. Under the profile method, `statistic` is the signed root of the ratio test.
+
+        Examples
+        --------
+        >>> result.coefficients().loc[["smoke"]][["estimate", "conf_low", "conf_high"]].round(2)
+               estimate  conf_low  conf_high
+        term
+        smoke      1.05      0.31        1.8
         """
         return tabulate(self._fit, coefficients(self._fit), alpha, method)
 
     def cov_params(self) -> pd.DataFrame:
-        """Return the covariance of the estimates; NaN for those that are not finite."""
+        """Return the covariance of the estimates; NaN for those that are not finite.
+
+        Examples
+        --------
+        >>> print(result.cov_params().loc["smoke", "smoke"].round(3))
+        0.144
+        """
         return tables.covariance_frame(checked(self._fit))
 
     def conf_int(self, alpha: float = 0.05, method: str | None = None) -> pd.DataFrame:
@@ -220,6 +249,11 @@ class Result:
         -------
         DataFrame
             `conf_low` and `conf_high`.
+
+        Examples
+        --------
+        >>> result.conf_int(method="profile").loc["smoke"].round(2).tolist()
+        [0.32, 1.82]
         """
         return tables.limit_table(checked(self._fit), alpha, method)
 
@@ -243,6 +277,14 @@ class Result:
         DataFrame
             `odds_ratio`, `conf_low`, `conf_high`, `p_value`, `method`, the unit `per`, and a
             `note` on any that is no plain odds ratio. `attrs["odds_of"]` says of what.
+
+        Examples
+        --------
+        >>> ratios = result.odds_ratios({"lwt": 10})
+        >>> ratios.loc[["lwt"], ["odds_ratio", "conf_low", "conf_high"]].round(2)
+              odds_ratio  conf_low  conf_high
+        term
+        lwt         0.88      0.78        1.0
         """
         return tables.odds_ratio_table(self._fit, units, alpha, method)
 
@@ -254,6 +296,11 @@ class Result:
         hypothesis : str, list of str or array
             Equations such as "a = b, c = 0"; the name of a term, for all its coefficients, or
             else of a variable, for all terms of it alone; or a matrix R, for R @ params = 0.
+
+        Examples
+        --------
+        >>> result.wald_test("C(race)")
+        Wald test of C(race)[T.2] and C(race)[T.3]: χ²(2) = 7.84, p = 0.0198
         """
         return wald.wald_test(checked(self._fit), hypothesis)
 
@@ -269,6 +316,11 @@ class Result:
         -------
         DataFrame
             `statistic`, `df`, `p_value` and `method` by term.
+
+        Examples
+        --------
+        >>> result.anova()["p_value"].round(3).to_dict()
+        {'age': 0.508, 'lwt': 0.038, 'C(race)': 0.016, 'smoke': 0.004}
         """
         return hypotheses.anova(checked(self._fit), method)
 
@@ -279,6 +331,11 @@ class Result:
         ----------
         smaller : Result
             A fit on the same rows whose design lies within this one's.
+
+        Examples
+        --------
+        >>> result.lr_test(logit("low ~ age + lwt", births).fit())
+        Likelihood ratio: χ²(3) = 12.55, p = 0.00573
         """
         if not isinstance(smaller, Result):
             raise OptionError(f"lr_test() takes a fitted model, not {type(smaller).__name__}.")
@@ -296,6 +353,11 @@ class Result:
             A numeric predictor.
         method : {"lr", "wald"}, optional
             As in `anova`.
+
+        Examples
+        --------
+        >>> result.nonlinearity_test("lwt")
+        Likelihood ratio: χ²(2) = 1.99, p = 0.369
         """
         return nested.nonlinearity_test(checked(self._fit), variable, method)
 
@@ -334,6 +396,14 @@ class Result:
             `versus`, `odds_ratio` with its `conf_low` and `conf_high`, its logarithm as `estimate`
             with `std_error`, `statistic`, `p_value`, `method`, `note` and, if there are modifiers,
             `p_interaction`.
+
+        Examples
+        --------
+        >>> found = result.contrast("lwt", at=150, versus=120)
+        >>> found[["odds_ratio", "conf_low", "conf_high"]].round(2)
+             odds_ratio  conf_low  conf_high
+        lwt
+        150        0.69      0.47        1.0
         """
         return tables.contrast_table(self._fit, variable, at, versus, by, pairwise, alpha, method)
 
@@ -368,6 +438,13 @@ class Result:
         DataFrame
             `estimate`, `std_error`, `conf_low`, `conf_high` and `note`; for effects also
             `statistic` and `p_value`.
+
+        Examples
+        --------
+        >>> result.margins("smoke", scale="ratio")[["estimate", "conf_low", "conf_high"]].round(2)
+               estimate  conf_low  conf_high
+        smoke
+        1           1.9      1.24       2.91
         """
         return tables.margin_table(self._fit, variable, scale, by, at, versus, alpha)
 
@@ -386,6 +463,12 @@ class Result:
         DataFrame
             `estimate`, `std_error`, `conf_low` and `conf_high`; with several classes, under a
             heading for each.
+
+        Examples
+        --------
+        >>> result.predict_interval(births.head(1)).round(2)
+           estimate  std_error  conf_low  conf_high
+        0      0.24        0.1       0.1       0.47
         """
         return prediction.predict_interval(checked(self._fit), data, alpha)
 
@@ -408,6 +491,11 @@ class Result:
         DataFrame
             By bin, and with several classes by class: the range `low` to `high`, `n`, `events`,
             `expected`, the rates `predicted` and `observed`, `conf_low` and `conf_high`.
+
+        Examples
+        --------
+        >>> result.calibration_table(bins=3)["observed"].round(2).tolist()
+        [0.17, 0.3, 0.46]
         """
         return calibration.calibration_table(checked(self._fit), data, bins, alpha)
 
@@ -434,6 +522,13 @@ class Result:
         -----
         InferenceWarning
             Naming any measure that these rows leave undefined, which is NaN.
+
+        Examples
+        --------
+        >>> result.performance().loc[["auc"]][["estimate", "conf_low", "conf_high"]].round(2)
+                 estimate  conf_low  conf_high
+        measure
+        auc          0.68      0.61       0.76
         """
         return performance.performance(checked(self._fit), data, alpha)
 
@@ -452,6 +547,12 @@ class Result:
         DataFrame
             `threshold`, the counts `tp`, `fp`, `fn` and `tn`, `sensitivity`, `specificity`,
             `precision`, `npv`, `f1`, `net_benefit` and `in_sample`. A rate of no rows is NaN.
+
+        Examples
+        --------
+        >>> result.thresholds(at=0.3)[["sensitivity", "specificity"]].round(2)
+           sensitivity  specificity
+        0         0.76          0.5
         """
         return thresholds.thresholds(checked(self._fit), data, at)
 
@@ -481,6 +582,11 @@ class Result:
             The highest cut with at least this sensitivity.
         precision : float, optional
             The most sensitive cut with at least this precision.
+
+        Examples
+        --------
+        >>> result.best_threshold(miss_cost=4)
+        0.2
         """
         return thresholds.best_threshold(
             checked(self._fit),
@@ -527,6 +633,13 @@ class Result:
         -----
         InferenceWarning
             Counting the resamples that gave no model and were left out.
+
+        Examples
+        --------
+        >>> result.validate(100).loc[["auc"], ["apparent", "estimate"]].round(2)
+                 apparent  estimate
+        measure
+        auc          0.68      0.65
         """
         return validation.validate(self._fit, bootstrap, folds, repeats, seed, alpha)
 
@@ -540,6 +653,12 @@ class Result:
         digits : int, optional
             Significant digits, or decimals if that keeps more. By default 6, and more where
             large terms cancel.
+
+        Examples
+        --------
+        >>> print(logit("low ~ smoke", births).fit().equation(digits=3))
+        P(low = 1) = 1 / (1 + exp(-η))
+        η = -1.087 + 0.704 × smoke
         """
         return outputs.written_equation(self._fit, format, digits)
 
@@ -557,6 +676,10 @@ class Result:
             For a fit that is separated or did not converge, or whose levels identify rows.
         FormulaError
             For an expression outside the allow-list, such as a function of your own.
+
+        Examples
+        --------
+        >>> result.save("model.json")
         """
         document.save(self._fit, path)
 
@@ -603,6 +726,10 @@ class Result:
         -------
         Table
             It prints, and has `to_frame`, `to_markdown`, `to_html`, `to_latex` and `save`.
+
+        Examples
+        --------
+        >>> result.table(crude=True, units={"lwt": 10}).save("table.docx")
         """
         style, names = (
             Style(digits, p_digits, interval, alpha),
@@ -622,6 +749,11 @@ class Result:
         -------
         Checks
             It prints in words, and has `ok` and `to_frame`.
+
+        Examples
+        --------
+        >>> result.check().ok
+        True
         """
         return Checks(tuple(run_checks(self._fit)))
 
@@ -635,6 +767,11 @@ class Result:
             `deviance_residual`, `leverage`, `cooks_distance`, and for each coefficient its change
             `dfbeta_<name>` and that in standard errors, `dfbetas_<name>`. A binary model also has
             `standardized_residual` and `studentized_residual`.
+
+        Examples
+        --------
+        >>> print(result.influence()["cooks_distance"].max().round(3))
+        0.04
         """
         return influence(checked(self._fit))
 
@@ -645,6 +782,11 @@ class Result:
         -------
         DataFrame
             `gvif`, `df`, and `per_df`, the df-th root that reads like a plain VIF.
+
+        Examples
+        --------
+        >>> result.vif()["gvif"].round(2).to_dict()
+        {'age': 1.05, 'lwt': 1.13, 'race': 1.46, 'smoke': 1.3}
         """
         return variance_inflation(checked(self._fit))
 
@@ -668,6 +810,11 @@ class Result:
         ----------
         crude, labels, levels, alpha, method
             As given to `table`.
+
+        Examples
+        --------
+        >>> print(result.methods_text(labels={"low": "low birth weight"}))
+        We modelled the odds of low birth weight = 1 by logistic regression, ...
         """
         names = outputs.names_for([self._fit], labels, levels)
         return outputs.methods_text(self._fit, names, alpha, method, crude)
@@ -696,6 +843,10 @@ class Result:
             Ending in .docx, or in .html for a page that needs no other file.
         crude, labels, levels, units, at, alpha, method, digits, p_digits, interval, title
             As in `table`.
+
+        Examples
+        --------
+        >>> result.report("paper.html", crude=True)
         """
         extension(path, FORMATS)
         style, names = (
@@ -730,6 +881,11 @@ def compare(
         Fitted models by name, as in {"Base": a, "Full": b}. Those of a list are numbered.
     labels, levels, units, at, alpha, method, digits, p_digits, interval, title
         As in `Result.table`.
+
+    Examples
+    --------
+    >>> base = logit("low ~ smoke", births).fit()
+    >>> compare({"Base": base, "Full": result}).save("models.tex")
     """
     if isinstance(results, Sequence):
         results = {f"Model {k}": result for k, result in enumerate(results, 1)}
