@@ -103,7 +103,7 @@ def _joined(results: list[tuple[Any, list[Block]]]) -> list[Block]:
 
 @dataclass(frozen=True)
 class DaskSource(Source[Item_co]):
-    """Items that `expand` makes of each numbered partition, read anew in every pass."""
+    """A source that reads the partitions anew in every pass; `expand` turns each into items."""
 
     partitions: Sequence[Any]
     expand: Callable[[int, Any], Iterable[Any]]
@@ -134,7 +134,7 @@ class DaskSource(Source[Item_co]):
         function: Callable[[Item_co], tuple[Result, list[Block]]],
         combine: Callable[[Any, Any], Any],
     ) -> tuple[Result, Any]:
-        """Make one pass that gives a result and, left where it was computed, a `held_sample`."""
+        """Make one pass that gives a result, and a sample of blocks that stays on its worker."""
         levels = self._levels(function, combine)
         result, sample = (_calls(_Task(part), [levels[-1]])[0] for part in (_first, _joined))
         result, sample = _run([*levels, [result]], sample)

@@ -177,7 +177,7 @@ class Columns(Mapping[str, Column]):
         A count that is missing is taken as 1.
         """
         found = (role_values(self, role) for role in ("freq_weights", "trials"))
-        known = [np.where(np.isfinite(v), v, 1) for v in found if v is not None]
+        known = [np.where(np.isfinite(v), v, 1.0) for v in found if v is not None]
         return reduce(np.multiply, known) if known else None
 
     def take(self, rows: Array | slice) -> Columns:

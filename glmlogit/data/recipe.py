@@ -23,10 +23,6 @@ from glmlogit.data.rows.survey import nest_clusters
 from glmlogit.errors import DataError
 
 
-def _product(first: Array | None, second: Array | None) -> Array | None:
-    return first if second is None else second if first is None else first * second
-
-
 @dataclass(frozen=True)
 class Rows:
     """The complete rows of some data, with their `positions` in the `index` of all its rows."""
@@ -47,7 +43,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A schema, a response and the roles. Sampling weights are divided by `weight_scale`."""
+    """How to encode predictors, response and roles. `weight_scale` divides sampling weights."""
 
     schema: Schema
     outcome: Outcome
@@ -94,11 +90,13 @@ class Recipe:
         """Return the whole block."""
         trials, sampling = role_values(rows, "trials"), role_values(rows, "sampling_weights")
         column = response_column(self.schema.formula.response, rows, self.schema.scope)
-        counts = _product(role_values(rows, "freq_weights"), trials)
+        weights = counts = rows.counts()
+        if sampling is not None:
+            weights = sampling / self.weight_scale * (1 if counts is None else counts)
         return replace(
             self.predictors(rows, known),
             response=self.outcome.encode(column, rows, trials),
-            weights=_product(counts, None if sampling is None else sampling / self.weight_scale),
+            weights=weights,
             counts=counts,
             clusters=role_values(rows, "cluster"),
             strata=role_values(rows, "strata"),

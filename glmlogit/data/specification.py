@@ -68,8 +68,10 @@ def _classes(response: Expression, scope: Scope, rows: Columns) -> Array:
     """Number a binary response's values before the event is known, with -1 for missing."""
     gaps = [gap for name in response.columns if (gap := rows[name].missing()) is not None]
     known = np.flatnonzero(~np.logical_or.reduce(gaps)) if gaps else slice(None)
-    classes, rows = np.full(rows.n_rows, -1), rows.take(known) if gaps else rows
-    column = response_column(response, rows, scope).labelled()
+    column = response_column(response, rows.take(known) if gaps else rows, scope)
+    if not gaps and column.levels is None and ((column.values == 0) | (column.values == 1)).all():
+        return np.asarray(column.values == 1)
+    column, classes = column.labelled(), np.full(rows.n_rows, -1)
     labels = [str(level) for level in column.levels or ()]
     # Spellings of yes or of no are one value, unless they are codes such as 0 and -1.
     if len({label[0] for label in labels} & {"0", "-", "−"}) < 2:

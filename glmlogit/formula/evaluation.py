@@ -14,9 +14,8 @@ from glmlogit.errors import GlmlogitError, counted
 from glmlogit.formula.adapter import is_stateful
 from glmlogit.formula.decimals import EXACT_INTEGERS, typed_constant
 from glmlogit.formula.expressions import Expression, call_node
-from glmlogit.formula.functions import FUNCTIONS
+from glmlogit.formula.functions import FUNCTIONS, Spline
 from glmlogit.formula.scope import Scope, restored
-from glmlogit.formula.splines import Spline
 
 # What each stateful call (a spline's knots, a mean) learned, by its position in the expression.
 State = dict[int, dict[str, Any]]

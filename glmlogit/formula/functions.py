@@ -1,6 +1,7 @@
 """The functions that a formula may call without importing anything."""
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmlogit.formula.adapter import builtin_transform
-from glmlogit.formula.splines import Spline
+from glmlogit.blocks.matrix import Array
+from glmlogit.formula.adapter import builtin_transform, named_arguments
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,83 @@ class Categories:
     data: Any
     contrasts: Any = None
     levels: Iterable[Any] | None = None
+
+
+@dataclass(frozen=True)
+class Spline:
+    """One of formulaic's splines, with default knots at quantiles of the rows.
+
+    A cubic one is centred by default, since its basis would otherwise contain the intercept.
+    """
+
+    name: str
+    __is_stateful_transform__ = True
+
+    def __call__(
+        self, x: Any, *arguments: Any, _state: Any, _counts: Array | None = None, **named: Any
+    ) -> Any:
+        options: dict[str, Any] = {} if self.name == "bs" else {"constraints": "center"}
+        options |= named_arguments(self.name, arguments, named)
+        by_df = options.get("df") is not None and options.get("knots") is None
+        if by_df and "knots" not in _state and (number := self._inner_knots(options)) > 0:
+            values = np.asarray(x, float).ravel()
+            low, high = options.get("lower_bound"), options.get("upper_bound")
+            low = np.nanmin(values) if low is None else low
+            high = np.nanmax(values) if high is None else high
+            knots = _quantile_knots(values, _counts, number, low, high)
+            options |= {"df": None, "knots": knots.tolist()}
+        return builtin_transform(self.name)(x, _state=_state, **options)
+
+    def _inner_knots(self, options: Mapping[str, Any]) -> int:
+        df = operator.index(options["df"])
+        if self.name == "bs":
+            return df - int(options.get("degree", 3)) - bool(options.get("include_intercept"))
+        constraints = options["constraints"]
+        lost = 0 if constraints is None else len(np.atleast_2d(constraints))
+        return df + lost - (1 if options.get("cyclic", self.name == "cc") else 2)
+
+
+def _quantile_knots(x: Array, counts: Array | None, number: int, low: float, high: float) -> Array:
+    """Return `number` distinct knots between two bounds, at evenly spaced quantiles of the rows.
+
+    Each row counts `counts` times. The knots are those of R's `ns` unless they tie with each other
+    or with a bound. A value that they tie on then gets one knot, and the other knots go to
+    quantiles of the rows at the remaining values.
+    """
+    inside = (x >= low) & (x <= high)
+    if counts is None:
+        values, tally = np.unique(x[inside], return_counts=True)
+    else:
+        values, inverse = np.unique(x[inside], return_inverse=True)
+        tally = np.bincount(inverse, counts[inside])
+    if not len(values) or low == high:
+        raise ValueError("a spline needs values that vary within its bounds")
+    knots = _quantiles(values, tally, number)
+    if (np.diff([low, *knots, high]) > 0).all():
+        return knots
+    free = (values > low) & (values < high)
+    if free.sum() < number:
+        # No knots could give so few values full rank. The fit reports the aliased columns.
+        levels = np.linspace(0, 1, number + 2)[1:-1]
+        return np.asarray(np.quantile(np.union1d(values, [low, high]), levels))
+    placed = np.empty(0)
+    while True:
+        knots = _quantiles(values[free], tally[free], number - len(placed), interpolate=False)
+        tied = knots[1:][np.diff(knots) == 0]
+        if not len(tied):
+            return np.union1d(placed, knots)
+        placed = np.union1d(placed, tied)
+        free &= ~np.isin(values, tied)
+
+
+def _quantiles(values: Array, tally: Array, number: int, interpolate: bool = True) -> Array:
+    """Return the quantiles that cut tallied values into `number` + 1 equal parts (R's type 7)."""
+    running = np.cumsum(tally)
+    # Whole-number arithmetic keeps a quantile that falls on a value exactly on it.
+    ranks, remainders = np.divmod(np.arange(1, number + 1) * (running[-1] - 1), number + 1)
+    below = values[np.searchsorted(running, ranks, "right")]
+    above = values[np.searchsorted(running, ranks + (remainders > 0), "right")]
+    return np.asarray(below + (above - below) * remainders / (number + 1) if interpolate else below)
 
 
 _FORMULAIC = "I poly center scale standardize contr Treatment Sum Helmert Diff Poly"

@@ -23,7 +23,8 @@ from glmlogit.storage.states import read_state, write_state
 # When some terms lack their margins, `code_terms` takes time as the square of their number, and as
 # 5 to the power of the factors crossed. These bounds keep that to seconds.
 MAX_CODED_TERMS, MAX_CODING = 2_500, 400_000
-_NULL = type(None)
+# The names that the terms expand to may take this much more room than the saved ones.
+SPARE_LETTERS, LETTERS_PER_SAVED = 10**6, 10
 
 
 def write_recipe(recipe: Recipe) -> dict[str, Any]:
@@ -166,11 +167,8 @@ def _roles(saved: Section) -> Roles:
 
 
 def _outcome(saved: Section, response: Section, roles: Roles) -> outcomes.Outcome:
-    model, name, levels = (
-        saved.get("model", str),
-        response.get("name", str),
-        response.labels("levels"),
-    )
+    model, name = saved.get("model", str), response.get("name", str)
+    levels = response.labels("levels")
     saved.check("model", model in ("logit", "clogit", "mnlogit", "ologit"))
     saved.check("roles", (model == "clogit") == (roles.groups is not None))
     saved.check("roles", model == "logit" or roles.trials is None)
@@ -188,7 +186,7 @@ def _outcome(saved: Section, response: Section, roles: Roles) -> outcomes.Outcom
 
 
 def _check_size(schema: Schema, outcome: outcomes.Outcome, names: list[str]) -> None:
-    """Refuse terms that multiply out to more than the file has coefficients for, before they do."""
+    """Check that the terms match the coefficients, before a damaged file can expand hugely."""
     terms = [[schema.factors[part.name] for part in term] for term in schema.formula.terms]
     present = {frozenset(f.name for f in term) for term in terms}
     if schema.absorbs_constant:
@@ -215,4 +213,5 @@ def _check_size(schema: Schema, outcome: outcomes.Outcome, names: list[str]) -> 
         widths[":".join(f.name for f in term)] * sum(typical[f.name] for f in term)
         for term in terms
     )
-    expect(letters <= 10**6 + 10 * sum(map(len, names)), "the terms and the coefficients differ")
+    allowed = SPARE_LETTERS + LETTERS_PER_SAVED * sum(map(len, names))
+    expect(letters <= allowed, "the terms and the coefficients differ")

@@ -26,7 +26,7 @@ _SEQUENCES = (list, tuple, set, frozenset, range, np.ndarray, pd.Series, pd.Inde
 
 
 def standalone(expression: Expression, scope: Mapping[str, Any]) -> ast.expr:
-    """Replace each part that reads no column by its value, where that is plain. Others stay."""
+    """Replace each part that reads no column by its value, if a literal can hold that."""
     code = expression.code or f"Q({expression.columns[0]!r})"
     tree: ast.expr = _Folder(expression, scope).visit(ast.parse(code, mode="eval").body)
     return tree
@@ -52,7 +52,7 @@ class _Folder(ast.NodeTransformer):
             known = _NAMES.get(id(value))
             return _literal(value) if known is None else ast.parse(known, mode="eval").body
         except (TypeError, NameError, SyntaxError):
-            # It is no plain value, or has meaning only where it stands, as a slice does.
+            # A user's function has no literal, and a slice cannot be evaluated alone.
             return node
 
 

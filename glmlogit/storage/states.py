@@ -1,4 +1,4 @@
-"""What center(), poly() and the splines learned. They would relearn anything that was missing."""
+"""The state of center(), poly() and splines. It is checked whole, or they would relearn it."""
 
 import ast
 from typing import Any
@@ -13,7 +13,7 @@ MAX_KNOTS = 500
 
 
 def write_state(state: dict[str, Any]) -> dict[str, Any]:
-    """Return one call's state as JSON, without what the call itself says."""
+    """Return one call's state as JSON, leaving out options that the saved code repeats."""
     return {
         key: np.asarray(
             [v for _, v in sorted(value.items())] if isinstance(value, dict) else value

@@ -107,9 +107,8 @@ class FirstPass:
         examples, responses, pending = self._examine(partition, rows)
         weights = role_values(rows, "sampling_weights")
         weight = rows.n_rows if weights is None else float(weights.sum())
-        return replace(
-            found, weight=weight, responses=responses, examples=examples, pending=pending
-        )
+        found = replace(found, weight=weight, responses=responses)
+        return replace(found, examples=examples, pending=pending)
 
     def _merge(self, first: Findings, second: Findings) -> Findings:
         examples = first.examples if second.examples is None else second.examples
@@ -190,9 +189,8 @@ def _count_units(rows: Columns, kind: str) -> pd.DataFrame:
     """Count the units by the labels of stratum and cluster, which hold across partitions."""
     strata, names = _labels(rows, "strata")
     if role_key("cluster") not in rows:
-        return pd.DataFrame(
-            {"stratum": names, "cluster": 0, kind: count_units(rows, len(names))[0]}
-        )
+        units = count_units(rows, len(names))[0]
+        return pd.DataFrame({"stratum": names, "cluster": 0, kind: units})
     clusters, ids = _labels(rows, "cluster")
     known = (strata >= 0) & (clusters >= 0)
     pairs = pd.unique(strata[known].astype(np.int64) * len(ids) + clusters[known])

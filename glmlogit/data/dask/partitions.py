@@ -14,7 +14,7 @@ import pandas as pd
 from glmlogit.blocks.block import Block, block_rows
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import DaskSource, map_frame
-from glmlogit.blocks.source import Source, add
+from glmlogit.blocks.source import add
 from glmlogit.data.columns import Column, Columns, Roles, role_key
 from glmlogit.data.dask.first_pass import Findings, FirstPass
 from glmlogit.data.dataset import MAX_PARAMETERS, Census, Dataset, take_census
@@ -54,8 +54,7 @@ def select_columns(data: Any, names: tuple[str, ...], groups: str | None) -> Any
     # Dask's optimiser joins neighbouring files, differently for each choice of columns. Sets that
     # are whole in the partitions as they stand are whole however those are joined.
     labels = frame[[header(groups)]].simplify().to_delayed(optimize_graph=False)
-    source: Source[Any] = DaskSource(labels, _numbered)
-    ranges = sorted(source.reduce(partial(_label_range, groups)))
+    ranges = sorted(DaskSource(labels, _numbered).reduce(partial(_label_range, groups)))
     if all(ranges[k][1] < ranges[k + 1][0] for k in range(len(ranges) - 1)):
         return frame
     keyed = map_frame(frame, partial(_with_key, groups), frame._meta.assign(**{_SET_KEY: 0}))
@@ -80,7 +79,7 @@ def _with_key(groups: str, partition: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class _Tallied(Column):
-    """A response with one row for each value, which knows how often each occurs in all rows."""
+    """Stands in for the whole response: one row for each value, and its count over all rows."""
 
     tally: Array = field(default_factory=lambda: np.zeros(0))
 
@@ -204,9 +203,8 @@ def read_partitions(specification: Specification, data: Any) -> Dataset:
     frame = select_columns(data, (*formula.columns, *roles.named.values()), roles.groups)
     scope = capture_scope(formula, header.names, None, specification.remembered)
     partitions = frame.to_delayed()
-    first_pass, found = FirstPass(specification, formula, scope).run(
-        DaskSource(partitions, _numbered)
-    )
+    first_pass = FirstPass(specification, formula, scope)
+    first_pass, found = first_pass.run(DaskSource(partitions, _numbered))
     refuse_empty(found.exclusions)
     n_rows, examples = found.exclusions.rows_used, first_pass.read(found.examples)
     recipe = _recipe(first_pass, found, examples)

@@ -158,10 +158,9 @@ def _interpret(name: str, result: Any) -> Evaluated:
 
 
 def learn_factor(
-    expression: Expression, rows: Columns, scope: Scope, state: State | None = None
+    expression: Expression, rows: Columns, scope: Scope, state: State
 ) -> tuple[Factor, Array | None]:
     """Learn a factor from rows; also return its values there, unless it is a plain number."""
-    state = {} if state is None else state
     if expression.code is None and rows.whole[expression.columns[0]].levels is None:
         return Factor(expression), None
     value = evaluate(expression, rows, scope, state)

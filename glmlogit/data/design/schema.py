@@ -279,7 +279,7 @@ def learn_schema(
     variables = {name: _learn_variable(name, formula, rows) for name in formula.variables}
     factors, known = {}, {}
     for expression in formula.factors:
-        state = (states or {}).get(expression.name)
+        state = (states or {}).get(expression.name, {})
         factors[expression.name], values = learn_factor(expression, rows, scope, state)
         if values is not None:
             known[expression.name] = values

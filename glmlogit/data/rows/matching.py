@@ -21,7 +21,10 @@ def informative_sets(
     roles: Roles,
     classes_of: Callable[[Columns], Array],
 ) -> tuple[Columns, Exclusions]:
-    """Of the complete `rows` among those `given`, keep the sets in which `events` varies."""
+    """Of the complete `rows` among those `given`, keep the sets in which `events` varies.
+
+    `classes_of` numbers the responses of any rows, with -1 for one that is missing.
+    """
     column = rows[role_key("groups")]
     groups, names = column.values, column.levels or ()
     for role in ("freq_weights", "sampling_weights", "cluster", "strata"):

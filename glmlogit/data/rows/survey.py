@@ -48,7 +48,8 @@ def count_units(rows: Columns, n_strata: int) -> tuple[Array, Array | None]:
         home = np.full(len(rows.whole[role_key("cluster")].levels or ()), -1)
         home[clusters[clusters >= 0]] = strata[clusters >= 0]
         return np.bincount(home[home >= 0], minlength=n_strata), home
-    counts = np.ones(rows.n_rows) if (counts := rows.counts()) is None else counts
+    found = rows.counts()
+    counts = np.ones(rows.n_rows) if found is None else found
     if (weights := role_values(rows, "sampling_weights")) is not None:
         counts *= ~np.isnan(weights)
     if (groups := role_values(rows, "groups")) is not None:
