@@ -124,7 +124,7 @@ def dropped_notes(
     ]
     outcome, response = recipe.outcome, recipe.schema.formula.response
     used = {name: v.levels for name, v in recipe.schema.variables.items() if v.levels is not None}
-    if response.code is None and len(outcome.predicted) > 1:
+    if response.code is None and not outcome.has_event:
         used[response.columns[0]] = (*outcome.levels, *outcome.absent)
     for name, levels in used.items():
         kept = set(levels)

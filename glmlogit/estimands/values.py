@@ -14,10 +14,10 @@ import pandas as pd
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Column, Columns, clean_label
-from glmlogit.data.describe import SKETCH, Distribution
 from glmlogit.data.design.factors import find_level
 from glmlogit.data.design.schema import Schema, Variable
 from glmlogit.data.design.shapes import Shape, shape_of
+from glmlogit.data.distribution import SKETCH, Distribution
 from glmlogit.errors import NotDefinedError, OptionError
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimators.fit import Fit, need

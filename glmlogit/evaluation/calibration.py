@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.describe import SKETCH, Distribution
+from glmlogit.data.distribution import SKETCH, Distribution
 from glmlogit.errors import NotDefinedError, OptionError, check_fraction
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.scored import Scored, is_in_sample, scored_source

@@ -7,7 +7,7 @@ import re
 import sys
 import sysconfig
 from collections import ChainMap
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set, Sized
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,8 @@ from glmlogit.formula.terms import Formula
 
 Scope = Mapping[str, Any]
 
+# Knots and cut-offs are few. A longer sequence may be the user's data, which must not be pickled.
+LONGEST_CONSTANT = 20
 _PACKAGE = __name__.partition(".")[0]
 _INSTALLED = {"site-packages", "dist-packages"}
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -66,11 +68,17 @@ def remember_names(formula: object) -> dict[str, Any]:
         return {}
     visible, found = _visible_names(), {}
     for name in set(re.findall(r"[^\W\d]\w*", formula)):
-        if name in visible and not isinstance(visible[name], pd.DataFrame):
-            # A variable that merely shares a column's name may be anything, such as an open file.
-            with suppress(Exception):
+        # A variable that merely shares a column's name may be anything, such as an open file.
+        with suppress(Exception):
+            if name in visible and not _may_be_rows(visible[name]):
                 found[name] = _kept(visible[name])
     return found
+
+
+def _may_be_rows(value: object) -> bool:
+    if isinstance(value, str | Mapping | Set) or not isinstance(value, Sized):
+        return False
+    return isinstance(value, pd.DataFrame) or len(value) > LONGEST_CONSTANT
 
 
 def capture_scope(

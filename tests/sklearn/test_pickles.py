@@ -74,3 +74,11 @@ def test_pickling_takes_nothing_from_the_original():
     estimator = LogitClassifier().fit(X, responses["noisy"])
     pickle.dumps(estimator)
     assert len(estimator.result_.predict()) == ROWS
+
+
+def test_an_unfitted_estimator_takes_no_rows_from_the_users_variables():
+    age, y, cutoff = np.random.default_rng(0).normal(size=500), np.arange(500) % 2, 0.123456
+    content = pickle.dumps(LogitClassifier(formula="y ~ np.abs(age) + I(age > cutoff)"))
+    assert age.tobytes() not in content
+    assert y.tobytes() not in content
+    assert pickle.loads(content)._scope["cutoff"] == cutoff
