@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, Unpack
 
-from glmlogit.data.columns import Column, Roles
+from glmlogit.data.columns import Column
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.outcomes import (
     BinaryOutcome,
@@ -18,6 +18,7 @@ from glmlogit.data.design.outcomes import (
     Outcome,
 )
 from glmlogit.data.loading import read_dataset
+from glmlogit.data.roles import DesignOptions, Roles
 from glmlogit.data.specification import Specification
 from glmlogit.diagnostics.alerts import alerts, give_warnings, path_alerts
 from glmlogit.diagnostics.separation import describe_separation
@@ -74,8 +75,10 @@ class Model(Generic[Returned]):
         ----------
         method : {"ml", "firth"}
             Maximum likelihood or, for a binary model, Firth's penalised likelihood.
-        cov_type : {"HC0", "HC1", "HC2", "HC3"}, optional
-            A robust covariance. `cluster=` and `sampling_weights=` bring their own.
+        cov_type : str, optional
+            "model"; "HC0" to "HC3", robust; "quasi", for overdispersed counts; or with clusters
+            "CR2", bias-reduced, "CR1", as in Stata, and "CR0". By default "CR2" with clusters,
+            "quasi" where counts are clearly overdispersed, and else "model". A survey has its own.
         flic : bool
             After Firth, refit the intercept so that predictions average to the observed rate.
         max_iter : int
@@ -222,31 +225,36 @@ class Model(Generic[Returned]):
         return describe_separation(MaximumLikelihood().refit(self._dataset))
 
 
-_SHARED = ("freq_weights", "sampling_weights", "cluster", "strata", "subset")
+class Options(DesignOptions, total=False):
+    """The options that all models share. `logit` explains them."""
+
+    reference: Mapping[str, Any] | None
+    missing: str
 
 
 def _dataset(
     formula: str,
     data: Any,
     outcome: Callable[[str, Column], Outcome],
-    roles: Roles,
-    reference: Mapping[str, Any] | None,
-    missing: str,
-    unknown: Mapping[str, Any],
+    options: Mapping[str, Any],
+    **own_roles: str | None,
 ) -> Dataset:
-    if "weights" in unknown:
+    if "weights" in options:
         raise OptionError(
             "Which weights are meant? freq_weights= repeats each row, sampling_weights= is for "
             "survey or inverse-probability weights, and trials= makes the response a count."
         )
-    for name in unknown:
-        hint = suggestion(name, [o for o in (*_SHARED, "reference", "missing") if o != name])
+    for name in options.keys() - Options.__annotations__:
+        hint = suggestion(name, Options.__annotations__)
         if name in ("trials", "offset"):
             hint = " Give counts as rows with freq_weights=, and an offset as a term."
         raise TypeError(f"This model has no option {name}=.{hint}")
+    design = dict(options)
+    reference, missing = design.pop("reference", None), design.pop("missing", "drop")
     check_choice("missing", missing, ("drop", "raise"))
     if not isinstance(reference, Mapping | None):
         raise OptionError("reference= takes a dict, such as reference={'race': 'white'}.")
+    roles = Roles.of(**design, **own_roles)
     specification = Specification(formula, outcome, roles, dict(reference or {}), missing == "drop")
     return read_dataset(specification, data)
 
@@ -256,16 +264,9 @@ def logit(
     data: Any,
     *,
     event: Any = None,
-    reference: Mapping[str, Any] | None = None,
     trials: str | None = None,
     offset: str | None = None,
-    freq_weights: str | None = None,
-    sampling_weights: str | None = None,
-    cluster: str | None = None,
-    strata: str | None = None,
-    subset: str | None = None,
-    missing: str = "drop",
-    **unknown: Any,
+    **options: Unpack[Options],
 ) -> Model[LogitResult]:
     """Set up a logistic regression.
 
@@ -287,8 +288,21 @@ def logit(
         A column of counts: how many times each row occurred.
     sampling_weights : str, optional
         A column of survey or inverse-probability weights. Inference is then design-based.
-    cluster, strata : str, optional
-        The columns of cluster ids and of survey strata.
+    cluster : str or list, optional
+        The column of cluster ids, or two columns for two-way clustering.
+    strata : str, optional
+        The column of survey strata.
+    fpc : str, optional
+        A column with each stratum's population of sampling units, or the share that was drawn.
+    lonely : {"center"}, optional
+        Measure a stratum with one unit from the mean of all strata, rather than refuse it.
+    replicate_weights : list of str, optional
+        A survey's columns of replicate weights, in place of clusters and strata.
+    replicate_method : {"brr", "fay", "jk1", "jkn", "bootstrap", "sdr"}, optional
+        How they were made.
+    fay, replicate_scale : optional
+        Fay's coefficient, or what each replicate's squared deviation is multiplied by. They are
+        needed where the method and the weights do not settle them.
     subset : str, optional
         A boolean column of the rows to analyse, within the full survey design.
     missing : {"drop", "raise"}
@@ -306,9 +320,10 @@ def logit(
     >>> logit("passed ~ hours", study).fit().params.round(2).to_dict()
     {'Intercept': -4.25, 'hours': 1.21}
     """
-    roles = Roles(trials, offset, freq_weights, sampling_weights, cluster, strata, subset)
     outcome = partial(BinaryOutcome.learn, event=event, trials=trials)
-    return Model(_dataset(formula, data, outcome, roles, reference, missing, unknown), LogitResult)
+    return Model(
+        _dataset(formula, data, outcome, options, trials=trials, offset=offset), LogitResult
+    )
 
 
 def mnlogit(
@@ -316,14 +331,7 @@ def mnlogit(
     data: Any,
     *,
     baseline: Any = None,
-    reference: Mapping[str, Any] | None = None,
-    freq_weights: str | None = None,
-    sampling_weights: str | None = None,
-    cluster: str | None = None,
-    strata: str | None = None,
-    subset: str | None = None,
-    missing: str = "drop",
-    **unknown: Any,
+    **options: Unpack[Options],
 ) -> Model[MultinomialResult]:
     """Set up a multinomial (softmax) regression.
 
@@ -331,7 +339,7 @@ def mnlogit(
     ----------
     baseline : optional
         The class that the others are compared with; by default, the first.
-    formula, data, reference, freq_weights, sampling_weights, cluster, strata, subset, missing
+    formula, data, **options
         As in `logit`.
 
     Examples
@@ -341,10 +349,8 @@ def mnlogit(
     >>> fitted.params["Low"].round(2).to_dict()
     {'Intercept': -1.06, 'Infl[T.Low]': 1.54, 'Infl[T.Medium]': 0.82}
     """
-    roles = Roles(None, None, freq_weights, sampling_weights, cluster, strata, subset)
     outcome = partial(MultinomialOutcome.learn, baseline=baseline)
-    dataset = _dataset(formula, data, outcome, roles, reference, missing, unknown)
-    return Model(dataset, MultinomialResult)
+    return Model(_dataset(formula, data, outcome, options), MultinomialResult)
 
 
 def ologit(
@@ -352,15 +358,8 @@ def ologit(
     data: Any,
     *,
     order: Sequence[Any] | None = None,
-    reference: Mapping[str, Any] | None = None,
     offset: str | None = None,
-    freq_weights: str | None = None,
-    sampling_weights: str | None = None,
-    cluster: str | None = None,
-    strata: str | None = None,
-    subset: str | None = None,
-    missing: str = "drop",
-    **unknown: Any,
+    **options: Unpack[Options],
 ) -> Model[OrdinalResult]:
     """Set up a proportional-odds regression: logit P(y ≤ j) = cut_j - x'β.
 
@@ -368,8 +367,8 @@ def ologit(
     ----------
     order : list, optional
         The classes from lowest to highest. Not needed for numbers or an ordered Categorical.
-    formula, data, reference, offset, freq_weights, sampling_weights, cluster, strata, subset
-        As in `logit`, as is `missing`.
+    formula, data, offset, **options
+        As in `logit`.
 
     Examples
     --------
@@ -379,11 +378,8 @@ def ologit(
     >>> fitted.odds_ratios()["odds_ratio"].round(2).to_dict()
     {'Infl[T.Low]': 0.29, 'Infl[T.Medium]': 0.5}
     """
-    roles = Roles(None, offset, freq_weights, sampling_weights, cluster, strata, subset)
     outcome = partial(OrdinalOutcome.learn, order=order)
-    return Model(
-        _dataset(formula, data, outcome, roles, reference, missing, unknown), OrdinalResult
-    )
+    return Model(_dataset(formula, data, outcome, options, offset=offset), OrdinalResult)
 
 
 def clogit(
@@ -392,15 +388,8 @@ def clogit(
     *,
     groups: str,
     event: Any = None,
-    reference: Mapping[str, Any] | None = None,
     offset: str | None = None,
-    freq_weights: str | None = None,
-    sampling_weights: str | None = None,
-    cluster: str | None = None,
-    strata: str | None = None,
-    subset: str | None = None,
-    missing: str = "drop",
-    **unknown: Any,
+    **options: Unpack[Options],
 ) -> Model[ConditionalResult]:
     """Set up a conditional logistic regression, with the exact likelihood for any matching.
 
@@ -409,8 +398,8 @@ def clogit(
     groups : str
         The column that names each row's matched set or choice set. Weights, clusters and strata
         apply to whole sets.
-    formula, data, event, reference, offset, freq_weights, sampling_weights, cluster, strata, subset
-        As in `logit`, as is `missing`.
+    formula, data, event, offset, **options
+        As in `logit`.
 
     Examples
     --------
@@ -423,7 +412,6 @@ def clogit(
     """
     if groups is None:
         raise OptionError("clogit() needs groups=, the column that names each matched set.")
-    roles = Roles(None, offset, freq_weights, sampling_weights, cluster, strata, subset, groups)
     outcome = partial(MatchedOutcome.learn, event=event, trials=None)
-    dataset = _dataset(formula, data, outcome, roles, reference, missing, unknown)
+    dataset = _dataset(formula, data, outcome, options, offset=offset, groups=groups)
     return Model(dataset, ConditionalResult)

@@ -69,7 +69,7 @@ def reference_cases(*files):
 
 
 def fit_case(case):
-    frame = dataset(case["data"])
+    frame = dataset(case["data"]).assign(**case.get("columns", {}))
     for name, expression in case.get("derive", {}).items():
         frame[name] = frame.eval(expression)
     with quietly():

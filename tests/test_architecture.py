@@ -33,7 +33,17 @@ LAYERS = [
     "__init__",
 ]
 # The same holds within data/, so that a frame goes through each step once.
-DATA_STEPS = ["columns", "reading", "rows", "design", "recipe", "dataset", "specification", "dask"]
+DATA_STEPS = [
+    "roles",
+    "columns",
+    "reading",
+    "rows",
+    "design",
+    "recipe",
+    "dataset",
+    "specification",
+    "dask",
+]
 EXTRAS = {"matplotlib", "docx", "openpyxl", "sklearn", "dask", "distributed"}
 
 

@@ -23,10 +23,14 @@ class Block:
         The weight in the likelihood: `counts` times any sampling weight. None is 1.
     counts
         How many single observations the row stands for. None is 1.
+    trials
+        Those in one of its `counts / trials` identical copies. None is 1.
     groups
         The matched set. A set's rows are adjacent and in one block.
-    clusters, strata
+    clusters, second_clusters, strata
         Codes that hold across blocks.
+    replicates
+        A column for each of a survey's replicates: what it multiplies the weight by.
     mask
         Under separation, which outcomes of the row are predicted with certainty.
     """
@@ -38,7 +42,10 @@ class Block:
     offset: Array | None = None
     groups: Array | None = None
     clusters: Array | None = None
+    second_clusters: Array | None = None
     strata: Array | None = None
+    trials: Array | None = None
+    replicates: Array | None = None
     mask: Array | None = None
 
     def __len__(self) -> int:
@@ -52,6 +59,16 @@ class Block:
         """Return the weight of one single observation in each row."""
         weights = self.weighted(np.ones(len(self)))
         return weights if self.counts is None else weights / self.counts
+
+    def copies(self) -> Array:
+        """Return how many independent, identical rows each one stands for."""
+        if self.counts is None:
+            return np.ones(len(self))
+        return self.counts if self.trials is None else self.counts / self.trials
+
+    def squared_weights(self) -> Array:
+        """Return the sum of the squared weights of those copies."""
+        return self.weighted(self.weighted(1 / self.copies()))
 
     def predictor(self, coefficients: Array) -> Array:
         """Return Xb plus the offset."""

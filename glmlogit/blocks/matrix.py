@@ -194,6 +194,16 @@ class Matrix:
             )
         return array[:-1].T
 
+    def occupied(self) -> tuple[Array, Array]:
+        """Return the columns that may be other than zero, and the rows of just those."""
+        if not self.indicators:
+            return self.dense_columns, self.dense.T
+        found = [self.dense_columns, *(part.columns[part.codes] for part in self.indicators)]
+        columns = np.setdiff1d(np.concatenate(found), -1)
+        places = np.full(self.width, -1)
+        places[columns] = np.arange(len(columns))
+        return columns, self.moved(places, len(columns)).to_array()
+
     def sums_by(self, labels: Array, count: int) -> sparse.csr_array:
         """Sum the rows that share a label, for labels below `count`."""
         sums = sparse.coo_array(summing(labels, count) @ self.dense.T)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import unicodedata
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import reduce
 from numbers import Real
@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.errors import DataError, OptionError, counted, listing
+from glmlogit.data.roles import role_key
+from glmlogit.errors import DataError, counted, listing
 from glmlogit.formula.decimals import as_typed
 
 Kind = Literal["number", "boolean", "text", "category", "date"]
@@ -91,44 +92,6 @@ class Column:
 def small_codes(codes: Array, count: int) -> Array:
     """Return codes in the smallest integer type that holds this many levels, and -1."""
     return codes.astype(np.min_scalar_type(-count - 1), copy=False)
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The names of the columns that have a role outside the formula, such as weights."""
-
-    trials: str | None = None
-    offset: str | None = None
-    freq_weights: str | None = None
-    sampling_weights: str | None = None
-    cluster: str | None = None
-    strata: str | None = None
-    subset: str | None = None
-    groups: str | None = None
-
-    def __post_init__(self) -> None:
-        for role, name in self.named.items():
-            if not isinstance(name, str):
-                raise OptionError(
-                    f"{role}= takes the name of a column of data=, not {type(name).__name__}. Add "
-                    "the values to the data, so that they stay with their rows."
-                )
-
-    @property
-    def named(self) -> dict[str, str]:
-        """The column of each role that has one."""
-        pairs = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return {role: name for role, name in pairs if name is not None}
-
-    @property
-    def is_survey(self) -> bool:
-        """Whether inference rests on a sampling design."""
-        return self.sampling_weights is not None or self.strata is not None
-
-
-def role_key(role: str) -> str:
-    """Return the key of a role among the columns, where its column may also be a predictor."""
-    return f"{role}="
 
 
 @dataclass(frozen=True)

@@ -49,14 +49,17 @@ def read_dataset(specification: Specification, data: Any) -> Dataset:
     source = in_blocks(outcome.family, block)
     extent = source.reduce(lambda piece: piece.matrix.extent(), np.maximum)
     check_extent(recipe.schema, rows, block, extent)
-    kept = _snapshot(recipe.schema, rows, block.matrix, exclusions)
+    census = checked_census(outcome, take_census(outcome.family, block, rows))
+    if sampling := find_sampling(given, rows, roles):
+        sampling.check(roles, len(block))
+    kept = replace(_snapshot(recipe.schema, rows, block.matrix, exclusions), sampling=sampling)
     return Dataset(
         recipe,
         source,
         extent,
-        checked_census(outcome, take_census(outcome.family, block, rows)),
+        census,
         exclusions,
-        find_sampling(given, rows, roles),
+        sampling,
         count_levels(schema, known, block),
         dropped_notes(recipe, exclusions, lambda n: given[n].levels or given[n].labelled().levels),
         MemorySource([(kept.columns, block)], len(block)),

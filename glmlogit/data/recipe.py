@@ -12,25 +12,30 @@ import pandas as pd
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Columns, Roles, role_values
+from glmlogit.data.columns import Columns, role_values
 from glmlogit.data.design.factors import response_column
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.data.design.schema import Schema
 from glmlogit.data.reading.frames import Frame, read_columns
+from glmlogit.data.roles import Roles
+from glmlogit.data.rows.replicates import replicate_factors
 from glmlogit.data.rows.selection import Exclusions, select_rows
-from glmlogit.data.rows.survey import nest_clusters
-from glmlogit.errors import DataError
+from glmlogit.data.rows.survey import Sampling, find_sampling, nest_clusters
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The complete rows of some data, with their `positions` in the `index` of all its rows."""
+    """The complete rows of some data, with their `positions` in the `index` of all its rows.
+
+    `sampling` says how they were drawn, if by a survey or in clusters.
+    """
 
     columns: Columns
     index: pd.Index
     positions: Array | None
     exclusions: Exclusions
+    sampling: Sampling | None = None
 
     def spread(self, values: Array) -> Array:
         """Return values, with rows on the last axis, in the order of `index` with NaN between."""
@@ -60,25 +65,17 @@ class Recipe:
         formula = self.schema.formula
         if not response:
             return formula.variables, Roles(offset=self.roles.offset, groups=self.roles.groups)
-        return formula.columns, replace(self.roles, subset=None, strata=None)
+        return formula.columns, replace(self.roles, subset=None)
 
     def read(self, data: Any, *, response: bool = False) -> Rows:
         """Read new data: the predictors and, on request, the response and its weights too."""
         frame, roles = Frame(data), self.reads(response=response)[1]
-        if roles.cluster not in frame.names:
-            roles = replace(roles, cluster=None)
-        if response and self.roles.strata in frame.names:
-            roles = replace(roles, strata=self.roles.strata)
-        elif roles.cluster and self.roles.strata:
-            raise DataError(
-                f"The ids in {roles.cluster!r} name clusters within each {self.roles.strata!r}, "
-                f"which these data lack. Add it, or drop {roles.cluster!r} to treat the rows as "
-                "independent."
-            )
+        roles = roles.within(frame.names)
         columns = nest_clusters(read_columns(frame, self.schema.formula, roles, response))
         rows, exclusions = select_rows(columns, roles)
         assert not isinstance(rows.rows, slice)
-        return Rows(self.schema.recast(rows), columns.index, rows.rows, exclusions)
+        sampling = find_sampling(columns, rows, roles) if rows.n_rows else None
+        return Rows(self.schema.recast(rows), columns.index, rows.rows, exclusions, sampling)
 
     def predictors(self, rows: Columns, known: Mapping[str, Array] | None = None) -> Block:
         """Return a block without response or weights."""
@@ -99,5 +96,8 @@ class Recipe:
             weights=weights,
             counts=counts,
             clusters=role_values(rows, "cluster"),
+            second_clusters=role_values(rows, "second_cluster"),
             strata=role_values(rows, "strata"),
+            trials=trials,
+            replicates=replicate_factors(rows, self.roles),
         )

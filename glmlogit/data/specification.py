@@ -9,13 +9,14 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import LARGEST, Column, Columns, Roles
+from glmlogit.data.columns import LARGEST, Column, Columns
 from glmlogit.data.dataset import Census
 from glmlogit.data.design.factors import response_column
 from glmlogit.data.design.outcomes import Outcome, truth_of
 from glmlogit.data.design.schema import Schema
 from glmlogit.data.reading.frames import Frame
 from glmlogit.data.recipe import Recipe
+from glmlogit.data.roles import Roles
 from glmlogit.data.rows.matching import informative_sets
 from glmlogit.data.rows.selection import BROKEN, CONCORDANT, Exclusions, select_rows
 from glmlogit.errors import DataError, FormulaError, counted, listing

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from glmlogit.diagnostics.separation import describe_separation
-from glmlogit.errors import DesignWarning, InferenceWarning, SeparationWarning, listing, some, warn
+from glmlogit.errors import DesignWarning, SeparationWarning, listing, some, warn
 from glmlogit.estimands.predictors import matched_terms
 from glmlogit.estimators.elastic_net import PathFit, untuned
 from glmlogit.estimators.fit import Fit
@@ -25,8 +25,7 @@ def alerts(fit: Fit) -> list[Alert]:
             message = f"{name} is {factor.levels[0]!r} in every row used, so it is dropped."
             found.append(Alert(DesignWarning, message))
     if fit.variance:
-        cautions = fit.variance.cautions(estimate, fit.layout)
-        found += [Alert(InferenceWarning, caution) for caution in cautions]
+        found += fit.variance.cautions(estimate, fit.layout)
     return found
 
 

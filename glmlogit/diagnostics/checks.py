@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from glmlogit.data.columns import role_key
+from glmlogit.data.roles import role_key
 from glmlogit.diagnostics.cells import sparse_cells
 from glmlogit.diagnostics.collinearity import variance_inflation
 from glmlogit.diagnostics.deletion import Deletion, deletions, newly_lost
@@ -312,14 +312,14 @@ def _checks(fit: Fit, name_rows: bool) -> dict[str, _Check]:
     may_separate = not fit.estimator.is_always_finite
     trusting = not fit.variance or fit.variance.trusts_model
     redundant = "Drop the redundant term, or merge levels."
-    optimistic = "Treat intervals and p-values as optimistic, and say so."
+    roles = need(fit.dataset, "check()").recipe.roles
     return {
         "convergence": _Check(partial(_alerts, ConvergenceWarning, "problem", "")),
         "separation": _Check(_separation),
         "aliasing": _Check(partial(_alerts, DesignWarning, "problem", redundant)),
-        "few clusters": _Check(
-            partial(_alerts, InferenceWarning, "caution", optimistic),
-            need(fit.dataset, "check()").sampling is not None,
+        "overdispersion" if roles.trials and not roles.has_design else "few clusters": _Check(
+            partial(_alerts, InferenceWarning, "caution", ""),
+            bool(roles.trials or roles.has_design),
         ),
         "sparse cells": _Check(_sparse_cells),
         "events per parameter": _Check(_events),

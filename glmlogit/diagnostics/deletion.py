@@ -48,12 +48,12 @@ def _pulls(
 ) -> list[tuple[int, Array, Array, Array]]:
     """Return the block's length, and each unit's row, response and squared one-step move."""
     family, covariance = estimate.family, estimate.covariance
-    scores, units = family.scores(block, estimate.working)
+    singles, owners = single_trials(block) if block.groups is None else (block, block.set_starts())
+    scores, units = family.scores(singles, estimate.working)
     each, leverage = units.sampling_weights(), np.zeros(len(units))
     if careful or family.has_hat_values:
-        leverage = each * family.leverage(block, estimate.working, covariance)
+        leverage = each * family.leverage(singles, estimate.working, covariance)
     moves = each**2 * scores.quadratic(covariance) / (1 - leverage.clip(max=0.99)) ** 2
-    owners = single_trials(block)[1] if block.groups is None else block.set_starts()
     kept = np.flatnonzero(moves > WORTH_A_REFIT)
     return [(len(block), owners[kept], units.response[kept], moves[kept])]
 
@@ -61,7 +61,7 @@ def _pulls(
 def _strongest(refit: Refit, count: int, careful: bool) -> list[Observation]:
     found: list[tuple[float, int, float]] = []
     start, pulls = 0, partial(_pulls, refit.maximum.estimate, careful)
-    for length, rows, responses, moves in refit.maximum.fitted_likelihood.blocks.reduce(pulls):
+    for length, rows, responses, moves in refit.maximum.model.likelihood.blocks.reduce(pulls):
         found += zip(-moves, (rows + start).tolist(), responses.tolist(), strict=True)
         start += length
     return [Observation(row, response) for _, row, response in sorted(found)[:count]]

@@ -8,7 +8,7 @@ from scipy.special import xlogy
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import role_key
+from glmlogit.data.roles import role_key
 from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.linalg import dense
 from glmlogit.estimands.predictions import probabilities
@@ -115,7 +115,7 @@ def row_figures(fit: Fit, *, changes: bool) -> dict[str, Array]:
     """Return the diagnostics in the order of the block; "changes" has a row per parameter."""
     purpose, estimate = "influence()", fit.estimate
     block = need(fit.dataset, purpose).in_memory(purpose)[1]
-    blocks = need(fit.maximum, purpose).fitted_likelihood.blocks
+    blocks = need(fit.maximum, purpose).model.likelihood.blocks
     toward = dense(estimate.coordinates.transform @ estimate.covariance)[: None if changes else 0]
     pieces = blocks.reduce(lambda piece: [_row_figures(estimate.family, estimate, toward, piece)])
     figures = {name: np.concatenate([p.pop(name) for p in pieces], -1) for name in [*pieces[0]]}

@@ -12,7 +12,7 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import Source
 from glmlogit.engine.basis import Basis
 from glmlogit.engine.geometry import UndecidedError
-from glmlogit.engine.linalg import Linear, compact, dense
+from glmlogit.engine.linalg import Curvature, Linear, compact, dense
 from glmlogit.engine.newton import Iteration, Run, Settings, newton
 from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.separation import Cone
@@ -20,6 +20,8 @@ from glmlogit.families.base import Family
 
 # A combination is estimable when its product with each invisible direction cancels this far.
 ESTIMABLE = 1e-10
+# A column of ones lies in the design's span when this share of its square, or less, is outside.
+SPANNED = 1e-10
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,18 @@ def divergence(cone: Cone | None, combinations: Matrix) -> Array:
     return added
 
 
+def in_limit(estimate: Estimate, working: Block) -> Block:
+    """Mark the separated outcomes among some of the fit's rows, as in the limit model."""
+    if estimate.cone is None:
+        return working
+    parts = list(estimate.family.constraints(working))
+    apart = np.concatenate([divergence(estimate.cone, part.matrix) > 0 for part in parts])
+    owners, slots = (
+        np.concatenate(labels)[apart] for labels in zip(*(part[1:] for part in parts), strict=True)
+    )
+    return estimate.family.limit(working, owners, slots)
+
+
 def fit_intercepts(likelihood: Likelihood, start: Array) -> Run:
     """Maximise over the intercepts or cutpoints alone."""
     columns = likelihood.family.columns(likelihood.basis.width)
@@ -165,6 +179,17 @@ def null_loglik(problem: Problem) -> float:
 
 def _first_columns(width: int, block: Block) -> Block:
     return replace(block, matrix=Matrix.of(np.ones((len(block), width))))
+
+
+def constant_of(likelihood: Likelihood) -> Array | None:
+    """Return the coefficients of the working columns that give 1 in every row, if any do."""
+    gram, sums = likelihood.blocks.reduce(_moments)
+    found = Curvature(gram).solve(sums)
+    return found if found @ sums >= (1 - SPANNED) * likelihood.blocks.n_rows else None
+
+
+def _moments(block: Block) -> tuple[Array, Array]:
+    return block.matrix.gram(), block.matrix.transposed_times(np.ones(len(block)))
 
 
 def uncertain(family: Family, block: Block) -> Block:

@@ -19,6 +19,8 @@ TINY = 1e-300
 VANISHING = 1e-200
 # Up to this many parameters, a dense product is quicker than a sparse one.
 ALWAYS_DENSE = 200
+# A covariance with eigenvalues further apart than this is singular but for rounding.
+SINGULAR_COVARIANCE = 1e-13
 
 
 def compact(matrix: Array) -> Linear:
@@ -37,6 +39,15 @@ def dense(matrix: Linear) -> Array:
 def sandwich(outer: Linear, symmetric: Array) -> Array:
     """Return A S A'."""
     return np.asarray(outer @ (outer @ symmetric).T)
+
+
+def covariance_root(covariance: Array) -> Array:
+    """Return R with RR' = covariance, and a column for each direction in which it is not zero."""
+    scale = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
+    values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
+    return np.asarray(scale[:, None] * vectors * np.sqrt(values.clip(0)))[
+        :, values > SINGULAR_COVARIANCE
+    ]
 
 
 def pivots(rows: Array) -> Array:

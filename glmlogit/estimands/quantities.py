@@ -14,7 +14,7 @@ from glmlogit.engine.estimate import Estimate, divergence
 from glmlogit.engine.linalg import dense
 from glmlogit.families.links import Logit
 from glmlogit.records.status import Status
-from glmlogit.variance.model import Jacobian
+from glmlogit.variance.model import Jacobian, Variance
 
 
 class Scale(NamedTuple):
@@ -43,6 +43,9 @@ class Quantities:
         Which are linear in the parameters, so that the likelihood can be profiled along them.
     tested
         For which it makes sense to test a value of zero.
+    variance
+        In place of the fit's, if they also depend on averages over the rows. The Jacobian then has
+        a column for each of those too.
     """
 
     index: pd.Index
@@ -52,6 +55,7 @@ class Quantities:
     scale: Scale = IDENTITY
     can_profile: Array | bool = False
     tested: Array | bool = True
+    variance: Variance | None = None
 
 
 def status_of(values: Array, estimable: Array, at_limit: Array | bool = False) -> Array:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Roles
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.recipe import Recipe
+from glmlogit.data.roles import Roles
 from glmlogit.engine.maximize import Supremum
 from glmlogit.errors import ConvergenceWarning, NotDefinedError, OptionError, counted
 from glmlogit.estimators.fit import Estimator, Fit, Lacking, no_rows, problem_of

@@ -10,12 +10,12 @@ from typing import Self
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Roles
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.recipe import Recipe
+from glmlogit.data.roles import Roles
 from glmlogit.engine.basis import is_large
-from glmlogit.engine.estimate import Estimate, fit_intercepts
+from glmlogit.engine.estimate import Estimate, constant_of
 from glmlogit.engine.firth import Firth
 from glmlogit.engine.linalg import free_directions, sandwich
 from glmlogit.engine.maximize import Limit, Supremum
@@ -23,12 +23,12 @@ from glmlogit.engine.newton import Run, Settings, newton
 from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.profile import ACCURACY, Restricted
 from glmlogit.errors import NotDefinedError
-from glmlogit.estimators.fit import Fit
+from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.maximum import Maximum, estimate_at
 from glmlogit.families.binary import Binary
 from glmlogit.records.description import Method
-from glmlogit.variance.choice import variance_kind
+from glmlogit.variance.choice import VARIANCES, variance_kind
 
 # The penalty can give the restricted likelihood several maxima when events are this scarce for
 # each parameter, or when the data are separated and not much less so.
@@ -111,9 +111,8 @@ class FirthLikelihood(MaximumLikelihood):
     @staticmethod
     def serves(recipe: Recipe, cov_type: str | None) -> bool:
         """Whether it is offered for this model and variance."""
-        return (
-            recipe.outcome.family == Binary() and variance_kind(recipe.roles, cov_type) == "model"
-        )
+        variance = VARIANCES[variance_kind(recipe.roles, cov_type)]
+        return recipe.outcome.family == Binary() and variance.trusts_model
 
     def method(self, roles: Roles) -> Method:
         return Method(
@@ -136,26 +135,34 @@ class FirthLikelihood(MaximumLikelihood):
             )
         return super().fit(dataset)
 
+    def for_risks(self, fit: Fit) -> Fit:
+        if self.flic:
+            return fit
+        corrected = replace(self, flic=True)
+        estimate, variance = (
+            corrected._reported(need(fit.maximum, "A risk")),
+            need(fit.variance, "A risk"),
+        )
+        variance = replace(variance, matrix=estimate.covariance * variance.dispersion)
+        return replace(fit, estimator=corrected, estimate=estimate, variance=variance)
+
     def can_profile(self, layout: Layout) -> Array:
         return np.asarray(layout.slopes | (not self.flic))
 
     def _reported(self, maximum: Maximum) -> Estimate:
-        """Refit the intercept by maximum likelihood, if asked.
+        """Refit the intercept by maximum likelihood, if asked and if the columns span one.
 
-        The slopes keep their covariance. The intercept is a free mean less the weighted mean row
-        times the slopes, which gives its own.
+        The slopes keep their covariance. The mean log-odds, weighted by information, is independent
+        of them, and takes its variance from the refit.
         """
-        if not self.flic:
-            return maximum.estimate
-        run = fit_intercepts(maximum.likelihood, maximum.estimate.working)
+        estimate, likelihood = maximum.estimate, maximum.likelihood
+        if not self.flic or (constant := constant_of(likelihood)) is None:
+            return estimate
+        run = newton(likelihood, estimate.working, Settings(), span=constant[:, None], bounded=True)
         assert run.point.information is not None
-        first = run.point.information[0]
-        through = np.vstack([-first[1:] / first[0], np.eye(len(first) - 1)])
-        covariance = sandwich(through, maximum.estimate.covariance[1:, 1:])
-        covariance[0, 0] += 1 / first[0]
+        mean = run.point.information @ constant
+        through = np.eye(len(mean)) - np.outer(constant, mean / (mean @ constant))
+        covariance = sandwich(through, estimate.covariance) + run.curvature.inverse()
         return replace(
-            maximum.estimate,
-            working=run.parameters,
-            inverse_information=covariance,
-            loglik=run.value,
+            estimate, working=run.parameters, inverse_information=covariance, loglik=run.value
         )

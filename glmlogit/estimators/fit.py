@@ -5,16 +5,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Roles
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.recipe import Recipe
+from glmlogit.data.roles import Roles
 from glmlogit.engine.estimate import Coordinates, Estimate, Problem
 from glmlogit.engine.maximize import Supremum
 from glmlogit.errors import NotDefinedError, counted
@@ -22,7 +22,7 @@ from glmlogit.estimators.maximum import Maximum
 from glmlogit.estimators.penalized.penalty import AppliedPenalty
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert, Separation
-from glmlogit.variance.model import Variance
+from glmlogit.variance.model import Variance, critical_value, two_sided_p
 
 Value = TypeVar("Value")
 
@@ -62,6 +62,22 @@ class Profiles(Protocol):
         """Return the two profile limits."""
 
 
+class LikelihoodProfiles(NamedTuple):
+    """Profiles of a `maximum`, scaled by any dispersion of the `variance`."""
+
+    maximum: Maximum
+    variance: Variance
+
+    def ratio_test(self, row: Array) -> tuple[float, float]:
+        drop = self.maximum.run.value - self.maximum.value_at_zero(row[None])
+        root = float(np.sqrt(np.maximum(2 * drop / self.variance.dispersion, 0)))
+        return root, float(two_sided_p(root, self.variance.df))
+
+    def limits(self, row: Array, value: float, alpha: float) -> Array:
+        critical = critical_value(alpha, self.variance.df) * np.sqrt(self.variance.dispersion)
+        return self.maximum.limits(row, value, float(critical))
+
+
 @dataclass(frozen=True)
 class Estimator(ABC):
     """A way to estimate a model, with its options."""
@@ -84,6 +100,10 @@ class Estimator(ABC):
     def refit(self, dataset: Dataset) -> Fit:
         """Fit a resample, for which no standard errors are wanted."""
         return self.fit(dataset)
+
+    def for_risks(self, fit: Fit) -> Fit:
+        """Return its fit in the form whose predictions average to the observed rate, if any."""
+        return fit
 
     def can_profile(self, layout: Layout) -> Array:
         """Return which parameters are at the maximum of the objective."""
@@ -135,7 +155,9 @@ class Fit:
     @property
     def profiles(self) -> Profiles | Lacking:
         """Where profile intervals come from."""
-        return self.likelihood
+        if isinstance(maximum := self.likelihood, Lacking):
+            return maximum
+        return LikelihoodProfiles(maximum, need(self.variance, "A profile"))
 
     @property
     def supremum(self) -> Supremum | Lacking:
@@ -182,7 +204,8 @@ class Fit:
 
     def without_rows(self) -> Fit:
         """Return just what predictions need, light enough to send to a worker."""
-        return Fit(self.recipe, self.estimator, self.estimate, no_rows("a worker"), self.variance)
+        variance = self.variance and self.variance.without_rows()
+        return Fit(self.recipe, self.estimator, self.estimate, no_rows("a worker"), variance)
 
     def against_baseline(self) -> Fit:
         """Return the fit with slopes that are log odds ratios, as most fits' are already.

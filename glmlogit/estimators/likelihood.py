@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar
 
-from glmlogit.data.columns import Roles
 from glmlogit.data.dataset import Dataset
+from glmlogit.data.roles import Roles
 from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import ConvergenceWarning, counted
@@ -15,8 +16,8 @@ from glmlogit.estimators.fit import Estimator, Fit, problem_of
 from glmlogit.estimators.maximum import Maximum
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert
-from glmlogit.variance.choice import VARIANCES, variance_kind
-from glmlogit.variance.model import EstimatingEquations
+from glmlogit.variance.choice import COV_TYPES, estimate_variance, variance_kind
+from glmlogit.variance.model import EstimatingEquations, Variance
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,28 @@ class MaximumLikelihood(Estimator):
         return Method("weighted pseudo-likelihood" if roles.is_survey else "maximum likelihood")
 
     def fit(self, dataset: Dataset) -> Fit:
-        kind = variance_kind(dataset.recipe.roles, self.cov_type)
-        return self._fit(dataset, kind)
+        variance_kind(dataset.recipe.roles, self.cov_type)
+        return self._fit(dataset, partial(estimate_variance, cov_type=self.cov_type))
 
     def refit(self, dataset: Dataset) -> Fit:
-        return self._fit(dataset, "model")
+        return self._fit(dataset, partial(Variance.estimate, kind="model"))
 
-    def _fit(self, dataset: Dataset, kind: str) -> Fit:
+    def _fit(
+        self, dataset: Dataset, find_variance: Callable[[EstimatingEquations], Variance]
+    ) -> Fit:
         dataset.check_size()
         maximum = self.maximum.find(problem_of(dataset), self.settings)
         estimate = self._reported(maximum)
-        equations = EstimatingEquations(
-            dataset, maximum.fitted_likelihood, estimate.working, estimate.covariance
+        variance = find_variance(
+            EstimatingEquations(dataset, maximum.model, estimate.working, estimate.covariance)
         )
-        variance = VARIANCES[kind].estimate(equations, kind)
-        return LikelihoodFit(dataset.recipe, self, estimate, dataset, variance, maximum)
+        # Other models of these rows, as for crude estimates, then get the same kind of variance.
+        settled = (
+            replace(self, cov_type=variance.kind)
+            if dataset.recipe.roles.trials and variance.kind in COV_TYPES
+            else self
+        )
+        return LikelihoodFit(dataset.recipe, settled, estimate, dataset, variance, maximum)
 
     def _reported(self, maximum: Maximum) -> Estimate:
         """Return the estimate to report, which is usually the maximum itself."""

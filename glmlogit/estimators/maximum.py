@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import calm_blas
@@ -78,9 +77,9 @@ class Maximum:
         return cls(estimate, run, likelihood, origin, supremum)
 
     @property
-    def fitted_likelihood(self) -> Likelihood:
-        """The likelihood that the estimate belongs to: under separation, the limit model's."""
-        return self.supremum.limit.likelihood if self.estimate.cone else self.likelihood
+    def model(self) -> Limit:
+        """The model that the estimate belongs to: under separation, the limit model."""
+        return self.supremum.limit if self.estimate.cone else Limit(self.likelihood)
 
     def holding(self, rows: Array) -> Restricted:
         """Return the objective with these independent combinations held.
@@ -115,11 +114,6 @@ class Maximum:
             starts.sort(key=lambda start: -self.likelihood.evaluate(start, False).value)
         return starts[0]
 
-    def ratio_test(self, row: Array) -> tuple[float, float]:
-        """Return the root of the likelihood-ratio statistic for a zero, and its p-value."""
-        statistic = np.maximum(2 * (self.run.value - self.value_at_zero(row[None])), 0)
-        return float(np.sqrt(statistic)), float(special.chdtrc(1, statistic))
-
     def profile(self, row: Array, value: float) -> Profile:
         """Return the profile of one combination, whose estimate may be infinite."""
         finite = np.isfinite(value)
@@ -129,10 +123,10 @@ class Maximum:
         anchor = Anchor(value if finite else float(row @ start), start, toward / width**2)
         return Profile(self.holding(row[None]), self.run.value, value, anchor, width)
 
-    def limits(self, row: Array, value: float, alpha: float) -> Array:
-        """Return the profile limits of one combination; NaN for one that cannot be found."""
-        if (key := (row.tobytes(), alpha)) not in self._memo:
-            self._memo[key] = self.profile(row, value).limits(float(-special.ndtri(alpha / 2)))
+    def limits(self, row: Array, value: float, critical: float) -> Array:
+        """Return where the root of the ratio statistic reaches `critical`, or else NaN."""
+        if (key := (row.tobytes(), critical)) not in self._memo:
+            self._memo[key] = self.profile(row, value).limits(critical)
         return np.asarray(self._memo[key])
 
 

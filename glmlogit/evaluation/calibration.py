@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.matrix import Array, Indicator, Matrix
 from glmlogit.data.distribution import SKETCH, Distribution
 from glmlogit.errors import NotDefinedError, OptionError, check_fraction
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.scored import Scored, is_in_sample, scored_source
+from glmlogit.families.base import Scores
 from glmlogit.records.findings import TestResult
+from glmlogit.variance.model import critical_value
+from glmlogit.variance.totals import covariance_of_totals
 
 # Equal rows can get predictions that differ in the last bits, by their place in a block.
 TIED = 1e-11
@@ -39,43 +42,47 @@ def wilson(rates: Array, sizes: Array, alpha: float) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class _Bins:
-    """Sums by bin, the bins' ranges (-minimum, maximum), and sums by bin and cluster."""
+    """Sums by bin, and the bins' ranges (-minimum, maximum)."""
 
     sums: Array
     ranges: Array
-    clusters: pd.DataFrame | None
 
     @classmethod
     def of(cls, scored: Scored, k: int, edges: Array) -> "_Bins":
         predicted, observed = scored.predicted[k], scored.observed[k]
-        labels, weights, counts = np.searchsorted(edges, predicted), scored.weights, scored.counts
+        labels, weights = (
+            np.searchsorted(edges, predicted),
+            scored.block.weighted(np.ones(len(predicted))),
+        )
+        counts = weights / scored.block.sampling_weights()
         terms = [size * value for size in (weights, counts) for value in (1, observed, predicted)]
         sums = [np.bincount(labels, term, len(edges) + 1) for term in [*terms, weights**2 / counts]]
         ranges = np.full((2, len(edges) + 1), -np.inf)
         np.maximum.at(ranges[0], labels, -predicted)
         np.maximum.at(ranges[1], labels, predicted)
-        clusters = None
-        if scored.clusters is not None:
-            rows = pd.DataFrame({"weight": weights, "events": terms[1]})
-            clusters = rows.groupby([labels, scored.clusters]).sum()
-        return cls(np.array(sums), ranges, clusters)
+        return cls(np.array(sums), ranges)
 
     def __add__(self, other: "_Bins") -> "_Bins":
-        both = None if self.clusters is None else self.clusters.add(other.clusters, fill_value=0)
-        return _Bins(self.sums + other.sums, np.maximum(self.ranges, other.ranges), both)
+        return _Bins(self.sums + other.sums, np.maximum(self.ranges, other.ranges))
 
-    def table(self, alpha: float) -> pd.DataFrame:
+    def influences(self, k: int, edges: Array, scored: Scored) -> Scores:
+        """Return each row's influence on the observed rate of its bin."""
+        labels, (total, events) = np.searchsorted(edges, scored.predicted[k]), self.sums[:2]
+        moves = (scored.observed[k] - (events / total)[labels]) / total[labels]
+        part = Indicator(labels, np.arange(len(total)), moves)
+        return Scores(
+            Matrix(np.zeros((0, len(labels))), np.zeros(0, int), (part,), len(total)), scored.block
+        )
+
+    def table(self, alpha: float, variances: Array | None) -> pd.DataFrame:
+        """Tabulate the bins, given the `variances` of their rates under any design."""
         total, events, expected, n, counted_events, counted_expected, squares = self.sums
         rates = events / total
         # Unequal weights (Kish) and clusters both make a bin worth fewer observations.
         sizes = total**2 / squares
-        if self.clusters is not None:
-            own = rates[self.clusters.index.get_level_values(0)]
-            misses = (self.clusters["events"] - own * self.clusters["weight"]) ** 2
-            spread, count = misses.groupby(level=0).agg(["sum", "size"]).to_numpy().T
+        if variances is not None:
             with np.errstate(all="ignore"):
-                clustered = rates * (1 - rates) * total**2 * (count - 1) / (spread * count)
-            sizes = np.fmin(sizes, np.maximum(clustered, 1))
+                sizes = np.fmin(sizes, np.maximum(rates * (1 - rates) / variances.clip(0), 1))
         low, high = wilson(rates, sizes, alpha)
         table = {
             "low": -self.ranges[0],
@@ -92,7 +99,8 @@ class _Bins:
 
 
 def _spreads(limit: int | None, scored: Scored) -> tuple[Distribution, ...]:
-    return tuple(Distribution.of(row, scored.weights, limit) for row in scored.predicted)
+    weights = scored.block.weighted(np.ones(len(scored.block)))
+    return tuple(Distribution.of(row, weights, limit) for row in scored.predicted)
 
 
 def _binned(edges: list[Array], scored: Scored) -> tuple[_Bins, ...]:
@@ -106,10 +114,22 @@ def calibration_table(
     if isinstance(bins, bool) or not isinstance(bins, int | np.integer) or not 1 <= bins <= 10_000:
         raise OptionError(f"bins= must be a whole number from 1 to 10,000, not {bins!r}.")
     check_fraction("alpha", alpha)
-    source = scored_source(fit, data, "A calibration table")
+    source, sampling = scored_source(fit, data, "A calibration table")
     spreads = source.reduce(partial(_spreads, None if source.in_memory else SKETCH))
-    found = source.reduce(partial(_binned, [bin_edges(spread, bins) for spread in spreads]))
-    tables, outcome = [one.table(alpha) for one in found], fit.recipe.outcome
+    edges, tables, outcome = [bin_edges(spread, bins) for spread in spreads], [], fit.recipe.outcome
+    for k, found in enumerate(source.reduce(partial(_binned, edges))):
+        variances = None
+        if sampling and sampling.df:
+            variances = covariance_of_totals(
+                source.map(partial(found.influences, k, edges[k])), sampling
+            ).diagonal()
+            # Wilson's interval is normal, so few degrees of freedom widen it (Korn and Graubard,
+            # 1998).
+            variances = (
+                variances
+                * (critical_value(alpha, sampling.df) / critical_value(alpha, np.inf)) ** 2
+            )
+        tables.append(found.table(alpha, variances))
     table = (
         tables[0]
         if outcome.has_event
@@ -124,7 +144,7 @@ def calibration_table(
 def hosmer_lemeshow(fit: Fit, data: Any = None, bins: int = 10) -> TestResult:
     """Test calibration by bins: on bins - 2 df in the sample, and on all of them in new data."""
     roles = fit.recipe.roles
-    if roles.is_survey or roles.cluster is not None:
+    if roles.has_design:
         raise NotDefinedError(
             "The Hosmer-Lemeshow test assumes independent, equally weighted rows. Use "
             "calibration_table(), whose intervals allow for weights and clusters."

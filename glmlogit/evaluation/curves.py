@@ -8,11 +8,11 @@ import pandas as pd
 from glmlogit.errors import OptionError, check_fraction
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.calibration import calibration_table
-from glmlogit.evaluation.forecast import forecast_rows, need_risks, questions
+from glmlogit.evaluation.forecast import need_risks, questions
 from glmlogit.evaluation.performance import Judge
 from glmlogit.evaluation.smoothing import smooth
 from glmlogit.evaluation.thresholds import cut_table, decision_rows, need_both_classes
-from glmlogit.evaluation.uncertainty import SamplingUnits
+from glmlogit.evaluation.uncertainty import forecast_rows
 from glmlogit.records.figures import CalibrationCurve, RankingCurve
 
 BARS, THRESHOLDS = 50, 200
@@ -22,8 +22,8 @@ def calibration_curves(fit: Fit, data: Any, bins: int, alpha: float) -> dict[str
     """Describe the calibration of the event, or of each class against the rest."""
     need_risks(fit, "A calibration plot")
     table, outcome = calibration_table(fit, data, bins, alpha), fit.recipe.outcome
-    forecast, block = forecast_rows(fit, data, "A calibration plot")
-    sample, codes, found = SamplingUnits.of(block), np.arange(len(outcome.levels)), {}
+    forecast, sample = forecast_rows(fit, data, "A calibration plot")
+    codes, found = np.arange(len(outcome.levels)), {}
     for k in codes[1:] if len(codes) == 2 else codes:
         part = forecast.merged(codes == k)
         with np.errstate(all="ignore"):
@@ -41,8 +41,8 @@ def calibration_curves(fit: Fit, data: Any, bins: int, alpha: float) -> dict[str
 def ranking_curves(fit: Fit, data: Any, alpha: float, purpose: str) -> dict[str, RankingCurve]:
     """Describe how each yes-or-no question is ranked."""
     check_fraction("alpha", alpha)
-    forecast, block = forecast_rows(fit, data, purpose)
-    judge, found = Judge(SamplingUnits.of(block), alpha), {}
+    forecast, sample = forecast_rows(fit, data, purpose)
+    judge, found = Judge(sample, alpha), {}
     for name, part in questions(fit, forecast).items():
         need_both_classes(part, purpose)
         with np.errstate(all="ignore"):

@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.blocks.partitioned import is_dask
-from glmlogit.errors import NotDefinedError, counted
-from glmlogit.estimands.predictions import linear_predictors
+from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.ranking import Ranking
-from glmlogit.evaluation.scored import rows_to_judge
-from glmlogit.inference.prediction import over_rows
 
 
 @dataclass(frozen=True)
@@ -97,24 +91,3 @@ def need_risks(fit: Fit, purpose: str, *, binary: bool = False) -> None:
             f"{purpose} is for one event against its absence. With several classes, use "
             "classify() and performance(), or fit logit() to the class that the decision is about."
         )
-
-
-def forecast_rows(fit: Fit, data: Any, purpose: str) -> tuple[Forecast, Block]:
-    """Return the forecast of the fitted rows or of new data, and their block."""
-    need_risks(fit, purpose)
-    if is_dask(data):
-        raise NotDefinedError(
-            f"{purpose} sorts all rows, so it takes no Dask frame. Use calibration_table(), or "
-            "a sample that fits in memory: frame.sample(frac=...).compute()."
-        )
-    (rows, block), family = rows_to_judge(fit, data, purpose), fit.estimate.family
-    linear = over_rows(fit, rows, partial(linear_predictors, fit.estimate), block)
-    with np.errstate(all="ignore"):
-        probabilities = family.class_probabilities(block, linear)
-    if gaps := np.count_nonzero(np.isnan(probabilities).any(axis=0)):
-        raise NotDefinedError(
-            f"{purpose} needs a prediction for every row, and the fit gives none for "
-            f"{counted(gaps, 'row')}. Leave out those where predict() is NaN, or use "
-            "fit_regularized()."
-        )
-    return Forecast(probabilities, block.weighted(family.class_shares(block))), block

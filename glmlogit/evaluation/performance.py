@@ -19,15 +19,16 @@ from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import InferenceWarning, NotDefinedError, check_fraction, listing, warn
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation import recalibration
-from glmlogit.evaluation.forecast import Forecast, forecast_rows, questions
+from glmlogit.evaluation.forecast import Forecast, questions
 from glmlogit.evaluation.ranking import average_precision, concordance
 from glmlogit.evaluation.scored import is_in_sample
 from glmlogit.evaluation.smoothing import smooth
-from glmlogit.evaluation.uncertainty import SamplingUnits
+from glmlogit.evaluation.uncertainty import SamplingUnits, forecast_rows
 from glmlogit.inference.statistics import has_constant, null_model_note
-from glmlogit.inference.tabulation import critical_value, notes, two_sided_p
+from glmlogit.inference.tabulation import notes
 from glmlogit.records.findings import TestResult
 from glmlogit.records.status import IN_SAMPLE
+from glmlogit.variance.model import critical_value, two_sided_p
 
 ONE_CLASS = "the rows have only one class, or lack one"
 CONSTANT = "the predictions are constant"
@@ -79,7 +80,7 @@ class Judge:
                 sides = (np.arange(len(parts)) == k) * 1
                 estimate += share / len(parts)
                 influence += part.ranking.unsorted(own)[sides] / len(parts)
-        if len(parts) == 1 and self.sample.clusters is None:
+        if len(parts) == 1 and self.sample.sampling is None:
             # DeLong's variance within each class divides by one less than its size.
             counts = self.sample.counts(forecast)[:, None]
             influence *= np.sqrt(counts / (counts - 1))
@@ -188,7 +189,7 @@ class Judge:
         variance = self.sample.squares(forecast.weights) @ ((rest - risks) ** 2 * rest * risks)
         if not variance > 1e-20 * forecast.totals.sum():
             return Measure(undefined="every prediction is 0, 1/2 or 1")
-        if self.sample.clusters is not None:
+        if self.sample.sampling is not None:
             variance = self.sample.variance(forecast, terms - forecast.mean(terms))
         statistic = forecast.mean(terms) * forecast.totals.sum() / np.sqrt(variance)
         if not np.isfinite(statistic):
@@ -223,9 +224,11 @@ def null_forecast(fit: Fit, forecast: Forecast, block: Block) -> Forecast:
     return Forecast(family.class_probabilities(block, linear), forecast.tallies)
 
 
-def measure(fit: Fit, forecast: Forecast, block: Block, alpha: float) -> dict[str, Measure]:
+def measure(
+    fit: Fit, forecast: Forecast, sample: SamplingUnits, alpha: float
+) -> dict[str, Measure]:
     """Return every measure that applies to this kind of model."""
-    judge, parts = Judge(SamplingUnits.of(block), alpha), questions(fit, forecast)
+    judge, parts = Judge(sample, alpha), questions(fit, forecast)
     binary = len(parts) == 1
     with np.errstate(all="ignore"), one_blas_thread():
         found = {"auc": judge.auc(forecast, list(parts.values()), fit.recipe.outcome.is_ordered)}
@@ -240,7 +243,7 @@ def measure(fit: Fit, forecast: Forecast, block: Block, alpha: float) -> dict[st
             found[named("calibration_slope", label)] = judge.calibration(part, slope=True)
             found[named("observed_expected", label)] = judge.observed_expected(part)
             found[named("ici", label)] = judge.ici(part)
-        found |= judge.pseudo_r2(forecast, null_forecast(fit, forecast, block))
+        found |= judge.pseudo_r2(forecast, null_forecast(fit, forecast, sample.block))
         if binary:
             found["tjur_r2"] = judge.tjur(forecast)
             found["spiegelhalter_z"] = judge.spiegelhalter(forecast)
@@ -287,9 +290,9 @@ def _remark(value: Measure) -> str:
 
 def spiegelhalter_test(fit: Fit, data: Any = None) -> TestResult:
     """Test calibration without bins. The statistic is the square of z."""
-    forecast, block = forecast_rows(fit, data, "Spiegelhalter's test")
+    forecast, sample = forecast_rows(fit, data, "Spiegelhalter's test")
     with np.errstate(all="ignore"):
-        found = Judge(SamplingUnits.of(block), 0.05).spiegelhalter(forecast)
+        found = Judge(sample, 0.05).spiegelhalter(forecast)
     if found.undefined:
         raise NotDefinedError(
             f"Spiegelhalter's test is not defined here, as {found.undefined}. Read "
@@ -299,5 +302,5 @@ def spiegelhalter_test(fit: Fit, data: Any = None) -> TestResult:
         return TestResult(
             found.estimate**2, 1, np.nan, f"Spiegelhalter ({IN_SAMPLE}; pass new data=)"
         )
-    df = None if block.clusters is None else len(np.unique(block.clusters)) - 1
+    df = None if sample.sampling is None else sample.df
     return TestResult(found.estimate**2, 1, found.p_value, "Spiegelhalter", df)

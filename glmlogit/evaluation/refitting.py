@@ -21,6 +21,9 @@ from glmlogit.families.binary import Binary
 
 # Why a resample gives no model to judge.
 SEPARATED, INCOMPLETE, UNCONVERGED = "separated", "incomplete", "not_converged"
+# In a separated resample, the rows that were not drawn count this much. That keeps its estimates
+# finite, and about as extreme as where other software stops its iterations.
+TRACE = 0.001
 # Cells of design that are fitted at once, and the fewest resamples for which that pays.
 CELLS, FEWEST = 2**18, 2
 
@@ -30,7 +33,7 @@ class Refitter:
     """Refits as the original was fitted, and counts what went wrong.
 
     `copies` says whether samples repeat observations. `left_out` counts resamples by reason.
-    `tamed` counts separated ones that were used, since Firth's method gives them finite estimates.
+    `tamed` counts the separated ones. They are the most overfitted, so they are used too.
     """
 
     fit: Fit
@@ -69,6 +72,12 @@ class Refitter:
             probabilities, usable = self._at_once(factors)
             for k in np.flatnonzero(~usable):
                 found = self._one(factors[k])
+                if isinstance(found, str) and found == SEPARATED:
+                    traced = np.where(factors[k] > 0, factors[k], TRACE)
+                    found = self._one(traced)
+                    self.tamed[SEPARATED] += not isinstance(found, str)
+                    # Its own sample is then the one that it was fitted to.
+                    factors[k] = traced if self.copies else factors[k]
                 if isinstance(found, str):
                     self.left_out[found] += 1
                 else:

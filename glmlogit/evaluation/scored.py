@@ -1,8 +1,8 @@
 """Predictions beside what was observed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.data.dask.partitions import select_columns
 from glmlogit.data.recipe import Recipe, Rows
 from glmlogit.data.rows.selection import refuse_empty
+from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import InferenceWarning, NotDefinedError, counted, warn
 from glmlogit.estimands.predictions import portable, probabilities
@@ -21,26 +22,15 @@ from glmlogit.families.base import Family
 from glmlogit.inference.prediction import over_rows
 
 
-@dataclass(frozen=True)
-class Scored:
+class Scored(NamedTuple):
     """Rows to judge a model on. `predicted` and `observed` have a row per predicted class.
 
-    `observed` is the share of a row's single observations in that class, `counts` is their
-    number, and `weights` is that times any sampling weight.
+    `observed` is the share of a row's single observations in that class.
     """
 
     predicted: Array
     observed: Array
-    weights: Array
-    counts: Array
-    clusters: Array | None
-
-    @classmethod
-    def of(cls, family: Family, block: Block, predicted: Array) -> "Scored":
-        """Pair a block with its predictions."""
-        ones, observed = np.ones(len(block)), family.class_shares(block)[family.predicted]
-        counts = ones if block.counts is None else block.counts
-        return cls(predicted, observed, block.weighted(ones), counts, block.clusters)
+    block: Block
 
 
 def rows_to_judge(fit: Fit, data: Any, purpose: str) -> tuple[Rows, Block]:
@@ -52,6 +42,13 @@ def rows_to_judge(fit: Fit, data: Any, purpose: str) -> tuple[Rows, Block]:
     if any(rows.exclusions.missing.values()):
         warn(f"Left out of data=: {rows.exclusions}.", InferenceWarning)
     return rows, fit.recipe.block(rows.columns)
+
+
+def sampling_of(fit: Fit, rows: Rows, block: Block) -> Sampling | None:
+    """Return how rows were drawn. Where a fit takes rows of counts as its units, so does this."""
+    if rows.sampling or block.trials is None or not fit.variance or fit.variance.kind == "model":
+        return rows.sampling
+    return Sampling.of_rows(block.copies().sum())
 
 
 def is_in_sample(fit: Fit, data: Any) -> bool:
@@ -71,34 +68,28 @@ def is_in_sample(fit: Fit, data: Any) -> bool:
     return bool((np.abs(first - second) <= 1e-13 * len(own[1]) * sizes).all())
 
 
-def score_rows(fit: Fit, data: Any, purpose: str) -> Scored:
-    """Predict those rows."""
-    rows, block = rows_to_judge(fit, data, purpose)
-    predicted = over_rows(fit, rows, partial(probabilities, fit.estimate), block)
-    return _complete(fit.estimate.family, block, predicted, purpose)
-
-
-def scored_source(fit: Fit, data: Any, purpose: str) -> Source[Scored]:
-    """Return the same as a source, for an analysis that is a sum and so can run on Dask."""
+def scored_source(fit: Fit, data: Any, purpose: str) -> tuple[Source[Scored], Sampling | None]:
+    """Predict those rows, for an analysis that is a sum and so can run on Dask."""
     if is_dask(data):
-        recipe = fit.recipe
-        names, roles = recipe.reads(response=True)
+        names, roles = fit.recipe.reads(response=True)
+        roles = replace(roles.within(data.columns), strata=None, fpc=None)
         # Cluster codes would not hold across partitions.
-        if roles.cluster is not None and roles.cluster in data.columns:
+        if design := roles.cluster or next(iter(roles.replicate_roles.values()), None):
             raise NotDefinedError(
-                f"{purpose} on a new Dask frame cannot allow for clusters. Drop {roles.cluster!r} "
-                "from it to treat the rows as independent."
+                f"{purpose} on a new Dask frame cannot allow for clusters or replicates. Drop "
+                f"{design!r} from it to treat the rows as independent."
             )
-        frame = select_columns(
-            data, (*names, *replace(roles, cluster=None).named.values()), roles.groups
-        )
-        blocks: Source[Block] = DaskSource(frame.to_delayed(), partial(_new_block, recipe))
-    elif data is None and not need(fit.dataset, purpose).source.in_memory:
-        blocks = need(fit.dataset, purpose).source
+        frame = select_columns(data, (*names, *roles.named.values()), roles.groups)
+        blocks: Source[Block] = DaskSource(frame.to_delayed(), partial(_new_block, fit.recipe))
+        sampling = None
+    elif data is None and not (dataset := need(fit.dataset, purpose)).source.in_memory:
+        blocks, sampling = dataset.source, dataset.sampling
     else:
-        scored = score_rows(fit, data, purpose)
-        return MemorySource([scored], len(scored.weights))
-    return blocks.map(partial(_score, portable(fit.estimate), purpose))
+        rows, block = rows_to_judge(fit, data, purpose)
+        predicted = over_rows(fit, rows, partial(probabilities, fit.estimate), block)
+        scored = _complete(fit.estimate.family, block, predicted, purpose)
+        return MemorySource([scored], len(block)), sampling_of(fit, rows, block)
+    return blocks.map(partial(_score, portable(fit.estimate), purpose)), sampling
 
 
 def _new_block(recipe: Recipe, number: int, partition: Any) -> list[Block]:
@@ -116,4 +107,4 @@ def _complete(family: Family, block: Block, predicted: Array, purpose: str) -> S
             f"{purpose} needs a prediction for every row, and the fit gives none for "
             f"{counted(gaps, 'row')}. Leave out those where predict() is NaN."
         )
-    return Scored.of(family, block, predicted)
+    return Scored(predicted, family.class_shares(block)[family.predicted], block)

@@ -9,8 +9,9 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.errors import InferenceWarning, NotDefinedError, OptionError, check_choice, warn
 from glmlogit.estimators.fit import Fit
-from glmlogit.evaluation.forecast import Forecast, forecast_rows, need_risks
+from glmlogit.evaluation.forecast import Forecast, need_risks
 from glmlogit.evaluation.scored import is_in_sample
+from glmlogit.evaluation.uncertainty import forecast_rows
 from glmlogit.inference.prediction import lowest_equal
 
 # Rates that are equal as fractions may differ by this much as sums of weights.

@@ -3,44 +3,48 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array
-from glmlogit.evaluation.forecast import Forecast
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.blocks.partitioned import is_dask
+from glmlogit.blocks.source import MemorySource
+from glmlogit.data.rows.survey import Sampling
+from glmlogit.errors import NotDefinedError, counted
+from glmlogit.estimands.predictions import linear_predictors
+from glmlogit.estimators.fit import Fit
+from glmlogit.evaluation.forecast import Forecast, need_risks
+from glmlogit.evaluation.scored import rows_to_judge, sampling_of
+from glmlogit.families.base import Scores
+from glmlogit.inference.prediction import over_rows
+from glmlogit.variance.totals import covariance_of_totals
 
 
 @dataclass(frozen=True)
 class SamplingUnits:
-    """How the rows were drawn. Strata are ignored, which errs towards wider intervals.
+    """The rows to judge, and their `sampling` if they are a survey's or come in clusters."""
 
-    Attributes
-    ----------
-    each
-        The sampling weight of one single observation in each row, or None without any.
-    clusters
-        Codes from 0 with none unused, or None.
-    count
-        The number of single observations.
-    """
+    block: Block
+    sampling: Sampling | None
 
-    each: Array | None
-    clusters: Array | None
-    count: float
+    @cached_property
+    def each(self) -> Array | None:
+        """The sampling weight of one single observation in each row, or None without any."""
+        each = self.block.sampling_weights()
+        return None if (each == 1).all() else each
 
-    @classmethod
-    def of(cls, block: Block) -> SamplingUnits:
-        """Describe the rows of a block."""
-        counts = np.ones(len(block)) if block.counts is None else block.counts
-        each = None if block.weights is None else block.weights / counts
-        clusters = None if block.clusters is None else np.unique_inverse(block.clusters)[1]
-        return cls(None if each is None or (each == 1).all() else each, clusters, counts.sum())
+    @property
+    def count(self) -> float:
+        """The number of single observations."""
+        return len(self.block) if self.block.counts is None else float(self.block.counts.sum())
 
     @property
     def is_simple(self) -> bool:
         """Whether the observations are independent and equally weighted."""
-        return self.each is None and self.clusters is None
+        return self.each is None and self.sampling is None
 
     def squares(self, weights: Array) -> Array:
         """Turn sums of the single observations' weights into sums of their squares."""
@@ -53,23 +57,50 @@ class SamplingUnits:
         return np.asarray(np.rint(forecast.tallies @ (1 / self.each)))
 
     def variance(self, forecast: Forecast, influence: Array) -> float:
-        """Sum the squared influences, given by class and row, of the independent units."""
+        """Return that of a measure, given the influence of an observation by class and row."""
         weighted = forecast.tallies * influence
-        if self.clusters is None:
+        if self.sampling is None:
             return float(np.einsum("kn,kn->", self.squares(weighted), influence))
-        sums = np.bincount(self.clusters, weighted.sum(axis=0))
-        return float(len(sums) * sums.var(ddof=1)) if len(sums) > 1 else np.nan
+        if not self.df:
+            return np.nan
+        terms = Scores(Matrix.of((weighted.sum(axis=0) / forecast.weights)[:, None]), self.block)
+        return float(
+            covariance_of_totals(MemorySource([terms], len(self.block)), self.sampling)[0, 0]
+        )
 
     def design_effect(self, forecast: Forecast) -> float:
-        """Return how many times clusters inflate the variance of the mean residual; at least 1."""
-        if self.clusters is None:
+        """Return how far the design inflates the variance of the mean residual; at least 1."""
+        if self.sampling is None:
             return 1.0
         residuals = forecast.probabilities[::-1] * np.array([[-1], [1]])
         residuals = residuals - forecast.mean(residuals)
-        independent = SamplingUnits(self.each, None, self.count).variance(forecast, residuals)
+        independent = SamplingUnits(self.block, None).variance(forecast, residuals)
         return float(np.maximum(np.divide(self.variance(forecast, residuals), independent), 1))
 
     @property
     def df(self) -> float:
-        """The degrees of freedom of t: one less than the clusters, or infinity without any."""
-        return np.inf if self.clusters is None else float(self.clusters.max())
+        """The degrees of freedom of t: the design's, or infinity without one."""
+        return np.inf if self.sampling is None else float(self.sampling.df)
+
+
+def forecast_rows(fit: Fit, data: Any, purpose: str) -> tuple[Forecast, SamplingUnits]:
+    """Return the forecast of the fitted rows or of new data, and how they were drawn."""
+    need_risks(fit, purpose)
+    if is_dask(data):
+        raise NotDefinedError(
+            f"{purpose} sorts all rows, so it takes no Dask frame. Use calibration_table(), or "
+            "a sample that fits in memory: frame.sample(frac=...).compute()."
+        )
+    (rows, block), family = rows_to_judge(fit, data, purpose), fit.estimate.family
+    linear = over_rows(fit, rows, partial(linear_predictors, fit.estimate), block)
+    with np.errstate(all="ignore"):
+        probabilities = family.class_probabilities(block, linear)
+    if gaps := np.count_nonzero(np.isnan(probabilities).any(axis=0)):
+        raise NotDefinedError(
+            f"{purpose} needs a prediction for every row, and the fit gives none for "
+            f"{counted(gaps, 'row')}. Leave out those where predict() is NaN, or use "
+            "fit_regularized()."
+        )
+    return Forecast(probabilities, block.weighted(family.class_shares(block))), SamplingUnits(
+        block, sampling_of(fit, rows, block)
+    )

@@ -10,7 +10,7 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import calm_blas
 from glmlogit.data.resampling import Resampler, held_out_shares
-from glmlogit.diagnostics.separation import finite_method, need_finite
+from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import (
     InferenceWarning,
     NotDefinedError,
@@ -21,9 +21,10 @@ from glmlogit.errors import (
 )
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.evaluation import performance, recalibration
-from glmlogit.evaluation.forecast import Forecast, forecast_rows, need_risks, questions
+from glmlogit.evaluation.forecast import Forecast, need_risks, questions
 from glmlogit.evaluation.ranking import concordance
 from glmlogit.evaluation.refitting import INCOMPLETE, SEPARATED, UNCONVERGED, Refitter
+from glmlogit.evaluation.uncertainty import forecast_rows
 from glmlogit.progress import progress
 
 RESAMPLES, MAX_REFITS = 500, 1_000_000
@@ -125,10 +126,10 @@ def validate(
     check_fraction("alpha", alpha)
     refitter = Refitter(fit, _resampler(fit), copies=folds is None)
     random = np.random.default_rng(seed)
-    forecast, block = forecast_rows(fit, None, "validate()")
+    forecast, sample = forecast_rows(fit, None, "validate()")
     with calm_blas(len(fit.layout)), np.errstate(all="ignore"):
         names = pd.Index(list(point_measures(fit, forecast)), name="measure")
-        measures = performance.measure(fit, forecast, block, alpha)
+        measures = performance.measure(fit, forecast, sample, alpha)
         apparent = np.array([measures[name][:3] for name in names])
         if folds is None:
             optimisms = _bootstrap(refitter, refits, random)
@@ -193,21 +194,18 @@ def _corrected(apparent: Array, optimism: pd.Series) -> pd.DataFrame:
 def _account(refitter: Refitter, refits: int, kind: str) -> str:
     """Say what became of the resamples that gave no ordinary fit, and warn if any was left out."""
     lost, tamed = refitter.left_out.total(), refitter.tamed.total()
-    used = [f"{tamed:,} separated {kind} were used, by Firth's method"] if tamed else []
+    used = [f"{tamed:,} of the {kind} used were separated"] if tamed else []
     if not lost:
         return "".join(used)
     causes = [f"{n:,} {why}" for key, why in _REASONS.items() if (n := refitter.left_out[key])]
     note = f"{lost:,} of {refits:,} {kind} left out: {listing(causes, quote=False)}"
-    advice = (
-        f"use {finite_method(refitter.fit)}"
-        if refitter.left_out[SEPARATED]
-        else "merge rare levels"
-    )
     if lost == refits:
-        raise NotDefinedError(f"Nothing is left to validate on; {note}. Instead, {advice}.")
+        raise NotDefinedError(
+            f"Nothing is left to validate on; {note}. Instead, merge rare levels."
+        )
     warn(
         f"{note}. Such {kind} tend to be the most overfitted, so the optimism may be understated. "
-        f"To keep more of them, {advice}.",
+        "To keep more of them, merge rare levels.",
         InferenceWarning,
     )
     return "; ".join([note, *used])

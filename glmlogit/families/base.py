@@ -13,9 +13,8 @@ from scipy.special import xlogy
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 
-# Steps of numerical derivatives, which balance rounding against truncation: a forward difference
-# of scores in working coordinates, and a central one in standard errors.
-SCORE_STEP, LEVERAGE_STEP = 1e-7, 1e-4
+# The step of a forward difference of scores, which balances rounding against truncation.
+SCORE_STEP = 1e-7
 
 # Log-likelihood, score, and the information if it was asked for. Tuples add across blocks.
 Sums = tuple[float, Array, Array | None]
@@ -130,6 +129,13 @@ class Family(ABC):
         """Return the units' scores, for a sandwich."""
 
     @abstractmethod
+    def information_roots(self, block: Block, parameters: Array) -> Iterator[tuple[Matrix, Array]]:
+        """Yield pieces of rows z, each with the block row that owns it.
+
+        A unit's information at weight 1 is the sum of zz' over the rows that it owns.
+        """
+
+    @abstractmethod
     def constraints(self, block: Block) -> Iterator[Constraints]:
         """Yield the rows of the separation problem, in pieces of bounded size."""
 
@@ -166,14 +172,8 @@ class Family(ABC):
         """Yield the logit of each of those probabilities, and its gradient by the parameters."""
 
     def leverage(self, block: Block, parameters: Array, covariance: Array) -> Array:
-        """Return tr(V I) for each unit of `scores`, where I is its information at weight 1.
-
-        `evaluate` gives only the sum of the units' information, so this differences their scores.
-        """
-        values, vectors = np.linalg.eigh(covariance)
-        total = np.zeros(len(block.set_starts()))
-        for axis in (vectors * np.sqrt(values.clip(0))).T:
-            for side in (-1, 1):
-                scores = self.scores(block, parameters + side * LEVERAGE_STEP * axis).matrix
-                total -= side * scores.times(axis) / (2 * LEVERAGE_STEP)
-        return total.clip(0)
+        """Return tr(V I) for each unit of `scores`, where I is its information at weight 1."""
+        total = np.zeros(len(block))
+        for roots, owners in self.information_roots(block, parameters):
+            total += np.bincount(owners, roots.quadratic(covariance), len(block))
+        return total if block.groups is None else np.add.reduceat(total, block.set_starts())

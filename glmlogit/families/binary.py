@@ -27,6 +27,7 @@ def single_trials(block: Block) -> tuple[Block, Array]:
     share = block.response
     mixed = np.flatnonzero((share > 0) & (share < 1))
     owners = np.append(np.arange(len(block)), mixed)
+    block = replace(block, trials=None)
     if not len(mixed):
         return block, owners
     split = block.take(owners)
@@ -77,9 +78,11 @@ class Binary(Family):
         return lambda vector: block.matrix.transposed_times(variance * block.matrix.times(vector))
 
     def scores(self, block: Block, parameters: Array) -> Scores:
-        units, _ = single_trials(block)
-        _, residual, _ = self.terms(units, parameters)
-        return Scores(units.matrix.scale_rows(residual), units)
+        return Scores(block.matrix.scale_rows(self.terms(block, parameters)[1]), block)
+
+    def information_roots(self, block: Block, parameters: Array) -> Iterator[tuple[Matrix, Array]]:
+        variance = self.terms(block, parameters)[2]
+        yield block.matrix.scale_rows(np.sqrt(variance)), np.arange(len(block))
 
     def constraints(self, block: Block) -> Iterator[Constraints]:
         units, owners = single_trials(block)
@@ -105,5 +108,4 @@ class Binary(Family):
         yield log_odds, block.matrix.scale_rows(slopes)
 
     def leverage(self, block: Block, parameters: Array, covariance: Array) -> Array:
-        units, _ = single_trials(block)
-        return np.asarray(self.terms(units, parameters)[2] * units.matrix.quadratic(covariance))
+        return np.asarray(self.terms(block, parameters)[2] * block.matrix.quadratic(covariance))

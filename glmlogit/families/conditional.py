@@ -14,6 +14,8 @@ from glmlogit.families.base import Constraints, Family, Scores, Sums
 IMPOSSIBLE = -1e30
 # Cells of the recursion's tables, or of a piece of pair differences, held at once.
 CELLS = 2**21
+# A central difference moves log-odds by this much, which balances rounding against truncation.
+DIFFERENCE = 1e-4
 
 
 def _sets(block: Block) -> tuple[Array, Array, Array]:
@@ -170,6 +172,27 @@ class Conditional(Family):
         starts = block.set_starts()
         rows = block.matrix.scale_rows(self.residuals(block, parameters)[1]).to_array()
         return Scores(Matrix.of(np.add.reduceat(rows, starts)), block.take(starts))
+
+    def information_roots(self, block: Block, parameters: Array) -> Iterator[tuple[Matrix, Array]]:
+        live = np.arange(len(block)) if block.mask is None else np.flatnonzero(~block.mask)
+        undecided = replace(block.take(live), mask=None, weights=None)
+        for rows, single in _batches(undecided) if len(live) else ():
+            batch = undecided.take(rows)
+            if single:
+                fitted = self.probabilities(batch, batch.predictor(parameters)[None])[0]
+                yield _centred(batch, fitted).scale_rows(np.sqrt(fitted)), live[rows]
+                continue
+            # The recursion sums its information over the sets, so each set's own is differenced.
+            steps = DIFFERENCE / np.abs(batch.matrix.extent()).max(axis=0).clip(1)
+            slopes = [
+                self.scores(batch, parameters - move).matrix.dense
+                - self.scores(batch, parameters + move).matrix.dense
+                for move in np.diag(steps)
+            ]
+            values, vectors = np.linalg.eigh(np.transpose(slopes) / (2 * steps))
+            roots = (vectors * np.sqrt(values.clip(0))[:, None]).transpose(0, 2, 1)
+            owners = np.repeat(live[rows][batch.set_starts()], len(steps))
+            yield Matrix.of(roots.reshape(-1, len(steps))), owners
 
     def constraints(self, block: Block) -> Iterator[Constraints]:
         starts, sizes, counts = _sets(block)

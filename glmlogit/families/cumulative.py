@@ -43,11 +43,9 @@ class Cumulative(Ordinal):
         score = rows.transposed_times(block.weighted(ones))
         if not information:
             return terms.loglik, score, None
-        parts = zip([(1, 0), (0, 1), (1, 1)], [*terms.variances, terms.gap_curvature], strict=True)
         total = np.zeros((len(score), len(score)))
-        for (a, b), weights in parts:
-            rows = self._by_margins(block.matrix, block.response, a * ones, b * ones)
-            total += rows.gram(block.weighted(weights))
+        for roots, _ in self.information_roots(block, parameters):
+            total += roots.gram(block.weights)
         return terms.loglik, score, total
 
     def constraints(self, block: Block) -> Iterator[Constraints]:

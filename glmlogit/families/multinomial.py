@@ -59,6 +59,19 @@ class Multinomial(Family):
         _, _, residuals = self._pointwise(block, parameters)
         return Scores(side_by_side(block.matrix, residuals[self.others]), block)
 
+    def information_roots(self, block: Block, parameters: Array) -> Iterator[tuple[Matrix, Array]]:
+        # The information is the variance of the score: a term for each class that may happen.
+        fitted = self._pointwise(block, parameters)[1]
+        for k, chance in enumerate(fitted):
+            residuals = (self.others == k)[:, None] - fitted[self.others]
+            yield side_by_side(block.matrix, residuals * np.sqrt(chance)), np.arange(len(block))
+
+    def leverage(self, block: Block, parameters: Array, covariance: Array) -> Array:
+        fitted, matrix = self._pointwise(block, parameters)[1][self.others], block.matrix
+        by_class = covariance.reshape(len(fitted), matrix.width, len(fitted), matrix.width)
+        own = sum(chance * matrix.quadratic(by_class[k, :, k]) for k, chance in enumerate(fitted))
+        return np.asarray((own - side_by_side(matrix, fitted).quadratic(covariance)).clip(0))
+
     def constraints(self, block: Block) -> Iterator[Constraints]:
         for step in range(1, self.classes):
             rival = (block.response + step) % self.classes

@@ -121,6 +121,15 @@ class Ordinal(Family):
         upper, lower = terms.tails + terms.gap_slope
         return Scores(self._by_margins(block.matrix, block.response, upper, lower), block)
 
+    def information_roots(self, block: Block, parameters: Array) -> Iterator[tuple[Matrix, Array]]:
+        terms = self.terms(block, parameters)
+        above, below, gap = np.sqrt([*terms.variances, terms.gap_curvature])
+        for upper, lower in ((above, 0 * above), (0 * below, below), (gap, gap)):
+            yield (
+                self._by_margins(block.matrix, block.response, upper, lower),
+                np.arange(len(block)),
+            )
+
     def constraints(self, block: Block) -> Iterator[Constraints]:
         above = np.flatnonzero(block.response < self.classes - 1)
         below = np.flatnonzero(block.response > 0)

@@ -26,9 +26,10 @@ from glmlogit.variance.model import Variance
 
 
 def ratio_result(fit: Fit, larger: float, smaller: float, df: int) -> TestResult:
-    """Refer twice a difference of objectives to chi-squared."""
+    """Refer twice a difference of objectives to chi-squared or, over a dispersion, to F."""
+    variance = need(fit.variance, "A test")
     name = f"{fit.estimator.method(fit.recipe.roles).qualifier}likelihood ratio".capitalize()
-    return TestResult.chi_squared(2 * (larger - smaller), df, name)
+    return variance.referred(np.maximum(2 * (larger - smaller) / variance.dispersion, 0), df, name)
 
 
 def wald_result(

@@ -1,13 +1,13 @@
 """The profile of one coefficient, point by point."""
 
 import numpy as np
-from scipy import special
 
 from glmlogit.engine.linalg import dense
 from glmlogit.errors import NotDefinedError, OptionError, listing, suggestion
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.inference.tables import limit_table, standard_errors
 from glmlogit.records.figures import ProfileCurve
+from glmlogit.variance.model import critical_value
 
 POINTS = 41
 
@@ -45,5 +45,9 @@ def profile_curve(fit: Fit, term: str | None, alpha: float) -> ProfileCurve:
         limit = limits[int(estimate < 0)]
         ends = limit + np.array([-1, 5]) * max(abs(limit), profile.width) * np.sign(estimate)
     values = np.linspace(ends.min(), ends.max(), POINTS)
-    error, cutoff = standard_errors(fit)[position], float(special.chdtri(1, alpha))
-    return ProfileCurve(parameter, values, profile.drops(values), estimate, error, limits, cutoff)
+    variance, error = need(fit.variance, "A profile"), standard_errors(fit)[position]
+    drops, cutoff = (
+        profile.drops(values) / variance.dispersion,
+        float(critical_value(alpha, variance.df) ** 2),
+    )
+    return ProfileCurve(parameter, values, drops, estimate, error, limits, cutoff)

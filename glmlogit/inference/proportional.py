@@ -14,7 +14,7 @@ from glmlogit.families.cumulative import Cumulative
 from glmlogit.inference.hypotheses import ratio_result, tabulate_tests, use_likelihood, wald_result
 from glmlogit.progress import progress
 from glmlogit.records.findings import TestResult
-from glmlogit.variance.choice import VARIANCES
+from glmlogit.variance.choice import COV_TYPES, estimate_variance
 from glmlogit.variance.model import EstimatingEquations
 
 
@@ -47,10 +47,8 @@ def proportional_odds_test(fit: Fit, method: str | None = None) -> pd.DataFrame:
         return tabulate_tests(tests)
     found, kind = maximize(likelihood, start, Settings()), need(fit.variance, "This test").kind
     run, limit = found.run, found.limit
-    equations = EstimatingEquations(
-        dataset, limit.likelihood, run.parameters, run.curvature.inverse()
-    )
-    variance = VARIANCES[kind].estimate(equations, kind)
+    equations = EstimatingEquations(dataset, limit, run.parameters, run.curvature.inverse())
+    variance = estimate_variance(equations, kind if kind in COV_TYPES else None)
     working = run.parameters if run.converged else run.parameters * np.nan
     for name, columns in chosen.items():
         tests[name] = wald_result(variance, working, limit.cone, equal_slopes(columns))

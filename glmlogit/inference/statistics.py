@@ -10,18 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.engine.estimate import Problem, null_loglik, uncertain
-from glmlogit.engine.linalg import Curvature
+from glmlogit.engine.estimate import Problem, constant_of, null_loglik, uncertain
 from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.fit import Fit, need, problem_of
 from glmlogit.inference.hypotheses import dropping, ratio_result, restriction_test, use_likelihood
 from glmlogit.records.description import Statistics
 from glmlogit.records.findings import TestResult
 
-# A column of ones lies in the design's span when this share of its square, or less, is outside.
-SPANNED = 1e-10
 # An R² nearer to 0 than this is rounding.
 NO_GAIN = 1e-12
 
@@ -38,19 +34,9 @@ def has_constant(fit: Fit) -> bool:
 
 
 def _constant(fit: Fit) -> Array | None:
-    """Return the coefficients of the working columns that give 1 in every row, if any do."""
-
-    def solve() -> Array | None:
-        blocks = need(fit.maximum, "The null model").likelihood.blocks
-        gram, sums = blocks.reduce(_moments)
-        found = Curvature(gram).solve(sums)
-        return found if found @ sums >= (1 - SPANNED) * blocks.n_rows else None
-
-    return fit.remember("constant", solve)
-
-
-def _moments(block: Block) -> tuple[Array, Array]:
-    return block.matrix.gram(), block.matrix.transposed_times(np.ones(len(block)))
+    return fit.remember(
+        "constant", lambda: constant_of(need(fit.maximum, "The null model").likelihood)
+    )
 
 
 def null_model_note(fit: Fit) -> str:
@@ -104,7 +90,7 @@ def _informative_mcfadden(fit: Fit) -> float:
     if not (fit.estimate.cone and fit.estimate.loglik):
         return np.nan
     problem, family = _null_problem(fit), fit.estimate.family
-    rows = need(fit.maximum, "R²").fitted_likelihood.source.map(partial(uncertain, family))
+    rows = need(fit.maximum, "R²").model.likelihood.source.map(partial(uncertain, family))
     totals = rows.reduce(family.totals)
     if np.allclose(totals, problem.totals, NO_GAIN, 0):
         return np.nan
@@ -140,6 +126,11 @@ def information_criterion(fit: Fit, name: str) -> float:
             f"{name} needs a likelihood, and survey weights do not give one. Compare models with "
             "anova() or wald_test()."
         )
+    if fit.variance and fit.variance.dispersion != 1:
+        raise NotDefinedError(
+            f"{name} needs a likelihood, and a quasi-binomial fit has none. Compare models with "
+            "anova() or lr_test(), or use fit(cov_type='model')."
+        )
     price = 2 if name == "AIC" else np.log(need(fit.dataset, name).census.classes.sum())
     return float(price * len(fit.estimate.working) - 2 * loglik(fit))
 
@@ -152,6 +143,12 @@ def model_test(fit: Fit, method: str | None = None) -> TestResult:
     if not fit.recipe.schema.absorbs_constant and (constant := _constant(fit)) is not None:
         rows = linalg.null_space(fit.estimate.family.lift(constant[:, None]).T).T
     return restriction_test(fit, rows, method)
+
+
+def likelihood_ratio(fit: Fit) -> float:
+    """Return that test's likelihood-ratio statistic, over any dispersion."""
+    test = model_test(fit, "lr")
+    return test.statistic * (1 if test.df_denominator is None else test.df)
 
 
 def statistics(fit: Fit) -> Statistics:

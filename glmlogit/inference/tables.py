@@ -78,7 +78,7 @@ def summary_table(fit: Fit, alpha: float, method: str | None) -> pd.DataFrame:
     )
     missing = [
         name
-        for name in ("std_error", "statistic", "p_value", "method", *LIMITS)
+        for name in ("std_error", "statistic", "p_value", "df", "method", *LIMITS)
         if name not in table
     ]
     return table.assign(**dict.fromkeys(missing, np.nan))
@@ -92,7 +92,9 @@ def odds_ratio_table(
     slopes, outcome = fit.layout.slopes, fit.recipe.outcome
     per, found = unit_factors(fit, units or {})[slopes], coefficients(fit, slopes)
     table = with_ratios(tabulate(fit, found, alpha, method), outcome.measure, per)
-    table = table.drop(columns=["estimate", "std_error", "statistic", "note"], errors="ignore")
+    table = table.drop(
+        columns=["estimate", "std_error", "statistic", "df", "note"], errors="ignore"
+    )
     table = table.assign(per=per, note=notes(fit, found.status, compress(meanings(fit), slopes)))
     table.attrs["odds_of"] = outcome.odds_of()
     return table
@@ -144,8 +146,13 @@ def margin_table(
     fit: Fit, variable: str, scale: str, by: str | None, at: Any, versus: Any, alpha: float
 ) -> pd.DataFrame:
     """Tabulate a variable's average effect on the probability of each predicted class."""
+    need(fit.dataset, "margins()")
+    fit = fit.estimator.for_risks(fit)
     found, against = margins(fit, variable, scale, by, at, versus)
     table = tabulate(fit, found, alpha).drop(columns="method", errors="ignore")
+    table["note"] = notes(
+        fit, found.status, [fit.estimator.method(fit.recipe.roles).detail] * len(table)
+    )
     if against[0] is not None:
         table.insert(0, "versus", against)
     if len(missing := found.status[np.isnan(found.values)]):

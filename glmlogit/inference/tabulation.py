@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.engine.linalg import dense
@@ -16,7 +15,7 @@ from glmlogit.estimands.quantities import Quantities
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.progress import progress
 from glmlogit.records.status import NOT_CONVERGED
-from glmlogit.variance.model import Variance
+from glmlogit.variance.model import Variance, critical_value, two_sided_p
 
 
 def infer(
@@ -38,7 +37,9 @@ def infer(
     columns = {"estimate": values}
     with np.errstate(all="ignore"):
         if fit.variance or method:
-            columns |= _wald(need(fit.variance, "An interval"), quantities, alpha)
+            columns |= _wald(
+                quantities.variance or need(fit.variance, "An interval"), quantities, alpha
+            )
             columns["std_error"] *= scale.slope(values)
             columns["method"] = np.full(len(values), "wald", object)
             for k in progress(_profiled(fit, quantities, method), "Profiling"):
@@ -72,19 +73,8 @@ def _wald(variance: Variance, quantities: Quantities, alpha: float) -> dict[str,
     if quantities.tested is not False:
         columns |= {"statistic": values / errors, "p_value": two_sided_p(values / errors, df)}
     margin = critical_value(alpha, df) * errors
-    return columns | {"conf_low": values - margin, "conf_high": values + margin}
-
-
-def critical_value(alpha: float, df: Array | float) -> Array:
-    """Return the two-sided critical value of t, which for infinite df is the normal's."""
-    normal = np.isinf(df).all()
-    return np.asarray(-special.ndtri(alpha / 2) if normal else -special.stdtrit(df, alpha / 2))
-
-
-def two_sided_p(statistics: Array | float, df: Array | float) -> Array:
-    """Return p-values from the same distribution."""
-    lower = -np.abs(statistics)
-    return np.asarray(2 * (special.ndtr(lower) if np.isinf(df).all() else special.stdtr(df, lower)))
+    limits = {"conf_low": values - margin, "conf_high": values + margin}
+    return columns | limits | {"df": np.where(np.isnan(errors), np.nan, df)}
 
 
 def _profiled(fit: Fit, quantities: Quantities, method: str | None) -> Array:
@@ -119,5 +109,6 @@ def _profile(
         "p_value": p_value,
         "conf_low": low,
         "conf_high": high,
+        "df": need(fit.variance, "A profile interval").df,
         "method": "profile",
     }

@@ -49,11 +49,15 @@ class Errors(NamedTuple):
         stands for the name of its column.
     statistic
         "z" or "t".
+    joint_test, joint_source
+        The name of its Wald test of several parameters, and any work to cite for it.
     """
 
     label: str
     sentence: str = ""
     statistic: str = "z"
+    joint_test: str = "Wald"
+    joint_source: str = ""
 
 
 class Informative(NamedTuple):

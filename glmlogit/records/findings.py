@@ -52,7 +52,7 @@ class TestResult:
         if self.df_denominator is None:
             shape = f"χ²({self.df})"
         else:
-            shape = f"F({self.df}, {self.df_denominator:g})"
+            shape = f"F({self.df}, {round(self.df_denominator, 1):.10g})"
         p_value = "< 1e-300" if self.p_value < 1e-300 else f"= {self.p_value:.3g}"
         p_value = "is not defined" if np.isnan(self.p_value) else p_value
         subject = f" test of {self.hypothesis}" if self.hypothesis else ""

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Roles
 from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.data.design.shapes import inner_text
+from glmlogit.data.roles import Roles
 from glmlogit.data.rows.selection import MISSING, Exclusions
 from glmlogit.errors import InferenceWarning, SeparationWarning, counted, listing
 from glmlogit.records.description import Description, Sample

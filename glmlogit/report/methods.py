@@ -9,35 +9,14 @@ from glmlogit.data.design.schema import Schema
 from glmlogit.data.design.shapes import outer_function
 from glmlogit.errors import counted, some
 from glmlogit.formula.terms import term_name
-from glmlogit.records.description import Description
+from glmlogit.records.description import Description, Errors
 from glmlogit.records.effects import Predictor, Predictors
 from glmlogit.report import footnotes
 from glmlogit.report.footnotes import MOST_NAMED, named
 from glmlogit.report.grid import printable
 from glmlogit.report.names import Names
+from glmlogit.report.references import REFERENCES
 
-# A source is listed when the paragraph cites it.
-REFERENCES = {
-    "Albert and Anderson, 1984": "Albert A, Anderson JA (1984). On the existence of maximum "
-    "likelihood estimates in logistic regression models. Biometrika 71, 1–10.",
-    "Binder, 1983": "Binder DA (1983). On the variances of asymptotically normal estimators from "
-    "complex surveys. International Statistical Review 51, 279–292.",
-    "Breslow and Day, 1980": "Breslow NE, Day NE (1980). Statistical Methods in Cancer Research, "
-    "Volume 1: The Analysis of Case-Control Studies. IARC.",
-    "Firth, 1993": "Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika "
-    "80, 27–38.",
-    "Heinze and Schemper, 2002": "Heinze G, Schemper M (2002). A solution to the problem of "
-    "separation in logistic regression. Statistics in Medicine 21, 2409–2419.",
-    "Liang and Zeger, 1986": "Liang KY, Zeger SL (1986). Longitudinal data analysis using "
-    "generalized linear models. Biometrika 73, 13–22.",
-    "McCullagh, 1980": "McCullagh P (1980). Regression models for ordinal data. Journal of the "
-    "Royal Statistical Society, Series B 42, 109–142.",
-    "Puhr et al., 2017": "Puhr R, Heinze G, Nold M, Lusa L, Geroldinger A (2017). Firth's logistic "
-    "regression with rare events: accurate effect estimates and predictions? Statistics in "
-    "Medicine 36, 2302–2317.",
-    "White, 1982": "White H (1982). Maximum likelihood estimation of misspecified models. "
-    "Econometrica 50, 1–25.",
-}
 _CURVES = {
     "cr": "a natural cubic spline",
     "cs": "a natural cubic spline",
@@ -154,8 +133,12 @@ def _inference(
         added = "" if description.recipe.schema.absorbs_constant else ", each with an intercept"
         yield f"Crude {ratios} came from separate models on the same rows{added}."
     if any(len(layout.positions(predictor.term_names)) > 1 for predictor in predictors.each):
-        test = f"{description.method.qualifier}likelihood-ratio" if likelihood else "Wald"
-        yield f"Variables with several parameters were tested as a whole by {test} tests."
+        errors = description.errors or Errors("")
+        test = _cited(f"{errors.joint_test} tests", errors.joint_source)
+        if likelihood:
+            scaled = "F " if errors.statistic == "t" else ""
+            test = f"{description.method.qualifier}likelihood-ratio {scaled}tests"
+        yield f"Variables with several parameters were tested as a whole by {test}."
 
 
 def methods(

@@ -129,28 +129,31 @@ def _coefficients(
     for parameter, line in compress(zip(layout.parameters, table.itertuples(), strict=True), shown):
         if parameter.outcome != previous:
             previous = parameter.outcome
-            rows.append((f"{outcome.name} = {previous}", *[""] * 6))
+            rows.append((f"{outcome.name} = {previous}", *[""] * 7))
         odd = line.method if line.method != usual and not np.isnan(line.estimate) else ""
         keys = [key for key in (line.meaning, line.status, odd) if key in _FOOTNOTES]
         letters = [marks.setdefault(key, chr(ord("a") + len(marks))) for key in keys]
         name = parameter.name + (f" ({','.join(letters)})" if keys else "")
         has_ratio = parameter.role == "slope" and line.meaning != Meaning.CURVE
         rows.append((name if previous is None else f"  {name}", *_cells(line, has_ratio)))
-    header = ["", "coef", "std err", errors.statistic if errors else "", "p", measure.name]
+    header = ["", "coef", "std err", errors.statistic if errors else "", "df", "p", measure.name]
     header.append(f"{100 * (1 - alpha):g}% interval")
     notes = [f"{measure.name.capitalize()}s are for the {measure.of} of {outcome.odds_of()}."]
-    kept: Sequence[int] = range(len(header))
+    # Degrees of freedom that all coefficients share are stated above the table.
+    kept: Sequence[int] = [
+        k for k, name in enumerate(header) if name != "df" or table["df"].nunique() > 1
+    ]
     if errors is None:
         symmetric = outcome.anchored() != outcome
         kept, notes = (
-            (0, 1) if symmetric else (0, 1, 5),
+            (0, 1) if symmetric else (0, 1, 6),
             _penalty_notes(notes[0], symmetric, zeros, layout),
         )
     elif usual == "wald":
         notes[0] += " Intervals and p-values are Wald."
     else:
         notes[0] += f" Intervals and p-values are from the {description.method.qualifier}profile"
-        notes[0] += " likelihood; z is the signed root of its ratio test."
+        notes[0] += f" likelihood; {errors.statistic} is the signed root of its ratio test."
     notes += [f"({letter}) {_FOOTNOTES[key]}" for key, letter in marks.items()]
     if terms := {parameter.term: None for parameter in compress(layout.parameters, removed)}:
         notes.append(
@@ -171,7 +174,7 @@ def _penalty_notes(odds: str, symmetric: bool, zeros: Array, layout: Layout) -> 
 
 def _cells(line: Any, has_ratio: bool) -> list[str]:
     if np.isnan(line.estimate):
-        return [str(line.status), *[""] * 5]
+        return [str(line.status), *[""] * 6]
     ratio = interval = ""
     if has_ratio:
         ratio, low, high = ratio_with_interval((line.ratio, line.conf_low, line.conf_high))
@@ -182,6 +185,7 @@ def _cells(line: Any, has_ratio: bool) -> list[str]:
         "+inf" if line.estimate == np.inf else number(line.estimate),
         number(line.std_error),
         "" if np.isnan(line.statistic) else f"{line.statistic:.2f}",
+        "" if np.isnan(line.df) else f"{line.df:.1f}",
         p_value(line.p_value),
         ratio,
         interval,

@@ -98,7 +98,7 @@ class Result:
     @property
     def llr(self) -> float:
         """The likelihood-ratio statistic for all slopes being zero."""
-        return statistics.model_test(self._fit, "lr").statistic
+        return statistics.likelihood_ratio(self._fit)
 
     @property
     def llr_pvalue(self) -> float:
@@ -137,7 +137,7 @@ class Result:
 
     @property
     def df_resid(self) -> int:
-        """The residual degrees of freedom; for a survey, those of its t distribution."""
+        """The residual degrees of freedom; for a survey or with clusters, the design's."""
         return statistics.residual_df(self._fit)
 
     @property
@@ -213,8 +213,9 @@ class Result:
         Returns
         -------
         DataFrame
-            `estimate`, `std_error`, `statistic`, `p_value`, `conf_low`, `conf_high`, `method` and
-            `note`. Under the profile method, `statistic` is the signed root of the ratio test.
+            `estimate`, `std_error`, `statistic`, `p_value`, `conf_low`, `conf_high`, `df`, `method`
+            and `note`. `df` are those of t, and infinite for the normal distribution. Under the
+            profile method, `statistic` is the signed root of the ratio test.
 
         Examples
         --------

@@ -18,13 +18,14 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.blocks.sparse import WideMatrix
-from glmlogit.data.columns import LARGEST, Roles, clean_label
+from glmlogit.data.columns import LARGEST, clean_label
 from glmlogit.data.dataset import Dataset, in_blocks
 from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.outcomes import BinaryOutcome, MultinomialOutcome, Outcome
 from glmlogit.data.design.schema import Schema, Variable
 from glmlogit.data.loading import read_dataset
 from glmlogit.data.recipe import Recipe
+from glmlogit.data.roles import Roles
 from glmlogit.data.specification import Specification
 from glmlogit.errors import DataError, FormulaError, OptionError, listing, suggestion
 from glmlogit.families.base import Family

@@ -16,7 +16,7 @@ from glmlogit.storage.estimates import read_estimates, write_estimates
 from glmlogit.storage.reading import DamageError, Section, expect
 from glmlogit.storage.recipes import read_recipe, write_recipe
 
-FORMAT, VERSION = "glmlogit", 1
+FORMAT, VERSION = "glmlogit", 2
 MAX_BYTES = 2**28
 # With no more levels than this, a column is categories however few the rows are.
 FEW_LEVELS = 10
@@ -95,14 +95,28 @@ def _read(content: bytes) -> Fit:
 
 
 def _model(saved: Section) -> Fit:
-    saved.check("version", saved.get("version", int) == VERSION)
+    saved.check("version", 1 <= saved.get("version", int) <= VERSION)
+    written = saved
+    if saved.get("version", int) == 1:
+        saved = _from_version_1(saved)
     # The allow-list comes first, as code in a file is worth naming; a checksum is easy to forge.
     recipe = read_recipe(saved, saved.section("coefficients").items("names", str))
     with np.errstate(all="ignore"):
         fit = read_estimates(saved, recipe)
     try:
-        intact = saved.get("sha256", str) == checksum(saved.entries)
+        intact = saved.get("sha256", str) == checksum(written.entries)
     except (ValueError, RecursionError):
         intact = False
     expect(intact, "it was changed after it was saved, as its checksum does not match")
     return fit
+
+
+def _from_version_1(saved: Section) -> Section:
+    """Add what version 2 added. The one clustered covariance of version 1 is now called CR1."""
+    entries = saved.entries | {"replicates": None, "centres_lonely": False}
+    if saved.has("covariance"):
+        covariance = dict(saved.section("covariance").entries)
+        if covariance.get("kind") == "cluster":
+            covariance["kind"] = "CR1"
+        entries["covariance"] = covariance
+    return Section(entries, saved.name)

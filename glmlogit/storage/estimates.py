@@ -22,9 +22,9 @@ from glmlogit.estimators.penalized.penalty import Penalty
 from glmlogit.inference.tabulation import tabulate
 from glmlogit.storage.reading import Section, expect, with_gaps
 from glmlogit.storage.saved_fit import SavedFit, SavedProfiles
-from glmlogit.variance.choice import COV_TYPES, VARIANCES
+from glmlogit.storage.variances import read_variance, write_variance
+from glmlogit.variance.choice import COV_TYPES
 from glmlogit.variance.model import Variance
-from glmlogit.variance.sandwich import Sandwich
 
 # The covariance then takes about 200 MB as text.
 MAX_COVARIED = 3_000
@@ -62,12 +62,8 @@ def write_estimates(fit: Fit) -> dict[str, Any]:
 def _write_covariance(estimate: Estimate, covariance: Variance) -> dict[str, Any]:
     """Keep working coordinates: in the user's, a prediction's variance can cancel to nothing."""
     basis = estimate.coordinates.basis
-    combinations, lone = basis.rank.combinations, getattr(covariance, "lone_directions", None)
-    return {
-        "kind": covariance.kind,
-        "description": covariance.label,
-        "df": None if np.isinf(covariance.df) else float(np.nan_to_num(covariance.df)),
-        "rank": None if np.isinf(covariance.rank) else float(covariance.rank),
+    combinations = basis.rank.combinations
+    return write_variance(covariance) | {
         "shift": basis.shift.tolist(),
         "scale": basis.scale.tolist(),
         "stages": [
@@ -82,8 +78,6 @@ def _write_covariance(estimate: Estimate, covariance: Variance) -> dict[str, Any
         "combinations": None if combinations is None else combinations.tolist(),
         "aliased": np.flatnonzero(basis.rank.aliased).tolist(),
         "working": estimate.working.tolist(),
-        "matrix": covariance.matrix.tolist(),
-        "blind": None if lone is None else lone.tolist(),
     }
 
 
@@ -116,7 +110,7 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
         section.check("aliased", (coordinates.aliased == aliased).all())
         section.check("stages", family.size(coordinates.basis.width) == size - aliased.sum())
         working = section.array("working", size - int(aliased.sum()))
-        covariance = _covariance(section, len(working))
+        covariance = read_variance(section, coordinates, recipe.roles)
     invisible = named.array("invisible", int(aliased.sum()), size).T
     coordinates = replace(coordinates, aliased=aliased, invisible=invisible)
     matrix = None if covariance is None else covariance.matrix
@@ -158,18 +152,6 @@ def _basis(saved: Section, width: int) -> Basis:
     rank = Rank(tuple(stages), combinations, aliased)
     # The columns' ranges served only the fit, and would give away the rows' extremes.
     return Basis(saved.array("shift", width), scale, rank, np.ones(current), np.zeros(current))
-
-
-def _covariance(saved: Section, size: int) -> Variance:
-    kind, matrix = saved.get("kind", str), saved.array("matrix", size, size)
-    saved.check("kind", kind in VARIANCES)
-    df, rank = (saved.number(key) if saved.has(key) else np.inf for key in ("df", "rank"))
-    variance = VARIANCES[kind](
-        matrix, kind, saved.get("description", str), df if df > 0 else np.nan, rank
-    )
-    if saved.has("blind") and isinstance(variance, Sandwich):
-        return replace(variance, lone_directions=saved.array("blind", None, size))
-    return variance
 
 
 def _check_agreement(estimate: Estimate, estimates: Array) -> None:

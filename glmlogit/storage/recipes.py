@@ -3,15 +3,15 @@
 import ast
 import math
 from collections.abc import Collection
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from typing import Any
 
-from glmlogit.data.columns import Roles
 from glmlogit.data.design import outcomes
 from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.outcomes import MAX_CLASSES
 from glmlogit.data.design.schema import Schema, Variable
 from glmlogit.data.recipe import Recipe
+from glmlogit.data.roles import Replicates, Roles
 from glmlogit.errors import FormulaError
 from glmlogit.formula.expressions import Expression, column_of, written_expression
 from glmlogit.formula.terms import MAX_TERMS, Formula
@@ -42,7 +42,9 @@ def write_recipe(recipe: Recipe) -> dict[str, Any]:
             "levels": list(outcome.levels),
             "baseline": getattr(outcome.anchored(), "baseline", None),
         },
-        "roles": recipe.roles.named,
+        "roles": replace(recipe.roles, replicates=None).named,
+        "replicates": recipe.roles.replicates and asdict(recipe.roles.replicates),
+        "centres_lonely": recipe.roles.centres_lonely,
         "weight_scale": recipe.weight_scale,
         "variables": [
             {"name": v.name, "kind": v.kind, "levels": v.levels, "ordered": v.ordered}
@@ -161,9 +163,23 @@ def _factor(saved: Section, variables: dict[str, Variable], labels: Collection[s
 
 
 def _roles(saved: Section) -> Roles:
-    roles = saved.section("roles")
-    saved.check("roles", set(roles.entries) <= {field.name for field in fields(Roles)})
-    return Roles(**{role: roles.get(role, str) for role in roles.entries})
+    roles, replicates = saved.section("roles"), None
+    saved.check(
+        "roles",
+        set(roles.entries)
+        <= {field.name for field in fields(Roles)} - {"replicates", "centres_lonely"},
+    )
+    if saved.has("replicates"):
+        section = saved.section("replicates")
+        columns, scales = section.items("columns", str), section.get("scales", list, type(None))
+        replicates = Replicates.of(
+            columns,
+            section.get("method", str),
+            scales and section.array("scales", len(columns)),
+            None,
+        )
+    named = {role: roles.get(role, str) for role in roles.entries}
+    return Roles(**named, replicates=replicates, centres_lonely=saved.get("centres_lonely", bool))
 
 
 def _outcome(saved: Section, response: Section, roles: Roles) -> outcomes.Outcome:

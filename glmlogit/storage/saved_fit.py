@@ -60,7 +60,7 @@ class SavedFit(Fit):
 
     @property
     def profiles(self) -> Profiles | Lacking:
-        return self._profiles or self.likelihood
+        return self._profiles or super().profiles
 
     @property
     def penalty(self) -> AppliedPenalty | Lacking:

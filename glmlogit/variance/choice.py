@@ -1,26 +1,57 @@
 """Every kind of variance, and which one a design and `cov_type=` call for."""
 
-from glmlogit.data.columns import Roles
+from dataclasses import replace
+
+import numpy as np
+
+from glmlogit.blocks.threads import calm_blas
+from glmlogit.data.roles import Roles
 from glmlogit.errors import OptionError, check_choice
-from glmlogit.variance.cluster import Clustered
-from glmlogit.variance.model import Variance
+from glmlogit.variance.cluster import BiasReduced, Clustered
+from glmlogit.variance.model import EstimatingEquations, Variance
+from glmlogit.variance.quasi import Quasi, is_overdispersed
+from glmlogit.variance.replicate import Replicated
 from glmlogit.variance.sandwich import LEVERAGE_POWERS, Sandwich
 from glmlogit.variance.survey import DesignBased
 
 VARIANCES: dict[str, type[Variance]] = {
     "model": Variance,
+    "quasi": Quasi,
     **dict.fromkeys(LEVERAGE_POWERS, Sandwich),
-    "cluster": Clustered,
+    "CR0": Clustered,
+    "CR1": Clustered,
+    "CR2": BiasReduced,
     "survey": DesignBased,
+    "replicate": Replicated,
 }
-COV_TYPES = (None, *LEVERAGE_POWERS)
+COV_TYPES = (None, *(kind for kind, own in VARIANCES.items() if not issubclass(own, DesignBased)))
 
 
 def variance_kind(roles: Roles, cov_type: str | None) -> str:
     """Choose a key of `VARIANCES`, refusing a `cov_type` that the design rules out."""
     check_choice("cov_type", cov_type, COV_TYPES)
-    if not (roles.is_survey or roles.cluster):
-        return cov_type or "model"
-    if cov_type not in (None, "HC0"):
-        raise OptionError("Clusters and sampling weights set the covariance; drop cov_type=.")
-    return "survey" if roles.is_survey else "cluster"
+    if cov_type == "HC0" and roles.has_design:
+        # As in R's vcovCL, that is the plain sandwich of the design's own units.
+        cov_type = None if roles.is_survey else "CR1"
+    if roles.is_survey:
+        if cov_type is not None:
+            raise OptionError("Sampling weights and strata set the covariance; drop cov_type=.")
+        return "replicate" if roles.replicates else "survey"
+    kind = cov_type or ("CR2" if roles.cluster else "model")
+    if kind != "model" and issubclass(VARIANCES[kind], Clustered) != bool(roles.cluster):
+        raise OptionError(
+            "With cluster=, cov_type= is 'CR2', the default, or 'CR1' for Stata's errors, or 'CR0'."
+            if roles.cluster
+            else f"cov_type={kind!r} needs clusters. Pass cluster= to the model."
+        )
+    return kind
+
+
+def estimate_variance(equations: EstimatingEquations, cov_type: str | None) -> Variance:
+    """Estimate the variance that was asked for or, by default, the one that the data call for."""
+    roles = equations.dataset.recipe.roles
+    kind = variance_kind(roles, cov_type)
+    with calm_blas(len(equations.parameters)), np.errstate(all="ignore"):
+        if cov_type is None and kind == "model" and roles.trials and is_overdispersed(equations):
+            return replace(Quasi.estimate(equations, "quasi"), is_default=True)
+        return VARIANCES[kind].estimate(equations, kind)

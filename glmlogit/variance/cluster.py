@@ -1,89 +1,180 @@
-"""The cluster-robust covariance (Liang and Zeger, 1986)."""
+"""Cluster-robust covariances (Liang and Zeger, 1986): plain, and bias-reduced."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Self
 
 import numpy as np
-from scipy import sparse
 
-from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, summing
-from glmlogit.data.columns import Roles
+from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.design.layout import Layout
+from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
-from glmlogit.engine.estimate import Estimate, uncertain
-from glmlogit.engine.linalg import Linear, dense
-from glmlogit.errors import counted
-from glmlogit.families.base import Family
+from glmlogit.engine.estimate import Estimate
+from glmlogit.engine.linalg import covariance_root, dense
+from glmlogit.errors import InferenceWarning, counted, listing
 from glmlogit.records.description import Errors
-from glmlogit.variance.model import EstimatingEquations, Variance
+from glmlogit.records.findings import Alert, TestResult
+from glmlogit.variance.adjustment import adjust_clusters, uncertain_scores
+from glmlogit.variance.model import FEW_DF, EstimatingEquations, Jacobian, Variance, hotelling_test
 from glmlogit.variance.sandwich import Sandwich
+from glmlogit.variance.steadiness import Steadiness
+from glmlogit.variance.totals import (
+    Grouping,
+    both_ways,
+    cluster_totals,
+    first_way,
+    second_way,
+    spread,
+)
 
-# With fewer clusters, sandwich intervals are known to be too narrow; see docs/inference.md.
+# With fewer clusters, plain sandwich intervals are known to be too narrow.
 FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True)
 class Clustered(Sandwich):
-    """A sandwich of the clusters' summed scores, times G / (G - 1)."""
+    """A sandwich of the clusters' summed scores: "CR0", or "CR1", which is that times G / (G - 1).
+
+    With two ways of clustering it is the sum of theirs, less that of their pairs (Cameron, Gelbach
+    and Miller, 2011).
+    """
 
     @classmethod
     def estimate(cls, equations: EstimatingEquations, kind: str) -> Variance:
-        clusters, sums = cluster_scores(equations)
-        count = len(clusters)
-        meat = dense(sums.T @ sums) * count / max(count - 1, 1)
-        label = (
-            f"clustered by {equations.dataset.recipe.roles.cluster} ({counted(count, 'cluster')})"
+        scores = uncertain_scores(equations)
+        totals = [cluster_totals(scores, way)[1] for way in _ways(equations)]
+        meats = [spread(sums) if kind == "CR1" else dense(sums.T @ sums) for sums in totals]
+        counts = [sums.shape[0] for sums in totals[:2]]
+        meat = meats[0] if len(meats) == 1 else meats[0] + meats[1] - meats[2]
+        return cls.of(
+            equations.bread, meat, kind, _label(equations, counts, kind), np.inf, min(counts) - 1
         )
-        return cls.of(equations.bread, meat, kind, label, np.inf, count - 1)
+
+    def errors(self, jacobian: Jacobian) -> Array:
+        # A two-way variance can come out negative, and is then no variance of zero.
+        errors = super().errors(jacobian)
+        return np.where(errors > 0, errors, np.nan)
 
     def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
         sentence = (
-            "Standard errors were cluster-robust (Liang and Zeger, 1986), with "
-            f"{self.rank + 1:,.0f} clusters of {{cluster}}."
+            f"Standard errors were cluster-robust ({self.kind}; Liang and Zeger, 1986), "
+            f"{self._clustering(roles)}."
         )
         return Errors(self.label, sentence)
 
-    def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[str]:
+    def _clustering(self, roles: Roles) -> str:
+        if roles.second_cluster:
+            return "clustered both by {cluster} and by {second_cluster} (Cameron et al., 2011)"
+        return f"with {self.rank + 1:,.0f} clusters of {{cluster}}"
+
+    def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         yield from super().cautions(estimate, layout)
-        if self.rank + 1 < FEW_CLUSTERS:
-            yield (
-                f"With only {self.rank + 1:.0f} clusters, clustered standard errors are too small "
-                f"and intervals too narrow. They need about {FEW_CLUSTERS} or more."
+        if self.kind != "CR2" and self.rank + 1 < FEW_CLUSTERS:
+            yield Alert(
+                InferenceWarning,
+                f"With only {self.rank + 1:.0f} clusters, {self.kind} standard errors are too "
+                "small and intervals too narrow.",
+                "Drop cov_type= for bias-reduced ones.",
             )
 
 
-def cluster_scores(equations: EstimatingEquations) -> tuple[Array, Linear]:
-    """Return the clusters that are not wholly separated, and a row of summed scores for each."""
-    likelihood = equations.likelihood
-    share = partial(_by_cluster, likelihood.family, equations.parameters)
-    clusters, sums = _merged(likelihood.blocks.reduce(share, _join))
-    return clusters, sums.toarray() if sums.nnz > sums.shape[0] * sums.shape[1] / 8 else sums
+@dataclass(frozen=True)
+class BiasReduced(Clustered):
+    """CR2 (Bell and McCaffrey, 2002), with degrees of freedom for each quantity.
+
+    Attributes
+    ----------
+    steadiness
+        Gives those degrees of freedom, for each way of clustering that has large clusters.
+    """
+
+    steadiness: tuple[Steadiness, ...] = ()
+
+    @classmethod
+    def estimate(cls, equations: EstimatingEquations, kind: str) -> Variance:
+        found = [adjust_clusters(equations, way) for way in _ways(equations)]
+        counts = [one.clusters for one in found[:2]]
+        label, bread = _label(equations, counts, kind), equations.bread
+        if len(found) > 1 and found[2].clusters == max(counts):
+            # One way is nested in the other, which then holds all the dependence.
+            found = [min(found[:2], key=lambda one: one.clusters)]
+        meat = found[0].meat if len(found) == 1 else _two_way(bread, *(one.meat for one in found))
+        rank = min(counts) - 1
+        steadiness = tuple(one.steadiness for one in found[:2] if one.steadiness is not None)
+        return replace(
+            cls.of(bread, meat, kind, label, rank or np.nan, rank), steadiness=steadiness
+        )
+
+    def degrees_of_freedom(self, jacobian: Jacobian) -> Array | float:
+        if not self.steadiness:
+            return self.df
+        # The rows of a prediction are too many to follow through the clusters.
+        many = isinstance(jacobian, Matrix)
+        rows = jacobian.to_array() if isinstance(jacobian, Matrix) else dense(jacobian)
+        known, df = np.isfinite(self.errors(jacobian)), np.full(len(rows), np.nan)
+        each = [(one.summary if many else one).each(rows[known]) for one in self.steadiness]
+        df[known] = np.min(each, axis=0).clip(1, self.df)
+        return df
+
+    def joint_test(self, rows: Array, distances: Array) -> TestResult:
+        statistic, df = self.wald_statistic(rows, distances), self.df
+        if np.isfinite(statistic):
+            df = max(min([df, *(one.joint(rows) for one in self.steadiness)]), 1)
+        return hotelling_test(statistic, len(rows), df)
+
+    def without_rows(self) -> Self:
+        return replace(self, steadiness=tuple(one.summary for one in self.steadiness))
+
+    def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
+        sentence = (
+            "Standard errors were cluster-robust and bias-reduced (CR2; Bell and McCaffrey, 2002), "
+            f"{self._clustering(roles)}. Each estimate had its own degrees of freedom, allowing "
+            "for the correlation within clusters (Imbens and Kolesár, 2016)."
+        )
+        return Errors(
+            self.label, sentence, "t", "Hotelling-type Wald", "Pustejovsky and Tipton, 2018"
+        )
+
+    def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
+        yield from super().cautions(estimate, layout)
+        shown = (layout.slopes if layout.slopes.any() else True) & np.isfinite(estimate.values)
+        df = np.broadcast_to(
+            self.degrees_of_freedom(estimate.coordinates.transform[shown]), shown.sum()
+        )
+        pairs = zip(compress(layout.parameters, shown), df, strict=True)
+        if few := [
+            f"{one.label} ({np.floor(10 * own) / 10:.1f})" for one, own in pairs if own < FEW_DF
+        ]:
+            yield Alert(
+                InferenceWarning,
+                f"Few clusters inform {listing(few, quote=False)}: with under {FEW_DF} effective "
+                "degrees of freedom, intervals are wide and p-values unreliable.",
+                "Report that limit, or merge levels that few clusters have.",
+            )
 
 
-_ClusterSums = list[tuple[Array, sparse.csr_array]]
+def _ways(equations: EstimatingEquations) -> tuple[Grouping, ...]:
+    two_way = equations.dataset.recipe.roles.second_cluster
+    return (first_way, second_way, both_ways) if two_way else (first_way,)
 
 
-def _by_cluster(family: Family, parameters: Array, block: Block) -> _ClusterSums:
-    if not len(block := uncertain(family, block)):
-        return [(np.zeros(0, int), sparse.csr_array((0, len(parameters))))]
-    scores, units = family.scores(block, parameters)
-    assert units.clusters is not None
-    clusters, labels = np.unique(units.clusters, return_inverse=True)
-    weighted = scores if units.weights is None else scores.scale_rows(units.weights)
-    return [(clusters, weighted.sums_by(labels, len(clusters)))]
+def _label(equations: EstimatingEquations, counts: list[int], kind: str) -> str:
+    roles = equations.dataset.recipe.roles
+    names = " and ".join(filter(None, (roles.cluster, roles.second_cluster)))
+    sizes = " and ".join([*(f"{count:,}" for count in counts[:-1]), counted(counts[-1], "cluster")])
+    return f"clustered by {names} ({sizes}, {kind})"
 
 
-def _join(first: _ClusterSums, second: _ClusterSums) -> _ClusterSums:
-    # Merging only when the list has doubled keeps both time and memory linear.
-    pieces = first + second
-    doubled = sum(len(clusters) for clusters, _ in pieces) > 2 * len(pieces[0][0])
-    return [_merged(pieces)] if doubled else pieces
+def _two_way(bread: Array, first: Array, second: Array, both: Array) -> Array:
+    """Add to the meat of the pairs what the two ways add, in the directions where they add any.
 
-
-def _merged(pieces: _ClusterSums) -> tuple[Array, sparse.csr_array]:
-    clusters, labels = np.unique(np.concatenate([ids for ids, _ in pieces]), return_inverse=True)
-    return clusters, summing(labels, len(clusters)) @ sparse.vstack([s for _, s in pieces], "csr")
+    The plain sum can be negative, or by chance far too small.
+    """
+    root = covariance_root(bread)
+    values, vectors = np.linalg.eigh(root.T @ (first + second - 2 * both) @ root)
+    added = np.linalg.pinv(root).T @ vectors * np.sqrt(values.clip(0))
+    return np.asarray(both + added @ added.T)

@@ -4,38 +4,54 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, TypeAlias
+from functools import partial
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from glmlogit.blocks.matrix import Array, Matrix
-from glmlogit.data.columns import Roles
+from glmlogit.blocks.source import Source
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.layout import Layout
+from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Estimate
-from glmlogit.engine.linalg import Linear
+from glmlogit.engine.linalg import SINGULAR_COVARIANCE, Linear
+from glmlogit.engine.maximize import Limit
 from glmlogit.engine.objective import Likelihood
+from glmlogit.families.base import Scores
 from glmlogit.records.description import Errors
-from glmlogit.records.findings import TestResult
+from glmlogit.records.findings import Alert, TestResult
 
 # Derivatives of some quantities (rows) by the working parameters (columns).
 Jacobian: TypeAlias = Matrix | Linear
-# A covariance with eigenvalues further apart than this is singular but for rounding.
-SINGULAR_COVARIANCE = 1e-13
+# Under this many degrees of freedom, intervals and p-values are unreliable (Tipton, 2015).
+FEW_DF = 4
 
 
 class EstimatingEquations(NamedTuple):
-    """The scores of a `likelihood`, which sum to zero at `parameters`.
+    """The scores of a `model`, which sum to zero at `parameters`.
 
-    `bread` is the inverse information there. Under separation, the likelihood is the limit model's.
+    `bread` is the inverse information there. Under separation, the model is the limit model.
     """
 
     dataset: Dataset
-    likelihood: Likelihood
+    model: Limit
     parameters: Array
     bread: Array
+
+    @property
+    def likelihood(self) -> Likelihood:
+        """The likelihood of the model."""
+        return self.model.likelihood
+
+    @property
+    def scores(self) -> Source[Scores]:
+        """The score of each unit."""
+        return self.likelihood.blocks.map(
+            partial(self.likelihood.family.scores, parameters=self.parameters)
+        )
 
 
 @dataclass(frozen=True)
@@ -49,7 +65,8 @@ class Variance:
     label
         What it is, in a few words.
     df
-        The degrees of freedom of t, or infinity for the normal distribution.
+        The degrees of freedom of t, or infinity for the normal distribution. Where each quantity
+        has its own, the most that any has.
     rank
         The most restrictions that it can test at once.
     """
@@ -62,6 +79,13 @@ class Variance:
 
     # Whether it takes the likelihood to be right, as profiles and ratio tests also do.
     trusts_model: ClassVar[bool] = True
+    # Whether it treats the covariates as drawn too, so that an average over them is uncertain.
+    draws_covariates: ClassVar[bool] = False
+
+    @property
+    def dispersion(self) -> float:
+        """What a likelihood-ratio statistic is divided by."""
+        return 1.0
 
     @classmethod
     def estimate(cls, equations: EstimatingEquations, kind: str) -> Variance:
@@ -85,10 +109,20 @@ class Variance:
 
         The statistic is NaN where the covariance cannot support that many restrictions.
         """
-        count, statistic = len(rows), self.wald_statistic(rows, distances)
+        return self.referred(self.wald_statistic(rows, distances), len(rows), "Wald")
+
+    def referred(self, statistic: float, count: int, method: str) -> TestResult:
+        """Refer a statistic of `count` restrictions to chi-squared or, on finite df, to F."""
         if np.isinf(self.df):
-            return TestResult.chi_squared(statistic, count, "Wald")
-        return TestResult.f(statistic / count if count else np.nan, count, self.df, "Wald")
+            return TestResult.chi_squared(statistic, count, method)
+        return TestResult.f(statistic / count if count else np.nan, count, self.df, method)
+
+    def with_averages(self, bread: Array, terms: Source[Scores]) -> Variance:
+        """Extend a variance that `draws_covariates` to some averages over the rows.
+
+        `terms` has each row's score, and after it the row's influence on each average.
+        """
+        raise NotImplementedError
 
     def wald_statistic(self, rows: Array, distances: Array) -> float:
         """Return d'(RVR')⁻¹d, or NaN."""
@@ -102,10 +136,34 @@ class Variance:
             return np.nan
         return float((whitened @ vectors) ** 2 @ (1 / values))
 
+    def without_rows(self) -> Self:
+        """Return it without anything that concerns single rows or clusters."""
+        return self
+
     def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
         """Say what it is."""
         return Errors(self.label)
 
-    def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[str]:
+    def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         """Say where it cannot be relied on."""
         yield from ()
+
+
+def hotelling_test(statistic: float, count: int, df: float) -> TestResult:
+    """Refer a Wald statistic to Hotelling's T², for a covariance estimated on `df` degrees."""
+    denominator = df - count + 1
+    if not (count and denominator > 0):
+        return TestResult.f(np.nan, count, np.nan, "Wald")
+    return TestResult.f(statistic * denominator / (df * count), count, denominator, "Wald")
+
+
+def critical_value(alpha: float, df: Array | float) -> Array:
+    """Return the two-sided critical value of t, which for infinite df is the normal's."""
+    normal = np.isinf(df).all()
+    return np.asarray(-special.ndtri(alpha / 2) if normal else -special.stdtrit(df, alpha / 2))
+
+
+def two_sided_p(statistics: Array | float, df: Array | float) -> Array:
+    """Return p-values from the same distribution."""
+    lower = -np.abs(statistics)
+    return np.asarray(2 * (special.ndtr(lower) if np.isinf(df).all() else special.stdtr(df, lower)))

@@ -12,15 +12,17 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
-from glmlogit.data.columns import Roles
 from glmlogit.data.design.layout import Layout
+from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Estimate
-from glmlogit.engine.linalg import sandwich
-from glmlogit.errors import NotDefinedError, counted, listing
+from glmlogit.engine.linalg import covariance_root, sandwich
+from glmlogit.errors import InferenceWarning, NotDefinedError, counted, listing
 from glmlogit.families.base import Family
 from glmlogit.records.description import Errors
-from glmlogit.variance.model import SINGULAR_COVARIANCE, EstimatingEquations, Jacobian, Variance
+from glmlogit.records.findings import Alert
+from glmlogit.variance.model import EstimatingEquations, Jacobian, Variance
+from glmlogit.variance.quasi import rows_to_spare
 
 # The power of 1 - leverage that each kind divides a squared score by.
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -53,15 +55,17 @@ class Sandwich(Variance):
 
     @classmethod
     def estimate(cls, equations: EstimatingEquations, kind: str) -> Variance:
-        (dataset, likelihood, parameters, bread), power = equations, LEVERAGE_POWERS[kind]
+        (dataset, _, parameters, bread), power = equations, LEVERAGE_POWERS[kind]
+        likelihood, census, df = equations.likelihood, dataset.census, np.inf
         if power and not likelihood.family.has_hat_values:
             raise NotDefinedError(
                 "HC2 and HC3 need one hat value per observation, which only the binary model "
                 "has. Use cov_type='HC0' or 'HC1'."
             )
-        units = dataset.census.sets or dataset.census.classes.sum()
-        if units <= len(parameters):
-            noun = "matched set" if dataset.census.sets else "observation"
+        if dataset.recipe.roles.trials:
+            df = rows_to_spare(equations, "A robust covariance")
+        if (units := census.sets or census.nobs) <= len(parameters):
+            noun = "matched set" if census.sets else "observation"
             raise NotDefinedError(
                 f"A robust covariance of {counted(len(parameters), 'parameter')} needs more "
                 f"independent units than that, and there are {counted(units, noun)}. Drop "
@@ -70,7 +74,8 @@ class Sandwich(Variance):
         meat = likelihood.blocks.reduce(partial(_meat, likelihood.family, parameters, bread, power))
         if kind == "HC1":
             meat *= units / (units - len(parameters))
-        return cls.of(bread, meat, kind, f"robust ({kind})", np.inf, np.inf)
+        detail = "" if np.isinf(df) else f", by row of counts, t on {df:,.0f} df"
+        return cls.of(bread, meat, kind, f"robust ({kind}{detail})", df, np.inf)
 
     def errors(self, jacobian: Jacobian) -> Array:
         errors, lone = super().errors(jacobian), self.lone_directions
@@ -80,29 +85,32 @@ class Sandwich(Variance):
         return errors
 
     def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
-        sentence = f"Standard errors were robust sandwich estimates ({self.kind}; White, 1982)."
-        return Errors(self.label, sentence)
+        sentence = f"Standard errors were robust sandwich estimates ({self.kind}; White, 1982)"
+        if np.isinf(self.df):
+            return Errors(self.label, f"{sentence}.")
+        units = f"with each row of counts as one unit and {self.df:,.0f} degrees of freedom"
+        return Errors(self.label, f"{sentence}, {units}.", "t")
 
-    def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[str]:
+    def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         if self.lone_directions is None:
             return
         unknown = np.isnan(self.errors(estimate.coordinates.transform)) & np.isfinite(
             estimate.values
         )
         if lost := [parameter.label for parameter in compress(layout.parameters, unknown)]:
-            yield (
+            yield Alert(
+                InferenceWarning,
                 f"There is no standard error for {listing(lost, quote=False)}: a robust variance "
-                "cannot be estimated for what rests on a single cluster or set."
+                "cannot be estimated for what rests on a single cluster, set or row.",
+                "Do not report it, or merge its level with another.",
             )
 
 
 def _lone_directions(bread: Array, meat: Array, rank: float) -> Array | None:
     """Find where no unit has a score, as along the dummy of one cluster."""
-    scale = np.sqrt(np.where(bread.diagonal() > 0, bread.diagonal(), 1))
     if not np.isfinite(meat + bread).all():
         return None
-    values, vectors = np.linalg.eigh(bread / scale / scale[:, None])
-    root = (scale[:, None] * vectors * np.sqrt(values.clip(0)))[:, values > SINGULAR_COVARIANCE]
+    root = covariance_root(bread)
     effects, directions = np.linalg.eigh(root.T @ meat @ root)
     flat = effects < DEGENERATE
     # More parameters than clusters leave directions over anyway; those belong to no one cluster.
@@ -111,15 +119,11 @@ def _lone_directions(bread: Array, meat: Array, rank: float) -> Array | None:
     return np.asarray((root @ directions[:, flat]).T)
 
 
-def squared_weights(units: Block) -> Array:
-    """Return the sum of squared weights over the single observations of each row."""
-    return units.weighted(units.sampling_weights())
-
-
 def _meat(family: Family, parameters: Array, bread: Array, power: int, block: Block) -> Array:
     scores, units = family.scores(block, parameters)
-    weights = squared_weights(units)
+    weights = units.squared_weights()
     if power:
-        leverage = units.sampling_weights() * family.leverage(block, parameters, bread)
-        weights = weights / (1 - leverage) ** power
+        spare = 1 - units.weighted(family.leverage(block, parameters, bread)) / units.copies()
+        # A row that is fitted exactly has no residual to enlarge.
+        weights = weights / np.where(spare > DEGENERATE, spare, 1) ** power
     return scores.gram(weights)

@@ -3,83 +3,119 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from scipy import linalg
 
-from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, summing
-from glmlogit.data.columns import Roles
+from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.source import Source
 from glmlogit.data.design.layout import Layout
+from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Estimate
-from glmlogit.engine.linalg import dense
-from glmlogit.errors import counted
-from glmlogit.families.base import Family
+from glmlogit.engine.linalg import sandwich
+from glmlogit.errors import InferenceWarning, counted, listing
+from glmlogit.families.base import Scores
 from glmlogit.records.description import Errors
-from glmlogit.variance.cluster import cluster_scores
-from glmlogit.variance.model import EstimatingEquations, Variance
-from glmlogit.variance.sandwich import Sandwich, squared_weights
+from glmlogit.records.findings import Alert, TestResult
+from glmlogit.variance.model import FEW_DF, EstimatingEquations, Variance, hotelling_test
+from glmlogit.variance.quasi import rows_to_spare
+from glmlogit.variance.sandwich import Sandwich
+from glmlogit.variance.totals import covariance_of_totals
 
 
 @dataclass(frozen=True)
 class DesignBased(Sandwich):
-    """A sandwich of the sampling units' scores about their stratum's mean."""
+    """A sandwich of the sampling units' scores about their stratum's mean.
+
+    Attributes
+    ----------
+    sampling
+        The design, for as long as the fit has its rows.
+    """
+
+    sampling: Sampling | None = None
+    draws_covariates = True
 
     @classmethod
     def estimate(cls, equations: EstimatingEquations, kind: str) -> Variance:
-        sampling, recipe = equations.dataset.sampling, equations.dataset.recipe
+        sampling, roles = equations.dataset.sampling, equations.dataset.recipe.roles
         assert sampling is not None
-        rank = sampling.units - sampling.strata
-        # As R's survey: design df + 1 - p, with an ordinal model's cutpoints as one intercept.
-        df = rank + 1 - len(equations.parameters) + max(recipe.layout.cutpoints.sum() - 1, 0)
-        design = [f"{sampling.strata:,} strata"] if recipe.roles.strata else []
-        design += [counted(sampling.units, "cluster")] if recipe.roles.cluster else []
-        label = f"design-based ({', '.join([*design, f't on {max(df, 0):,} df'])})"
-        meat = _design_meat(equations, sampling)
-        return cls.of(equations.bread, meat, kind, label, float(df) if df > 0 else np.nan, rank)
+        if roles.trials and not roles.cluster:
+            rows_to_spare(equations, "A design-based covariance")
+        design = [f"{sampling.strata:,} strata"] if roles.strata else []
+        design += [counted(sampling.units, "cluster")] if roles.cluster else []
+        design += ["finite population"] if roles.fpc else []
+        meat = covariance_of_totals(equations.scores, sampling)
+        return cls.for_design(equations, meat, kind, design)
+
+    @classmethod
+    def for_design(
+        cls, equations: EstimatingEquations, meat: Array, kind: str, design: list[str]
+    ) -> Self:
+        """Assemble the sandwich, on the degrees of freedom of the design that is described."""
+        sampling = equations.dataset.sampling
+        assert sampling is not None
+        label = f"design-based ({', '.join([*design, f't on {sampling.df:,} df'])})"
+        found = cls.of(equations.bread, meat, kind, label, sampling.df or np.nan, sampling.df)
+        return replace(found, sampling=sampling)
+
+    def joint_test(self, rows: Array, distances: Array) -> TestResult:
+        # The adjusted Wald test (Korn and Graubard, 1990) needs all of the design's degrees of
+        # freedom. A file of format 1 has fewer, which already allow for the parameters.
+        if self.df < self.rank:
+            return super().joint_test(rows, distances)
+        return hotelling_test(self.wald_statistic(rows, distances), len(rows), self.df)
+
+    def with_averages(self, bread: Array, terms: Source[Scores]) -> Variance:
+        assert self.sampling is not None
+        meat = covariance_of_totals(terms, self.sampling)
+        return self._extended(
+            sandwich(linalg.block_diag(bread, np.eye(len(meat) - len(bread))), meat)
+        )
+
+    def _extended(self, matrix: Array) -> Variance:
+        lone = self.lone_directions
+        if lone is not None:
+            lone = np.pad(lone, [(0, 0), (0, len(matrix) - len(self.matrix))])
+        return replace(self, matrix=matrix, lone_directions=lone)
 
     def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
         design = ["strata of {strata}"] if roles.strata else []
         if roles.cluster:
             design.append((f"{sampling.units:,} " if sampling else "") + "clusters of {cluster}")
-        allowing = f", allowing for {' and '.join(design)}" if design else ""
+        design += ["the finite population"] if roles.fpc else []
+        allowing = f", allowing for {listing(design, quote=False)}" if design else ""
+        errors = self._words(f"Taylor linearisation (Binder, 1983){allowing}")
+        if roles.centres_lonely and (sampling is None or sampling.lonely.any()):
+            lonely = " Strata with one sampling unit were centred at the grand mean."
+            return errors._replace(sentence=errors.sentence + lonely)
+        return errors
+
+    def _words(self, method: str) -> Errors:
         sentence = (
-            f"Standard errors were design-based, by Taylor linearisation (Binder, 1983){allowing}, "
+            f"Standard errors were design-based, by {method}, "
             f"with {np.nan_to_num(self.df):,.0f} degrees of freedom."
         )
-        return Errors(self.label, sentence, "t")
+        tests = "Wald" if self.df < self.rank else "adjusted Wald"
+        return Errors(
+            self.label, sentence, "t", tests, "" if tests == "Wald" else "Korn and Graubard, 1990"
+        )
 
-    def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[str]:
+    def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         if np.isnan(self.df):
-            yield (
-                "The design has no degrees of freedom left for intervals or p-values. Use "
-                "fewer terms."
+            yield Alert(
+                InferenceWarning,
+                "The design has no degrees of freedom left for intervals or p-values.",
+                "Merge strata, or analyse a larger subset.",
+            )
+        elif self.df < FEW_DF:
+            yield Alert(
+                InferenceWarning,
+                f"The design has only {counted(self.df, 'degree')} of freedom, so intervals are "
+                "wide and p-values unreliable.",
+                "Report that limit.",
             )
         yield from super().cautions(estimate, layout)
-
-
-def _design_meat(equations: EstimatingEquations, sampling: Sampling) -> Array:
-    """Sum n/(n - 1) times the units' squared deviations from their stratum's mean."""
-    likelihood, drawn = equations.likelihood, np.maximum(sampling.drawn, 2)
-    factors = drawn / (drawn - 1)
-    if sampling.cluster_strata is None:
-        share = partial(_unclustered, likelihood.family, equations.parameters, factors)
-        squares, totals = likelihood.blocks.reduce(share)
-    else:
-        clusters, sums = cluster_scores(equations)
-        strata = sampling.cluster_strata[clusters]
-        squares = dense(sums.T @ (sums * factors[strata, None]))
-        totals = dense(summing(strata, len(drawn)) @ sums)
-    return np.asarray(squares - totals.T @ (totals * (factors / drawn)[:, None]))
-
-
-def _unclustered(
-    family: Family, parameters: Array, factors: Array, block: Block
-) -> tuple[Array, Array]:
-    scores, units = family.scores(block, parameters)
-    strata = np.zeros(len(units), int) if units.strata is None else units.strata
-    weighted = scores.scale_rows(units.weighted(np.ones(len(units))))
-    totals = weighted.sums_by(strata, len(factors)).toarray()
-    return scores.gram(squared_weights(units) * factors[strata]), totals

@@ -1,74 +1,52 @@
-"""How often 95% intervals cover the true slope, in a seeded simulation."""
+"""How often default 95% intervals cover the truth, and tests at 5% hold a true hypothesis.
 
+Each design in coverage_grid/ draws one sample and reports on it. To run only some, with other seeds
+or more samples: python tests/benchmarks/intervals.py --help.
+"""
+
+import argparse
+import multiprocessing
 import warnings
+import zlib
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtr
+from coverage_grid import clusters, counts, independent, surveys
+from tabulate import tabulate
+from threadpoolctl import threadpool_limits
 
-from glmlogit import GlmlogitWarning, logit
+from glmlogit import GlmlogitWarning
 
 REPEATS = 2000
-SLOPE = 1.0
+DESIGNS = independent.DESIGNS | clusters.DESIGNS | surveys.DESIGNS | counts.DESIGNS
 
 
-def independent(random, rows, intercept):
-    """An exposure in 30% of the rows, and three normal covariates."""
-    frame = pd.DataFrame(random.normal(size=(rows, 3)), columns=["a", "b", "c"])
-    frame["x"] = (np.arange(rows) < 0.3 * rows) * 1
-    chance = expit(intercept + SLOPE * frame.x + 0.5 * frame.a - 0.5 * frame.b)
-    return frame.assign(y=(random.random(rows) < chance) * 1)
-
-
-def clustered(random, clusters, size=20):
-    """Half of the clusters are exposed. A Gaussian copula keeps the marginal slope as it is."""
-    site = np.repeat(np.arange(clusters), size)
-    latent = np.sqrt(0.2) * random.normal(size=clusters)[site]
-    latent += np.sqrt(0.8) * random.normal(size=len(site))
-    events = ndtr(latent) < expit(-1 + SLOPE * (site % 2))
-    return pd.DataFrame({"site": site, "x": site % 2, "y": events * 1})
-
-
-def covers(result, method=None):
-    """An interval that is missing, as Wald's is under separation, does not cover."""
-    row = result.contrast("x", method=method).iloc[0]
-    return bool(row.conf_low < np.exp(SLOPE) < row.conf_high)
-
-
-def independent_trial(random, rows, intercept):
-    frame = independent(random, rows, intercept)
-    while frame.y.nunique() < 2:
-        frame = independent(random, rows, intercept)
-    model = logit("y ~ x + a + b + c", frame)
-    result = model.fit()
-    return {
-        "Wald": covers(result, "wald"),
-        "profile": covers(result, "profile"),
-        "Firth": covers(model.fit("firth")),
-        "separated": result.separation.kind != "none",
-    }
-
-
-def clustered_trial(random, clusters):
-    frame = clustered(random, clusters)
-    return {
-        "Wald": covers(logit("y ~ x", frame).fit()),
-        "cluster": covers(logit("y ~ x", frame, cluster="site").fit()),
-    }
-
-
-def main():
+def simulate(name, repeats, seed):
+    """Return the design's line: each percentage, and the median df where it is under 4."""
     warnings.simplefilter("ignore", GlmlogitWarning)
-    scenarios = {
-        "30 rows, about 7 events": (independent_trial, 30, -1.7),
-        "100 rows, about 12 events": (independent_trial, 100, -2.6),
-        "500 rows, about 170 events": (independent_trial, 500, -1.0),
-        **{f"{count} clusters of 20": (clustered_trial, count) for count in (10, 30, 100)},
-    }
-    shares = {}
-    for seed, (name, (trial, *arguments)) in enumerate(scenarios.items()):
-        random = np.random.default_rng(seed)
-        shares[name] = pd.DataFrame([trial(random, *arguments) for _ in range(REPEATS)]).mean()
-    table = 100 * pd.DataFrame(shares).T[["Wald", "profile", "Firth", "cluster", "separated"]]
-    print(f"\nPercent of {REPEATS:,} samples (standard error 0.5)")
-    print(table.to_string(float_format="{:.1f}".format, na_rep=""))
+    random = np.random.default_rng([seed, zlib.crc32(name.encode())])
+    with threadpool_limits(1):
+        found = [DESIGNS[name](random) for _ in range(repeats)]
+    cells = []
+    for label in found[0]:
+        held, df = pd.DataFrame(
+            [one[label] for one in found if label in one], dtype=float
+        ).T.to_numpy()
+        few = f" ({np.nanmedian(df):.1f} df)" if np.nanmedian(df) < 4 else ""
+        cells.append(f"{label} {100 * held.mean():.1f}{few}")
+    return name, ", ".join(cells)
+
+
+def main(words=(), repeats=REPEATS, seed=0):
+    names = [name for name in DESIGNS if not words or any(word in name for word in words)]
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        lines = pool.starmap(simulate, [(name, repeats, seed) for name in names], 1)
+    print(tabulate(lines, ["Design", f"Percent of {repeats:,} samples"], "github"))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="run the designs whose names have one of these")
+    parser.add_argument("--repeats", type=int, default=REPEATS)
+    parser.add_argument("--seed", type=int, default=0)
+    main(**vars(parser.parse_args()))

@@ -1,10 +1,14 @@
 """Every stored answer of R; tests/reference holds the scripts that made them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import by_name, close, fit_case, quietly, reference_cases
 
-CASES = reference_cases("models.json", "inference.json", "firth.json", "firth_brglm2.json")
+CASES = reference_cases(
+    "models.json", "inference.json", "variances.json", "firth.json", "firth_brglm2.json"
+)
 TOLERANCE = 1e-6
 
 
@@ -53,7 +57,25 @@ def check_penalized_loglik(result, frame, expected):
     close(result.llf - np.linalg.slogdet(result.cov_params())[1] / 2, expected, TOLERANCE)
 
 
+def check_all_slopes(result, frame, expected):
+    test = result.wald_test(np.eye(len(result.params))[1:])
+    close([test.statistic, test.df, test.df_denominator, test.p_value], expected, TOLERANCE)
+
+
+def check_bias_reduced(result, frame, expected):
+    """clubSandwich adjusts each cluster's residuals, which differs a little from its score."""
+    close(result.bse, list(expected["bse"].values()), 0.015)
+    variance = result._fit.variance
+    independent = [replace(one, shifts=0 * one.shifts) for one in variance.steadiness]
+    result = type(result)(replace(result._fit, variance=replace(variance, steadiness=independent)))
+    close(result.coefficients().df, expected["df"], 0.05)
+    joint = result.wald_test(np.eye(len(result.params))[1:])
+    close(joint.df_denominator, expected["df_denominator"], 0.05)
+
+
 CHECKS = {
+    "all_slopes": check_all_slopes,
+    "cr2": check_bias_reduced,
     # The one infinite estimate is NV's, whose rows are all events: see reference/inference.R.
     "params": lambda r, _, e: keyed(r.params, e, np.inf),
     "bse": lambda r, _, e: keyed(r.bse, e),

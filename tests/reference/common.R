@@ -94,7 +94,8 @@ prepare <- function(case) {
   problem <- list(
     model = case$model, data = data, formula = formula, wrapped = wrapped, y = data[[response]],
     weights = column("freq_weights", 1) * column("trials", 1), offset = column("offset", 0),
-    groups = column("groups", 1), cluster = column("cluster", NA)
+    groups = column("groups", 1),
+    cluster = if (length(option("cluster")) == 1) column("cluster")
   )
   problem$term <- c("Intercept", python_names(labels, problem))[attr(x, "assign") + 1]
   colnames(x) <- python_names(colnames(x), problem)

@@ -1,4 +1,4 @@
-# Profiles, tests by term, sandwiches, survey designs, contrasts and margins: writes inference.json.
+# Profiles, tests by term, sandwiches, contrasts and margins: writes inference.json.
 source("tests/reference/common.R")
 
 birthwt <- function(name, formula = BIRTHWT_MODEL, ...) {
@@ -192,91 +192,25 @@ clogit_sandwich <- function(case) {
   with_answers(case, estimates(exact, vcov(fit) * if (clustered) units / (units - 1) else 1))
 }
 
+CR1 <- list(cov_type = "CR1")
+
 sandwich_cases <- c(
   lapply(0:3, function(k) {
     sandwich_case(birthwt(paste0("hc", k, "_birthwt"), fit = list(cov_type = paste0("HC", k))))
   }),
   lapply(FUN = sandwich_case, list(
     new_case("cluster_bacteria", "bacteria", "logit", "y ~ trt + week", event = "y",
-             reference = list(trt = "placebo"), cluster = "ID"),
+             reference = list(trt = "placebo"), cluster = "ID", fit = CR1),
     new_case("hc0_birthwt_ologit", "birthwt", "ologit", "band ~ lwt + smoke + C(race)",
              fit = list(cov_type = "HC0"), derive = BIRTHWT_BANDS),
     housing_ordinal("hc0_housing_ologit", fit = list(cov_type = "HC0")),
     new_case("cluster_infert_ologit", "infert", "ologit", "spontaneous ~ case + age + parity",
-             cluster = "stratum")
+             cluster = "stratum", fit = CR1)
   )),
   lapply(FUN = clogit_sandwich, list(
     infert_matched("hc0_infert_clogit", fit = list(cov_type = "HC0")),
-    infert_matched("cluster_infert_clogit", cluster = "stratum"),
-    infert_matched("cluster_infert_clogit_pooled", cluster = "pooled.stratum")
-  ))
-)
-
-# ---- Survey designs ----
-
-survey_design <- function(case, problem) {
-  column <- function(key) if (!is.null(case$options[[key]])) reformulate(case$options[[key]])
-  design <- survey::svydesign(
-    ids = if (is.null(column("cluster"))) ~1 else column("cluster"), strata = column("strata"),
-    weights = column("sampling_weights"), nest = TRUE, data = problem$data
-  )
-  if (is.null(case$options$subset)) return(design)
-  do.call(subset, list(design, as.name(case$options$subset)))
-}
-
-# In a domain, survey takes the variance over all the design's clusters but counts only the
-# clusters and strata with rows in the domain for the degrees of freedom.
-survey_logit <- function(case) {
-  problem <- prepare(case)
-  fit <- tight_glm(problem$formula, survey_design(case, problem), family = quasibinomial(),
-                   fitter = function(formula, data, ...) {
-                     do.call(survey::svyglm, list(formula, design = data, ...))
-                   })
-  named <- function(values) setNames(as.list(values), colnames(problem$x))
-  table <- coef(summary(fit))
-  with_answers(case, list(
-    params = named(table[, 1]), bse = named(table[, 2]), pvalues = named(table[, 4]),
-    df_resid = fit$df.residual, conf_int = named(asplit(unname(confint(fit)), 1))
-  ))
-}
-
-# svyolr runs BFGS and differences the gradient for its Hessian, so it gets clm's estimate to
-# start from and a small step. Its df_resid is the design's less the number of slopes.
-survey_ologit <- function(case) {
-  problem <- prepare(case)
-  problem$weights <- problem$data[[case$options$sampling_weights]]
-  exact <- fit_model(problem)
-  cuts <- exact$object$alpha
-  start <- c(exact$object$beta, cuts[1], log(diff(cuts)))
-  fit <- survey::svyolr(problem$formula, survey_design(case, problem), start = start,
-                        control = list(reltol = 1e-16, ndeps = rep(1e-6, length(start))))
-  assert_close(c(fit$zeta, fit$coefficients), exact$params, 1e-8)
-  cuts_first <- c(ncol(problem$x) + seq_along(cuts), seq_len(ncol(problem$x)))
-  with_answers(case, estimates(exact, vcov(fit)[cuts_first, cuts_first]),
-               list(df_resid = fit$df.residual))
-}
-
-schools <- function(name, data, formula = "awards ~ meals + ell + mobility", ...) {
-  new_case(name, data, "logit", formula, event = "Yes", sampling_weights = "pw", ...)
-}
-
-survey_cases <- c(
-  lapply(FUN = survey_logit, list(
-    schools("survey_weights", "apistrat"),
-    schools("survey_strata", "apistrat", "awards ~ meals + ell + stype", strata = "stype"),
-    schools("survey_cluster", "apiclus1", cluster = "dnum"),
-    schools("survey_nested", "apistrat", strata = "stype", cluster = "dnum"),
-    schools("survey_domain_cluster", "apiclus1", cluster = "dnum", subset = "domain",
-            derive = list(domain = "stype != 'E'")),
-    schools("survey_domain_nested", "apistrat", strata = "stype", cluster = "dnum",
-            subset = "domain", derive = list(domain = "meals > 40"))
-  )),
-  lapply(FUN = survey_ologit, list(
-    new_case("survey_ologit_cluster", "apiclus1", "ologit", "stype ~ meals + ell",
-             order = c("E", "M", "H"), sampling_weights = "pw", cluster = "dnum"),
-    new_case("survey_ologit_strata", "apistrat", "ologit", "band ~ ell + mobility",
-             sampling_weights = "pw", strata = "stype",
-             derive = list(band = "1 * (meals > 25) + 1 * (meals > 60)"))
+    infert_matched("cluster_infert_clogit", cluster = "stratum", fit = CR1),
+    infert_matched("cluster_infert_clogit_pooled", cluster = "pooled.stratum", fit = CR1)
   ))
 )
 
@@ -367,6 +301,6 @@ margins_cases <- lapply(FUN = margins_case, list(
 
 write_cases(
   "inference",
-  c("MASS", "nnet", "ordinal", "survival", "car", "sandwich", "survey", "emmeans", "numDeriv"),
-  c(profile_cases, anova_cases, sandwich_cases, survey_cases, contrast_cases, margins_cases)
+  c("MASS", "nnet", "ordinal", "survival", "car", "sandwich", "emmeans", "numDeriv"),
+  c(profile_cases, anova_cases, sandwich_cases, contrast_cases, margins_cases)
 )

@@ -317,7 +317,7 @@ def test_terms_cannot_outgrow_the_file(saved, path):
         (lambda text: "", "cut short"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: "[1]", "not a glmlogit model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer.*Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "newer.*Upgrade"),
         (lambda text: text.replace('"formula": "low', '"formula": "high'), "checksum"),
         (lambda text: text.replace('"estimates": [', '"estimates": [NaN, '), "'estimates'"),
     ],

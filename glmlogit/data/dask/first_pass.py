@@ -11,10 +11,11 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
-from glmlogit.data.columns import Column, Columns, role_key, role_values
+from glmlogit.data.columns import Column, Columns, role_values
 from glmlogit.data.dask.transforms import CallSums, RunningMoments, learned_state, sum_call
 from glmlogit.data.design.factors import evaluate, response_column
 from glmlogit.data.reading.frames import Frame, read_columns
+from glmlogit.data.roles import role_key
 from glmlogit.data.rows.selection import Exclusions, summed
 from glmlogit.data.rows.survey import count_units
 from glmlogit.data.specification import Specification
@@ -97,7 +98,7 @@ class FirstPass:
     def _findings(self, number: int, partition: pd.DataFrame) -> Findings:
         given, roles, units = self.read(partition), self.specification.roles, None
         rows, exclusions = self.specification.select(self.formula, self.scope, given)
-        if roles.cluster is not None or roles.is_survey:
+        if roles.has_design:
             drawn = _count_units(given if roles.is_survey else rows, "drawn")
             units = _totalled(drawn, _count_units(rows, "present"))
         levels = {name: dict.fromkeys(given[name].levels or ()) for name in self.formula.columns}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ import pandas as pd
 from glmlogit.blocks.block import Block, block_rows
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import DaskSource, map_frame
-from glmlogit.blocks.source import add
-from glmlogit.data.columns import Column, Columns, Roles, role_key
+from glmlogit.blocks.source import Source, add
+from glmlogit.data.columns import Column, Columns
 from glmlogit.data.dask.first_pass import Findings, FirstPass
 from glmlogit.data.dataset import MAX_PARAMETERS, Census, Dataset, take_census
 from glmlogit.data.design.factors import response_column
@@ -24,8 +25,9 @@ from glmlogit.data.reading import guards
 from glmlogit.data.reading.dtypes import read_labels
 from glmlogit.data.reading.frames import Frame
 from glmlogit.data.recipe import Recipe
+from glmlogit.data.roles import Roles, role_key
 from glmlogit.data.rows.selection import refuse_empty, summed
-from glmlogit.data.rows.survey import Sampling, checked_sampling
+from glmlogit.data.rows.survey import Sampling
 from glmlogit.data.specification import (
     Specification,
     check_extent,
@@ -73,8 +75,13 @@ def _label_range(groups: str, item: tuple[int, pd.DataFrame]) -> list[tuple[Any,
 def _with_key(groups: str, partition: pd.DataFrame) -> pd.DataFrame:
     # The key is of the cleaned label, so that "a" and "a " go to the same partition.
     column = _set_labels(groups, partition)
+    return partition.assign(**{_SET_KEY: _hashed(column)})
+
+
+def _hashed(column: Column) -> Array:
+    """Return codes for labels that are the same in every partition."""
     hashes = pd.util.hash_array(np.array([*map(str, column.levels or ()), ""], object))
-    return partition.assign(**{_SET_KEY: hashes.view(np.int64)[column.values]})
+    return np.asarray(hashes.view(np.int64)[column.values])
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,16 @@ class _DesignCodes:
     strata: pd.Index
     clusters: pd.Index
     pairs: Array
+    # The units in each stratum: all that were drawn, and those with rows in use.
+    drawn: Array
+    present: Array
+
+    def sampling(self, rows: Source[Columns], roles: Roles) -> Sampling:
+        home = self.pairs // len(self.clusters) if roles.cluster else None
+        names = tuple(self.strata) if roles.strata else None
+        sampling = Sampling.of(self.drawn, self.present, home, names, rows, roles)
+        sampling.check(roles, rows.n_rows)
+        return sampling
 
     def coded(self, rows: Columns) -> Columns:
         codes = {"strata": np.zeros(rows.n_rows, np.intp)}
@@ -103,6 +120,8 @@ class _DesignCodes:
         if "cluster" in codes:
             pairs = codes["strata"] * len(self.clusters) + codes["cluster"]
             codes["cluster"] = np.searchsorted(self.pairs, pairs)
+        if (column := rows.get(role_key("second_cluster"))) is not None:
+            codes["second_cluster"] = _hashed(column)
         present = {role_key(role): Column("number", values) for role, values in codes.items()}
         return rows.assign({key: column for key, column in present.items() if key in rows})
 
@@ -162,9 +181,9 @@ def _recipe(first_pass: FirstPass, found: Findings, examples: Columns) -> Recipe
     return make_recipe(schema, outcome, asked.roles, found.weight / found.exclusions.rows_used)
 
 
-def _sampling(found: Findings, roles: Roles) -> tuple[Sampling | None, _DesignCodes | None]:
+def _design_codes(found: Findings, roles: Roles) -> _DesignCodes | None:
     if (table := found.units) is None:
-        return None, None
+        return None
     (strata, names), (clusters, ids) = (
         pd.factorize(pd.Index(table[name], object), sort=True) for name in ("stratum", "cluster")
     )
@@ -172,11 +191,7 @@ def _sampling(found: Findings, roles: Roles) -> tuple[Sampling | None, _DesignCo
         guards.refuse_case_twins(str(name), Column("text", np.zeros(0), tuple(labels)))
     counts = table[["drawn", "present"]].to_numpy().T
     drawn, present = (np.bincount(strata, c > 0 if roles.cluster else c) for c in counts)
-    pairs = np.sort(strata * len(ids) + clusters)
-    home = pairs // len(ids) if roles.cluster else None
-    shown = tuple(names) if roles.strata else None
-    sampling = checked_sampling(drawn, home, present, shown, roles, found.exclusions.rows_used)
-    return sampling, _DesignCodes(names, ids, pairs)
+    return _DesignCodes(names, ids, np.sort(strata * len(ids) + clusters), drawn, present)
 
 
 # The extent, the census and the counts of levels; and blocks for the sample.
@@ -208,7 +223,7 @@ def read_partitions(specification: Specification, data: Any) -> Dataset:
     refuse_empty(found.exclusions)
     n_rows, examples = found.exclusions.rows_used, first_pass.read(found.examples)
     recipe = _recipe(first_pass, found, examples)
-    sampling, codes = _sampling(found, roles)
+    codes = _design_codes(found, roles)
 
     size = recipe.outcome.family.size(recipe.schema.width)
     piece_rows = block_rows(recipe.schema.matrix(recipe.schema.recast(examples)), size, n_rows)
@@ -222,7 +237,7 @@ def read_partitions(specification: Specification, data: Any) -> Dataset:
         extent,
         checked_census(recipe.outcome, Census(*census)),
         found.exclusions,
-        sampling,
+        None if codes is None else codes.sampling(pieces.map(itemgetter(0)), roles),
         counts,
         dropped_notes(recipe, found.exclusions, found.levels.get),
         pieces,

@@ -11,9 +11,10 @@ import pandas as pd
 
 from glmlogit.blocks.partitioned import is_dask
 from glmlogit.blocks.threads import LONG_COLUMN
-from glmlogit.data.columns import Column, Columns, Roles, role_key
+from glmlogit.data.columns import Column, Columns
 from glmlogit.data.reading import guards
 from glmlogit.data.reading.dtypes import from_narwhals, number_type, read_column, read_labels
+from glmlogit.data.roles import LABELS, Roles, role_key
 from glmlogit.errors import DataError, NotDefinedError, no_column
 from glmlogit.formula.decimals import EXACT_INTEGERS, typed_constant, unwidened
 from glmlogit.formula.terms import Formula
@@ -84,7 +85,7 @@ def read_columns(frame: Frame, formula: Formula, roles: Roles, response: bool = 
             if columns[name].values.dtype == float:
                 columns[name] = replace(columns[name], values=unwidened(columns[name].values))
     for role, name in roles.named.items():
-        if role in ("cluster", "strata", "groups"):
+        if role in LABELS:
             columns[role_key(role)] = column = read_labels(name, series[name])
             guards.refuse_case_twins(name, column)
         else:

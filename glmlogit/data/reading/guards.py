@@ -115,9 +115,10 @@ def checked_role(role: str, name: str, column: Column, rows: Columns) -> Column:
     whole = np.rint(values)
     if role == "subset":
         bad, rule = (values != 0) & (values != 1), "True or False"
-    elif role == "offset":
+    elif role == "offset" or role.startswith("replicate_weights"):
+        # Some surveys publish negative replicate weights.
         return Column("number", values)
-    elif role == "sampling_weights":
+    elif role in ("sampling_weights", "fpc"):
         bad, rule = values < 0, "zero or more"
     else:
         with np.errstate(invalid="ignore"):
@@ -130,4 +131,4 @@ def checked_role(role: str, name: str, column: Column, rows: Columns) -> Column:
             f"{role}= must be {rule}, but {name!r} is {listing(values[bad].tolist(), 4)} in "
             f"{rows.where(bad)}."
         )
-    return Column("number", values if role == "sampling_weights" else whole)
+    return Column("number", values if role in ("sampling_weights", "fpc") else whole)

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Columns, Roles, role_key, role_values
+from glmlogit.data.columns import Columns, role_values
+from glmlogit.data.roles import Roles, role_key
 from glmlogit.data.rows.selection import BROKEN, CONCORDANT, Exclusions
 from glmlogit.errors import DataError, listing
 
@@ -27,8 +28,8 @@ def informative_sets(
     """
     column = rows[role_key("groups")]
     groups, names = column.values, column.levels or ()
-    for role in ("freq_weights", "sampling_weights", "cluster", "strata"):
-        if (values := role_values(rows, role)) is not None:
+    for role in roles.named:
+        if role not in ("offset", "subset") and (values := role_values(rows, role)) is not None:
             varying = groups[1:][(groups[1:] == groups[:-1]) & (values[1:] != values[:-1])]
             if len(varying):
                 raise DataError(

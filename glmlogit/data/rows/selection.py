@@ -11,7 +11,8 @@ import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import by_column
-from glmlogit.data.columns import LARGEST, Columns, Roles, role_key, role_values
+from glmlogit.data.columns import LARGEST, Columns, role_values
+from glmlogit.data.roles import Roles, role_key
 from glmlogit.errors import DataError, counted, listing
 
 MISSING = "with missing values"

@@ -1,0 +1,206 @@
+"""The columns that have a role outside the formula, and the options that go with them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.errors import DataError, OptionError, check_choice, check_fraction
+
+REPLICATE_METHODS = {
+    "brr": "balanced repeated replication",
+    "fay": "Fay's balanced repeated replication",
+    "jk1": "the jackknife",
+    "jkn": "the stratified jackknife",
+    "bootstrap": "the bootstrap",
+    "sdr": "successive difference replication",
+}
+# The roles whose columns hold labels rather than numbers.
+LABELS = ("cluster", "second_cluster", "strata", "groups")
+
+
+class DesignOptions(TypedDict, total=False):
+    """The options that say how the rows were drawn. `logit` explains them."""
+
+    freq_weights: str | None
+    sampling_weights: str | None
+    cluster: str | Sequence[str] | None
+    strata: str | None
+    subset: str | None
+    fpc: str | None
+    lonely: str | None
+    replicate_weights: Sequence[str] | None
+    replicate_method: str | None
+    replicate_scale: float | Sequence[float] | None
+    fay: float | None
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """A survey's columns of replicate weights, and how they were made.
+
+    `scales` multiply the replicates' squared deviations. Without them, the weights must show them.
+    """
+
+    columns: tuple[str, ...]
+    method: str
+    scales: tuple[float, ...] | None
+
+    @classmethod
+    def of(cls, columns: Any, method: Any, scale: Any, fay: Any) -> Replicates | None:
+        """Check a user's options."""
+        if columns is None:
+            if any(option is not None for option in (method, scale, fay)):
+                raise OptionError(
+                    "replicate_method=, replicate_scale= and fay= need replicate_weights=."
+                )
+            return None
+        listed = isinstance(columns, list | tuple | pd.Index | np.ndarray)
+        if not listed or len(columns) < 2 or not all(isinstance(name, str) for name in columns):
+            raise OptionError(
+                "replicate_weights= takes a list of two or more column names, such as "
+                "list(data.filter(like='repwt'))."
+            )
+        if len(set(columns)) < len(columns):
+            raise OptionError("replicate_weights= names a column twice.")
+        check_choice("replicate_method", method, REPLICATE_METHODS)
+        return cls(tuple(columns), method, _scales(len(columns), method, scale, fay))
+
+
+def _scales(count: int, method: str, scale: Any, fay: Any) -> tuple[float, ...] | None:
+    if fay is not None:
+        if method != "fay" or scale is not None:
+            raise OptionError(
+                "fay= goes with replicate_method='fay', in place of replicate_scale=."
+            )
+        check_fraction("fay", fay)
+        scale = 1 / (count * (1 - fay) ** 2)
+    if scale is None:
+        usual = {
+            "brr": 1 / count,
+            "jk1": 1 - 1 / count,
+            "bootstrap": 1 / (count - 1),
+            "sdr": 4 / count,
+        }
+        return (usual[method],) * count if method in usual else None
+    scales = np.asarray(scale)
+    if (
+        scales.shape not in ((), (count,))
+        or scales.dtype.kind not in "iuf"
+        or not ((scales >= 0) & (scales < np.inf)).all()
+        or not scales.any()
+    ):
+        raise OptionError(f"replicate_scale= takes a positive number, or {count} of them.")
+    return tuple(np.broadcast_to(scales * 1.0, count).tolist())
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The names of the columns that have a role outside the formula, such as weights."""
+
+    trials: str | None = None
+    offset: str | None = None
+    freq_weights: str | None = None
+    sampling_weights: str | None = None
+    cluster: str | None = None
+    second_cluster: str | None = None
+    strata: str | None = None
+    subset: str | None = None
+    groups: str | None = None
+    fpc: str | None = None
+    replicates: Replicates | None = None
+    # Whether a stratum with one unit is measured from the mean of all, rather than refused.
+    centres_lonely: bool = False
+
+    @classmethod
+    def of(cls, **options: Any) -> Roles:
+        """Check a user's options: the `DesignOptions`, and trials, offset and groups."""
+        names = ("replicate_weights", "replicate_method", "replicate_scale", "fay")
+        replicates = Replicates.of(*(options.pop(name, None) for name in names))
+        check_choice("lonely", lonely := options.pop("lonely", None), (None, "center"))
+        if isinstance(ways := options.get("cluster"), list | tuple) and all(
+            isinstance(way, str) for way in ways
+        ):
+            if not 1 <= len(ways) == len(set(ways)) <= 2:
+                raise OptionError("cluster= takes one column, or a list of two different ones.")
+            options |= dict(zip(("cluster", "second_cluster"), ways, strict=False))
+        for role, name in options.items():
+            if not isinstance(name, str | None):
+                raise OptionError(
+                    f"{role}= takes the name of a column of data=, not {type(name).__name__}. Add "
+                    "the values to the data, so that they stay with their rows."
+                )
+        roles = cls(**options, replicates=replicates, centres_lonely=lonely is not None)
+        roles._refuse_clashes()
+        return roles
+
+    def _refuse_clashes(self) -> None:
+        if self.replicates and (self.cluster or self.strata or self.fpc or self.centres_lonely):
+            raise OptionError(
+                "Replicate weights hold the whole design. Drop cluster=, strata=, fpc= and lonely=."
+            )
+        if self.replicates and self.sampling_weights in (None, *self.replicates.columns):
+            raise OptionError(
+                "replicate_weights= needs sampling_weights=, the weight of the whole sample, which "
+                "must not be among them."
+            )
+        if (self.fpc or self.centres_lonely) and not self.is_survey:
+            raise OptionError("fpc= and lonely= are for a survey. Pass sampling_weights= too.")
+        if self.second_cluster and self.is_survey:
+            raise OptionError(
+                "A survey's variance comes from its first stage. Pass only the primary sampling "
+                "unit as cluster=."
+            )
+
+    @property
+    def named(self) -> dict[str, str]:
+        """The column of each role that has one. Each replicate weight is a role of its own."""
+        own = {role: name for role, name in vars(self).items() if isinstance(name, str)}
+        return own | self.replicate_roles
+
+    @property
+    def replicate_roles(self) -> dict[str, str]:
+        """Those of the replicate weights alone."""
+        columns = self.replicates.columns if self.replicates else ()
+        return {f"replicate_weights[{k}]": name for k, name in enumerate(columns)}
+
+    @property
+    def is_survey(self) -> bool:
+        """Whether inference rests on a sampling design."""
+        return self.sampling_weights is not None or self.strata is not None
+
+    @property
+    def has_design(self) -> bool:
+        """Whether the rows are a survey's or come in clusters."""
+        return self.is_survey or self.cluster is not None
+
+    def within(self, columns: Collection[str]) -> Roles:
+        """Drop the parts of the design that other data, with these columns, do not have."""
+        if self.cluster in columns and self.strata and self.strata not in columns:
+            raise DataError(
+                f"The ids in {self.cluster!r} name clusters within each {self.strata!r}, "
+                f"which these data lack. Add it, or drop {self.cluster!r} to treat the rows as "
+                "independent."
+            )
+        ways = [way for way in (self.cluster, self.second_cluster) if way in columns]
+        first, second = [*ways, None, None][:2]
+        strata = self.strata if self.strata in columns else None
+        whole = (first, strata) == (self.cluster, self.strata) and self.fpc in columns
+        replicated = all(name in columns for name in self.replicate_roles.values())
+        return replace(
+            self,
+            cluster=first,
+            second_cluster=second,
+            strata=strata,
+            fpc=self.fpc if whole else None,
+            replicates=self.replicates if replicated else None,
+        )
+
+
+def role_key(role: str) -> str:
+    """Return the key of a role among the columns, where its column may also be a predictor."""
+    return f"{role}="

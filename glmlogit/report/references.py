@@ -1,0 +1,37 @@
+"""The works that a methods paragraph may cite, by the words that cite them."""
+
+REFERENCES = {
+    "Albert and Anderson, 1984": "Albert A, Anderson JA (1984). On the existence of maximum "
+    "likelihood estimates in logistic regression models. Biometrika 71, 1–10.",
+    "Bell and McCaffrey, 2002": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors "
+    "for linear regression with multi-stage samples. Survey Methodology 28, 169–181.",
+    "Binder, 1983": "Binder DA (1983). On the variances of asymptotically normal estimators from "
+    "complex surveys. International Statistical Review 51, 279–292.",
+    "Breslow and Day, 1980": "Breslow NE, Day NE (1980). Statistical Methods in Cancer Research, "
+    "Volume 1: The Analysis of Case-Control Studies. IARC.",
+    "Cameron et al., 2011": "Cameron AC, Gelbach JB, Miller DL (2011). Robust inference with "
+    "multiway clustering. Journal of Business & Economic Statistics 29, 238–249.",
+    "Firth, 1993": "Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika "
+    "80, 27–38.",
+    "Heinze and Schemper, 2002": "Heinze G, Schemper M (2002). A solution to the problem of "
+    "separation in logistic regression. Statistics in Medicine 21, 2409–2419.",
+    "Imbens and Kolesár, 2016": "Imbens GW, Kolesár M (2016). Robust standard errors in small "
+    "samples: some practical advice. Review of Economics and Statistics 98, 701–712.",
+    "Korn and Graubard, 1990": "Korn EL, Graubard BI (1990). Simultaneous testing of regression "
+    "coefficients with complex survey data: use of Bonferroni t statistics. The American "
+    "Statistician 44, 270–276.",
+    "Liang and Zeger, 1986": "Liang KY, Zeger SL (1986). Longitudinal data analysis using "
+    "generalized linear models. Biometrika 73, 13–22.",
+    "McCullagh, 1980": "McCullagh P (1980). Regression models for ordinal data. Journal of the "
+    "Royal Statistical Society, Series B 42, 109–142.",
+    "Puhr et al., 2017": "Puhr R, Heinze G, Nold M, Lusa L, Geroldinger A (2017). Firth's "
+    "logistic regression with rare events: accurate effect estimates and predictions? Statistics "
+    "in Medicine 36, 2302–2317.",
+    "Pustejovsky and Tipton, 2018": "Pustejovsky JE, Tipton E (2018). Small-sample methods for "
+    "cluster-robust variance estimation and hypothesis testing in fixed effects models. Journal "
+    "of Business & Economic Statistics 36, 672–683.",
+    "Wedderburn, 1974": "Wedderburn RWM (1974). Quasi-likelihood functions, generalized linear "
+    "models, and the Gauss–Newton method. Biometrika 61, 439–447.",
+    "White, 1982": "White H (1982). Maximum likelihood estimation of misspecified models. "
+    "Econometrica 50, 1–25.",
+}

@@ -1,0 +1,132 @@
+"""Counts that vary more than binomial ones: the quasi-binomial variance (Wedderburn, 1974)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.design.layout import Layout
+from glmlogit.data.roles import Roles
+from glmlogit.data.rows.survey import Sampling
+from glmlogit.engine.estimate import Estimate, uncertain
+from glmlogit.engine.linalg import EPSILON
+from glmlogit.errors import InferenceWarning, NotDefinedError, OptionError
+from glmlogit.families.binary import Binary
+from glmlogit.records.description import Errors
+from glmlogit.records.findings import Alert
+from glmlogit.variance.model import FEW_DF, EstimatingEquations, Variance
+
+# The level at which Pearson's test makes the quasi-binomial variance the default.
+CLEARLY = 0.01
+# The test takes the rows that expect at least this many events, and as many non-events.
+LARGE_ENOUGH = 1.0
+
+
+class Pearson(NamedTuple):
+    """Sums over some rows of counts: Pearson's statistic, the rows, and their leverage."""
+
+    statistic: float
+    rows: float
+    leverage: float
+
+
+@dataclass(frozen=True)
+class Quasi(Variance):
+    """The model-based covariance times the dispersion, which is Pearson's statistic over its df.
+
+    `is_default` says that the counts, and not the user, asked for it.
+    """
+
+    scale: float = 1.0
+    is_default: bool = False
+
+    @property
+    def dispersion(self) -> float:
+        return self.scale
+
+    @classmethod
+    def estimate(cls, equations: EstimatingEquations, kind: str) -> Quasi:
+        if equations.dataset.recipe.roles.trials is None:
+            raise OptionError(
+                "cov_type='quasi' is for counts, given with trials=. Single outcomes cannot be "
+                "overdispersed; if they come in groups, pass cluster=."
+            )
+        df = rows_to_spare(equations, "A dispersion")
+        scale = _pearson(equations, 0).statistic / df
+        if not scale > EPSILON:
+            raise NotDefinedError(
+                "The counts fit exactly, so they give no dispersion. Drop cov_type=."
+            )
+        label = f"quasi-binomial (dispersion {scale:.3g}, t on {df:,.0f} df)"
+        return cls(equations.bread * scale, kind, label, df, np.inf, scale)
+
+    def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
+        sentence = (
+            "standard errors and tests were quasi-binomial (Wedderburn, 1974), with a dispersion "
+            f"of {self.scale:.3g} estimated from Pearson's statistic on {self.df:,.0f} degrees of "
+            "freedom."
+        )
+        lead = "The counts were overdispersed, so " if self.is_default else "The "
+        return Errors(self.label, lead + sentence, "t")
+
+    def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
+        if self.is_default:
+            yield Alert(
+                InferenceWarning,
+                f"The counts are overdispersed: they vary {self.scale:.3g} times as much as "
+                "binomial ones, so errors and tests are quasi-binomial.",
+                "Look for a missing term. cov_type='model' keeps the binomial errors.",
+            )
+
+
+def rows_to_spare(equations: EstimatingEquations, purpose: str) -> float:
+    """Return the rows of counts less the parameters, refusing too few to estimate a spread from."""
+    if (spare := _spare(_pearson(equations, 0))) < FEW_DF:
+        raise NotDefinedError(
+            f"{purpose} takes each row of counts as one unit, and only {spare:.0f} are left beyond "
+            f"the parameters, of the {FEW_DF} that it needs. If the rows only tally independent "
+            "people, give events and non-events rows of their own, with freq_weights=."
+        )
+    return spare
+
+
+def is_overdispersed(equations: EstimatingEquations) -> bool:
+    """Whether Pearson's test, on the counts that are large enough for it, clearly says so."""
+    large, everything = _pearson(equations, LARGE_ENOUGH), _pearson(equations, 0)
+    spare = _spare(everything)
+    # A few large counts must not speak for many small ones, on which the estimates rest.
+    if spare < FEW_DF or everything.statistic <= spare or 2 * large.leverage < everything.leverage:
+        return False
+    return bool(special.chdtrc(max(large.rows - large.leverage, 1), large.statistic) < CLEARLY)
+
+
+def _spare(sums: Pearson) -> float:
+    return float(np.rint(sums.rows - sums.leverage))
+
+
+def _pearson(equations: EstimatingEquations, least: float) -> Pearson:
+    family = equations.likelihood.family
+    assert isinstance(family, Binary)
+    share = partial(_sums, family, equations.parameters, equations.bread, least)
+    return Pearson(*equations.likelihood.blocks.reduce(share))
+
+
+def _sums(
+    family: Binary, parameters: Array, bread: Array, least: float, block: Block
+) -> tuple[float, float, float]:
+    """Sum over the rows that are not separated, and that expect at least so many of each class."""
+    block = uncertain(family, block)
+    rest, risk = family.class_probabilities(block, block.predictor(parameters)[None])
+    assert block.trials is not None
+    used = block.trials * np.minimum(rest, risk) >= least
+    misses = (block.response * rest - (1 - block.response) * risk) ** 2
+    squares = np.where(misses > 0, misses / (rest * risk), 0)
+    leverage = family.leverage(block, parameters, bread)
+    return block.weighted(squares) @ used, block.copies() @ used, block.weighted(leverage) @ used

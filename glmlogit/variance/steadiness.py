@@ -1,0 +1,268 @@
+"""How much a CR2 covariance varies between samples, which sets its degrees of freedom.
+
+The variance of one quantity is matched to a scaled chi-squared (Satterthwaite), and that of several
+to a Wishart (Pustejovsky and Tipton, 2018). Its moments are those under normal scores that are
+correlated within clusters (Imbens and Kolesár, 2016). docs/algorithm.md has the formulas.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.engine.estimate import Coordinates
+from glmlogit.engine.linalg import TINY, covariance_root, dense, sandwich
+
+# Up to this many parameters, the covariance of all the covariance's entries is held: p⁴/8 numbers.
+NARROW = 30
+# A wider model counts the covariances between this many of the clusters that matter most to a
+# quantity, or fewer, to stay within so many products and rows. Between the others they are
+# negligible.
+MOST_PAIRED, FEWEST_PAIRED, PRODUCTS, WIDEST = 64, 4, 5e6, 2048
+# A coefficient is involved in a combination from this share of the largest one's part in it.
+INVOLVED = 1e-6
+
+
+class Steadiness(Protocol):
+    """Degrees of freedom for combinations of the working parameters, given as rows."""
+
+    @property
+    def summary(self) -> CovarianceMoments | ByCoefficient:
+        """The same without single clusters: quick for many rows, and fit to be saved."""
+
+    def each(self, rows: Array) -> Array:
+        """Return those of each combination."""
+
+    def joint(self, rows: Array) -> float:
+        """Return those of their covariance matrix."""
+
+
+class Cluster(NamedTuple):
+    """A large cluster's information as Z'Z, where Z is `root` in its `columns` and zero elsewhere.
+
+    With the bread B, ZBZ' is the diagonal of `leverages`. CR2 multiplies the score along each row
+    of Z by its `enlargement`.
+    """
+
+    columns: Array
+    root: Array
+    leverages: Array
+    enlargement: Array
+
+
+@dataclass(frozen=True)
+class CovarianceMoments:
+    """The `mean` of the estimated covariance, and the `covariance` of its upper triangle.
+
+    Both are for whitened parameters: a combination is first multiplied by `whitening`.
+    """
+
+    whitening: Array
+    mean: Array
+    covariance: Array
+
+    @property
+    def summary(self) -> CovarianceMoments:
+        return self
+
+    def each(self, rows: Array) -> Array:
+        rows, (i, j) = rows @ self.whitening, np.triu_indices(len(self.mean))
+        squares = rows[:, i] * rows[:, j] * (2 - (i == j))
+        mean = squares @ self.mean[i, j]
+        return np.asarray(2 * mean**2 / np.einsum("na,na->n", squares @ self.covariance, squares))
+
+    def joint(self, rows: Array) -> float:
+        rows, (i, j) = (
+            _standardised(rows @ self.whitening, self.mean),
+            np.triu_indices(len(self.mean)),
+        )
+        products, twice = rows.T @ rows, 2 - (i == j)
+        pairs = products[i][:, i] * products[j][:, j] + products[i][:, j] * products[j][:, i]
+        total = twice @ (self.covariance * pairs) @ twice / 2
+        return float(len(rows) * (len(rows) + 1) / total)
+
+
+@dataclass(frozen=True)
+class ByCoefficient:
+    """For a wide model: a combination gets the fewest df among the coefficients that it involves.
+
+    `df` has those of the coefficients that are not aliased.
+    """
+
+    coordinates: Coordinates
+    df: Array
+
+    @property
+    def summary(self) -> ByCoefficient:
+        return self
+
+    @cached_property
+    def _to_coefficients(self) -> Array:
+        """Turns a combination of working parameters into one of coefficients, each of length 1."""
+        rows = dense(self.coordinates.transform)[~self.coordinates.aliased]
+        return np.linalg.pinv(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+    def each(self, rows: Array) -> Array:
+        parts = np.abs(rows @ self._to_coefficients)
+        involved = parts > INVOLVED * parts.max(axis=1, keepdims=True)
+        return np.asarray(np.where(involved, self.df, np.inf).min(axis=1))
+
+    def joint(self, rows: Array) -> float:
+        return float(self.each(rows).min())
+
+
+@dataclass(frozen=True)
+class ByCluster:
+    """The exact moments, from the large `clusters` and a total for the small ones.
+
+    Attributes
+    ----------
+    shifts
+        A root of the covariance of the clusters' own parameters, which correlates their rows.
+    small_meat, small_count
+        What the small clusters add to the meat, and their number. They are taken as alike.
+    """
+
+    clusters: list[Cluster]
+    bread: Array
+    shifts: Array
+    small_meat: Array
+    small_count: int
+    coordinates: Coordinates
+
+    @cached_property
+    def summary(self) -> CovarianceMoments | ByCoefficient:
+        if len(self.bread) <= NARROW:
+            return self._moments()
+        rows = dense(self.coordinates.transform)[~self.coordinates.aliased]
+        with np.errstate(all="ignore"):
+            df = np.nan_to_num(self.each(rows), nan=1).clip(
+                1, len(self.clusters) + self.small_count
+            )
+        return ByCoefficient(self.coordinates, df)
+
+    @cached_property
+    def _correlations(self) -> list[Array]:
+        """For each cluster, the covariance of its true score in terms of its root."""
+        moves = (cluster.root @ self.shifts[cluster.columns] for cluster in self.clusters)
+        return [np.eye(len(move)) + move @ move.T for move in moves]
+
+    @cached_property
+    def _total(self) -> Array:
+        """The covariance of the estimate that those scores imply."""
+        meat = self.small_meat.copy()
+        for (columns, root, _, _), own in zip(self.clusters, self._correlations, strict=True):
+            meat[columns[:, None], columns] += root.T @ own @ root
+        return sandwich(self.bread, meat)
+
+    @cached_property
+    def _variances(self) -> list[Array]:
+        """For each cluster, the covariance of its adjusted score in terms of its root."""
+        found = []
+        for (columns, root, leverages, enlargement), own in zip(
+            self.clusters, self._correlations, strict=True
+        ):
+            fitted = (
+                own * (1 - leverages - leverages[:, None])
+                + root @ self._total[columns][:, columns] @ root.T
+            )
+            found.append(enlargement * fitted * enlargement[:, None])
+        return found
+
+    def _own(self, toward: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield two arrays A and C for each cluster, where A'C is its part of the mean variance."""
+        for cluster, variance in zip(self.clusters, self._variances, strict=True):
+            along = cluster.root @ toward[cluster.columns]
+            yield along, variance @ along
+
+    def _links(self, toward: Array, chosen: Sequence[int]) -> tuple[Array, Array]:
+        """Return b and f by (cluster, quantity): different clusters have covariance -b'f - f'b."""
+        b, e = np.zeros((2, len(chosen), toward.shape[1], len(toward)))
+        for place, k in enumerate(chosen):
+            columns, root, _, enlargement = self.clusters[k]
+            along = (root @ toward[columns]).T * enlargement
+            b[place][:, columns], e[place][:, columns] = (
+                along @ root,
+                along @ self._correlations[k] @ root,
+            )
+        flat = -1, len(toward)
+        return b, (e.reshape(flat) @ self.bread - b.reshape(flat) @ self._total / 2).reshape(
+            b.shape
+        )
+
+    def _between(self, toward: Array, parts: Array) -> float:
+        """Return what the covariances between the clusters with the largest `parts` add."""
+        size, count = toward.shape
+        paired = np.clip(min(PRODUCTS / size**2, WIDEST / count), FEWEST_PAIRED, MOST_PAIRED)
+        b, f = self._links(toward, np.argsort(-parts)[: int(paired)].tolist())
+        half = b.reshape(-1, size) @ f.reshape(-1, size).T
+        blocks = (half + half.T).reshape(len(b), count, len(b), count)
+        blocks[np.arange(len(b)), :, np.arange(len(b))] = 0
+        return float(
+            (np.einsum("gshs->gh", blocks) ** 2).sum() + np.einsum("gsht,gths->", blocks, blocks)
+        )
+
+    def each(self, rows: Array) -> Array:
+        if len(self.bread) <= NARROW:
+            return self.summary.each(rows)
+        toward = self.bread @ rows.T
+        parts = np.array([np.einsum("rn,rn->n", *pair) for pair in self._own(toward)])
+        small = np.einsum("pn,pn->n", self.small_meat @ toward, toward)
+        total = 2 * (parts**2).sum(axis=0) + 2 * small**2 / max(self.small_count, 1)
+        total += [self._between(toward[:, [k]], parts[:, k]) for k in range(len(rows))]
+        return np.asarray(2 * (parts.sum(axis=0) + small) ** 2 / total)
+
+    def joint(self, rows: Array) -> float:
+        if len(self.bread) <= NARROW:
+            return self.summary.joint(rows)
+        toward = np.linalg.qr(self.bread @ rows.T)[0]
+        mean = sum((a.T @ c for a, c in self._own(toward)), sandwich(toward.T, self.small_meat))
+        toward = toward @ _standardised(np.eye(len(rows)), mean).T
+        # The trace of a cluster's part, and that of its square.
+        parts, squares = np.transpose(
+            [(np.trace(m := c @ a.T), (m * m.T).sum()) for a, c in self._own(toward)]
+        )
+        small = sandwich(toward.T, self.small_meat)
+        total = parts @ parts + squares.sum() + self._between(toward, parts)
+        total += (np.trace(small) ** 2 + (small**2).sum()) / max(self.small_count, 1)
+        return float(len(rows) * (len(rows) + 1) / total)
+
+    def _moments(self) -> CovarianceMoments:
+        whitening = covariance_root(self.bread)
+        size, count = whitening.shape[1], len(self.clusters)
+        own = np.array([a.T @ c for a, c in self._own(whitening)]).reshape(count, -1)
+        b, f = self._links(whitening, range(count))
+        same = b @ f.transpose(0, 2, 1)
+        same = (same + same.transpose(0, 2, 1)).reshape(count, -1)
+        small = sandwich(whitening.T, self.small_meat)
+        # The sum over pairs of clusters of P[a, c] P[b, d], for their covariance P, at [a, c, b,
+        # d].
+        within = own.T @ own - same.T @ same + np.outer(small, small) / max(self.small_count, 1)
+        bb, bf, ff = (_paired(*pair) for pair in ((b, b), (b, f), (f, f)))
+        half = bb.reshape(size**2, -1) @ ff.reshape(size**2, -1).T
+        half += bf.reshape(size**2, -1) @ bf.transpose(1, 0, 3, 2).reshape(size**2, -1).T
+        total = within.reshape((size,) * 4).transpose(0, 2, 1, 3) + (half + half.T).reshape(
+            (size,) * 4
+        )
+        i, j = np.triu_indices(size)
+        covariance = total[i, j][:, i, j] + total[i, j][:, j, i]
+        mean = own.sum(axis=0).reshape(size, size) + small
+        return CovarianceMoments(whitening, (mean + mean.T) / 2, (covariance + covariance.T) / 2)
+
+
+def _paired(first: Array, second: Array) -> Array:
+    """Return the sum over clusters g of first[g, a, i] second[g, b, j], at [a, b, i, j]."""
+    products = first.reshape(len(first), -1).T @ second.reshape(len(second), -1)
+    return np.asarray(products.reshape(first.shape[1:] * 2).transpose(0, 2, 1, 3))
+
+
+def _standardised(rows: Array, mean: Array) -> Array:
+    """Return combinations of these rows whose estimated covariance has the mean I."""
+    rows = np.linalg.qr(rows.T)[0].T
+    values, vectors = np.linalg.eigh(rows @ mean @ rows.T)
+    return np.asarray((vectors / np.sqrt(values.clip(TINY))).T @ rows)

@@ -1,0 +1,116 @@
+"""The sampling covariance of weighted totals, such as those of the scores, under a design."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, summing
+from glmlogit.blocks.source import Source
+from glmlogit.data.rows.survey import Sampling
+from glmlogit.engine.linalg import Linear, dense
+from glmlogit.families.base import Scores
+
+# Gives each row of a block the code of its cluster.
+Grouping: TypeAlias = Callable[[Block], Array]
+
+
+def first_way(block: Block) -> Array:
+    """Group rows by their cluster."""
+    assert block.clusters is not None
+    return block.clusters
+
+
+def second_way(block: Block) -> Array:
+    """Group rows by the second of two columns of clusters."""
+    assert block.second_clusters is not None
+    return block.second_clusters
+
+
+def both_ways(block: Block) -> Array:
+    """Group rows by the pair of their two clusters."""
+    return np.asarray((first_way(block).astype(np.int64) << 32) + second_way(block))
+
+
+def cluster_totals(terms: Source[Scores], grouping: Grouping = first_way) -> tuple[Array, Linear]:
+    """Return the clusters' codes, ascending, and a row of weighted totals for each.
+
+    Rows that are wholly separated must have been left out, if their clusters are not to count.
+    """
+    clusters, sums = _merged(terms.reduce(partial(_by_cluster, grouping), _join))
+    return clusters, sums.toarray() if sums.nnz > sums.shape[0] * sums.shape[1] / 8 else sums
+
+
+_ClusterSums = list[tuple[Array, sparse.csr_array]]
+
+
+def _by_cluster(grouping: Grouping, terms: Scores) -> _ClusterSums:
+    matrix, units = terms
+    clusters, labels = np.unique_inverse(grouping(units))
+    weighted = matrix if units.weights is None else matrix.scale_rows(units.weights)
+    return [(clusters, weighted.sums_by(labels, len(clusters)))]
+
+
+def _join(first: _ClusterSums, second: _ClusterSums) -> _ClusterSums:
+    # Merging only when the list has doubled keeps both time and memory linear.
+    pieces = first + second
+    doubled = sum(len(clusters) for clusters, _ in pieces) > 2 * len(pieces[0][0])
+    return [_merged(pieces)] if doubled else pieces
+
+
+def _merged(pieces: _ClusterSums) -> tuple[Array, sparse.csr_array]:
+    clusters, labels = np.unique(np.concatenate([ids for ids, _ in pieces]), return_inverse=True)
+    return clusters, summing(labels, len(clusters)) @ sparse.vstack([s for _, s in pieces], "csr")
+
+
+def replicate_totals(terms: Source[Scores]) -> Array:
+    """Return, for each replicate, its weighted totals less those of the whole sample."""
+    return terms.reduce(_replicate_share)
+
+
+def _replicate_share(terms: Scores) -> Array:
+    matrix, units = terms
+    assert units.replicates is not None
+    return matrix.transposed_times(units.weighted(units.replicates.T - 1))
+
+
+def covariance_of_totals(terms: Source[Scores], sampling: Sampling) -> Array:
+    """Return the covariance of the weighted totals of terms that sum to zero."""
+    if sampling.replication:
+        return sampling.replication.covariance(replicate_totals(terms))
+    if sampling.second_units:
+        first, second, both = (
+            spread(cluster_totals(terms, way)[1]) for way in (first_way, second_way, both_ways)
+        )
+        return np.asarray(first + second - both)
+    drawn, unsampled = sampling.drawn, 1 - sampling.fractions
+    factors = unsampled * np.where(drawn > 1, drawn / np.maximum(drawn - 1, 1), 1)
+    if sampling.cluster_strata is None:
+        squares, totals = terms.reduce(partial(_unclustered, factors))
+    else:
+        clusters, sums = cluster_totals(terms)
+        strata = sampling.cluster_strata[clusters]
+        squares = dense(sums.T @ (sums * factors[strata, None]))
+        totals = dense(summing(strata, len(drawn)) @ sums)
+    # Units are measured from their stratum's mean, or a lonely one from the mean of all: zero.
+    centring = np.where(drawn > 1, factors / np.maximum(drawn, 1), 0)
+    return np.asarray(squares - totals.T @ (totals * centring[:, None]))
+
+
+def spread(sums: Linear) -> Array:
+    """Return the sum of the clusters' squared totals, times G / (G - 1)."""
+    count = sums.shape[0]
+    return np.asarray(dense(sums.T @ sums) * count / max(count - 1, 1))
+
+
+def _unclustered(factors: Array, terms: Scores) -> tuple[Array, Array]:
+    matrix, units = terms
+    strata = np.zeros(len(units), int) if units.strata is None else units.strata
+    weighted = matrix.scale_rows(units.weighted(np.ones(len(units))))
+    totals = weighted.sums_by(strata, len(factors)).toarray()
+    return matrix.gram(units.squared_weights() * factors[strata]), totals
