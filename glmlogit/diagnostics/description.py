@@ -2,10 +2,13 @@
 
 from itertools import compress
 
+from glmlogit.data.roles import Roles
+from glmlogit.data.rows.survey import Sampling
 from glmlogit.diagnostics.alerts import alerts
 from glmlogit.diagnostics.separation import describe_separation, informative
 from glmlogit.estimators.fit import Fit
-from glmlogit.records.description import Description, Sample
+from glmlogit.records.description import Description, Errors, Sample
+from glmlogit.variance.model import Variance
 
 
 def describe_fit(fit: Fit) -> Description:
@@ -25,11 +28,20 @@ def _describe(fit: Fit) -> Description:
         course=fit.course,
         converged=estimate.converged,
         penalty=fit.penalty_note,
-        errors=fit.variance.words(roles, sampling) if fit.variance else None,
+        errors=_errors(fit.variance, roles, sampling) if fit.variance else None,
         sample=sample,
         separation=describe_separation(fit) if fit.supremum else None,
         lost=tuple(compress(parameters, estimate.lost)),
         aliased=tuple(compress(parameters, estimate.coordinates.aliased)),
         alerts=tuple(alerts(fit)),
         has_likelihood=bool(fit.likelihood),
+    )
+
+
+def _errors(variance: Variance, roles: Roles, sampling: Sampling | None) -> Errors:
+    errors = variance.words(roles, sampling)
+    if not variance.for_overdispersion:
+        return errors
+    return errors._replace(
+        sentence=f"The counts were overdispersed by Pearson's test. {errors.sentence}"
     )

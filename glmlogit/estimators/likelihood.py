@@ -37,7 +37,12 @@ class MaximumLikelihood(Estimator):
 
     def fit(self, dataset: Dataset) -> Fit:
         variance_kind(dataset.recipe.roles, self.cov_type)
-        return self._fit(dataset, partial(estimate_variance, cov_type=self.cov_type))
+        return self._fit(
+            dataset,
+            partial(
+                estimate_variance, cov_type=self.cov_type, trusting=not self.is_maximum_likelihood
+            ),
+        )
 
     def refit(self, dataset: Dataset) -> Fit:
         return self._fit(dataset, partial(Variance.estimate, kind="model"))

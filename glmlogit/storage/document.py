@@ -115,7 +115,9 @@ def _from_version_1(saved: Section) -> Section:
     """Add what version 2 added. The one clustered covariance of version 1 is now called CR1."""
     entries = saved.entries | {"replicates": None, "centres_lonely": False}
     if saved.has("covariance"):
-        covariance = dict(saved.section("covariance").entries)
+        covariance: dict[str, Any] = saved.section("covariance").entries | {
+            "for_overdispersion": False
+        }
         if covariance.get("kind") == "cluster":
             covariance["kind"] = "CR1"
         entries["covariance"] = covariance

@@ -28,9 +28,8 @@ def write_variance(variance: Variance) -> dict[str, Any]:
         "rank": None if np.isinf(variance.rank) else float(variance.rank),
         "matrix": variance.matrix.tolist(),
         "blind": None if lone is None else lone.tolist(),
-        "dispersion": {"value": variance.scale, "default": variance.is_default}
-        if isinstance(variance, Quasi)
-        else None,
+        "dispersion": variance.dispersion,
+        "for_overdispersion": variance.for_overdispersion,
         "steadiness": [_write_steadiness(one.summary) for one in steadiness],
     }
 
@@ -54,12 +53,10 @@ def read_variance(saved: Section, coordinates: Coordinates, roles: Roles) -> Var
     variance = VARIANCES[kind](
         matrix, kind, saved.get("description", str), df if df > 0 else np.nan, rank
     )
+    variance = replace(variance, for_overdispersion=saved.get("for_overdispersion", bool))
     if isinstance(variance, Quasi):
-        section = saved.section("dispersion")
-        section.check("value", section.number("value") > 0)
-        return replace(
-            variance, scale=section.number("value"), is_default=section.get("default", bool)
-        )
+        saved.check("dispersion", saved.number("dispersion") > 0)
+        return replace(variance, scale=saved.number("dispersion"))
     if isinstance(variance, Sandwich) and saved.has("blind"):
         variance = replace(variance, lone_directions=saved.array("blind", None, size))
     if isinstance(variance, BiasReduced):

@@ -9,7 +9,7 @@ from glmlogit.data.roles import Roles
 from glmlogit.errors import OptionError, check_choice
 from glmlogit.variance.cluster import BiasReduced, Clustered
 from glmlogit.variance.model import EstimatingEquations, Variance
-from glmlogit.variance.quasi import Quasi, is_overdispersed
+from glmlogit.variance.quasi import Quasi, has_one_dispersion, is_overdispersed
 from glmlogit.variance.replicate import Replicated
 from glmlogit.variance.sandwich import LEVERAGE_POWERS, Sandwich
 from glmlogit.variance.survey import DesignBased
@@ -47,11 +47,17 @@ def variance_kind(roles: Roles, cov_type: str | None) -> str:
     return kind
 
 
-def estimate_variance(equations: EstimatingEquations, cov_type: str | None) -> Variance:
-    """Estimate the variance that was asked for or, by default, the one that the data call for."""
+def estimate_variance(
+    equations: EstimatingEquations, cov_type: str | None, *, trusting: bool = False
+) -> Variance:
+    """Estimate the variance that was asked for or, by default, the one that the data call for.
+
+    An estimator that is `trusting` the likelihood never gets a sandwich by default.
+    """
     roles = equations.dataset.recipe.roles
     kind = variance_kind(roles, cov_type)
     with calm_blas(len(equations.parameters)), np.errstate(all="ignore"):
         if cov_type is None and kind == "model" and roles.trials and is_overdispersed(equations):
-            return replace(Quasi.estimate(equations, "quasi"), is_default=True)
+            kind = "quasi" if trusting or has_one_dispersion(equations) else "HC3"
+            return replace(VARIANCES[kind].estimate(equations, kind), for_overdispersion=True)
         return VARIANCES[kind].estimate(equations, kind)

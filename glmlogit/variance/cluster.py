@@ -33,6 +33,8 @@ from glmlogit.variance.totals import (
 
 # With fewer clusters, plain sandwich intervals are known to be too narrow.
 FEW_CLUSTERS = 30
+# The two constants of a joint test and of two-way clustering; docs/algorithm.md gives their basis.
+TOWARD_RANK, LEAST_SHARE = 0.5, 0.5
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,9 @@ class BiasReduced(Clustered):
         statistic, df = self.wald_statistic(rows, distances), self.df
         if np.isfinite(statistic):
             df = max(min([df, *(one.joint(rows) for one in self.steadiness)]), 1)
+            # A Wishart matrix turns singular at df restrictions, but this one only at its rank.
+            # Left so, a test of many restrictions would almost never reject.
+            df += TOWARD_RANK * (len(rows) - 1) * (1 - df / self.rank)
         return hotelling_test(statistic, len(rows), df)
 
     def without_rows(self) -> Self:
@@ -170,11 +175,11 @@ def _label(equations: EstimatingEquations, counts: list[int], kind: str) -> str:
 
 
 def _two_way(bread: Array, first: Array, second: Array, both: Array) -> Array:
-    """Add to the meat of the pairs what the two ways add, in the directions where they add any.
+    """Sum the meats of the two ways, less that of their pairs, but keep a share of the last.
 
-    The plain sum can be negative, or by chance far too small.
+    The plain sum can be negative in some direction, or by chance far too small.
     """
-    root = covariance_root(bread)
-    values, vectors = np.linalg.eigh(root.T @ (first + second - 2 * both) @ root)
+    root, floor = covariance_root(bread), LEAST_SHARE * both
+    values, vectors = np.linalg.eigh(root.T @ (first + second - both - floor) @ root)
     added = np.linalg.pinv(root).T @ vectors * np.sqrt(values.clip(0))
-    return np.asarray(both + added @ added.T)
+    return np.asarray(floor + added @ added.T)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 
@@ -69,6 +69,8 @@ class Variance:
         has its own, the most that any has.
     rank
         The most restrictions that it can test at once.
+    for_overdispersion
+        Whether overdispersed counts, and not the user, asked for it.
     """
 
     matrix: Array
@@ -76,6 +78,7 @@ class Variance:
     label: str = "model-based"
     df: float = np.inf
     rank: float = np.inf
+    for_overdispersion: bool = field(default=False, kw_only=True)
 
     # Whether it takes the likelihood to be right, as profiles and ratio tests also do.
     trusts_model: ClassVar[bool] = True

@@ -27,25 +27,33 @@ from glmlogit.variance.model import FEW_DF, EstimatingEquations, Variance
 CLEARLY = 0.01
 # The test takes the rows that expect at least this many events, and as many non-events.
 LARGE_ENOUGH = 1.0
+# One dispersion will not do if the rows that carry the estimates have this many times the average.
+UNEVEN = 1.5
 
 
 class Pearson(NamedTuple):
-    """Sums over some rows of counts: Pearson's statistic, the rows, and their leverage."""
+    """Sums over some rows of counts.
+
+    Attributes
+    ----------
+    statistic, rows, leverage
+        Pearson's statistic, the number of rows, and their leverage.
+    weighted, squared_leverage
+        The terms of that statistic, each times its row's leverage; and the leverages squared.
+    """
 
     statistic: float
     rows: float
     leverage: float
+    weighted: float
+    squared_leverage: float
 
 
 @dataclass(frozen=True)
 class Quasi(Variance):
-    """The model-based covariance times the dispersion, which is Pearson's statistic over its df.
-
-    `is_default` says that the counts, and not the user, asked for it.
-    """
+    """The model-based covariance times the dispersion, which is Pearson's statistic over its df."""
 
     scale: float = 1.0
-    is_default: bool = False
 
     @property
     def dispersion(self) -> float:
@@ -69,21 +77,26 @@ class Quasi(Variance):
 
     def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
         sentence = (
-            "standard errors and tests were quasi-binomial (Wedderburn, 1974), with a dispersion "
+            "Standard errors and tests were quasi-binomial (Wedderburn, 1974), with a dispersion "
             f"of {self.scale:.3g} estimated from Pearson's statistic on {self.df:,.0f} degrees of "
             "freedom."
         )
-        lead = "The counts were overdispersed, so " if self.is_default else "The "
-        return Errors(self.label, lead + sentence, "t")
+        return Errors(self.label, sentence, "t")
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
-        if self.is_default:
-            yield Alert(
-                InferenceWarning,
-                f"The counts are overdispersed: they vary {self.scale:.3g} times as much as "
-                "binomial ones, so errors and tests are quasi-binomial.",
-                "Look for a missing term. cov_type='model' keeps the binomial errors.",
+        if self.for_overdispersion:
+            yield overdispersion(
+                f"they vary {self.scale:.3g} times as much as binomial ones", "quasi-binomial"
             )
+
+
+def overdispersion(evidence: str, errors: str) -> Alert:
+    """Say why counts got other errors than binomial ones."""
+    return Alert(
+        InferenceWarning,
+        f"The counts are overdispersed: {evidence}, so errors and tests are {errors}.",
+        "Look for a missing term. cov_type='model' keeps the binomial errors.",
+    )
 
 
 def rows_to_spare(equations: EstimatingEquations, purpose: str) -> float:
@@ -107,6 +120,18 @@ def is_overdispersed(equations: EstimatingEquations) -> bool:
     return bool(special.chdtrc(max(large.rows - large.leverage, 1), large.statistic) < CLEARLY)
 
 
+def has_one_dispersion(equations: EstimatingEquations) -> bool:
+    """Whether the rows that carry the estimates are about as dispersed as the rest.
+
+    Where whole rows differ in their chances, the dispersion grows with the number of trials, and
+    its average is too small for the large rows. Weighted by leverage, it is then clearly larger.
+    """
+    sums = _pearson(equations, 0)
+    ratio = sums.weighted / sums.leverage / (sums.statistic / sums.rows)
+    error = np.sqrt(max(2 * (sums.squared_leverage / sums.leverage**2 - 1 / sums.rows), 0))
+    return bool(ratio < max(UNEVEN, 1 - special.ndtri(CLEARLY) * error))
+
+
 def _spare(sums: Pearson) -> float:
     return float(np.rint(sums.rows - sums.leverage))
 
@@ -120,13 +145,15 @@ def _pearson(equations: EstimatingEquations, least: float) -> Pearson:
 
 def _sums(
     family: Binary, parameters: Array, bread: Array, least: float, block: Block
-) -> tuple[float, float, float]:
+) -> tuple[float, ...]:
     """Sum over the rows that are not separated, and that expect at least so many of each class."""
     block = uncertain(family, block)
     rest, risk = family.class_probabilities(block, block.predictor(parameters)[None])
     assert block.trials is not None
     used = block.trials * np.minimum(rest, risk) >= least
     misses = (block.response * rest - (1 - block.response) * risk) ** 2
-    squares = np.where(misses > 0, misses / (rest * risk), 0)
-    leverage = family.leverage(block, parameters, bread)
-    return block.weighted(squares) @ used, block.copies() @ used, block.weighted(leverage) @ used
+    each = block.weighted(1 / block.copies())
+    squares = each * np.where(misses > 0, misses / (rest * risk), 0)
+    leverage = each * family.leverage(block, parameters, bread)
+    terms = [squares, np.ones(len(block)), leverage, squares * leverage, leverage**2]
+    return tuple(np.array(terms) @ (block.copies() * used))

@@ -22,7 +22,7 @@ from glmlogit.families.base import Family
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert
 from glmlogit.variance.model import EstimatingEquations, Jacobian, Variance
-from glmlogit.variance.quasi import rows_to_spare
+from glmlogit.variance.quasi import overdispersion, rows_to_spare
 
 # The power of 1 - leverage that each kind divides a squared score by.
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -92,6 +92,8 @@ class Sandwich(Variance):
         return Errors(self.label, f"{sentence}, {units}.", "t")
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
+        if self.for_overdispersion:
+            yield overdispersion("the more trials, the more so", "robust")
         if self.lone_directions is None:
             return
         unknown = np.isnan(self.errors(estimate.coordinates.transform)) & np.isfinite(

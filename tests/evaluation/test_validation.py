@@ -25,12 +25,11 @@ def test_birthwt_against_rms():
     expect = next(c for c in reference_cases("performance.json") if c["name"] == "validation")[
         "expect"
     ]
-    with pytest.warns(InferenceWarning, match="of 2,000 resamples left out: .* separated"):
-        table = glmlogit.logit(BIRTHWT, dataset("birthwt")).fit().validate(2000)
+    table = glmlogit.logit(BIRTHWT, dataset("birthwt")).fit().validate(2000)
     # Each is about three Monte Carlo standard errors of the difference.
     for name, tolerance in {"auc": 0.003, "calibration_slope": 0.015, "brier": 0.0012}.items():
         close(table.loc[name, "estimate"], expect[name], 0, tolerance)
-    assert (table["resamples"] + table["separated"] == 2000).all()
+    assert (table["resamples"] == 2000).all() and table["separated"].all()
 
 
 @pytest.mark.parametrize(
@@ -106,7 +105,7 @@ def test_clusters_are_drawn_whole_within_strata():
 
 def test_folds_are_stratified_and_hold_each_observation_once():
     frame = dataset("esoph").assign(n=lambda frame: frame.ncases + frame.ncontrols)
-    fitted = glmlogit.logit("ncases ~ agegp", frame, trials="n").fit()._fit
+    fitted = glmlogit.logit("ncases ~ agegp", frame, trials="n").fit(cov_type="model")._fit
     block = Resampler.of(fitted.dataset, "").block
     held = np.array(list(held_out_shares([block], fitted.dataset.census.totals, 10, 0)))
     close(held.sum(axis=0), 1)
@@ -133,12 +132,12 @@ def test_separated_resamples_are_counted_exactly():
     assert separated and lacking
     with pytest.warns(InferenceWarning) as caught:
         table = model.fit().validate(200)
-    assert f"{separated} separated and {lacking} without some level" in str(caught[0].message)
-    assert table.attrs["used"] == 200 - separated - lacking
+    assert f"left out: {lacking} without some level" in str(caught[0].message)
+    assert (table.attrs["separated"], table.attrs["used"]) == (separated, 200 - lacking)
     with quietly():
         table = model.fit("firth").validate(200)
     assert (table.attrs["separated"], table.attrs["used"]) == (separated, 200 - lacking)
-    assert table["note"].str.contains("by Firth's method").all()
+    assert table["note"].str.contains(f"{separated} of the resamples used were separated").all()
 
 
 def test_tuning_is_repeated_and_keeps_copies_together(monkeypatch):
@@ -199,3 +198,26 @@ def test_the_fitted_rows_are_in_sample_however_they_are_passed():
     ):
         assert result.performance(data).attrs["in_sample"] is expected
         assert result.thresholds(data).in_sample.all() == expected
+
+
+def test_separated_resamples_keep_the_slope_near_its_truth():
+    """Left out, they gave a slope about 0.1 too high in these samples."""
+    random, misses = np.random.default_rng(0), []
+
+    def patients(rows):
+        x = random.normal(size=(rows, 8))
+        x[:, 3:] = x[:, 3:] > 1
+        y = random.logistic(size=rows) < x[:, :5] @ [0.6, 0.5, 0.4, 0.7, 0.7] - 1.5
+        return pd.DataFrame(x).add_prefix("x").assign(y=y)
+
+    new = patients(5000)
+    with quietly():
+        while len(misses) < 15:
+            result = glmlogit.logit("y ~ .", patients(80)).fit()
+            if result.separation.kind == "none":
+                slopes = [
+                    t.estimate["calibration_slope"]
+                    for t in (result.validate(30), result.performance(new))
+                ]
+                misses.append(slopes[0] - slopes[1])
+    assert abs(np.mean(misses)) < 0.06

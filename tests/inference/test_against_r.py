@@ -69,8 +69,8 @@ def check_bias_reduced(result, frame, expected):
     independent = [replace(one, shifts=0 * one.shifts) for one in variance.steadiness]
     result = type(result)(replace(result._fit, variance=replace(variance, steadiness=independent)))
     close(result.coefficients().df, expected["df"], 0.05)
-    joint = result.wald_test(np.eye(len(result.params))[1:])
-    close(joint.df_denominator, expected["df_denominator"], 0.05)
+    slopes = result._fit.estimate.coordinates.transform[1:]
+    close(independent[0].joint(slopes) - len(slopes) + 1, expected["df_denominator"], 0.05)
 
 
 CHECKS = {

@@ -80,7 +80,7 @@ def test_firths_profile_follows_the_highest_of_several_maxima():
     close(logit("y ~ .", frame).fit("firth").contrast("b").conf_low, [np.exp(-0.737)], 1e-3)
 
 
-@pytest.mark.parametrize("fit", [{"cov_type": f"HC{k}"} for k in range(4)] + [{"method": "firth"}])
+@pytest.mark.parametrize("fit", [{}, {"method": "firth"}])
 def test_counts_equal_their_single_trials(fit):
     singles = FRAME.assign(o=(FRAME.h == "p") * 0.3)
     counts = singles.groupby(["g", "w", "o"], as_index=False).agg(y=("y", "sum"), n=("y", "size"))
@@ -102,7 +102,7 @@ def test_clusters_with_weights_equal_repeated_rows_and_few_are_flagged():
     )
     huge = FRAME.assign(site=FRAME.site + 2**60)
     same_fit(*(logit("y ~ x", frame, cluster="site").fit() for frame in (FRAME, huge)))
-    with pytest.warns(InferenceWarning, match="only 2 clusters"):
+    with pytest.warns(InferenceWarning, match="Few clusters inform x"):
         few = logit("y ~ x + z", FRAME, cluster="h").fit()
     with pytest.raises(NotDefinedError, match="singular"):
         few.wald_test("x, z")
@@ -301,5 +301,5 @@ def test_what_rests_on_one_cluster_has_no_clustered_error(tmp_path):
         assert list(each.predict_interval(frame).conf_low.isna()) == list(frame.alone == 1)
     assert result.margins("alone").std_error.isna().all()
     # More parameters than clusters is another matter, which leaves each error defined.
-    with pytest.warns(InferenceWarning, match="only 3 clusters"):
+    with pytest.warns(InferenceWarning, match="Few clusters inform"):
         assert logit("y ~ x + z + w + h", frame, cluster="g").fit().bse.notna().all()

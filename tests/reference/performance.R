@@ -95,7 +95,7 @@ write_cases("performance", c("pROC", "rms", "Hmisc", "survey"), list(
   binary(new_case("frequencies in new data", "birthwt", "logit", tied, freq_weights = "w",
                   derive = list(w = "ftv + 1")), "lwt > 120"),
   binary(new_case("trials", "esoph", "logit", "ncases ~ agegp + alcgp", trials = "n",
-                  derive = list(n = "ncases + ncontrols"))),
+                  fit = list(cov_type = "model"), derive = list(n = "ncases + ncontrols"))),
   survey_case(new_case("survey", "apiclus1", "logit", "awards ~ meals + ell + mobility",
                        sampling_weights = "pw", cluster = "dnum")),
   ordinal_case(housing_ordinal("ordinal")),

@@ -178,7 +178,7 @@ def test_reports_are_whole_and_open_no_figure(tmp_path):
     import matplotlib.pyplot
 
     result = logit("ncases ~ C(agegp)", dataset("esoph").eval("n = ncases + ncontrols"), trials="n")
-    result = result.fit()
+    result = result.fit(cov_type="quasi")
     for name in ("report.html", "report.docx"):
         result.report(tmp_path / name, labels={"agegp": "<Age>"})
     page, word = Cells(all_text(tmp_path / "report.html")), tmp_path / "report.docx"

@@ -74,11 +74,11 @@ def other_models(random):
     }
 
 
-def two_way(random, correlation):
-    firm, year = np.divmod(np.arange(50 * 12), 12)
+def two_way(random, firms, by_firm, by_year):
+    firm, year = np.divmod(np.arange(firms * 12), 12)
     frame = pd.DataFrame({"firm": firm, "year": year, "a": firm % 2, "b": year % 2})
-    frame["c"] = random.normal(size=50)[firm] + random.normal(size=12)[year]
-    noise = correlated_noise(random, (firm, 0.2), (year, correlation))
+    frame["c"] = random.normal(size=firms)[firm] + random.normal(size=12)[year]
+    noise = correlated_noise(random, (firm, by_firm), (year, by_year))
     frame["y"] = (noise < 0.5 * (frame.a + frame.b + frame.c) - 1) * 1
     table = logit("y ~ a + b + c", frame, cluster=["firm", "year"]).fit().coefficients()
     return {
@@ -100,6 +100,7 @@ DESIGNS = {
     ),
     "30 clusters of 30, factors of 8 levels": joint_tests,
     "Other models, 12 clusters of 24": other_models,
-    "Two-way clusters: 50 firms in 12 years": partial(two_way, correlation=0.1),
-    "The same two-way clusters, no year effect": partial(two_way, correlation=0.0),
+    "Two-way clusters: 50 firms in 12 years": partial(two_way, firms=50, by_firm=0.2, by_year=0.1),
+    "The same two-way clusters, no year effect": partial(two_way, firms=50, by_firm=0.2, by_year=0),
+    "Two-way clusters: 12 by 12, no correlation": partial(two_way, firms=12, by_firm=0, by_year=0),
 }
