@@ -744,7 +744,7 @@ class Result:
 
         The checks cover convergence, separation, near-separation, aliasing, sparse cells, events
         per parameter, collinearity, influential rows, non-linearity, Wald against profile
-        intervals, proportional odds, few clusters and rows lost.
+        intervals, proportional odds, few clusters, overdispersion and rows lost.
 
         Returns
         -------

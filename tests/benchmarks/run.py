@@ -9,7 +9,16 @@ import os
 import platform
 from importlib import metadata
 
-SECTIONS = ["binary", "families", "profiles", "intervals", "evaluation", "penalized", "large"]
+SECTIONS = [
+    "binary",
+    "families",
+    "designs",
+    "profiles",
+    "intervals",
+    "evaluation",
+    "penalized",
+    "large",
+]
 PACKAGES = "glmlogit numpy scipy pandas statsmodels glum scikit-learn rustystats firthmodels dask"
 
 
