@@ -18,6 +18,8 @@ from glmlogit.models import Model, clogit, logit, mnlogit, ologit
 from glmlogit.records.findings import Separation, TestResult
 from glmlogit.report.findings import Checks
 from glmlogit.report.table import Table
+from glmlogit.results.compare import compare
+from glmlogit.results.describe import describe
 from glmlogit.results.kinds import (
     ConditionalResult,
     LogitResult,
@@ -26,7 +28,7 @@ from glmlogit.results.kinds import (
     load,
 )
 from glmlogit.results.path import RegularizationPath
-from glmlogit.results.result import Result, compare
+from glmlogit.results.result import Result
 
 __all__ = [
     "Checks",
@@ -54,6 +56,7 @@ __all__ = [
     "__version__",
     "clogit",
     "compare",
+    "describe",
     "load",
     "logit",
     "mnlogit",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Generic, TypeVar, Unpack
@@ -17,6 +17,7 @@ from glmlogit.data.design.outcomes import (
     OrdinalOutcome,
     Outcome,
 )
+from glmlogit.data.labels import Labels, Levels
 from glmlogit.data.loading import read_dataset
 from glmlogit.data.roles import DesignOptions, Roles
 from glmlogit.data.specification import Specification
@@ -27,7 +28,6 @@ from glmlogit.errors import (
     OptionError,
     check_choice,
     check_fraction,
-    suggestion,
 )
 from glmlogit.estimators.elastic_net import ElasticNet, PathFit
 from glmlogit.estimators.firth import FirthLikelihood
@@ -36,7 +36,9 @@ from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.penalized.fits import solve_path, task_of
 from glmlogit.estimators.penalized.penalty import Penalty, term_names
 from glmlogit.records.findings import Separation
+from glmlogit.report.names import Names
 from glmlogit.results.kinds import ConditionalResult, LogitResult, MultinomialResult, OrdinalResult
+from glmlogit.results.options import check_options
 from glmlogit.results.path import RegularizationPath
 from glmlogit.results.result import Result
 
@@ -230,6 +232,9 @@ class Options(DesignOptions, total=False):
 
     reference: Mapping[str, Any] | None
     missing: str
+    labels: Labels
+    levels: Levels
+    unit: str
 
 
 def _dataset(
@@ -244,19 +249,24 @@ def _dataset(
             "Which weights are meant? freq_weights= repeats each row, sampling_weights= is for "
             "survey or inverse-probability weights, and trials= makes the response a count."
         )
-    for name in options.keys() - Options.__annotations__:
-        hint = suggestion(name, Options.__annotations__)
-        if name in ("trials", "offset"):
-            hint = " Give counts as rows with freq_weights=, and an offset as a term."
-        raise TypeError(f"This model has no option {name}=.{hint}")
-    design = dict(options)
-    reference, missing = design.pop("reference", None), design.pop("missing", "drop")
+    for name in options.keys() & {"trials", "offset"}:
+        raise TypeError(
+            f"This model has no option {name}=. Give counts as rows with freq_weights=, and an "
+            "offset as a term."
+        )
+    check_options("This model", options, Options)
+    design = {
+        name: value for name, value in options.items() if name in DesignOptions.__annotations__
+    }
+    reference, missing = options.get("reference"), options.get("missing", "drop")
     check_choice("missing", missing, ("drop", "raise"))
     if not isinstance(reference, Mapping | None):
         raise OptionError("reference= takes a dict, such as reference={'race': 'white'}.")
     roles = Roles.of(**design, **own_roles)
     specification = Specification(formula, outcome, roles, dict(reference or {}), missing == "drop")
-    return read_dataset(specification, data)
+    dataset = read_dataset(specification, data)
+    names = Names.of_frame(data, options, dataset.recipe.names, dataset.headers)
+    return replace(dataset, recipe=replace(dataset.recipe, wording=names.kept_with(dataset.recipe)))
 
 
 def logit(
@@ -307,6 +317,13 @@ def logit(
         A boolean column of the rows to analyse, within the full survey design.
     missing : {"drop", "raise"}
         What to do with rows that lack a value in any column used.
+    labels : dict, optional
+        What every output calls the columns: {"lwt": "Weight (lb)"}. Those in `data.attrs`, as
+        `pd.read_spss` leaves them, are used too.
+    levels : dict, optional
+        The same for their values: {"race": {1: "White", 2: "Black"}}.
+    unit : str
+        What the observations are, such as "participants".
 
     Raises
     ------

@@ -36,6 +36,7 @@ LAYERS = [
 DATA_STEPS = [
     "roles",
     "columns",
+    "labels",
     "reading",
     "rows",
     "design",

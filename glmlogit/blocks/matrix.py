@@ -223,6 +223,12 @@ def summing(labels: Array, count: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(size), (labels, np.arange(size))), (count, size))
 
 
+def indicators(codes: Array, count: int, values: Array) -> Matrix:
+    """Return the matrix of `count` columns that has each row's value in the column of its code."""
+    part = Indicator(codes, np.arange(count), values)
+    return Matrix(np.zeros((0, len(codes))), np.zeros(0, int), (part,), count)
+
+
 def _long_product(left: Array, right: Array) -> Array:
     """Return left @ right.T, for few rows of great length, while letting other threads run."""
     length, outputs = right.shape[1], len(right) * (left.size // max(right.shape[1], 1))

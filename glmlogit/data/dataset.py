@@ -84,6 +84,8 @@ class Dataset:
     lazily
         On Dask, applies a function to the used rows of each partition. It also takes an empty
         result, which tells Dask the columns and dtypes.
+    headers
+        The names of all the frame's columns, used or not.
     """
 
     recipe: Recipe
@@ -97,6 +99,7 @@ class Dataset:
     pieces: Source[tuple[Columns, Block]]
     local: tuple[Rows, Block] | None
     lazily: Callable[[Callable[[Any], Any], Any], Any] | None = None
+    headers: tuple[str, ...] = ()
 
     @property
     def has_offset(self) -> bool:

@@ -64,6 +64,7 @@ def read_dataset(specification: Specification, data: Any) -> Dataset:
         dropped_notes(recipe, exclusions, lambda n: given[n].levels or given[n].labelled().levels),
         MemorySource([(kept.columns, block)], len(block)),
         (kept, block),
+        headers=frame.names,
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from glmlogit.data.design.factors import response_column
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.data.design.schema import Schema
+from glmlogit.data.labels import Wording
 from glmlogit.data.reading.frames import Frame, read_columns
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.replicates import replicate_factors
@@ -54,11 +55,18 @@ class Recipe:
     outcome: Outcome
     roles: Roles
     weight_scale: float = 1.0
+    wording: Wording = field(default_factory=Wording)
 
     @cached_property
     def layout(self) -> Layout:
         """The meaning of each parameter."""
         return self.outcome.layout(self.schema)
+
+    @property
+    def names(self) -> set[str]:
+        """All that may get a label: columns, expressions, the response and the roles' columns."""
+        schema = self.schema
+        return {*schema.variables, *schema.factors, self.outcome.name, *self.roles.named.values()}
 
     def reads(self, *, response: bool = False) -> tuple[tuple[str, ...], Roles]:
         """Return the formula's columns and the roles that are read from new data."""
@@ -85,19 +93,24 @@ class Recipe:
 
     def block(self, rows: Columns, known: Mapping[str, Array] | None = None) -> Block:
         """Return the whole block."""
-        trials, sampling = role_values(rows, "trials"), role_values(rows, "sampling_weights")
         column = response_column(self.schema.formula.response, rows, self.schema.scope)
-        weights = counts = rows.counts()
-        if sampling is not None:
-            weights = sampling / self.weight_scale * (1 if counts is None else counts)
-        return replace(
-            self.predictors(rows, known),
-            response=self.outcome.encode(column, rows, trials),
-            weights=weights,
-            counts=counts,
-            clusters=role_values(rows, "cluster"),
-            second_clusters=role_values(rows, "second_cluster"),
-            strata=role_values(rows, "strata"),
-            trials=trials,
-            replicates=replicate_factors(rows, self.roles),
-        )
+        response = self.outcome.encode(column, rows, role_values(rows, "trials"))
+        block = replace(self.predictors(rows, known), response=response)
+        return with_design(block, rows, self.roles, self.weight_scale)
+
+
+def with_design(block: Block, rows: Columns, roles: Roles, weight_scale: float) -> Block:
+    """Give a block its rows' weights and counts, and their place in any design."""
+    weights = counts = rows.counts()
+    if (sampling := role_values(rows, "sampling_weights")) is not None:
+        weights = sampling / weight_scale * (1 if counts is None else counts)
+    return replace(
+        block,
+        weights=weights,
+        counts=counts,
+        clusters=role_values(rows, "cluster"),
+        second_clusters=role_values(rows, "second_cluster"),
+        strata=role_values(rows, "strata"),
+        trials=role_values(rows, "trials"),
+        replicates=replicate_factors(rows, roles),
+    )

@@ -11,7 +11,8 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
 from glmlogit.data.columns import Columns
 from glmlogit.data.dataset import Dataset, in_blocks
-from glmlogit.data.design.schema import learn_schema
+from glmlogit.data.design.factors import learn_factor
+from glmlogit.data.design.schema import Schema
 from glmlogit.errors import NotDefinedError
 from glmlogit.formula.terms import Term, term_name
 
@@ -51,13 +52,35 @@ def only_terms(dataset: Dataset, names: Collection[str]) -> Dataset:
 
 
 def with_terms(dataset: Dataset, terms: Collection[Term], purpose: str) -> Dataset:
-    """Learn another right side, of the same variables, from rows in memory."""
-    rows, block = dataset.in_memory(purpose)
-    recipe = dataset.recipe
-    formula = replace(recipe.schema.formula, terms=tuple(sorted(terms, key=len)))
-    schema, known = learn_schema(formula, rows.columns, recipe.schema.scope, {})
-    schema = recipe.outcome.adapt(schema)
-    block = replace(block, matrix=schema.matrix(rows.columns, known))
+    """Build another right side, of the same variables. Factors that stay keep their coding."""
+    rows, old = dataset.in_memory(purpose)[0].columns, dataset.recipe.schema
+    formula = replace(old.formula, terms=tuple(sorted(terms, key=len)))
+    factors = {
+        f.name: old.factors.get(f.name) or learn_factor(f, rows, old.scope, {})[0]
+        for f in formula.factors
+    }
+    variables = {name: old.variables[name] for name in formula.variables}
+    schema = Schema(formula, variables, factors, old.scope, formula.intercept)
+    return _with_schema(dataset, dataset.recipe.outcome.adapt(schema), purpose)
+
+
+def with_scores(dataset: Dataset, name: str, scores: Array, purpose: str) -> Dataset:
+    """Let a categorical factor enter as one column, with a score for each of its levels."""
+    old = dataset.recipe.schema
+    scored = replace(old.factors[name], contrasts=scores[:, None] * 1.0, fields=("trend",))
+    schema = Schema(
+        replace(old.formula, intercept=True),
+        old.variables,
+        {**old.factors, name: scored},
+        old.scope,
+        True,
+    )
+    return _with_schema(dataset, dataset.recipe.outcome.adapt(schema), purpose)
+
+
+def _with_schema(dataset: Dataset, schema: Schema, purpose: str) -> Dataset:
+    (rows, block), recipe = dataset.in_memory(purpose), dataset.recipe
+    block = replace(block, matrix=schema.matrix(rows.columns))
     return replace(
         dataset,
         recipe=replace(recipe, schema=schema),

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Indicator
@@ -16,13 +19,16 @@ from glmlogit.data.columns import Column, Columns
 from glmlogit.data.recipe import Recipe
 from glmlogit.engine.basis import to_working
 from glmlogit.engine.estimate import Estimate, in_limit
+from glmlogit.engine.linalg import TINY
 from glmlogit.estimands.predictions import Predicted, linear_predictors
+from glmlogit.estimands.quantities import IDENTITY, LOG_ODDS, Quantities, Scale, status_of
 from glmlogit.estimands.slopes import Differences
 from glmlogit.estimands.values import column_of
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.base import Scores
 from glmlogit.families.binary import CERTAIN
 from glmlogit.progress import progress
+from glmlogit.records.effects import Predictor, Setting
 from glmlogit.variance.model import Variance
 
 ROWS_AT_ONCE = 2**14
@@ -53,115 +59,179 @@ class Totals(NamedTuple):
         """Take new values, whose derivatives by the old ones are `slopes`."""
         return self._replace(values=values, gradients=self.gradients * slopes[..., None])
 
+    def log(self) -> Totals:
+        """Take logarithms."""
+        return self.transformed(np.log(self.values), 1 / self.values)
+
+    def log_odds(self) -> Totals:
+        """Take log-odds."""
+        values = self.values.clip(0, 1)
+        return self.transformed(special.logit(values), 1 / (values * (1 - values)))
+
 
 class Changed(NamedTuple):
-    """Changed rows in working coordinates, their predictors, and a factor on each one's risk."""
+    """Rows after a change, and a factor on each one's risk."""
 
-    working: Block
-    linear: Predicted
+    block: Block
     factors: Array | float = 1.0
 
 
 # What is averaged: in each row, the sum of some changed rows' risks times their factors.
-Averand: TypeAlias = Callable[[Columns, Block], list[Changed]]
+Averand: TypeAlias = Callable[[Recipe, Columns, Block], list[Changed]]
+
+
+def set_to(setting: Setting, recipe: Recipe, rows: Columns, block: Block) -> list[Changed]:
+    """Set each of some predictors to one value in every row."""
+    values, everywhere = {}, np.zeros(len(block), int)
+    for predictor, value in setting:
+        if predictor.derived is None:
+            values[predictor] = column_of(recipe.schema.variables[predictor.name], [value]).values[
+                everywhere
+            ]
+        else:
+            levels = predictor.derived.levels
+            values[predictor] = np.array([levels.index(value) if levels else value])[everywhere]
+    return [Changed(_rebuilt(recipe, rows, block, values))]
+
+
+def shifted(
+    predictor: Predictor, step: float, recipe: Recipe, rows: Columns, block: Block
+) -> list[Changed]:
+    """Add one amount to a predictor in every row."""
+    values = predictor.values(recipe.schema, rows) + step
+    return [Changed(_rebuilt(recipe, rows, block, {predictor: values}))]
+
+
+def slope(
+    differences: Differences, held: Setting, recipe: Recipe, rows: Columns, block: Block
+) -> list[Changed]:
+    """Form each row's difference quotient, with some other columns `held`."""
+    rows = rows.assign(
+        {p.name: Column("number", np.full(len(block), value, float)) for p, value in held}
+    )
+    low, high = differences.ends(rows)
+    below, above = (
+        _rebuilt(recipe, rows, block, {differences.predictor: end}) for end in (low, high)
+    )
+    return [Changed(above, 1 / (high - low)), Changed(below, 1 / (low - high))]
+
+
+def _rebuilt(
+    recipe: Recipe, rows: Columns, block: Block, values: Mapping[Predictor, Array]
+) -> Block:
+    """Rebuild the design, so that interactions, splines and an offset follow the predictors."""
+    variables = recipe.schema.variables
+    known = {p.name: own for p, own in values.items() if p.derived}
+    columns = {
+        p.name: Column(
+            variables[p.name].kind, own, variables[p.name].levels, variables[p.name].ordered
+        )
+        for p, own in values.items()
+        if not p.derived
+    }
+    rows = rows.assign(columns)
+    offset = rows[name].values if (name := recipe.roles.offset or "") in variables else block.offset
+    return replace(block, matrix=recipe.schema.matrix(rows, known), offset=offset)
 
 
 @dataclass(frozen=True)
 class Averaging:
-    """Changes the column `name`, and sums predictions within the `groups` of the column `by`."""
+    """Sums predictions within groups of rows: each with one of the listed levels of all in `by`."""
 
     recipe: Recipe
     estimate: Estimate
-    name: str
-    by: str | None
-    groups: tuple[Hashable, ...]
+    by: Mapping[Predictor, Sequence[Hashable]]
 
-    def risk(self, value: Hashable, rows: Columns, block: Block) -> list[Changed]:
-        """Set the variable to one value in every row."""
-        one = column_of(self.recipe.schema.variables[self.name], [value])
-        return [self._changed(rows, block, one.take(np.zeros(len(block), int)))]
-
-    def slope(self, differences: Differences, rows: Columns, block: Block) -> list[Changed]:
-        """Form each row's difference quotient."""
-        ends = differences.ends(rows)
-        below, above = (self._changed(rows, block, Column("number", end)) for end in ends)
-        low, high, factors = below.linear.values, above.linear.values, 1 / (ends[1] - ends[0])
-        # On a separating boundary the probability jumps, and has no slope.
-        factors[((np.isinf(low) | np.isinf(high)) & (low != high)).any(axis=0)] = np.nan
-        return [above._replace(factors=factors), below._replace(factors=-factors)]
-
-    def _changed(self, rows: Columns, block: Block, column: Column) -> Changed:
-        """Rebuild the design, so that interactions, splines and an offset follow the variable."""
-        offset = column.values if self.recipe.roles.offset == self.name else block.offset
-        matrix = self.recipe.schema.matrix(rows.assign({self.name: column}))
-        block, estimate = replace(block, matrix=matrix, offset=offset), self.estimate
-        linear = linear_predictors(estimate, block)
-        working = to_working(estimate.family, estimate.coordinates.basis, block)
-        if estimate.cone is not None:
-            return Changed(working, linear)
-        # A difference quotient would magnify the rounding of the user's coordinates.
-        exact = [p.predictor(estimate.working) for p in estimate.family.predictors(working)]
-        return Changed(
-            working, linear._replace(values=np.where(np.isnan(linear.values), np.nan, exact))
+    @cached_property
+    def groups(self) -> list[Setting]:
+        """The levels that each group has."""
+        return list(
+            itertools.product(*([(p, level) for level in levels] for p, levels in self.by.items()))
         )
 
-    def codes(self, rows: Columns) -> Array:
-        """Return each row's group."""
-        if self.by is None:
-            return np.zeros(rows.n_rows, int)
-        return rows[self.by].recoded(self.groups).values
+    def members(self, rows: Columns) -> Array:
+        """Return, by group and row, whether the row is in the group."""
+        member = np.ones((1, rows.n_rows), bool)
+        for predictor, levels in self.by.items():
+            wanted = np.array([(predictor.levels or ()).index(level) for level in levels])
+            own = predictor.codes(self.recipe.schema, rows) == wanted[:, None]
+            member = (member[:, None] & own).reshape(-1, rows.n_rows)
+        return member
+
+    def weights(self, piece: tuple[Columns, Block]) -> Array:
+        """Return each row's weight in each group."""
+        return piece[1].weighted(self.members(piece[0]) * 1.0)
 
     def sizes(self, piece: tuple[Columns, Block]) -> Array:
         """Return the weight of each group."""
-        return np.bincount(self.codes(piece[0]), piece[1].weights, len(self.groups)) * 1.0
+        return np.asarray(self.weights(piece).sum(axis=1))
 
     def totals(self, averand: Averand, piece: tuple[Columns, Block]) -> Totals:
         """Sum over some rows."""
-        (rows, block), family, found = piece, self.estimate.family, []
-        codes = self.codes(rows)
-        member = codes == np.arange(len(self.groups))[:, None]
-        for working, (linear, aliased), factors in averand(rows, block):
-            weights, risks = (
-                block.weighted(factors * np.ones(len(block))),
-                family.probabilities(working, linear),
-            )
+        return self.summed(averand(self.recipe, *piece), piece[1], self.weights(piece))
+
+    def summed(self, changes: list[Changed], observed: Block, weights: Array) -> Totals:
+        """Sum the risks of changed rows, and their gradients, with the weights of each group."""
+        family, found = self.estimate.family, []
+        predicted = [self._predicted(change.block) for change in changes]
+        # On a separating boundary the probability jumps, and has no slope.
+        first, last = predicted[0][1].values, predicted[-1][1].values
+        jumps = ((np.isinf(first) | np.isinf(last)) & (first != last)).any(axis=0)
+        for (working, (linear, aliased)), change in zip(predicted, changes, strict=True):
+            risks, factors = family.probabilities(working, linear), weights * change.factors
+            unknown = weights @ (np.isnan(risks) | jumps).T > 0
+            risks = np.nan_to_num(risks)
             # A separated row stays at its limit, with a slope of 0, whatever the finite estimates.
             log_odds = family.log_odds(
                 working, np.nan_to_num(linear, posinf=CERTAIN, neginf=-CERTAIN)
             )
             gradients = [
-                matrix.transposed_times(member * weights * risk * (1 - risk))
+                matrix.transposed_times(factors * risk * (1 - risk))
                 for risk, (_, matrix) in zip(risks, log_odds, strict=True)
             ]
-            values = np.array([np.bincount(codes, weights * risk, len(member)) for risk in risks]).T
-            pushed = np.bincount(codes, self._is_pushed(block, linear), len(member))
+            values, pushed = (
+                np.where(unknown, np.nan, factors @ risks.T),
+                weights @ self._is_pushed(observed, linear),
+            )
             found.append(Totals(values, np.stack(gradients, axis=1), pushed, np.array(aliased)))
         return reduce(Totals.plus, found)
 
-    def _is_pushed(self, block: Block, linear: Array) -> Array:
+    def _predicted(self, block: Block) -> tuple[Block, Predicted]:
+        """Return rows in working coordinates, and their predictors."""
+        estimate, linear = self.estimate, linear_predictors(self.estimate, block)
+        working = to_working(estimate.family, estimate.coordinates.basis, block)
+        if estimate.cone is not None:
+            return working, linear
+        # A difference quotient would magnify the rounding of the user's coordinates.
+        exact = [p.predictor(estimate.working) for p in estimate.family.predictors(working)]
+        return working, linear._replace(values=np.where(np.isnan(linear.values), np.nan, exact))
+
+    def _is_pushed(self, observed: Block, linear: Array) -> Array:
         """Return which changed rows are at a limit that they were not at as observed."""
         if self.estimate.cone is None:
-            return np.zeros(len(block))
-        observed = linear_predictors(self.estimate, block).values
-        return np.asarray((~np.isfinite(linear) & (linear != observed)).any(axis=0))
+            return np.zeros(len(observed))
+        before = linear_predictors(self.estimate, observed).values
+        return np.asarray((~np.isfinite(linear) & (linear != before)).any(axis=0))
 
     def influences(
         self, averands: Sequence[Averand], means: Array, sizes: Array, piece: tuple[Columns, Block]
     ) -> Scores:
         """Return each row's score, and after it its influence on each of the `means`."""
         (rows, block), estimate = piece, self.estimate
-        family, codes, size = estimate.family, self.codes(rows), len(estimate.working)
-        scores = family.scores(
-            in_limit(estimate, to_working(family, estimate.coordinates.basis, block)),
-            estimate.working,
-        )
+        family, member, size = estimate.family, self.members(rows), len(estimate.working)
+        working = in_limit(estimate, to_working(family, estimate.coordinates.basis, block))
+        scores, codes = family.scores(working, estimate.working), member.argmax(axis=0)
         places, parts = size + np.arange(means.size).reshape(means.shape), []
         for averand, own, columns in zip(averands, means, places, strict=True):
+            changes = [
+                (change.factors, *self._predicted(change.block))
+                for change in averand(self.recipe, rows, block)
+            ]
             risks = sum(
-                c.factors * family.probabilities(c.working, c.linear.values)
-                for c in averand(rows, block)
+                factors * family.probabilities(one, linear.values)
+                for factors, one, linear in changes
             )
-            moves = np.nan_to_num((risks - own[codes].T) / sizes[codes])
+            moves = np.nan_to_num((risks - own[codes].T) / sizes[codes]) * member.any(axis=0)
             parts += [Indicator(codes, *pair) for pair in zip(columns.T, moves, strict=True)]
         matrix = scores.matrix.moved(np.arange(size), size + means.size)
         return scores._replace(
@@ -169,22 +239,26 @@ class Averaging:
         )
 
 
-def averages(
-    fit: Fit, averaging: Averaging, averands: Sequence[Averand]
-) -> tuple[list[Totals], Variance | None]:
-    """Return each average by group and class.
+class Averages(NamedTuple):
+    """Each average by group and class, and the variance that goes with their gradients, if any."""
+
+    totals: list[Totals]
+    variance: Variance | None
+
+
+def averages(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Averages:
+    """Average over the rows of the fit.
 
     In a survey the covariates were drawn too (Graubard and Korn, 1999). The gradients then get a
-    column for each average itself, and the variance to go with them is also returned.
+    column for each average itself, and a variance of their own.
     """
-    dataset = need(fit.dataset, "margins()")
-    pieces, sizes = _in_stretches(dataset.pieces), dataset.pieces.reduce(averaging.sizes)
-    found = []
+    pieces = in_stretches(need(fit.dataset, "An adjusted risk").pieces)
+    found, sizes = [], pieces.reduce(averaging.sizes)
     for averand in progress(averands, "Averaging"):
         sums = pieces.reduce(partial(averaging.totals, averand), Totals.plus)
-        found.append(sums.transformed(sums.values / sizes[:, None], 1 / sizes[:, None]))
+        found.append(sums.transformed(sums.values / sizes[:, None], 1 / sizes[:, None].clip(TINY)))
     if not (fit.variance and fit.variance.draws_covariates):
-        return found, None
+        return Averages(found, None)
     means = np.array([one.values for one in found])
     terms = pieces.map(partial(averaging.influences, averands, means, sizes))
     own = np.eye(means.size).reshape(*means.shape, -1)
@@ -192,10 +266,30 @@ def averages(
         one._replace(gradients=np.concatenate([one.gradients, columns], axis=-1))
         for one, columns in zip(found, own, strict=True)
     ]
-    return found, fit.variance.with_averages(fit.estimate.covariance, terms)
+    return Averages(found, fit.variance.with_averages(fit.estimate.covariance, terms))
 
 
-def _in_stretches(pieces: Source[tuple[Columns, Block]]) -> Source[tuple[Columns, Block]]:
+def as_quantities(
+    fit: Fit, found: Averages, index: pd.Index | None = None, scale: Scale = IDENTITY
+) -> Quantities:
+    """List averages by class, then by group, then one after another."""
+    values = np.array([one.values for one in found.totals]).T
+    gradients = np.array([one.gradients for one in found.totals]).transpose(2, 1, 0, 3)
+    separated = np.broadcast_to(np.array([one.pushed > 0 for one in found.totals]).T, values.shape)
+    if fit.estimate.cone:
+        # Where every row is separated, the delta method would give an interval of no width.
+        separated = separated | ~gradients[..., : len(fit.estimate.working)].any(axis=-1)
+    aliased = np.isnan(values) & [bool(one.aliased) for one in found.totals]
+    gradients[separated] = np.nan
+    status = status_of(values.ravel(), ~aliased.ravel(), separated.ravel())
+    index = pd.RangeIndex(values.size) if index is None else index
+    jacobian, tested = gradients.reshape(values.size, -1), scale is not LOG_ODDS
+    return Quantities(
+        index, values.ravel(), jacobian, status, scale, tested=tested, variance=found.variance
+    )
+
+
+def in_stretches(pieces: Source[tuple[Columns, Block]]) -> Source[tuple[Columns, Block]]:
     """Cut rows in memory, which come as one piece, so that no changed design is held whole."""
     if not pieces.in_memory:
         return pieces

@@ -1,17 +1,28 @@
-"""Adjusted risks, averaged over the rows of a fit, and their differences, ratios and slopes."""
+"""Adjusted risks, and their differences, ratios and slopes: for `margins()`, and for a table."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from scipy import special
 
 from glmlogit.errors import OptionError, check_choice
-from glmlogit.estimands.averages import Averaging, Totals, averages
+from glmlogit.estimands.at_means import at_means
+from glmlogit.estimands.averages import (
+    Averages,
+    Averaging,
+    Averand,
+    Totals,
+    as_quantities,
+    averages,
+    set_to,
+    shifted,
+    slope,
+)
 from glmlogit.estimands.predictions import portable
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.quantities import (
@@ -19,95 +30,169 @@ from glmlogit.estimands.quantities import (
     LOG,
     LOG_ODDS,
     Quantities,
-    Scale,
     labelled_index,
-    status_of,
+    with_references,
 )
-from glmlogit.estimands.sections import compared_values
+from glmlogit.estimands.sections import By, compared_values, named_values
 from glmlogit.estimands.slopes import Differences
 from glmlogit.estimands.values import checked_values
 from glmlogit.estimators.fit import Fit
-from glmlogit.variance.model import Variance
+from glmlogit.families.links import EffectMeasure
+from glmlogit.records.effects import Predictor, Section, Setting
+
+_SCALES = {"difference": IDENTITY, "ratio": LOG, "risk": LOG_ODDS}
 
 
-def margins(
-    fit: Fit, variable: str, scale: str, by: str | None, at: Any, versus: Any
-) -> tuple[Quantities, list[Hashable]]:
-    """Evaluate a variable's average effect on each class; also return each one's reference."""
-    check_choice("scale", scale, ("difference", "ratio", "risk"))
-    predictors = find_predictors(fit)
-    predictor, within = predictors.column(variable), predictors.column(by) if by else None
-    if within is not None and (within is predictor or not within.levels):
-        raise OptionError(
-            f"by= must name another, categorical predictor; {within.name!r} is not one."
-        )
-    by, groups = (within.name, tuple(within.reference_first)) if within else (None, (None,))
-    averaging = Averaging(fit.recipe, portable(fit.estimate), predictor.name, by, groups)
-    with np.errstate(all="ignore"):
+@dataclass(frozen=True)
+class MarginPlan:
+    """What `margins()` is to estimate for one predictor.
+
+    Attributes
+    ----------
+    pairs
+        Each value with the one that it is compared with, or with None; none for the average slope.
+    within
+        The levels of the predictors in whose subgroups the average is taken.
+    held
+        Each setting of the continuous modifiers.
+    named
+        The predictors of `by=`, which the index names.
+    """
+
+    predictor: Predictor
+    scale: str
+    pairs: list[tuple[Hashable, Hashable]]
+    within: dict[Predictor, list[Hashable]]
+    held: list[Setting]
+    named: list[Predictor]
+    is_at_means: bool
+
+    @classmethod
+    def plan(
+        cls, fit: Fit, predictor: Predictor, scale: str, by: By, among: Any, at: Any, versus: Any
+    ) -> MarginPlan:
+        """Check a user's options, and fill in what they leave open."""
+        check_choice("scale", scale, _SCALES)
+        is_at_means = isinstance(at, str) and at == "mean" and at not in (predictor.levels or ())
+        at = None if is_at_means else at
+        pairs: list[tuple[Hashable, Hashable]] = []
         if at is None and not predictor.levels:
             if scale != "difference" or versus is not None:
                 raise OptionError(
                     f"{predictor.name!r} is continuous: say which values to compare, with at= and "
                     "versus=."
                 )
-            differences = partial(averaging.slope, Differences.of(fit, predictor))
-            (slope,), variance = averages(fit, averaging, [differences])
-            # Where its own coefficient is infinite, the slope of 0 in separated rows is no
-            # estimate.
-            if fit.estimate.lost[fit.layout.positions(predictor.term_names)].any():
-                slope = slope._replace(pushed=slope.pushed + 1)
-            return _quantities(fit, averaging, {("slope", None): slope}, IDENTITY, variance)
-        if scale == "risk":
+        elif scale == "risk":
             values = predictor.reference_first if at is None else checked_values(predictor, at)
+            pairs = [(value, None) for value in values]
         else:
             pairs = compared_values(fit, predictor, at, versus)
-            values = list(dict.fromkeys(itertools.chain(*pairs)))
-        found, variance = averages(fit, averaging, [partial(averaging.risk, v) for v in values])
-        risk = dict(zip(values, found, strict=True))
-        if scale == "risk":
-            return _quantities(
-                fit, averaging, {(v, None): _log_odds(risk[v]) for v in values}, LOG_ODDS, variance
+        asked = named_values(fit, by)
+        if any(set(other.columns) & set(predictor.columns) for other in asked):
+            raise OptionError(
+                f"by= must name another variable than {predictor.name!r}. To average over one of "
+                "its levels, use among=."
             )
-        if scale == "ratio":
-            risk = {value: _log(own) for value, own in risk.items()}
-        effects = {(a, b): risk[a].plus(risk[b], -1) for a, b in pairs}
-        return _quantities(fit, averaging, effects, LOG if scale == "ratio" else IDENTITY, variance)
+        within = {other: values for other, values in asked.items() if other.levels}
+        held = itertools.product(
+            *([(p, v) for v in values] for p, values in asked.items() if p not in within)
+        )
+        return cls(
+            predictor,
+            scale,
+            pairs,
+            _among(fit, predictor, among) | within,
+            list(held),
+            list(asked),
+            is_at_means,
+        )
+
+    def __call__(self, fit: Fit) -> Quantities:
+        """Evaluate them by class, subgroup, setting and pair."""
+        averaging = Averaging(fit.recipe, portable(fit.estimate), self.within)
+        average = partial(at_means if self.is_at_means else averages, fit, averaging)
+        with np.errstate(all="ignore"):
+            found = self._compared(average) if self.pairs else self._slopes(fit, average)
+        outcome = fit.recipe.outcome
+        labels: list[tuple[Hashable, ...]] = []
+        classes = [None] if outcome.has_event else outcome.predicted
+        for level, group, held in itertools.product(classes, averaging.groups, self.held):
+            modifiers = map(dict(group + held).get, self.named)
+            labels += itertools.product(
+                [level],
+                *([one] for one in modifiers),
+                [value for value, _ in self.pairs] or ["slope"],
+            )
+        names = ["outcome", *(other.name for other in self.named), self.predictor.name]
+        return as_quantities(fit, found, labelled_index(labels, names), _SCALES[self.scale])
+
+    def _compared(self, average: Callable[[list[Averand]], Averages]) -> Averages:
+        values = dict.fromkeys(v for pair in self.pairs for v in pair if v is not None)
+        cells = list(itertools.product(self.held, values))
+        totals, variance = average(
+            [partial(set_to, (*held, (self.predictor, v))) for held, v in cells]
+        )
+        turn = {"ratio": Totals.log, "risk": Totals.log_odds}.get(self.scale, lambda own: own)
+        risks = dict(zip(cells, map(turn, totals), strict=True))
+        effects = [
+            risks[held, value]
+            if versus is None
+            else risks[held, value].plus(risks[held, versus], -1)
+            for held in self.held
+            for value, versus in self.pairs
+        ]
+        return Averages(effects, variance)
+
+    def _slopes(self, fit: Fit, average: Callable[[list[Averand]], Averages]) -> Averages:
+        differences = Differences.of(fit, self.predictor)
+        totals, variance = average([partial(slope, differences, held) for held in self.held])
+        # Where its own coefficient is infinite, the slope of 0 in separated rows is no estimate.
+        lost = fit.estimate.lost[fit.layout.positions(self.predictor.term_names)].any()
+        return Averages([one._replace(pushed=one.pushed + lost) for one in totals], variance)
 
 
-def _log(risk: Totals) -> Totals:
-    return risk.transformed(np.log(risk.values), 1 / risk.values)
+def _among(fit: Fit, predictor: Predictor, among: Any) -> dict[Predictor, list[Hashable]]:
+    """Read among=: a level of the predictor itself, or a dict of one level for each of several."""
+    if among is None:
+        return {}
+    asked = among if isinstance(among, Mapping) else {predictor.name: among}
+    found = {find_predictors(fit).named(name): level for name, level in asked.items()}
+    if any(not other.levels or np.ndim(level) for other, level in found.items()):
+        raise OptionError(
+            "among= takes one level of the variable, such as that of the treated, or a dict with "
+            "one level for each of some categorical predictors."
+        )
+    return {other: checked_values(other, level, between=False) for other, level in found.items()}
 
 
-def _log_odds(risk: Totals) -> Totals:
-    values = risk.values.clip(0, 1)
-    return risk.transformed(special.logit(values), 1 / (values * (1 - values)))
+def standardised(section: Section, measure: EffectMeasure, fit: Fit) -> Quantities:
+    """Evaluate a section's comparisons as ratios or differences of average risks.
 
-
-def _quantities(
-    fit: Fit,
-    averaging: Averaging,
-    effects: Mapping[Any, Totals],
-    scale: Scale,
-    variance: Variance | None,
-) -> tuple[Quantities, list[Hashable]]:
-    """List the effects by class, then by group."""
-    outcome, found = fit.recipe.outcome, effects.values()
-    values = np.array([one.values for one in found]).T
-    gradients = np.array([one.gradients for one in found]).transpose(2, 1, 0, 3)
-    separated = np.broadcast_to(np.array([one.pushed > 0 for one in found]).T, values.shape)
-    # Where every row is separated, the delta method would give an interval of no width.
-    separated = separated | (
-        ~gradients[..., : len(fit.estimate.working)].any(axis=-1) & bool(fit.estimate.cone)
-    )
-    aliased = np.isnan(values) & [bool(one.aliased) for one in found]
-    gradients[separated] = np.nan
-    classes = [None] if outcome.has_event else outcome.predicted
-    cells = list(itertools.product(classes, averaging.groups, effects))
-    names = ["outcome", averaging.by, averaging.name]
-    index = labelled_index([(k, group, pair[0]) for k, group, pair in cells], names)
-    status = status_of(values.ravel(), ~aliased.ravel(), separated.ravel())
-    jacobian, tested = gradients.reshape(len(cells), -1), scale is not LOG_ODDS
-    quantities = Quantities(
-        index, values.ravel(), jacobian, status, scale, tested=tested, variance=variance
-    )
-    return quantities, [pair[1] for _, _, pair in cells]
+    An effect per unit compares everyone's value plus that unit with the values as observed. An
+    effect within a level of a modifier is averaged over the rows at that level.
+    """
+    fit, predictor = fit.estimator.for_risks(fit), section.predictor
+    strata = list(dict.fromkeys(comparison.within for comparison in section.comparisons))
+    own = section.comparisons[: len(section.comparisons) // len(strata)]
+    values = list(dict.fromkeys(value for c in own for value in (c.value, c.versus)))
+    averands: list[Averand] = [
+        partial(shifted, predictor, cast(float, value))
+        if own[0].unit
+        else partial(set_to, ((predictor, value),))
+        for value in values
+    ]
+    within = {
+        modifier: [dict(stratum)[modifier] for stratum in strata] for modifier in section.modifiers
+    }
+    with np.errstate(all="ignore"):
+        totals, variance = averages(
+            fit, Averaging(fit.recipe, portable(fit.estimate), within), averands
+        )
+        risks = dict(
+            zip(values, map(Totals.log, totals) if measure.is_ratio else totals, strict=True)
+        )
+        found = as_quantities(
+            fit, Averages([risks[c.value].plus(risks[c.versus], -1) for c in own], variance)
+        )
+    is_reference = np.array([comparison.is_reference for comparison in section.comparisons])
+    return with_references(found, is_reference)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,3 +86,13 @@ def labelled_index(labels: Sequence[tuple[Any, ...]], names: Sequence[str | None
         return columns[0]
     codes, levels = zip(*map(pd.factorize, columns), strict=True)
     return pd.MultiIndex(levels, codes, names=[names[k] for k in kept])
+
+
+def with_references(found: Quantities, is_reference: Array) -> Quantities:
+    """Mark the comparisons of something with itself, which are zero and have no interval."""
+    return replace(
+        found,
+        values=np.where(is_reference, 0, found.values),
+        jacobian=np.where(is_reference[:, None], np.nan, dense(found.jacobian)),
+        status=np.where(is_reference, np.array(Status.REFERENCE, object), found.status),
+    )

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from glmlogit.errors import NotDefinedError, OptionError, suggestion
+from glmlogit.errors import NotDefinedError, OptionError
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.values import (
     as_list,
@@ -79,8 +79,7 @@ def compared_values(
 
 def asked_modifiers(fit: Fit, predictor: Predictor, by: By) -> dict[Predictor, Any]:
     """Return what `by=` names, with any values, refusing what does not modify the predictor."""
-    asked = by if isinstance(by, Mapping) else dict.fromkeys([] if by is None else as_list(by))
-    found = {find_predictors(fit).named(name): values for name, values in asked.items()}
+    found = _named(fit, by)
     for other in found:
         if set(other.columns) & set(predictor.columns):
             raise OptionError(f"by= must name another variable than {predictor.name!r}.")
@@ -92,6 +91,21 @@ def asked_modifiers(fit: Fit, predictor: Predictor, by: By) -> dict[Predictor, A
                 f"{fit.recipe.schema.formula.text.strip() + ' + ' + product!r}."
             )
     return found
+
+
+def named_values(fit: Fit, by: By) -> dict[Predictor, list[Hashable]]:
+    """Return what `by=` names with the values that it gives, or else the levels or quartiles."""
+    return {
+        other: other.reference_first or spread_values(fit, other)
+        if values is None
+        else list(dict.fromkeys(checked_values(other, values, between=False)))
+        for other, values in _named(fit, by).items()
+    }
+
+
+def _named(fit: Fit, by: By) -> dict[Predictor, Any]:
+    asked = by if isinstance(by, Mapping) else dict.fromkeys([] if by is None else as_list(by))
+    return {find_predictors(fit).named(name): values for name, values in asked.items()}
 
 
 def modifying_columns(fit: Fit, predictor: Predictor) -> list[Predictor]:
@@ -119,19 +133,27 @@ def _settings(choices: dict[Predictor, list[Hashable]]) -> list[list[tuple[Predi
 
 
 def plan_sections(
-    fit: Fit, units: Mapping[str, float | str], at: Mapping[str, Any]
+    fit: Fit,
+    shown: Iterable[Predictor],
+    units: Mapping[str, float | str],
+    at: Mapping[str, Any],
+    *,
+    averaged: bool = False,
 ) -> list[Section]:
-    """Choose the comparisons of a table. `at` gives values of a predictor, its reference first."""
+    """Choose the comparisons of a table. `at` gives values of a predictor, its reference first.
+
+    Effects that are `averaged` over the rows are also averaged over their modifiers.
+    """
     predictors = find_predictors(fit)
     units, at = _by_predictor(fit, "units", units), _by_predictor(fit, "at", at)
     sections, count = [], 0
-    for predictor in predictors.each:
+    for predictor in shown:
         if predictor.is_constant or predictor.matched:
             continue
         pairs = _pairs(fit, predictor, units.get(predictor.name), at.get(predictor.name))
         choices = {
             other: _values(fit, other, at.get(other.name), MODIFIER_QUANTILES)
-            for other in predictors.modifiers(predictor)
+            for other in (() if averaged else predictors.modifiers(predictor))
         }
         strata = _strata({other: values for other, (values, _) in choices.items()})
         count += len(strata) * len(pairs) * len(fit.layout.outcomes)
@@ -142,18 +164,17 @@ def plan_sections(
             )
         comparisons = tuple(Comparison(within, *pair) for within in strata for pair in pairs)
         held = tuple((other, usual) for other, (_, usual) in choices.items())
-        sections.append(Section(predictor, comparisons, held))
+        unit = units.get(predictor.name)
+        sections.append(
+            Section(predictor, comparisons, held, unit if isinstance(unit, str) else "")
+        )
     return sections
 
 
 def _by_predictor(fit: Fit, option: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    found = {}
-    for name, value in given.items():
-        if (predictor := find_predictors(fit).shown(name)) is None:
-            hint = suggestion(name, [other.name for other in find_predictors(fit).each])
-            raise OptionError(f"{option}= names {name!r}, which is not a predictor.{hint}")
-        found[predictor.name] = value
-    return found
+    return {
+        find_predictors(fit).listed(option, name)[0].name: value for name, value in given.items()
+    }
 
 
 def _pairs(
@@ -197,7 +218,7 @@ def _strata(choices: dict[Predictor, list[Hashable]]) -> list[Setting]:
 
 
 def share_out(given: dict[str, Any], fits: Sequence[Fit], *, linear: bool) -> list[dict[str, Any]]:
-    """Give each model the `units=` or `at=` that apply. One that suits none is left to fail."""
+    """Give each model the entries of an option that apply. One that suits none is left to fail."""
     shares: list[dict[str, Any]] = [{} for _ in fits]
     for name, value in given.items():
         found = [find_predictors(fit).shown(name) for fit in fits]

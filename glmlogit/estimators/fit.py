@@ -202,6 +202,10 @@ class Fit:
         value: Value = self._memo[key]
         return value
 
+    def refitted(self, change: Callable[[Dataset], Dataset], purpose: str) -> Fit:
+        """Fit another model of the same rows, in the same way and without a warning."""
+        return self.estimator.fit(change(need(self.dataset, purpose)))
+
     def without_rows(self) -> Fit:
         """Return just what predictions need, light enough to send to a worker."""
         variance = self.variance and self.variance.without_rows()

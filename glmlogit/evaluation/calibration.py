@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmlogit.blocks.matrix import Array, Indicator, Matrix
+from glmlogit.blocks.matrix import Array, indicators
 from glmlogit.data.distribution import SKETCH, Distribution
 from glmlogit.errors import NotDefinedError, OptionError, check_fraction
 from glmlogit.estimators.fit import Fit
@@ -69,10 +69,7 @@ class _Bins:
         """Return each row's influence on the observed rate of its bin."""
         labels, (total, events) = np.searchsorted(edges, scored.predicted[k]), self.sums[:2]
         moves = (scored.observed[k] - (events / total)[labels]) / total[labels]
-        part = Indicator(labels, np.arange(len(total)), moves)
-        return Scores(
-            Matrix(np.zeros((0, len(labels))), np.zeros(0, int), (part,), len(total)), scored.block
-        )
+        return Scores(indicators(labels, len(total), moves), scored.block)
 
     def table(self, alpha: float, variances: Array | None) -> pd.DataFrame:
         """Tabulate the bins, given the `variances` of their rates under any design."""

@@ -14,6 +14,7 @@ from glmlogit.evaluation.smoothing import smooth
 from glmlogit.evaluation.thresholds import cut_table, decision_rows, need_both_classes
 from glmlogit.evaluation.uncertainty import forecast_rows
 from glmlogit.records.figures import CalibrationCurve, RankingCurve
+from glmlogit.variance.model import critical_value
 
 BARS, THRESHOLDS = 50, 200
 
@@ -28,12 +29,18 @@ def calibration_curves(fit: Fit, data: Any, bins: int, alpha: float) -> dict[str
         part = forecast.merged(codes == k)
         with np.errstate(all="ignore"):
             curve = smooth(part, sample.squares(part.weights), sample.count)
+            reach = (
+                critical_value(alpha, sample.df)
+                * curve.errors
+                * np.sqrt(sample.design_effect(part))
+            )
+        band = (curve.observed + reach * np.array([[-1], [1]])).clip(0, 1)
         edges = np.linspace(0, max(part.probabilities[1].max(), 1e-12), BARS + 1)
         spread = [np.histogram(part.probabilities[1], edges, weights=w)[0] for w in part.tallies]
         own = table if outcome.has_event else table.xs(outcome.levels[k])
         name = outcome.having(k) if len(codes) > 2 else ""
         found[name] = CalibrationCurve(
-            own, curve.predicted, curve.observed, edges, np.array(spread)
+            own, curve.predicted, curve.observed, band, edges, np.array(spread)
         )
     return found
 

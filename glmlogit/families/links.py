@@ -1,6 +1,7 @@
 """Links: how the linear predictor of a binary model becomes a probability."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -15,19 +16,28 @@ MANY_ROWS = 4096
 
 
 class EffectMeasure(NamedTuple):
-    """What exp(β) is called, and what it is a ratio of."""
+    """What an effect is called, and what it compares. A ratio is estimated as its logarithm."""
 
     name: str
     abbreviation: str
     of: str
+    is_ratio: bool = True
 
     @property
     def column(self) -> str:
-        """Its name as a column of a DataFrame."""
+        """Its name as a column of a DataFrame, and as a `scale=`."""
         return self.name.replace(" ", "_")
+
+    def shown(self, values: Sequence[float]) -> list[float]:
+        """Turn estimates, as they were made, into this measure."""
+        with np.errstate(over="ignore"):
+            return list((np.exp(values) if self.is_ratio else np.array(values)).tolist())
 
 
 ODDS_RATIO = EffectMeasure("odds ratio", "OR", "odds")
+RISK_RATIO = EffectMeasure("risk ratio", "RR", "risk")
+RISK_DIFFERENCE = EffectMeasure("risk difference", "RD", "risk", is_ratio=False)
+COEFFICIENT = EffectMeasure("coefficient", "Coefficient", "log-odds", is_ratio=False)
 
 
 @dataclass(frozen=True)

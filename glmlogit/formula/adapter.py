@@ -36,6 +36,7 @@ _PARAMETERS = {
     "scale": "center scale ddof",
     "standardize": "center rescale ddof",
     "poly": "degree raw",
+    "rcs": "knots",
     "bs": "df knots degree include_intercept lower_bound upper_bound extrapolation",
     **dict.fromkeys(("cr", "cs", "cc"), "df knots lower_bound upper_bound constraints cyclic"),
 }

@@ -12,6 +12,10 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.formula.adapter import builtin_transform, named_arguments
 
+# With fewer rows than this, the outer knots of rcs() are the fifth values from each end.
+SMALL_SAMPLE = 100
+MOST_KNOTS = 20
+
 
 @dataclass(frozen=True)
 class Categories:
@@ -54,6 +58,67 @@ class Spline:
         constraints = options["constraints"]
         lost = 0 if constraints is None else len(np.atleast_2d(constraints))
         return df + lost - (1 if options.get("cyclic", self.name == "cc") else 2)
+
+
+@dataclass(frozen=True)
+class RestrictedCubic(Spline):
+    """Harrell's (2015) restricted cubic spline, with so many knots or with these.
+
+    Its first column is x itself, and it is a straight line beyond its outer knots.
+    """
+
+    def __call__(self, x: Any, knots: Any = 5, *, _state: Any, _counts: Array | None = None) -> Any:  # type: ignore[override]
+        values = np.asarray(x, float).ravel()
+        if "knots" not in _state:
+            given = (
+                np.unique(np.asarray(knots, float))
+                if np.ndim(knots)
+                else _harrell_knots(values, _counts, knots)
+            )
+            if len(given) < 3 or not np.isfinite(given).all():
+                raise ValueError("rcs() needs three or more different knots")
+            _state["knots"] = given.tolist()
+        *inner, before, last = _state["knots"]
+        scale = (last - inner[0]) ** 2
+
+        def cube(knot: float) -> Array:
+            return np.asarray(np.maximum(np.minimum(values, last) - knot, 0) ** 3)
+
+        # Past the last knot the cubes would cancel to a line, which is added directly instead.
+        beyond, columns = np.maximum(values - last, 0), {1: values}
+        for knot in inner:
+            bend = cube(knot) - cube(before) * (last - knot) / (last - before)
+            columns[len(columns) + 1] = (
+                bend + 3 * (last - knot) * (before - knot) * beyond
+            ) / scale
+        return columns
+
+
+def _harrell_knots(x: Array, counts: Array | None, number: int) -> Array:
+    """Place knots at the quantiles of Harrell's table 2.3, or else where ties leave room."""
+    if not 3 <= operator.index(number) <= MOST_KNOTS:
+        raise ValueError(f"rcs() takes from 3 to {MOST_KNOTS} knots, or a list of them")
+    values, inverse = np.unique(x, return_inverse=True)
+    running = np.cumsum(np.bincount(inverse, counts))
+    if len(values) < number:
+        raise ValueError(
+            f"{number} knots need as many different values, and there are {len(values)}"
+        )
+    tail = 0.1 if number == 3 else 0.05 if number < 7 else 0.025
+    ranks = np.linspace(tail, 1 - tail, number) * (running[-1] - 1)
+    if running[-1] < SMALL_SAMPLE:
+        ranks[[0, -1]] = 4, running[-1] - 5
+    below, above = (
+        values[np.searchsorted(running, np.clip(np.floor(ranks) + k, 0, running[-1] - 1), "right")]
+        for k in (0, 1)
+    )
+    knots = below + (above - below) * (ranks % 1)
+    if (np.diff(knots) > 0).all():
+        return np.asarray(knots)
+    low, high = knots[[0, -1]]
+    if np.count_nonzero((values > low) & (values < high)) < number - 2:
+        low, high = values[[0, -1]]
+    return np.array([low, *_quantile_knots(x, counts, number - 2, low, high), high])
 
 
 def _quantile_knots(x: Array, counts: Array | None, number: int, low: float, high: float) -> Array:
@@ -106,6 +171,7 @@ FUNCTIONS: dict[str, Any] = {
     **{name: builtin_transform(name) for name in _FORMULAIC.split()},
     **{name: getattr(np, name) for name in _NUMPY.split()},
     **{name: Spline(name) for name in ("bs", "cr", "cs", "cc")},
+    "rcs": RestrictedCubic("rcs"),
     "C": Categories,
     "exp10": partial(np.power, 10.0),  # formulaic's own computes x ** 10
     "np": np,
@@ -123,5 +189,5 @@ HINTS = {
     "ifelse": "Write np.where(condition, a, b).",
     "ln": "Write log(x).",
     "cut": "Write pd.cut(x, [edges]).",
-    **dict.fromkeys(("ns", "rcs", "s"), "A natural cubic spline is cr(x, df=3)."),
+    **dict.fromkeys(("ns", "s"), "A natural cubic spline is cr(x, df=3), or rcs(x, 4)."),
 }

@@ -1,71 +1,194 @@
-"""The numbers of an odds-ratio table: adjusted and crude estimates, counts, and tests of terms."""
+"""The numbers of a table of effects: adjusted and crude estimates, counts, and tests of terms."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.dataset import Dataset
-from glmlogit.data.submodels import only_terms, with_terms
-from glmlogit.errors import NotDefinedError
+from glmlogit.data.submodels import only_terms, with_scores, with_terms
+from glmlogit.errors import NotDefinedError, OptionError, check_choice
+from glmlogit.estimands.coefficients import coefficients, unit_factors
 from glmlogit.estimands.contrasts import table_contrasts
-from glmlogit.estimands.predictors import cross_tabulate, find_predictors, has_margin
+from glmlogit.estimands.margins import standardised
+from glmlogit.estimands.predictors import cross_tabulate, find_predictors, has_margin, matched_terms
 from glmlogit.estimands.sections import plan_sections
 from glmlogit.estimators.fit import Fit, need
+from glmlogit.families.links import COEFFICIENT, RISK_DIFFERENCE, RISK_RATIO, EffectMeasure
 from glmlogit.formula.terms import Term, term_name
 from glmlogit.inference.hypotheses import terms_test
-from glmlogit.inference.tabulation import infer
+from glmlogit.inference.tables import LIMITS
+from glmlogit.inference.tabulation import as_effects, evaluate, infer
 from glmlogit.progress import progress
 from glmlogit.records.effects import Effect, Effects, Predictor, Section, SectionEffects
 from glmlogit.records.findings import TestResult
 
 
-def estimate_effects(
-    fit: Fit,
-    units: Mapping[str, float | str],
-    at: Mapping[str, Any],
-    alpha: float,
-    method: str | None,
-    *,
-    crude: bool = False,
-    tests: bool = True,
-) -> Effects:
+@dataclass(frozen=True)
+class Request:
+    """What a table is to show of one fit.
+
+    Attributes
+    ----------
+    keep
+        The predictors to show, or None for all.
+    trend
+        For each predictor that gets a test for trend, the scores of its levels.
+    tests
+        Whether to test whole variables.
+    """
+
+    units: Mapping[str, float | str] = field(default_factory=dict)
+    at: Mapping[str, Any] = field(default_factory=dict)
+    alpha: float = 0.05
+    method: str | None = None
+    scale: str | None = None
+    keep: Sequence[Predictor] | None = None
+    trend: Mapping[Predictor, Array] = field(default_factory=dict)
+    crude: bool = False
+    tests: bool = True
+
+    def measure(self, fit: Fit) -> tuple[EffectMeasure, bool]:
+        """Return the measure of the effects, and whether they compare averaged risks."""
+        outcome = fit.recipe.outcome
+        measures = {
+            one.column: one for one in (RISK_RATIO, RISK_DIFFERENCE, COEFFICIENT, outcome.measure)
+        }
+        check_choice("scale", self.scale, (None, *measures))
+        measure = measures[self.scale] if self.scale else outcome.measure
+        if measure in (outcome.measure, COEFFICIENT):
+            return measure, False
+        if not (outcome.has_event and outcome.has_risks):
+            other = (
+                "margins() gives the effects on each class"
+                if outcome.has_risks
+                else "Matching leaves no risks to compare"
+            )
+            raise NotDefinedError(
+                f"A table of {measure.name}s is for one event and its risk. {other}; drop scale=."
+            )
+        if self.method == "profile":
+            raise NotDefinedError(f"A {measure.name} has only a Wald interval. Drop method=.")
+        need(fit.dataset, f"A {measure.name}")
+        return measure, True
+
+
+def estimate_effects(fit: Fit, request: Request) -> Effects:
     """Choose the comparisons of a table, and estimate them."""
     fit = fit.against_baseline()
-    sections, tests = plan_sections(fit, units, at), tests and bool(fit.variance)
-    ways = [_crude_sections, _sections] if crude else [_sections]
-    estimates = [way(fit, sections, alpha, method, tests) for way in ways]
-    interactions = _interaction_tests(fit, method) if tests else {}
-    return Effects(find_predictors(fit), sections, estimates, _counts(fit, sections), interactions)
-
-
-def _sections(
-    fit: Fit, sections: Sequence[Section], alpha: float, method: str | None, tests: bool
-) -> list[SectionEffects]:
-    """Estimate sections within one fit."""
-    if not sections:
-        return []
-    quantities = table_contrasts(fit, sections)
-    table = pd.DataFrame({"method": ""} | infer(fit, quantities, alpha, method))
-    undecided = fit.supremum and fit.supremum.kind == "undecided"
-    converged = fit.estimate.converged and (fit.estimator.is_always_finite or not undecided)
-    table = table.assign(status=quantities.status, converged=converged).reindex(
-        columns=Effect._fields
+    predictors, (measure, averaged) = find_predictors(fit), request.measure(fit)
+    shown = predictors.each if request.keep is None else request.keep
+    hidden = tuple(
+        p for p in predictors.each if p not in shown and not (p.is_constant or p.matched)
     )
-    rows = map(Effect._make, table.itertuples(index=False))
+    if measure == COEFFICIENT:
+        return _coefficients(fit, request, hidden)
+    sections = plan_sections(fit, shown, request.units, request.at, averaged=averaged)
+    ways = [_crude_sections, _sections] if request.crude else [_sections]
+    estimates = [way(fit, sections, request) for way in ways]
+    tested = request.tests and fit.variance and not averaged
+    interactions = _interaction_tests(fit, set(shown), request.method) if tested else {}
+    return Effects(
+        predictors,
+        measure,
+        sections,
+        estimates,
+        section_counts(fit, sections),
+        interactions,
+        averaged,
+        hidden,
+    )
+
+
+def section_effects(
+    fit: Fit, sections: Sequence[Section], request: Request
+) -> list[dict[Hashable, tuple[Effect, ...]]]:
+    """Estimate the comparisons of each section, by outcome."""
+    (measure, averaged), options = request.measure(fit), (request.alpha, request.method)
+    if averaged:
+        each = (evaluate(fit, partial(standardised, section, measure)) for section in sections)
+        return [
+            {None: tuple(as_effects(fit.estimator.for_risks(fit), one, *options))} for one in each
+        ]
     found: list[dict[Hashable, tuple[Effect, ...]]] = [{} for _ in sections]
+    rows = iter(as_effects(fit, table_contrasts(fit, sections), *options) if sections else ())
     for outcome in fit.layout.outcomes:
         for section, own in zip(sections, found, strict=True):
             own[outcome] = tuple(islice(rows, len(section.comparisons)))
+    return found
+
+
+def _sections(fit: Fit, sections: Sequence[Section], request: Request) -> list[SectionEffects]:
+    """Estimate sections within one fit, and test them."""
+    found, tests = section_effects(fit, sections, request), request.tests and fit.variance
     return [
-        SectionEffects(own, _whole_test(fit, section.predictor, method) if tests else None)
+        SectionEffects(
+            own,
+            _whole_test(fit, section.predictor, request.method) if tests else None,
+            _trend(fit, section.predictor, request),
+        )
         for section, own in zip(progress(sections, "Testing terms"), found, strict=True)
     ]
+
+
+def _trend(fit: Fit, predictor: Predictor, request: Request) -> dict[Hashable, float] | None:
+    """Refit with the levels' scores in place of their dummies; return that slope's p by outcome."""
+    if predictor not in request.trend:
+        return None
+    purpose, (factor,) = "A test for trend", predictor.terms[0]
+    need(fit.variance, purpose)
+    refitted = fit.refitted(
+        partial(with_scores, name=factor.name, scores=request.trend[predictor], purpose=purpose),
+        purpose,
+    )
+    slopes = coefficients(refitted, refitted.layout.positions([factor.name]))
+    found = infer(refitted, slopes, request.alpha, request.method, limits=False)["p_value"]
+    return dict(
+        zip(
+            fit.layout.outcomes,
+            np.where(refitted.estimate.converged, found, np.nan).tolist(),
+            strict=True,
+        )
+    )
+
+
+def _coefficients(fit: Fit, request: Request, hidden: tuple[Predictor, ...]) -> Effects:
+    """Estimate the coefficients themselves: those that involve a predictor that is shown."""
+    if request.crude or request.at:
+        raise OptionError(
+            "A table of coefficients shows one model as it was fitted. Drop crude= and at=, and "
+            "set smaller models beside it with compare()."
+        )
+    parameters, matched = fit.layout.parameters, matched_terms(fit)
+    terms = None if request.keep is None else {name for p in request.keep for name in p.term_names}
+    shown = np.array(
+        [
+            k
+            for k, p in enumerate(parameters)
+            if p.term not in matched and (terms is None or p.term in terms)
+        ],
+        int,
+    )
+    effects = as_effects(fit, coefficients(fit, shown), request.alpha, request.method)
+    found = []
+    for k, unit, effect in zip(
+        shown, unit_factors(fit, request.units)[shown].tolist(), effects, strict=True
+    ):
+        scaled = {name: getattr(effect, name) * unit for name in ("estimate", *LIMITS, "std_error")}
+        found.append((parameters[k], unit, effect._replace(**scaled)))
+    sections = [Section(predictor, ()) for predictor in request.trend]
+    trends = [
+        SectionEffects({}, None, _trend(fit, predictor, request)) for predictor in request.trend
+    ]
+    return Effects(
+        find_predictors(fit), COEFFICIENT, sections, [trends], [], hidden=hidden, coefficients=found
+    )
 
 
 def _whole_test(fit: Fit, predictor: Predictor, method: str | None) -> TestResult | None:
@@ -100,21 +223,23 @@ def _alone(dataset: Dataset, terms: list[Term]) -> Dataset:
 
 
 def _crude_sections(
-    fit: Fit, sections: Sequence[Section], alpha: float, method: str | None, tests: bool
+    fit: Fit, sections: Sequence[Section], request: Request
 ) -> list[SectionEffects]:
     """Estimate each section from the same rows, with only its predictor and its modifiers."""
-    dataset, found = need(fit.dataset, "crude=True"), []
     need(fit.variance, "A comparison with crude estimates")
+    found = []
     for section in progress(sections, "Crude fits"):
         terms = find_predictors(fit).terms_among([section.predictor, *section.modifiers])
         found += _sections(
-            fit.estimator.fit(_alone(dataset, terms)), [section], alpha, method, tests
+            fit.refitted(partial(_alone, terms=terms), "crude=True"), [section], request
         )
     return found
 
 
-def _interaction_tests(fit: Fit, method: str | None) -> dict[tuple[Predictor, ...], TestResult]:
-    """Test each interaction, after any of higher order that contain it."""
+def _interaction_tests(
+    fit: Fit, shown: set[Predictor], method: str | None
+) -> dict[tuple[Predictor, ...], TestResult]:
+    """Test each interaction of what is shown, after any of higher order that contain it."""
     of_term, tests = find_predictors(fit).of_term, {}
     crossing: dict[frozenset[Predictor], list[Term]] = {}
     for term, involved in of_term.items():
@@ -122,13 +247,13 @@ def _interaction_tests(fit: Fit, method: str | None) -> dict[tuple[Predictor, ..
             crossing.setdefault(frozenset(involved), []).append(term)
     for among, terms in crossing.items():
         # In a / b the term a:b also holds b's main effect, so dropping it would test that too.
-        if all(has_margin(fit, set(term) - {factor}) for term in terms for factor in term):
+        if among & shown and all(has_margin(fit, set(term) - {f}) for term in terms for f in term):
             higher = [term_name(t) for more in crossing if among < more for t in crossing[more]]
             tests[of_term[terms[0]]] = terms_test(fit, list(map(term_name, terms)), higher, method)
     return tests
 
 
-def _counts(fit: Fit, sections: Sequence[Section]) -> Sequence[Array | None]:
+def section_counts(fit: Fit, sections: Sequence[Section]) -> Sequence[Array | None]:
     """Count each section by its level, if it has levels, within those of its modifiers."""
     if not fit.dataset:
         return [None] * len(sections)

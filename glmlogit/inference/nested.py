@@ -1,5 +1,7 @@
 """Tests against a smaller model whose columns need not be among the larger's."""
 
+from functools import partial
+
 import numpy as np
 from scipy import linalg
 
@@ -106,7 +108,7 @@ def nonlinearity_test(fit: Fit, variable: str, method: str | None = None) -> Tes
             raise NotDefinedError(f"{name!r} has no term of its own to bend. Add it as one.")
         curve = written_expression(f"cr(Q({name!r}), df=3)", [name])
         terms = [(curve,), *(term for term in straight.values() if term != (line,))]
-        fit = fit.estimator.fit(with_terms(dataset, terms, purpose))
+        fit = fit.refitted(partial(with_terms, terms=terms, purpose=purpose), purpose)
     family, intercept = fit.estimate.family, schema.intercept
     basis = find_basis(family, smaller.source, smaller.extent, intercept)
     rows = _restrictions(fit, smaller, basis, purpose)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -27,13 +28,17 @@ from glmlogit.estimands.values import (
 )
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.binary import single_trials
+from glmlogit.inference.hypotheses import terms_test
+from glmlogit.inference.nested import nonlinearity_test
 from glmlogit.inference.prediction import INTERVAL, intervals
 from glmlogit.inference.tables import LIMITS
 from glmlogit.inference.tabulation import infer
 from glmlogit.records.effects import Predictor
 from glmlogit.records.figures import Boundary, EffectCurves
 
-POINTS, MOST_CURVES, GRID = 101, 20, 120
+POINTS, MOST_CURVES, GRID, BARS = 101, 20, 120, 30
+# A curve stops short of this many rows at each end, which make up between these shares of all.
+EXTREME_ROWS, TAILS = 10, (0.01, 0.05)
 
 
 def effect_curves(
@@ -43,20 +48,34 @@ def effect_curves(
     at: Mapping[str, Any],
     scale: str | None,
     alpha: float,
+    versus: Any,
+    limits: Any,
 ) -> EffectCurves:
     """Evaluate the probability, or the odds ratio, along a variable."""
     check_choice("scale", scale, (None, "probability", "odds_ratio"))
     need(fit.dataset, "plot.effect()")
-    ratios = scale == "odds_ratio" or (scale is None and not fit.recipe.outcome.has_risks)
+    ratios = scale == "odds_ratio" or (
+        scale is None and (versus is not None or not fit.recipe.outcome.has_risks)
+    )
+    if np.ndim(versus) or (versus is not None and not ratios):
+        raise OptionError(
+            "versus= is the one value that odds ratios are against. Drop it, or scale=."
+        )
     fit = fit.against_baseline() if ratios else fit
     predictor, strata = find_predictors(fit).column(variable), _strata(fit, by)
     name, classes = predictor.name, fit.layout.outcomes if ratios else fit.recipe.outcome.predicted
     if not 0 < len(strata) * len(classes) <= MOST_CURVES or name in strata[0]:
         raise OptionError(f"by= must name another variable, for at most {MOST_CURVES} curves.")
-    grid = predictor.reference_first or _span(fit, predictor, POINTS)
-    held, versus = _held_values(fit, [name, *strata[0]], at), None
+    grid, spread = _grid(fit, predictor, limits)
+    held = _held_values(fit, [name, *strata[0]], at)
     if ratios:
-        versus = typical_value(fit, predictor)
+        versus = (
+            typical_value(fit, predictor)
+            if versus is None
+            else checked_values(predictor, versus)[0]
+        )
+        if not predictor.levels and grid[0] < versus < grid[-1]:
+            grid = sorted({*grid, versus})
         held = {p.name: held[p.name] for p in modifying_columns(fit, predictor) if p.name in held}
         found = [_ratios(fit, predictor, grid, versus, held | one, alpha) for one in strata]
     else:
@@ -65,7 +84,54 @@ def effect_curves(
         raise NotDefinedError(f"No value along {name!r} is finite and estimable. See table().")
     offset = not ratios and fit.recipe.roles.offset not in (None, *fit.recipe.schema.variables)
     values, discrete = np.stack(found, axis=1), bool(predictor.levels)
-    return EffectCurves(name, grid, discrete, values, classes, strata, held, offset, versus)
+    return EffectCurves(
+        name,
+        grid,
+        discrete,
+        values,
+        classes,
+        strata,
+        held,
+        offset,
+        versus,
+        spread,
+        _tests(fit, predictor),
+    )
+
+
+def _grid(
+    fit: Fit, predictor: Predictor, limits: Any
+) -> tuple[list[Any], tuple[Array, Array] | None]:
+    """Return where to evaluate a predictor and, for a number, a histogram of its rows there."""
+    if predictor.levels:
+        if limits is not None:
+            raise OptionError(
+                f"range= is for a continuous variable, and {predictor.name!r} has levels."
+            )
+        return predictor.reference_first, None
+    found = distribution(fit, predictor)
+    if limits is None:
+        limits = found.quantiles(
+            np.abs([0, 1] - np.clip(EXTREME_ROWS / found.weights.sum(), *TAILS))
+        )
+        limits = limits if np.ptp(limits) else found.values[[0, -1]]
+    elif np.shape(limits) != (2,) or not np.less(
+        *np.array(checked_values(predictor, limits), float)
+    ):
+        raise OptionError(f"range= takes the lowest and highest value to draw, not {limits!r}.")
+    heights, edges = np.histogram(found.values, BARS, tuple(limits), weights=found.weights)
+    return list(np.linspace(edges[0], edges[-1], POINTS).tolist()), (edges, heights)
+
+
+def _tests(fit: Fit, predictor: Predictor) -> dict[str, float]:
+    """Test a continuous variable as a whole, and any curve against a straight line."""
+    if predictor.levels or not fit.variance:
+        return {}
+    tests = {"overall": terms_test(fit, predictor.term_names, (), None).p_value}
+    if not predictor.linear:
+        with suppress(NotDefinedError):
+            tests["non-linearity"] = nonlinearity_test(fit, predictor.name).p_value
+    return {name: p_value for name, p_value in tests.items() if not np.isnan(p_value)}
 
 
 def boundary_surface(fit: Fit, x: str | None, y: str | None, at: Mapping[str, Any]) -> Boundary:

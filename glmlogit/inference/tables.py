@@ -13,18 +13,19 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.engine.linalg import sandwich
-from glmlogit.errors import InferenceWarning, warn
+from glmlogit.errors import InferenceWarning, OptionError, warn
 from glmlogit.estimands.coefficients import coefficients, meanings, unit_factors
 from glmlogit.estimands.contrasts import contrasts
-from glmlogit.estimands.margins import margins
+from glmlogit.estimands.margins import MarginPlan
 from glmlogit.estimands.predictors import find_predictors, has_margin
 from glmlogit.estimands.quantities import labelled_index
-from glmlogit.estimands.sections import By, asked_modifiers, plan_contrast
+from glmlogit.estimands.sections import By, asked_modifiers, named_values, plan_contrast
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.links import EffectMeasure
 from glmlogit.formula.terms import term_name
 from glmlogit.inference.hypotheses import terms_test
-from glmlogit.inference.tabulation import infer, notes, tabulate
+from glmlogit.inference.tabulation import evaluate, infer, notes, tabulate
+from glmlogit.progress import progress
 from glmlogit.records.effects import Predictor
 from glmlogit.records.status import Status
 
@@ -143,18 +144,68 @@ def _interaction_p(
 
 
 def margin_table(
-    fit: Fit, variable: str, scale: str, by: str | None, at: Any, versus: Any, alpha: float
+    fit: Fit,
+    variable: str | None,
+    scale: str,
+    by: By,
+    among: Any,
+    at: Any,
+    versus: Any,
+    alpha: float,
 ) -> pd.DataFrame:
-    """Tabulate a variable's average effect on the probability of each predicted class."""
+    """Tabulate the average effect on each class's probability, of one variable or of all."""
     need(fit.dataset, "margins()")
+    predictors = find_predictors(fit)
+    if variable is not None:
+        shown = predictors.named(variable)
+        is_own = shown.derived is not None and shown.levels and variable not in predictors.columns
+        predictor = shown if is_own else predictors.column(variable)
+        return _margins(fit, MarginPlan.plan(fit, predictor, scale, by, among, at, versus), alpha)
+    if (
+        versus is not None
+        or not (at is None or (isinstance(at, str) and at == "mean"))
+        or not isinstance(among, Mapping | None)
+    ):
+        raise OptionError(
+            "Values in at=, versus= and among= belong to one variable. Name it, as in "
+            "margins('age', at=60, versus=40)."
+        )
+    taken = {name for other in named_values(fit, by) for name in other.columns}
+    each = [
+        own
+        for p in predictors.each
+        for own in ([p] if p.levels else map(predictors.column, p.columns))
+    ]
+    # Only a categorical variable has risks or ratios of its own.
+    wanted = [
+        p
+        for p in dict.fromkeys(each)
+        if not (p.is_constant or taken & set(p.columns)) and (p.levels or scale == "difference")
+    ]
+    if not wanted:
+        raise OptionError(
+            "No variable is left that has such margins. Name one, with its values in at=."
+        )
+    tables = {}
+    for predictor in progress(wanted, "Margins"):
+        table = _margins(fit, MarginPlan.plan(fit, predictor, scale, by, among, at, None), alpha)
+        tables[predictor.name] = table.rename_axis([*table.index.names[:-1], "level"])
+    order = [*range(1, table.index.nlevels), 0, table.index.nlevels]
+    joined = pd.concat(tables, names=["variable"]).reorder_levels(order)
+    return joined[max((list(one) for one in tables.values()), key=len)]
+
+
+def _margins(fit: Fit, plan: MarginPlan, alpha: float) -> pd.DataFrame:
     fit = fit.estimator.for_risks(fit)
-    found, against = margins(fit, variable, scale, by, at, versus)
+    found = evaluate(fit, plan)
     table = tabulate(fit, found, alpha).drop(columns="method", errors="ignore")
     table["note"] = notes(
         fit, found.status, [fit.estimator.method(fit.recipe.roles).detail] * len(table)
     )
-    if against[0] is not None:
-        table.insert(0, "versus", against)
+    if plan.pairs and plan.scale != "risk":
+        table.insert(
+            0, "versus", [versus for _, versus in plan.pairs] * (len(table) // len(plan.pairs))
+        )
     if len(missing := found.status[np.isnan(found.values)]):
-        warn(f"A margin of {found.index.names[-1]!r} is NaN, {missing[0]}.", InferenceWarning)
+        warn(f"A margin of {plan.predictor.name!r} is NaN, {missing[0]}.", InferenceWarning)
     return table

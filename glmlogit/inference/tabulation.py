@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from glmlogit.errors import InferenceWarning, check_choice, check_fraction, warn
 from glmlogit.estimands.quantities import Quantities
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.progress import progress
+from glmlogit.records.effects import Effect
 from glmlogit.records.status import NOT_CONVERGED
 from glmlogit.variance.model import Variance, critical_value, two_sided_p
 
@@ -112,3 +113,19 @@ def _profile(
         "df": need(fit.variance, "A profile interval").df,
         "method": "profile",
     }
+
+
+def evaluate(fit: Fit, estimand: Callable[[Fit], Quantities]) -> Quantities:
+    """Evaluate quantities that need not be linear in the parameters."""
+    return estimand(fit)
+
+
+def as_effects(fit: Fit, quantities: Quantities, alpha: float, method: str | None) -> list[Effect]:
+    """Return those columns as a record for each row."""
+    table = pd.DataFrame({"method": ""} | infer(fit, quantities, alpha, method))
+    undecided = fit.supremum and fit.supremum.kind == "undecided"
+    converged = fit.estimate.converged and (fit.estimator.is_always_finite or not undecided)
+    table = table.assign(status=quantities.status, converged=converged).reindex(
+        columns=Effect._fields
+    )
+    return list(map(Effect._make, table.itertuples(index=False)))

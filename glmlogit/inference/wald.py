@@ -3,16 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.engine.estimate import divergence
 from glmlogit.engine.linalg import dense
 from glmlogit.errors import NotDefinedError, OptionError, listing
+from glmlogit.estimands.quantities import combinations
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.formula.adapter import linear_equation
+from glmlogit.inference.tables import with_ratios
+from glmlogit.inference.tabulation import tabulate
 from glmlogit.records.findings import TestResult
 
 
@@ -46,6 +51,29 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str] | Array) -> TestResult:
     return replace(test, hypothesis=written or listing(involved, 4, quote=False))
 
 
+def combination_table(
+    fit: Fit, expressions: str | Sequence[str], alpha: float, method: str | None
+) -> pd.DataFrame:
+    """Tabulate linear combinations of the coefficients, each written as text."""
+    texts, rows = [expressions] if isinstance(expressions, str) else list(expressions), []
+    for text in texts:
+        found = _read(fit, [text])[0] if isinstance(text, str) else None
+        if found is None or len(found[0]) != 1 or not found[0].any() or len(_read(fit, [text])) > 1:
+            labels = listing([parameter.label for parameter in fit.layout.parameters], 12)
+            raise OptionError(
+                f"Cannot read {text!r} as one sum of coefficients, such as 'a + 2 * b'. The "
+                f"coefficients are {labels}."
+            )
+        rows.append(found)
+    if not rows:
+        raise OptionError("estimate() needs a sum of coefficients, such as 'a + 2 * b'.")
+    weights, targets = map(np.concatenate, zip(*rows, strict=True))
+    sums = combinations(fit.estimate, weights, pd.Index(texts, name="combination"))
+    profiled = (targets == 0) & ~weights[:, ~fit.estimator.can_profile(fit.layout)].any(axis=1)
+    sums = replace(sums, values=sums.values - targets, can_profile=sums.can_profile & profiled)
+    return with_ratios(tabulate(fit, sums, alpha, method), fit.recipe.outcome.measure)
+
+
 def _independent(weights: Array, targets: Array) -> Array:
     """Return the restrictions that the others do not imply."""
     lengths = np.linalg.norm(weights, axis=1, keepdims=True)
@@ -69,6 +97,20 @@ def _restrictions(fit: Fit, hypothesis: str | Sequence[str] | Array) -> tuple[Ar
         if weights.shape[1:] != (len(parameters),):
             raise OptionError(f"A matrix of restrictions needs {len(parameters)} columns.")
         return weights, np.zeros(len(weights))
+    found = _read(fit, parts)
+    if any(one is None for one in found):
+        raise OptionError(
+            f"Cannot read the hypothesis {hypothesis!r}. Write linear equations such as "
+            "'a = b, c = 0', or name a term. The coefficients are "
+            f"{listing([parameter.label for parameter in parameters], 12)}."
+        )
+    rows, targets = zip(*filter(None, found), strict=True)
+    return np.concatenate(rows), np.concatenate(targets)
+
+
+def _read(fit: Fit, parts: Sequence[Any]) -> list[tuple[Array, Array] | None]:
+    """Return the weights and targets of each equation, or None for one that cannot be read."""
+    parameters = fit.layout.parameters
     # A name stands for one coefficient or, alone, for all those of a term or a variable.
     names: dict[str, list[int]] = {}
     for k, parameter in enumerate(parameters):
@@ -83,15 +125,7 @@ def _restrictions(fit: Fit, hypothesis: str | Sequence[str] | Array) -> tuple[Ar
     text = pattern.sub(
         lambda match: f" p{(match.lastindex or 1) - 1}_ ", ", ".join(map(str, parts))
     )
-    found = [_restriction(fit, part, [names[name] for name in ordered]) for part in text.split(",")]
-    if any(one is None for one in found):
-        raise OptionError(
-            f"Cannot read the hypothesis {hypothesis!r}. Write linear equations such as "
-            "'a = b, c = 0', or name a term. The coefficients are "
-            f"{listing([parameter.label for parameter in parameters], 12)}."
-        )
-    rows, targets = zip(*filter(None, found), strict=True)
-    return np.concatenate(rows), np.concatenate(targets)
+    return [_restriction(fit, part, [names[name] for name in ordered]) for part in text.split(",")]
 
 
 def _restriction(fit: Fit, text: str, groups: list[list[int]]) -> tuple[Array, Array] | None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,8 +12,10 @@ import numpy as np
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Columns
 from glmlogit.data.design.factors import Factor
+from glmlogit.data.design.layout import Parameter
 from glmlogit.data.design.schema import Schema
-from glmlogit.errors import FormulaError, listing, suggestion
+from glmlogit.errors import FormulaError, OptionError, listing, suggestion
+from glmlogit.families.links import EffectMeasure
 from glmlogit.formula.expressions import Expression
 from glmlogit.formula.terms import Term, term_name
 from glmlogit.records.findings import TestResult
@@ -120,7 +122,7 @@ class Predictors:
             raise FormulaError(f"Name one predictor, as text, rather than {name!r}.")
         if found := self.columns.get(name) or self.shown(name):
             return found
-        hint = suggestion(name, [*self.columns, *self._by_name])
+        hint = suggestion(name, [*self.columns, *self._by_name]) or " Add it to the formula."
         raise FormulaError(f"{name!r} is not a predictor of this model.{hint}")
 
     def column(self, name: str) -> Predictor:
@@ -129,6 +131,20 @@ class Predictors:
         if len(columns) > 1:
             raise FormulaError(f"{name} reads {listing(columns)}. Name one of those columns.")
         return self.columns[columns[0]]
+
+    def listed(self, option: str, names: str | Iterable[str]) -> list[Predictor]:
+        """Return those that an option names, as a table shows them."""
+        found = []
+        for name in [names] if isinstance(names, str) or not isinstance(names, Iterable) else names:
+            if (predictor := self.shown(name) if isinstance(name, str) else None) is None:
+                known = [other.name for other in self.each]
+                hint = (
+                    suggestion(name, known)
+                    or f" The model has {listing(known)}; add it to the formula."
+                )
+                raise OptionError(f"{option}= names {name!r}, which is not a predictor.{hint}")
+            found.append(predictor)
+        return list(dict.fromkeys(found))
 
     def modifiers(self, predictor: Predictor) -> tuple[Predictor, ...]:
         """Return the others that share a term with this one."""
@@ -161,11 +177,15 @@ class Comparison(NamedTuple):
 
 @dataclass(frozen=True)
 class Section:
-    """The comparisons of a predictor. Modifiers that one does not name are as `held`."""
+    """The comparisons of a predictor. Modifiers that one does not name are as `held`.
+
+    `unit_name` is "sd" or "iqr" if that is the unit.
+    """
 
     predictor: Predictor
     comparisons: tuple[Comparison, ...]
     held: Setting = ()
+    unit_name: str = ""
 
     @property
     def modifiers(self) -> tuple[Predictor, ...]:
@@ -180,7 +200,7 @@ class Section:
 
 
 class Effect(NamedTuple):
-    """A log odds ratio with its inference."""
+    """An effect with its inference; for a ratio, its logarithm."""
 
     estimate: float
     conf_low: float
@@ -189,25 +209,20 @@ class Effect(NamedTuple):
     method: str
     status: str
     converged: bool
-
-    @property
-    def ratios(self) -> tuple[float, float, float]:
-        """The odds ratio and its limits."""
-        with np.errstate(over="ignore"):
-            ratio, low, high = np.exp(self[:3]).tolist()
-        return ratio, low, high
+    std_error: float
 
 
 class SectionEffects(NamedTuple):
-    """A section's effects for each outcome, and its joint test if it has several parameters."""
+    """A section's effects for each outcome, any joint test, and any p for trend by outcome."""
 
-    effects: dict[Hashable, tuple[Effect, ...]]
+    effects: Mapping[Hashable, tuple[Effect, ...]]
     test: TestResult | None = None
+    trend: Mapping[Hashable, float] | None = None
 
 
 @dataclass(frozen=True)
 class Effects:
-    """The numbers of an odds-ratio table.
+    """The numbers of a table of effects.
 
     Attributes
     ----------
@@ -215,10 +230,46 @@ class Effects:
         For any crude models and then for the model itself, the effects of each section.
     counts
         For each section, the observations by its levels and lastly by class; None without rows.
+    is_standardised
+        Whether effects compare risks that were averaged over the rows.
+    hidden
+        The predictors that were adjusted for, but are not shown.
+    coefficients
+        For a table of the coefficients themselves, each with its unit. Its sections have no
+        effects.
     """
 
     predictors: Predictors
+    measure: EffectMeasure
     sections: Sequence[Section]
     estimates: Sequence[Sequence[SectionEffects]]
     counts: Sequence[Array | None]
-    interactions: dict[tuple[Predictor, ...], TestResult]
+    interactions: dict[tuple[Predictor, ...], TestResult] = field(default_factory=dict)
+    is_standardised: bool = False
+    hidden: tuple[Predictor, ...] = ()
+    coefficients: Sequence[tuple[Parameter, float, Effect]] = ()
+
+
+class Joint(NamedTuple):
+    """Two exposures together (Knol and VanderWeele, 2012).
+
+    Attributes
+    ----------
+    cells
+        By the levels of both, the effect against one joint reference.
+    within
+        For each exposure, its effect at (its level, the other's level).
+    measures
+        For each pair of levels beside the references: the ratio of ratios, RERI and AP.
+    counts
+        The observations by the levels of both, and lastly by class.
+    """
+
+    exposures: tuple[Predictor, Predictor]
+    measure: EffectMeasure
+    is_standardised: bool
+    cells: dict[tuple[Hashable, Hashable], Effect]
+    within: tuple[dict[tuple[Hashable, Hashable], Effect], ...]
+    measures: dict[tuple[Hashable, Hashable], tuple[Effect, Effect, Effect]]
+    counts: Array
+    others: tuple[Predictor, ...]

@@ -25,6 +25,10 @@ class EffectCurves(NamedTuple):
         Where the `by=` variable is for each curve, and where the rest are.
     mean_offset
         Whether an offset is held at its mean.
+    spread
+        The edges of a histogram of a continuous variable, and its heights.
+    tests
+        The p-values of the variable as a whole and, for a curve, of its non-linearity.
     """
 
     variable: str
@@ -36,6 +40,8 @@ class EffectCurves(NamedTuple):
     held: dict[str, Hashable]
     mean_offset: bool
     versus: Hashable | None
+    spread: tuple[Array, Array] | None
+    tests: dict[str, float]
 
 
 class Boundary(NamedTuple):
@@ -86,11 +92,12 @@ class InfluencePoints(NamedTuple):
 
 
 class CalibrationCurve(NamedTuple):
-    """Bins, a smooth curve, and the weight of non-events and of events between `edges`."""
+    """Bins, a smooth curve with its band, and the weight of each class between `edges`."""
 
     bins: pd.DataFrame
     predicted: Array
     observed: Array
+    band: Array
     edges: Array
     spread: Array
 

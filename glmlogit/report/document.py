@@ -1,29 +1,30 @@
 """One document of a fit: methods, table, forest plot, calibration and checks."""
 
-import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from glmlogit.data.recipe import Recipe
-from glmlogit.errors import NotDefinedError
+from glmlogit.errors import NotDefinedError, OptionError
 from glmlogit.files import PathLike, write_atomically
 from glmlogit.records.figures import CalibrationCurve
 from glmlogit.records.findings import Finding
 from glmlogit.report.cells import INTERVALS, Style
 from glmlogit.report.findings import Checks
-from glmlogit.report.footnotes import table_alerts
+from glmlogit.report.footnotes import caption_of, table_alerts
 from glmlogit.report.formats import html, word
 from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
-from glmlogit.report.grid import Cell, Column, Grid, Row, printable
+from glmlogit.report.grid import Cell, Column, Grid, Legend, Row, printable
 from glmlogit.report.lines import Content
 from glmlogit.report.methods import methods
-from glmlogit.report.names import Names
-from glmlogit.report.odds_table import odds_grid
+from glmlogit.report.numbers import fixed
+from glmlogit.report.odds_table import effects_table
 from glmlogit.report.plots import canvas, evaluation, forest
-from glmlogit.report.table import extension
+from glmlogit.report.table import Table, extension
 
 FORMATS = (".docx", ".html")
 # The calibration slope and intercept are left out: in the sample they are 1 and 0 by construction.
@@ -33,83 +34,143 @@ MEASURES = {
     "ici": "Integrated calibration index",
     "nagelkerke_r2": "Nagelkerke R²",
 }
-APPARENT = "These figures come from the rows of the fit, which flatter it; see validate()."
+APPARENT = "These figures come from the sample that the model was fitted to, which flatters it."
 
 
-def _forest(content: Content, style: Style) -> list[Part]:
+class Exhibit(NamedTuple):
+    """A table or a figure, before it has its number."""
+
+    part: Grid | Picture
+    legend: Legend
+
+
+def exhibits(option: str, given: Any) -> list[Exhibit]:
+    """Accept further `tables` or `figures`: one, a list, or a dict by caption."""
+    listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    found = []
+    for caption, item in (
+        given.items() if isinstance(given, Mapping) else (("", one) for one in listed)
+    ):
+        if option == "tables" and isinstance(item, Table):
+            part: Grid | Picture = item._grid
+            legend = item._legend._replace(caption=item._grid.title or item._legend.caption)
+        elif option == "figures" and canvas.is_figure(item):
+            part, legend = Picture(*canvas.picture_of(item), ""), canvas.legend_of(item)
+        else:
+            wanted = (
+                "tables, as from table(), describe() or compare()"
+                if option == "tables"
+                else "matplotlib axes or figures, as from result.plot"
+            )
+            raise OptionError(
+                f"{option}= takes a list of {wanted}, or a dict of them by caption; not "
+                f"{type(item).__name__}."
+            )
+        found.append(Exhibit(part, legend._replace(caption=printable(caption) or legend.caption)))
+    return found
+
+
+class _Numbering:
+    """Numbers tables and figures in the order in which they come."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+
+    def __call__(self, exhibit: Exhibit) -> Part:
+        part, kind = exhibit.part, "Table" if isinstance(exhibit.part, Grid) else "Figure"
+        self.counts[kind] += 1
+        own = re.sub(rf"^{kind} \d+[.:]? *", "", exhibit.legend.caption)
+        caption = f"{kind} {self.counts[kind]}. {own}".strip()
+        return (
+            replace(part, title=caption)
+            if isinstance(part, Grid)
+            else part._replace(caption=caption)
+        )
+
+
+def _forest(content: Content, style: Style) -> Iterator[Exhibit]:
     try:
         width, height = forest.size(content, style)
-    except NotDefinedError as reason:
-        return _not_available(reason)
-    width += 1.5
-    image = canvas.png(partial(forest.forest, content, style), width, height)
-    ratios = f"{content.description.measure.name}s"
-    return [Picture(image, width, f"Figure 1. The {ratios} of Table 1, on a logarithmic axis.")]
-
-
-def _not_available(reason: NotDefinedError) -> list[Part]:
-    return [f"Not available. {printable(reason)}"]
+    except NotDefinedError:
+        return
+    image = canvas.png(partial(forest.forest, content, style), width + 1.5, height)
+    yield Exhibit(Picture(image, width + 1.5, ""), Legend(caption_of(content)))
 
 
 def _calibration(
     curves: Mapping[str, CalibrationCurve], table: pd.DataFrame, style: Style
-) -> Iterator[Part]:
+) -> Iterator[Exhibit]:
     size = (canvas.COLUMN_WIDTH, 3.4)
     image = canvas.png(
         lambda ax: evaluation.calibration(curves, True, style.alpha, None, ax), *size
     )
-    yield Picture(image, size[0], "Figure 2. Observed against predicted probabilities.")
+    yield Exhibit(Picture(image, size[0], ""), Legend("Observed against predicted probabilities"))
     rows = []
     for name in (name for name in MEASURES if name in table.index):
-        estimate, low, high = table.loc[name, ["estimate", "conf_low", "conf_high"]]
-        text = "Not defined" if math.isnan(estimate) else f"{estimate:.3f}"
-        if not math.isnan(low):
-            text += " " + INTERVALS[style.interval].format(f"{low:.3f}", f"{high:.3f}")
-        rows.append(Row(MEASURES[name], (Cell(text),)))
+        estimate, low, high = (
+            fixed(value, 3) for value in table.loc[name, ["estimate", "conf_low", "conf_high"]]
+        )
+        text = f"{estimate} {INTERVALS[style.interval].format(low, high)}" if low else estimate
+        rows.append(Row(MEASURES[name], (Cell(text or "Not defined"),)))
     columns = (Column(f"Estimate ({style.confidence} CI)"),)
-    yield Grid("Table 2. Performance", "Measure", columns, tuple(rows), (), (APPARENT,))
+    yield Exhibit(Grid("", "Measure", columns, tuple(rows), (), (APPARENT,)), Legend("Performance"))
 
 
-def _readable(recipe: Recipe, names: Names, text: str) -> str:
-    """Replace the coded names of coefficients and terms, which a reader never sees."""
-    coded = {p.name: names.parameter(p) for p in recipe.layout.parameters if "[" in p.name}
-    for name, factor in recipe.schema.factors.items():
-        if name.startswith("C(") and len(factor.expression.columns) == 1:
-            coded[name] = names.column(factor.expression.columns[0])
-    present = sorted((name for name in coded if name in text), key=len, reverse=True)
-    pattern = "|".join(map(re.escape, present))
-    return re.sub(pattern, lambda match: coded[match[0]], text) if present else text
+def _findings(findings: Sequence[Finding], content: Content) -> Iterator[Part]:
+    """Give the verdict and the evidence. The remedies are for the analyst, in check()."""
+    checks, readable = (
+        Checks(tuple(findings)),
+        partial(content.names.readable, content.description.recipe),
+    )
+    yield Alert(checks.paragraphs()[0])
+    for check, status, evidence, _ in checks:
+        yield f"{status.capitalize()}, {check}. {readable(evidence)}"
+    yield from checks.paragraphs()[1 + len(checks) :]
 
 
 def write_report(
     path: PathLike,
     content: Content,
-    calibration: tuple[Mapping[str, CalibrationCurve], pd.DataFrame] | NotDefinedError,
-    findings: Sequence[Finding] | NotDefinedError,
+    further: Sequence[Exhibit],
+    calibration: tuple[Mapping[str, CalibrationCurve], pd.DataFrame] | None,
+    findings: Sequence[Finding] | None,
     style: Style,
     title: str | None,
 ) -> None:
-    """Write the document in one of the `FORMATS`. A part that the fit lacks is its reason."""
+    """Write the document in one of the `FORMATS`, without the parts that the fit lacks."""
     description, names, outcome = content.description, content.names, content.outcome
-    title = printable(title or f"{outcome.title} of {outcome.name}")
-    predictors, ratios = content.numbers.predictors, f"{description.measure.name}s".capitalize()
-    paragraph, sources = methods(
-        description, predictors, names, style.alpha, content.method, content.crude
+    title, table = (
+        printable(title or f"{outcome.title} of {outcome.name}"),
+        effects_table(content, style),
     )
-    parts: list[Part] = [Heading(title, 1), *map(Alert, table_alerts(description))]
-    parts += [Heading("Methods"), paragraph, Heading("Results")]
-    parts += [odds_grid(content, style, f"Table 1. {ratios}"), *_forest(content, style)]
-    parts.append(Heading("Calibration"))
-    if isinstance(calibration, NotDefinedError):
-        parts += _not_available(calibration)
-    else:
-        parts += _calibration(*calibration, style)
-    parts.append(Heading("Checks"))
-    if isinstance(findings, NotDefinedError):
-        parts += _not_available(findings)
-    else:
-        verdict, *rest = Checks(tuple(findings)).paragraphs()
-        parts += [Alert(verdict), *(_readable(description.recipe, names, text) for text in rest)]
+    results = [*further, Exhibit(table._grid, table._legend), *_forest(content, style)]
+    # Tables go before figures. Among each, the model's own follow only those that lead.
+    results.sort(
+        key=lambda one: (
+            isinstance(one.part, Picture),
+            not one.legend.leads,
+            any(one is other for other in further),
+        )
+    )
+    sentences = [sentence for one in results for sentence in one.legend.methods]
+    paragraph, sources = methods(
+        description,
+        content.numbers.predictors,
+        names,
+        style.alpha,
+        content.method,
+        content.crude,
+        sentences,
+    )
+    numbered = _Numbering()
+    parts: list[Part] = [Heading(title, 1), *map(Alert, table_alerts(description, names))]
+    parts += [Heading("Methods"), paragraph, Heading("Results"), *map(numbered, results)]
+    parts += (
+        [Heading("Calibration"), *map(numbered, _calibration(*calibration, style))]
+        if calibration
+        else []
+    )
+    parts += [Heading("Checks"), *_findings(findings, content)] if findings else []
     parts += [Heading("References"), *sources] if sources else []
     is_word = extension(path, FORMATS) == ".docx"
     write_atomically(

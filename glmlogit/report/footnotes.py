@@ -1,6 +1,6 @@
 """What a table says around its cells: the event, the rows, the adjustment and the method."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -11,15 +11,20 @@ from glmlogit.data.design.shapes import inner_text
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.selection import MISSING, Exclusions
 from glmlogit.errors import InferenceWarning, SeparationWarning, counted, listing
+from glmlogit.families.links import COEFFICIENT, RISK_DIFFERENCE, EffectMeasure
+from glmlogit.formula.terms import Term
 from glmlogit.records.description import Description, Sample
-from glmlogit.records.effects import Predictors
+from glmlogit.records.effects import Effect, Predictor, Predictors
 from glmlogit.records.status import NOT_CONVERGED, Status
-from glmlogit.report.cells import MARKS
+from glmlogit.report.cells import MARKS, Style
 from glmlogit.report.grid import printable
 from glmlogit.report.lines import Content
 from glmlogit.report.names import Names, brief_text
 
 MOST_NAMED = 40
+STANDARDISED = (
+    "We derived {} from the model by marginal standardisation, with delta-method intervals."
+)
 
 
 def named(items: Sequence[str]) -> str:
@@ -27,9 +32,15 @@ def named(items: Sequence[str]) -> str:
     return listing(items, MOST_NAMED, quote=False)
 
 
-def table_alerts(description: Description) -> list[str]:
+def caveats(description: Description, names: Names) -> list[str]:
+    """Repeat the warnings about inference for a reader, who has no use for their remedies."""
+    warned = (alert for alert in description.alerts if alert.category is InferenceWarning)
+    return [names.readable(description.recipe, alert.evidence) for alert in warned]
+
+
+def table_alerts(description: Description, names: Names) -> list[str]:
     """Say what must be read before any number."""
-    found = [printable(a.message) for a in description.alerts if a.category is InferenceWarning]
+    found = caveats(description, names)
     warned = any(alert.category is SeparationWarning for alert in description.alerts)
     if warned and not description.is_separated:
         found.insert(0, "Separation is undecided, so these estimates may not exist.")
@@ -38,11 +49,11 @@ def table_alerts(description: Description) -> list[str]:
     return found
 
 
-def sample_text(sample: Sample, roles: Roles, outcome: Outcome) -> str:
+def sample_text(sample: Sample, roles: Roles, names: Names, outcome: Outcome) -> str:
     """Count the observations, the events or classes, and any matched sets."""
-    text = counted(sample.census.classes.sum(), "observation")
-    if roles.trials or roles.freq_weights:
-        text += f" in {counted(sample.n_rows, 'row')} of counts"
+    text = names.count(sample.census.classes.sum())
+    if roles.trials:
+        text += f" in {counted(sample.census.nobs, 'group')}"
     if roles.groups:
         text += f" in {counted(sample.census.sets, 'matched set')}"
     return text + _by_class(sample.census.classes, outcome)
@@ -63,14 +74,14 @@ def informative_text(description: Description, names: Names) -> str:
     classes = _by_class(left.classes, names.outcome(description.recipe.outcome))
     return (
         "The finite estimates rest on what separation leaves: "
-        f"{counted(left.classes.sum(), 'observation')}{clusters}{classes}."
+        f"{names.count(left.classes.sum())}{clusters}{classes}."
     )
 
 
 def exclusions_text(exclusions: Exclusions, names: Names) -> str:
     """Say which rows were left out."""
     if not exclusions.count:
-        return f"No {exclusions.unit}s were excluded."
+        return f"No {names.unit} were excluded."
     gaps = [f"{names.column(name)}: {n:,}" for name, n in exclusions.lacking.items() if n]
     reasons = [
         f"{count:,} {printable(why)}" + (f" ({', '.join(gaps)})" if why == MISSING else "")
@@ -79,31 +90,50 @@ def exclusions_text(exclusions: Exclusions, names: Names) -> str:
     ]
     verb = "was" if exclusions.count == 1 else "were"
     if len(reasons) == 1:
-        return f"Of {counted(exclusions.given, exclusions.unit)}, {reasons[0]} {verb} excluded."
-    given = counted(exclusions.given, exclusions.unit)
+        return f"Of {names.count(exclusions.given)}, {reasons[0]} {verb} excluded."
+    given = names.count(exclusions.given)
     return f"Of {given}, {exclusions.count:,} were excluded: {named(reasons)}."
 
 
-def adjustment_text(content: Content) -> str:
-    """Name all that the model holds."""
-    names, recipe = content.names, content.description.recipe
-    items: dict[str, None] = {}
-    for term, among in content.numbers.predictors.of_term.items():
+def terms_text(
+    description: Description,
+    predictors: Predictors,
+    names: Names,
+    only: Collection[Predictor] | None = None,
+) -> str:
+    """Name all that a model holds, or `only` the terms of some predictors; nothing for none."""
+    recipe = description.recipe
+    items: dict[Term, str] = {}
+    for term, among in predictors.of_term.items():
+        if only is not None and not any(predictor in only for predictor in among):
+            continue
         if len(term) == 1 and len(among) > 1:
             # One expression of several columns, such as a ratio, is no product of them.
-            items[printable(term[0].name.removeprefix("I"))] = None
+            items[term] = names.expression(term[0].name, term[0].columns)
         elif not (any(p.is_constant for p in among) or all(p.matched for p in among)):
-            items[" × ".join(map(names.variable, among))] = None
-    if recipe.roles.offset:
-        items[f"the offset {names.column(recipe.roles.offset)}"] = None
-    without = "" if recipe.schema.absorbs_constant else ", without an intercept"
-    return (named(list(items)) or "no predictors") + without
+            items[term] = " × ".join(map(names.variable, among))
+    offset = [f"the offset {names.column(recipe.roles.offset)}"] if recipe.roles.offset else []
+    return named(list(dict.fromkeys([*items.values(), *offset])))
+
+
+def adjustment_text(content: Content) -> str:
+    """Complete "The model ...": with what it adjusts for beside the variables that are shown."""
+    numbers = content.numbers
+    hidden = terms_text(content.description, numbers.predictors, content.names, numbers.hidden)
+    shown = [
+        p
+        for p in numbers.predictors.each
+        if p not in numbers.hidden and not (p.is_constant or p.matched)
+    ]
+    if len(shown) > 1:
+        return f"adjusts each variable shown for the others{hidden and f', and for {hidden}'}"
+    return f"adjusts for {hidden}" if hidden else "is unadjusted"
 
 
 def dropped_notes(predictors: Predictors, names: Names) -> list[str]:
     """Report predictors that have no line."""
     return [
-        f"{names.variable(predictor)} has only one level in these rows, so it was dropped."
+        f"{names.variable(predictor)} has only one level in this sample, so it was dropped."
         if predictor.is_constant
         else f"Matching leaves no effect of {names.variable(predictor)} itself to estimate."
         for predictor in predictors.each
@@ -118,16 +148,15 @@ def knots_text(factor: Factor) -> str:
     return f"knots at {knots}" + (f" on the scale of {printable(scale)}" if scale else "")
 
 
-def method_text(content: Content) -> str:
+def method_text(description: Description, method: str | None) -> str:
     """Name the model, how it was fitted, and where intervals and p-values come from."""
-    description = content.description
     text = f"{description.recipe.outcome.title} by {description.method.name}"
     if description.errors is None:
         return (
             f"{text}. {printable(description.penalty)} A penalised fit has no intervals or "
             "p-values."
         )
-    text += f"; {description.inference(content.method)}"
+    text += f"; {description.inference(method)}"
     if description.errors.sentence:
         text += f", from standard errors that are {printable(description.errors.label)}"
     if description.separation and description.is_separated and not description.lost:
@@ -157,8 +186,9 @@ def tests_text(contents: Sequence[Content]) -> str:
 
 def reading_notes(content: Content) -> list[str]:
     """Explain lines that are missing, or are not plain levels."""
-    names, notes = content.names, dropped_notes(content.numbers.predictors, content.names)
-    curves = [s.predictor for s in content.numbers.sections if not s.predictor.levels]
+    names, numbers = content.names, content.numbers
+    notes = dropped_notes(numbers.predictors, names)
+    curves = dict.fromkeys(s.predictor for s in numbers.sections if not s.predictor.levels)
     if curved := [names.variable(predictor) for predictor in curves if not predictor.linear]:
         notes.append(
             f"Values of {named(curved)} are points at which the model is read, not groups."
@@ -167,9 +197,14 @@ def reading_notes(content: Content) -> list[str]:
         f"The spline in {names.column(factor.expression.columns[0])} has {knots_text(factor)}."
         for factor in content.description.recipe.schema.factors.values()
         if factor.knots
+        if not any(factor.expression in other.expressions for other in numbers.hidden)
     ]
-    for section in content.numbers.sections:
-        if len(section.comparisons[0].within) < len(section.held):
+    if numbers.is_standardised:
+        per_unit = any(section.comparisons[0].unit for section in numbers.sections)
+        notes.append(standardised_text(content.description, names, per_unit))
+    notes += trend_notes(content)
+    for section in numbers.sections:
+        if section.held and len(section.comparisons[0].within) < len(section.held):
             notes.append(
                 f"For {names.variable(section.predictor)}, modifiers that a line does not name "
                 f"are held at {names.setting(section.held)}."
@@ -177,27 +212,66 @@ def reading_notes(content: Content) -> list[str]:
     return notes
 
 
-def mark_notes(contents: Sequence[Content]) -> list[str]:
+def standardised_text(description: Description, names: Names, per_unit: bool = False) -> str:
+    """Say how risks were adjusted."""
+    text = (
+        f"Risks were predicted at each level for all {names.unit} concerned, and averaged "
+        "(marginal "
+        "standardisation); intervals are by the delta method."
+    )
+    if per_unit:
+        text += " An effect per unit compares every value raised by that much with those observed."
+    return text + (" The intercept was corrected first." if description.method.qualifier else "")
+
+
+def trend_notes(content: Content) -> list[str]:
+    """Say how any test for trend was made."""
+    tested = dict.fromkeys(line.variable for line in content.lines if line.trends)
+    text = "The p for trend comes from entering the ordered levels of {} as one linear term."
+    return [text.format(named(list(tested)))] if tested else []
+
+
+def analyses(contents: Iterable[Content]) -> tuple[str, ...]:
+    """Return what a methods section must add for these tables."""
+    found = []
+    for content in contents:
+        if content.numbers.is_standardised:
+            found.append(STANDARDISED.format(f"{content.numbers.measure.name}s"))
+        tested = dict.fromkeys(line.variable for line in content.lines if line.trends)
+        found += [
+            f"We tested for a trend in {name} by entering its ordered levels as one linear term."
+            for name in tested
+        ]
+    return tuple(dict.fromkeys(found))
+
+
+def caption_of(content: Content) -> str:
+    """Return a title for a table or a figure that was given none."""
+    return f"{content.numbers.measure.name.capitalize()}s for {content.outcome.odds_of()}"
+
+
+def mark_notes(
+    effects: Sequence[Effect], descriptions: Sequence[Description], style: Style
+) -> list[str]:
     """Explain each mark that some cell has."""
-    effects = [effect for content in contents for effect in content.effects]
     conditions = {effect.status for effect in effects}
     notes: list[tuple[str, str]] = []
     infinite = [effect for effect in effects if effect.status == Status.INFINITE]
     if infinite:
-        text = f"Separation: the log {contents[0].description.measure.name} is infinite."
+        text = f"Separation: the log {descriptions[0].measure.name} is infinite."
         if any(effect.method == "profile" for effect in infinite):
             text += " The interval is by profile likelihood and the p-value by likelihood ratio."
         if any(np.isnan(effect.p_value) for effect in infinite):
             text += " No Wald interval or p-value exists."
         notes.append((Status.INFINITE, text))
-    elif Status.UNDETERMINED not in conditions and any(c.description.lost for c in contents):
-        notes.append(
-            (Status.INFINITE, "Separation: an estimate not shown here is infinite; see summary().")
-        )
+    elif Status.UNDETERMINED not in conditions and any(one.lost for one in descriptions):
+        notes.append((Status.INFINITE, "Separation: an estimate not shown here is infinite."))
     explained = {
         Status.UNDETERMINED: (
             "Not determined: under separation, the data do not fix even its direction."
         ),
+        Status.AT_LIMIT: "A number so marked rests on that, and has no interval.",
+        Status.NOT_ESTIMABLE: "Not estimable, because of collinearity or an empty cell.",
         Status.ALIASED: "Aliased: not estimable, because of collinearity or an empty cell.",
         Status.ABSORBS: "A number so marked includes the effect of an aliased term.",
     }
@@ -207,42 +281,65 @@ def mark_notes(contents: Sequence[Content]) -> list[str]:
     joined: dict[str, str] = {}
     for condition, text in notes:
         joined[MARKS[condition]] = f"{joined.get(MARKS[condition], MARKS[condition])} {text}"
-    return list(joined.values())
+    stars = [f"{'*' * k} p < {level:g}" for k, level in enumerate(style.star_levels, 1)]
+    return [*joined.values(), *([f"{'; '.join(stars)}."] if stars else [])]
 
 
-def measure_text(content: Content) -> str:
+def measure_text(measure: EffectMeasure, description: Description, outcome: Outcome) -> str:
     """Spell out the heading of the estimates."""
-    measure = content.description.measure
-    return f"{measure.abbreviation}, {measure.name} for {content.outcome.odds_of()}"
+    if measure == COEFFICIENT:
+        errors = ", with standard errors in parentheses" if description.errors else ""
+        return f"Coefficients are for {outcome.odds_of()}{errors}."
+    points = ", in percentage points" if measure == RISK_DIFFERENCE else ""
+    interval = "; CI, confidence interval" if description.errors else ""
+    return f"{measure.abbreviation}, {measure.name} for {outcome.odds_of()}{points}{interval}."
+
+
+def sample_notes(description: Description, names: Names) -> list[str]:
+    """Say whom the estimates rest on."""
+    if not (sample := description.sample):
+        return []
+    recipe, weights = description.recipe, description.recipe.roles.sampling_weights
+    return [
+        f"N = {sample_text(sample, recipe.roles, names, names.outcome(recipe.outcome))}.",
+        exclusions_text(sample.exclusions, names),
+        informative_text(description, names),
+        f"Counts are unweighted; estimates are weighted by {names.column(weights)}."
+        if weights
+        else "",
+    ]
+
+
+def paragraphs(*sentences: Iterable[str]) -> list[str]:
+    """Join each group of sentences."""
+    return [text for group in sentences if (text := " ".join(filter(None, group)))]
 
 
 def footnotes(content: Content) -> list[str]:
-    """Return all the notes under one fit's table."""
-    description, names, sections = content.description, content.names, content.numbers.sections
-    roles, sample = description.recipe.roles, description.sample
-    first = [measure_text(content) + ("; CI, confidence interval." if description.errors else ".")]
-    if sample:
-        first.append(f"N = {sample_text(sample, roles, content.outcome)}.")
-        first += [exclusions_text(sample.exclusions, names), informative_text(description, names)]
-        if weights := roles.sampling_weights:
-            first.append(
-                f"Counts are unweighted; estimates are weighted by {names.column(weights)}."
-            )
-    model = [
-        f"{'Adjusted: one model with' if len(sections) > 1 else 'Model:'} "
-        f"{adjustment_text(content)}."
-    ]
+    """Return the notes under one fit's table, but for those on marks."""
+    description, names, numbers = content.description, content.names, content.numbers
+    roles, has_constant = description.recipe.roles, description.recipe.schema.absorbs_constant
+    if numbers.hidden:
+        model = [f"The {'adjusted ' if content.crude else ''}model {adjustment_text(content)}."]
+    else:
+        held = terms_text(description, numbers.predictors, names) or "no predictors"
+        lead = "Adjusted: one model with" if len(numbers.predictors.each) > 1 else "Model:"
+        model = [f"{lead} {held}{'' if has_constant else ', without an intercept'}."]
     if content.crude:
-        company = " with those that it interacts with" if any(s.held for s in sections) else ""
+        company = (
+            " with those that it interacts with" if any(s.held for s in numbers.sections) else ""
+        )
         company += ", and the offset" if roles.offset else ""
-        company += "" if description.recipe.schema.absorbs_constant else ", with an intercept"
-        model.insert(0, f"Crude: each variable alone{company}, on the same rows.")
-    paragraphs = [
-        first,
+        company += "" if has_constant else ", with an intercept"
+        model.insert(0, f"Crude: each variable alone{company}, in the same {names.unit}.")
+    return paragraphs(
+        [
+            measure_text(numbers.measure, description, content.outcome),
+            *sample_notes(description, names),
+        ],
         model + reading_notes(content),
-        [method_text(content), tests_text([content])],
-    ]
-    return [
-        *(" ".join(filter(None, sentences)) for sentences in paragraphs),
-        *mark_notes([content]),
-    ]
+        [
+            method_text(description, "wald" if numbers.is_standardised else content.method),
+            tests_text([content]),
+        ],
+    )

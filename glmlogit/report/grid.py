@@ -96,3 +96,21 @@ class Grid:
             )
             for start, end in itertools.zip_longest(cuts, cuts[1:])
         ]
+
+
+class Legend(NamedTuple):
+    """What a document says of a table or a figure that is put into it.
+
+    Attributes
+    ----------
+    caption
+        For one that has no title.
+    methods
+        The sentences that it adds to the methods.
+    leads
+        Whether it goes before the model's own table, as a description of the sample does.
+    """
+
+    caption: str
+    methods: tuple[str, ...] = ()
+    leads: bool = False

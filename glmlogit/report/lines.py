@@ -6,17 +6,24 @@ import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.design.outcomes import Outcome
+from glmlogit.families.links import COEFFICIENT, EffectMeasure
 from glmlogit.records.description import Description
 from glmlogit.records.effects import Comparison, Effect, Effects, Section, SectionEffects
 from glmlogit.records.findings import TestResult
-from glmlogit.report.names import Names, brief_text
+from glmlogit.report.names import Names, value_text
+from glmlogit.report.numbers import fixed, significant
 
 INTERACTIONS = "Interaction"
+# In the path of an intercept or a cutpoint, which go last.
+CONSTANTS = ("constants",)
+# The end of the path of a test for trend. No level is a tuple of one word.
+TREND = ("trend",)
 
 
 @dataclass(frozen=True)
@@ -27,9 +34,9 @@ class Line:
     ----------
     path
         Identifies the line across models; a heading's is the start of those beneath it.
-    counts
-        The single observations in each class.
-    effects, tests
+    counts, totals
+        The single observations in each class: at this level, and at all levels of the variable.
+    effects, tests, trends
         One for each set of estimates, crude first; or none.
     """
 
@@ -44,6 +51,14 @@ class Line:
     counts: Array | None = None
     effects: tuple[Effect, ...] = ()
     tests: tuple[TestResult | None, ...] = ()
+    totals: Array | None = None
+    trends: tuple[float, ...] = ()
+
+    def picked(self, position: int) -> tuple[Effect | None, TestResult | None]:
+        """Return its effect and its test in one set of estimates."""
+        return self.effects[position] if self.effects else None, self.tests[
+            position
+        ] if self.tests else None
 
 
 @dataclass(frozen=True)
@@ -54,6 +69,12 @@ class Content:
     numbers: Effects
     names: Names
     method: str | None
+    # What the first column is called, and the column of the frame that holds the joint tests.
+    stub: ClassVar[str] = "Variable"
+    test_column: ClassVar[str] = "p_global"
+    # The heading of the p-values, and whether those of single estimates are among them.
+    p_heading: ClassVar[str] = "p"
+    tests_estimates: ClassVar[bool] = True
 
     @property
     def crude(self) -> bool:
@@ -69,6 +90,8 @@ class Content:
     def lines(self) -> list[Line]:
         """The lines from top to bottom."""
         numbers, names, recipe = self.numbers, self.names, self.description.recipe
+        if numbers.measure == COEFFICIENT:
+            return list(self._coefficient_lines())
         lines = []
         for level in recipe.layout.outcomes:
             if level is not None:
@@ -79,6 +102,9 @@ class Content:
                 top = Line((level, section.predictor.name), "", int(level is not None), level)
                 top = replace(top, variable=names.variable(section.predictor))
                 lines += _section_lines(top, names, section, table, found)
+                lines += _trend_lines(
+                    replace(top, path=(*top.path, ""), depth=top.depth + 1), found
+                )
         if numbers.interactions:
             lines.append(Line((INTERACTIONS, None), INTERACTIONS, 0, bold=True))
         for predictors, test in numbers.interactions.items():
@@ -89,10 +115,52 @@ class Content:
             )
         return lines
 
+    def _coefficient_lines(self) -> Iterator[Line]:
+        numbers, names, outcome = self.numbers, self.names, self.description.recipe.outcome
+        for level in self.description.recipe.layout.outcomes:
+            top = Line((level,), "", int(level is not None), level)
+            if level is not None:
+                yield Line(
+                    (level,),
+                    self.outcome.odds_of(names.outcome_level(outcome, level)),
+                    0,
+                    level,
+                    bold=True,
+                )
+            for parameter, unit, effect in sorted(
+                numbers.coefficients, key=lambda one: not one[0].parts
+            ):
+                if parameter.outcome == level:
+                    name = names.parameter(parameter)
+                    per = "" if unit == 1 else per_text(unit)
+                    path = (
+                        (level, parameter.name, per)
+                        if parameter.parts
+                        else (level, CONSTANTS, parameter.name)
+                    )
+                    yield replace(
+                        top,
+                        path=path,
+                        label=", ".join(filter(None, (name, per))),
+                        variable=name,
+                        level=per,
+                        effects=(effect,),
+                    )
+            for section, found in zip(numbers.sections, numbers.estimates[0], strict=True):
+                name = names.variable(section.predictor)
+                yield from _trend_lines(
+                    replace(top, path=(level, name), label=f"{name}, ", variable=name), [found]
+                )
+
     @property
     def effects(self) -> list[Effect]:
         """Every estimate shown."""
         return [effect for line in self.lines for effect in line.effects]
+
+    @property
+    def measured(self) -> list[tuple[Effect, EffectMeasure]]:
+        """The same, each with its measure."""
+        return [(effect, self.numbers.measure) for effect in self.effects]
 
     @property
     def tests(self) -> list[TestResult]:
@@ -100,7 +168,7 @@ class Content:
         return [test for line in self.lines for test in line.tests if test is not None]
 
 
-def _in_order(section: Section, names: Names) -> list[int]:
+def shown_order(section: Section, names: Names) -> list[int]:
     """Return the positions of the comparisons, with levels in the order of `levels=`."""
     comparisons = section.comparisons
     strata = dict.fromkeys(comparison.within for comparison in comparisons)
@@ -115,15 +183,28 @@ def _in_order(section: Section, names: Names) -> list[int]:
     return sorted(range(len(keys)), key=keys.__getitem__)
 
 
+def per_text(unit: float, name: str = "") -> str:
+    """Say what an effect is per: a unit, a number of them, or an SD or IQR with its size."""
+    if name or len(value_text(unit)) > 8:
+        size = fixed(unit, max(significant(unit), int(unit < 100)))
+        return f"per {name.upper()} ({size})" if name else f"per {size}"
+    return f"per {'unit' if unit == 1 else value_text(unit)}"
+
+
+def _trend_lines(line: Line, found: Sequence[SectionEffects]) -> Iterator[Line]:
+    if trends := tuple(one.trend[line.outcome] for one in found if one.trend):
+        yield replace(
+            line, path=(*line.path, TREND), label=f"{line.label}p for trend", trends=trends
+        )
+
+
 def _section_lines(
     top: Line, names: Names, section: Section, table: Array | None, found: Sequence[SectionEffects]
 ) -> Iterator[Line]:
     predictor, first = section.predictor, section.comparisons[0]
     tests = tuple(estimated.test for estimated in found)
     effects = list(zip(*(estimated.effects[top.outcome] for estimated in found), strict=True))
-    per = (
-        "" if first.unit is None else f"per {'unit' if first.unit == 1 else brief_text(first.unit)}"
-    )
+    per = "" if first.unit is None else per_text(first.unit, section.unit_name)
     head = replace(
         top, path=(*top.path, per), label=", ".join(filter(None, (top.variable, per))), bold=True
     )
@@ -132,13 +213,14 @@ def _section_lines(
         yield replace(head, level=per, counts=counts, effects=effects[0], tests=tests)
         return
     yield replace(head, tests=tests)
-    below = replace(head, depth=head.depth + 1, bold=False)
+    totals = None if table is None else table.reshape(-1, table.shape[-1]).sum(axis=0)
+    below = replace(head, depth=head.depth + 1, bold=False, totals=totals)
     if table is not None and predictor.levels and not section.has_cells:
         tallies = zip(predictor.levels, table, strict=True)
         for value, counts in sorted(tallies, key=lambda pair: names.rank(predictor, pair[0])):
             label = names.level(predictor, value)
             yield replace(below, path=(*head.path, value), label=label, level=label, counts=counts)
-    pairs = [(section.comparisons[k], effects[k]) for k in _in_order(section, names)]
+    pairs = [(section.comparisons[k], effects[k]) for k in shown_order(section, names)]
     for within, run in itertools.groupby(pairs, lambda pair: pair[0].within):
         stratum = below
         if within:
@@ -148,14 +230,15 @@ def _section_lines(
             yield stratum
             stratum = replace(stratum, depth=stratum.depth + 1)
         for comparison, effect in run:
-            line = replace(stratum, counts=_cell(section, comparison, table), effects=effect)
+            line = replace(stratum, counts=cell_counts(section, comparison, table), effects=effect)
             label = per or names.level(predictor, comparison.value)
             if not per:
                 line = replace(line, path=(*line.path, comparison.value), label=label)
             yield replace(line, level=label)
 
 
-def _cell(section: Section, comparison: Comparison, table: Array | None) -> Array | None:
+def cell_counts(section: Section, comparison: Comparison, table: Array | None) -> Array | None:
+    """Return the observations in each class that a comparison's own level has, if it has one."""
     predictor, setting = section.predictor, list(comparison.within)
     if table is None or not section.has_cells or bool(predictor.levels) == bool(comparison.unit):
         return None

@@ -1,7 +1,7 @@
 """A methods paragraph that says what one fit really did."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from glmlogit._version import __version__
 from glmlogit.data.design.factors import Factor
@@ -22,6 +22,7 @@ _CURVES = {
     "cs": "a natural cubic spline",
     "cc": "a cyclic cubic spline",
     "bs": "a B-spline",
+    "rcs": "a restricted cubic spline",
     "poly": "a polynomial",
 }
 
@@ -31,7 +32,7 @@ def _cited(text: str, sources: str) -> str:
 
 
 def _model(description: Description, names: Names) -> Iterator[str]:
-    outcome, method = names.outcome(description.recipe.outcome), description.method
+    outcome, method = names.outcome(description.recipe.outcome, in_prose=True), description.method
     how = _cited(method.name, method.sources)
     if method.detail:
         how += f", {method.detail.removesuffix(')')}; {method.detail_source})"
@@ -41,34 +42,45 @@ def _model(description: Description, names: Names) -> Iterator[str]:
         f"{_cited(title, outcome.source)}, fitted by {how}."
     )
     yield printable(description.penalty)
-    if groups := description.recipe.roles.groups:
-        yield f"Sets were matched by {names.column(groups)}, and the likelihood was exact."
+    if description.recipe.roles.groups:
+        yield "We conditioned on the matched sets by the exact likelihood."
 
 
-def _form(factor: Factor) -> str:
+def _form(factor: Factor, names: Names) -> str:
     function = outer_function(factor.expression)
     if function in _CURVES:
         text = f"{_CURVES[function]} with {counted(len(factor.fields or [0]), 'degree')} of freedom"
         return f"{text} and {footnotes.knots_text(factor)}" if factor.knots else text
-    text = factor.name[2:-1] if function == "I" else factor.name
-    return printable(text) if factor.expression.code else "linear"
+    return (
+        names.expression(factor.name, factor.expression.columns)
+        if factor.expression.code
+        else "a linear term"
+    )
 
 
-def _predictor(schema: Schema, names: Names, predictor: Predictor) -> str:
-    if predictor.levels:
-        form = f"reference: {names.level(predictor, predictor.reference)}"
-    elif predictor.linear:
-        form = "linear"
-    else:
-        form = f"as {named([_form(schema.factors[own.name]) for own in predictor.expressions])}"
-    return f"{names.variable(predictor)} ({form})"
+def _forms(schema: Schema, names: Names, kept: Sequence[Predictor]) -> Iterator[str]:
+    """Say how each variable entered the model."""
+    if linear := [names.variable(p) for p in kept if p.linear and not p.levels]:
+        yield (
+            f"We entered {named(linear)} as "
+            f"{'linear terms' if len(linear) > 1 else 'a linear term'}."
+        )
+    for curve in (p for p in kept if not (p.linear or p.levels)):
+        forms = [_form(schema.factors[own.name], names) for own in curve.expressions]
+        yield f"We entered {names.variable(curve)} as {named(forms)}."
+    if references := [
+        f"{names.level(p, p.reference)} for {names.variable(p)}" for p in kept if p.levels
+    ]:
+        yield (
+            f"The reference {'categories were' if len(references) > 1 else 'category was'} "
+            f"{named(references)}."
+        )
 
 
 def _terms(description: Description, predictors: Predictors, names: Names) -> Iterator[str]:
     schema, roles = description.recipe.schema, description.recipe.roles
     kept = [p for p in predictors.each if not (p.is_constant or p.matched)]
-    items = [_predictor(schema, names, predictor) for predictor in kept]
-    yield f"The model included {named(items) or 'no predictors'}."
+    yield f"The model included {named(list(map(names.variable, kept))) or 'no predictors'}."
     crossed = {frozenset(among): among for t, among in predictors.of_term.items() if len(t) > 1}
     if items := [" × ".join(map(names.variable, a)) for a in crossed.values() if len(a) > 1]:
         yield f"It also had the interaction{'s' if len(items) > 1 else ''} {named(items)}."
@@ -76,6 +88,7 @@ def _terms(description: Description, predictors: Predictors, names: Names) -> It
         yield "It had no intercept."
     if roles.offset:
         yield f"It had {names.column(roles.offset)} as an offset."
+    yield from _forms(schema, names, kept)
     yield from footnotes.dropped_notes(predictors, names)
     removed = set(map(term_name, predictors.terms_among(p for p in predictors.each if p.matched)))
     if lost := {names.parameter(p): None for p in description.aliased if p.term not in removed}:
@@ -86,14 +99,17 @@ def _sample(description: Description, names: Names) -> Iterator[str]:
     roles, outcome = description.recipe.roles, names.outcome(description.recipe.outcome)
     if sample := description.sample:
         complete = "complete-case " if any(sample.exclusions.missing.values()) else ""
-        yield f"The {complete}analysis used {footnotes.sample_text(sample, roles, outcome)}."
+        yield f"The {complete}analysis used {footnotes.sample_text(sample, roles, names, outcome)}."
         yield footnotes.exclusions_text(sample.exclusions, names)
     if roles.freq_weights:
-        yield f"Rows were repeated by the frequency weight {names.column(roles.freq_weights)}."
+        yield (
+            f"The data were a table, with {names.column(roles.freq_weights)} as the frequency "
+            "weight."
+        )
     if roles.subset:
         yield f"The analysis was restricted to the subset {names.column(roles.subset)}."
     if roles.sampling_weights:
-        yield f"Observations had the sampling weight {names.column(roles.sampling_weights)}."
+        yield f"We applied the sampling weights ({names.column(roles.sampling_weights)})."
 
 
 def _separation(description: Description, names: Names) -> Iterator[str]:
@@ -131,7 +147,7 @@ def _inference(
         yield "Infinite estimates have profile-likelihood limits and likelihood-ratio p-values."
     if crude:
         added = "" if description.recipe.schema.absorbs_constant else ", each with an intercept"
-        yield f"Crude {ratios} came from separate models on the same rows{added}."
+        yield f"Crude {ratios} came from separate models of the same sample{added}."
     if any(len(layout.positions(predictor.term_names)) > 1 for predictor in predictors.each):
         errors = description.errors or Errors("")
         test = _cited(f"{errors.joint_test} tests", errors.joint_source)
@@ -148,8 +164,9 @@ def methods(
     alpha: float,
     method: str | None,
     crude: bool,
+    further: Iterable[str] = (),
 ) -> tuple[str, list[str]]:
-    """Return the paragraph, and the sources that it cites."""
+    """Return the paragraph, with sentences on any `further` analyses, and the sources it cites."""
     sentences = [*_model(description, names), *_terms(description, predictors, names)]
     sentences += [*_sample(description, names), *_separation(description, names)]
     if description.errors is None:
@@ -160,6 +177,7 @@ def methods(
         }
         sentences.append(description.errors.sentence.format_map(columns))
         sentences += _inference(description, predictors, alpha, method, crude)
+    sentences += [*footnotes.caveats(description, names), *dict.fromkeys(further)]
     software = f"glmlogit {__version__} with Python {platform.python_version()}"
     # A saved model may have been fitted by another version.
     use = "Analyses used" if description.sample else "The saved model was read by"

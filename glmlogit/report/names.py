@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,16 +15,49 @@ import pandas as pd
 from glmlogit.data.columns import clean_label
 from glmlogit.data.design.layout import Parameter
 from glmlogit.data.design.outcomes import Outcome
+from glmlogit.data.labels import LABEL_KEYS, Labels, Levels, Wording, attached, plural, value_labels
 from glmlogit.data.recipe import Recipe
 from glmlogit.errors import OptionError, suggestion
 from glmlogit.records.effects import Predictor
 from glmlogit.report.grid import printable
 
-Labels: TypeAlias = Mapping[str, str | None] | None
-Levels: TypeAlias = Mapping[str, Mapping[Any, str]] | None
-
 # A key this like a variable that has no label is taken for a slip of the pen.
 NEAR_MISS = 0.8
+# Words of the package's own messages that are also likely names of columns.
+_WORDS = frozenset(
+    [
+        "a",
+        "p",
+        "t",
+        "count",
+        "counts",
+        "estimate",
+        "event",
+        "events",
+        "level",
+        "outcome",
+        "row",
+        "set",
+        "trials",
+    ]
+)
+# How a reader writes what Python spells otherwise.
+_MATHEMATICS = {
+    "np.": "",
+    " ** 2": "²",
+    " ** 3": "³",
+    " ** ": "^",
+    " * ": " × ",
+    "==": "=",
+    "!=": "≠",
+    ">=": "≥",
+    "<=": "≤",
+    " & ": " and ",
+    " | ": " or ",
+}
+_CODE = "|".join(
+    re.escape(code) + (r"(?![\d.])" if code[-1].isdigit() else "") for code in _MATHEMATICS
+)
 
 
 def as_dict(option: str, given: Any) -> dict[str, Any]:
@@ -62,15 +96,14 @@ def brief_text(value: Hashable) -> str:
 
 
 @dataclass(frozen=True)
-class Names:
-    """The user's labels for variables, and for their levels."""
-
-    labels: Mapping[str, str] = field(default_factory=dict)
-    levels: Mapping[str, Mapping[Hashable, str]] = field(default_factory=dict)
+class Names(Wording):
+    """The user's wording, put to use."""
 
     @classmethod
-    def checked(cls, recipes: Iterable[Recipe], labels: Labels, levels: Levels) -> Names:
-        """Accept labels for a whole data set, but not ones that were plainly meant otherwise."""
+    def checked(
+        cls, labels: Labels, levels: Levels, known: Collection[str], headers: Collection[str] = ()
+    ) -> Names:
+        """Accept labels for what is `known` and any other `headers`, but no slips of the pen."""
         texts, coded = as_dict("labels", labels), as_dict("levels", levels)
         coded = {name: {} if mapping is None else mapping for name, mapping in coded.items()}
         if any(isinstance(text, Mapping) for text in texts.values()) or not all(
@@ -80,12 +113,8 @@ class Names:
                 "labels= names variables and levels= names their levels, as in "
                 "labels={'race': 'Race'}, levels={'race': {1: 'White', 2: 'Black'}}."
             )
-        known: set[str] = set()
-        for recipe in recipes:
-            schema, roles = recipe.schema, recipe.roles.named.values()
-            known |= {*schema.variables, *schema.factors, recipe.outcome.name, *roles}
-        _refuse_slips("labels", texts, known)
-        _refuse_slips("levels", coded, known)
+        _refuse_slips("labels", texts, known, headers)
+        _refuse_slips("levels", coded, known, headers)
         return cls(
             {_key(name): text for name, text in _given(texts).items()},
             {
@@ -93,6 +122,43 @@ class Names:
                 for name, mapping in coded.items()
             },
         )
+
+    @classmethod
+    def of_frame(
+        cls, data: Any, options: Mapping[str, Any], known: Collection[str], headers: Collection[str]
+    ) -> Names:
+        """Join the options labels=, levels= and unit= with what a frame carries."""
+        texts = {
+            name: text for name, text in attached(data, LABEL_KEYS).items() if isinstance(text, str)
+        }
+        coded = value_labels(data)
+        carried = cls.checked(texts, coded, (), [*texts, *coded])
+        given = cls.checked(options.get("labels"), options.get("levels"), known, headers)
+        return replace(given.over(carried), unit=printable(plural(options.get("unit", cls.unit))))
+
+    def over(self, *others: Wording) -> Names:
+        """Fill in from others, the first of them first, whatever has no label here."""
+        everything = [*reversed(others), self]
+        units = [one.unit for one in (self, *others) if one.unit != Wording.unit]
+        return Names(
+            {name: text for one in everything for name, text in one.labels.items()},
+            {name: own for one in everything for name, own in one.levels.items()},
+            units[0] if units else self.unit,
+        )
+
+    def kept_with(self, recipe: Recipe) -> Wording:
+        """Return what a model needs. The labels of clusters and the like would be their ids."""
+        keys, schema = set(map(_key, recipe.names)), recipe.schema
+        coded = set(map(_key, [*schema.variables, *schema.factors, recipe.outcome.name]))
+        return Wording(
+            {name: text for name, text in self.labels.items() if name in keys},
+            {name: own for name, own in self.levels.items() if name in coded},
+            self.unit,
+        )
+
+    def count(self, number: float) -> str:
+        """Count observations by the user's noun for them."""
+        return f"{number:,.0f} {self.unit.removesuffix('s') if number == 1 else self.unit}"
 
     def column(self, name: str) -> str:
         """Name a column of the data."""
@@ -108,13 +174,20 @@ class Names:
         columns = predictor.derived.expression.columns
         if _is_banded(predictor):
             return self.column(columns[0])
-        return self._expression(predictor.name, columns)
+        return self.expression(predictor.name, columns)
 
-    def _expression(self, text: str, columns: Sequence[str]) -> str:
+    def expression(self, text: str, columns: Sequence[str]) -> str:
+        """Write an expression as mathematics, with the labels of its columns."""
         bare = re.sub(r"^[IC]\((.*)\)$", r"\1", text)
         choices = "|".join(map(re.escape, sorted(columns, key=len, reverse=True)))
-        pattern = rf"`?(?<![\w'\"])({choices})(?![\w'\"(])`?"
-        return printable(re.sub(pattern, lambda match: self.column(match[1]), bare))
+        pattern = rf"`?(?<![\w'\"])({choices})(?![\w'\"(])`?|(['\"])(.*?)\2|{_CODE}"
+
+        def written(match: re.Match[str]) -> str:
+            if match[1]:
+                return self.column(match[1])
+            return match[3] if match[2] else _MATHEMATICS[match[0]]
+
+        return printable(re.sub(pattern, written, bare))
 
     def level(self, predictor: Predictor, value: Hashable) -> str:
         """Name a level or a value of a predictor."""
@@ -128,6 +201,11 @@ class Names:
         """Return a level's place in `levels`, if that names them all; and otherwise 0."""
         order = self._order(_keys(predictor), predictor.levels) if predictor.levels else {}
         return order.get(str(value), 0)
+
+    def order_of(self, predictor: Predictor) -> list[Hashable] | None:
+        """Return a predictor's levels in the order of `levels`, if that names them all."""
+        known = predictor.levels and self._order(_keys(predictor), predictor.levels)
+        return sorted(predictor.levels or (), key=partial(self.rank, predictor)) if known else None
 
     def in_order(self, column: str, levels: Sequence[Hashable]) -> list[Any]:
         """Sort a column's levels likewise."""
@@ -155,11 +233,18 @@ class Names:
         """Name a class of the response."""
         return self._level([_key(outcome.name)], level) or printable(level)
 
-    def outcome(self, outcome: Outcome) -> Outcome:
-        """Return the response as it is to be spoken of."""
+    def outcome(self, outcome: Outcome, *, in_prose: bool = False) -> Outcome:
+        """Return the response as it is to be spoken of: in prose if asked, or if it has words."""
         levels = tuple(self.outcome_level(outcome, level) for level in outcome.levels)
-        name = self.labels.get(_key(outcome.name), re.sub(r"^I(?=\()", "", outcome.name))
-        return replace(outcome, name=printable(name), levels=levels)
+        name = self.labels.get(_key(outcome.name))
+        in_prose = in_prose or name is not None or not all(str(level).isdigit() for level in levels)
+        if name is None and "(" in outcome.name:
+            name = self.expression(
+                outcome.name, re.findall(r"[^\W\d]\w*", outcome.name.replace("np.", ""))
+            )
+        return replace(
+            outcome, name=printable(name or outcome.name), levels=levels, in_prose=in_prose
+        )
 
     def parameter(self, parameter: Parameter) -> str:
         """Name a coefficient without formulaic's brackets."""
@@ -167,11 +252,11 @@ class Names:
         for factor, level, part in parameter.parts:
             columns = factor.expression.columns
             whole = len(columns) == 1 and (level is not None or part is not None)
-            name = self.column(columns[0]) if whole else self._expression(factor.name, columns)
+            name = self.column(columns[0]) if whole else self.expression(factor.name, columns)
             name = self.labels.get(_key(factor.name), name)
             if level is not None:
                 keys = map(_key, (factor.name, columns[0]))
-                name += f" = {self._level(keys, level) or value_text(level)}"
+                name += f": {self._level(keys, level) or value_text(level)}"
             elif part is not None:
                 name += f" (part {part})"
             parts.append(name)
@@ -182,6 +267,36 @@ class Names:
         if parameter.outcome is None:
             return self.parameter(parameter)
         return f"{self.parameter(parameter)}, for {self.outcome_level(outcome, parameter.outcome)}"
+
+    def has_label(self, parameter: Parameter) -> bool:
+        """Whether the user has named anything in a coefficient."""
+        own = {
+            _key(name)
+            for part in parameter.parts
+            for name in (part.factor.name, *part.factor.expression.columns)
+        }
+        return any(key in self.labels or key in self.levels for key in own)
+
+    def readable(self, recipe: Recipe, text: str) -> str:
+        """Replace the names of coefficients, terms and columns in a message by a reader's."""
+        coded = {
+            name: self.column(name) for name in (*recipe.schema.variables, recipe.outcome.name)
+        }
+        for name, factor in recipe.schema.factors.items():
+            columns = factor.expression.columns
+            whole = len(columns) == 1 and (factor.fields or factor.levels)
+            coded[name] = self.labels.get(_key(name)) or (
+                self.column(columns[0]) if whole else self.expression(name, columns)
+            )
+        for parameter in recipe.layout.parameters:
+            if parameter.parts and parameter.name in text:
+                coded[parameter.name] = self.parameter(parameter)
+                coded[parameter.label] = self.coefficient(recipe.outcome, parameter)
+        present = sorted((name for name in coded if name in text), key=len, reverse=True)
+        # A column that is named like a word, such as "a" or "rate", must not change the prose.
+        present = [name for name in present if name not in _WORDS]
+        pattern = rf"(?<![\w'])(?:{'|'.join(map(re.escape, present))})(?![\w'])"
+        return printable(re.sub(pattern, lambda match: coded[match[0]], text) if present else text)
 
 
 def _is_banded(predictor: Predictor) -> bool:
@@ -198,8 +313,10 @@ def _keys(predictor: Predictor) -> list[str]:
     return [_key(name) for name in (predictor.name, *own)]
 
 
-def _refuse_slips(option: str, given: Mapping[str, Any], known: set[str]) -> None:
-    keys, named = set(map(_key, known)), set(map(_key, given))
+def _refuse_slips(
+    option: str, given: Mapping[str, Any], known: Collection[str], headers: Collection[str]
+) -> None:
+    keys, named = set(map(_key, [*known, *headers])), set(map(_key, given))
     unnamed = [name.casefold() for name in known if _key(name) not in named]
     for name in (name for name in given if _key(name) not in keys):
         near = difflib.get_close_matches(str(name).casefold(), unnamed, 1, NEAR_MISS)

@@ -1,6 +1,10 @@
 """Numbers as text that stays readable at any size."""
 
 import math
+from collections.abc import Iterable, Sequence
+
+# A ratio beyond this is written as a bound. A column may take this many decimals more than asked.
+LARGEST_RATIO, SPARE = 1e6, 2
 
 
 def number(value: float, decimals: int = 4, significant: int = 3) -> str:
@@ -21,12 +25,65 @@ def p_value(value: float, decimals: int = 4, alpha: float | None = None) -> str:
     """Write a p-value that is never rounded to zero, nor up to `alpha` from below it."""
     if math.isnan(value):
         return ""
-    smallest = 10.0**-decimals
-    if value < smallest:
-        return f"<{smallest:.{decimals}f}"
-    while alpha is not None and value < alpha <= round(value, decimals):
-        decimals += 1
-    return f"{value:.{decimals}f}"
+    if value < 10.0**-decimals:
+        return f"<{10.0**-decimals:.{decimals}f}"
+    rounded_up = alpha is not None and value < alpha <= round(value, decimals)
+    return f"{'<' if rounded_up else ''}{value:.{decimals}f}"
+
+
+def p_text(value: float, decimals: int = 3) -> str:
+    """Write a p-value after its name, as in "= 0.012" or "< 0.001"."""
+    text = p_value(value, decimals, 0.05)
+    return f"< {text[1:]}" if text.startswith("<") else f"= {text}"
+
+
+def fixed(value: float, decimals: int, *, is_ratio: bool = False) -> str:
+    """Write a number for a paper: with these decimals, and never an exponent."""
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else "∞" if value > 0 else "-∞"
+    if is_ratio and not (value < LARGEST_RATIO and round(value, decimals)):
+        return (
+            f">{LARGEST_RATIO:.0f}"
+            if value > 1
+            else f"<{10.0**-decimals:.{decimals}f}"
+            if value
+            else "0"
+        )
+    return f"{round(value, decimals) + 0.0:.{decimals}f}"
+
+
+def decimals_needed(rows: Iterable[Sequence[float]], null: float, least: int) -> int:
+    """Return the decimals for a column of estimates with their limits, in which none misleads.
+
+    Limits must differ from each other. Within `SPARE` more decimals, an interval that leaves out
+    the `null` value must be seen to, and a ratio must not be rounded to zero.
+    """
+
+    def needed(estimate: float, low: float, high: float) -> int:
+        def apart(first: float, second: float, most: int) -> int:
+            if not math.isfinite(first - second) or first == second:
+                return least
+            places = range(least, least + most + 1)
+            return next((k for k in places if round(first, k) != round(second, k)), places[-1])
+
+        nearest = (
+            estimate if math.isnan(low) else low if low > null else high if high < null else null
+        )
+        tiny = null and high < 10.0 ** -(least + SPARE)
+        return max(
+            apart(low, high, SPARE if tiny else 12),
+            apart(nearest, null, SPARE),
+            apart(estimate, 0, SPARE * bool(null)),
+        )
+
+    return max((needed(*row) for row in rows), default=least)
+
+
+def significant(value: float, digits: int = 2) -> int:
+    """Return the decimals that show so many digits of a number."""
+    return (
+        max(digits - 1 - math.floor(math.log10(abs(value))), 0) if 0 < abs(value) < math.inf else 0
+    )
 
 
 def ratio_with_interval(values: tuple[float, float, float], decimals: int = 2) -> list[str]:

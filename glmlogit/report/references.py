@@ -15,8 +15,13 @@ REFERENCES = {
     "80, 27–38.",
     "Heinze and Schemper, 2002": "Heinze G, Schemper M (2002). A solution to the problem of "
     "separation in logistic regression. Statistics in Medicine 21, 2409–2419.",
+    "Hosmer and Lemeshow, 1992": "Hosmer DW, Lemeshow S (1992). Confidence interval estimation of"
+    " interaction. Epidemiology 3, 452–456.",
     "Imbens and Kolesár, 2016": "Imbens GW, Kolesár M (2016). Robust standard errors in small "
     "samples: some practical advice. Review of Economics and Statistics 98, 701–712.",
+    "Knol and VanderWeele, 2012": "Knol MJ, VanderWeele TJ (2012). Recommendations for presenting"
+    " analyses of effect modification and interaction. International Journal of Epidemiology 41, "
+    "514–520.",
     "Korn and Graubard, 1990": "Korn EL, Graubard BI (1990). Simultaneous testing of regression "
     "coefficients with complex survey data: use of Bonferroni t statistics. The American "
     "Statistician 44, 270–276.",

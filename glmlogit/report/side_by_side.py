@@ -1,17 +1,22 @@
 """Several models in one table."""
 
+import itertools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
+from glmlogit.errors import check_choice
 from glmlogit.records.description import Description, Statistics
 from glmlogit.report import footnotes
-from glmlogit.report.cells import Style, records
-from glmlogit.report.grid import Cell, Figure, Grid, Row, printable
-from glmlogit.report.lines import INTERACTIONS, Content, Line
+from glmlogit.report.cells import Style
+from glmlogit.report.counts import count_cells, count_columns
+from glmlogit.report.frames import records
+from glmlogit.report.grid import Cell, Figure, Grid, Legend, Row, printable
+from glmlogit.report.lines import CONSTANTS, INTERACTIONS, TREND, Content, Line
+from glmlogit.report.odds_table import Series, effect_rows
 from glmlogit.report.table import Table, frame_of
 
 # By column of the frame: the label and the decimals.
-_STATISTICS = {
+STATISTICS = {
     "model_n": ("N", 0),
     "model_events": ("Events", 0),
     "informative_n": ("N not separated", 0),
@@ -32,7 +37,7 @@ def _figures(description: Description, statistics: Statistics) -> dict[str, floa
             found["model_events"] = round(sample.census.classes[1])
         if sample.informative:
             found["informative_n"] = round(sample.informative.classes.sum())
-    shown = [name for name in _STATISTICS if "informative_n" in found or "informative" not in name]
+    shown = [name for name in STATISTICS if "informative_n" in found or "informative" not in name]
     return {name: found.get(name, math.nan) for name in shown}
 
 
@@ -47,43 +52,73 @@ def _merged(contents: Sequence[Content]) -> list[Line]:
 
     def place(line: Line) -> list[int]:
         last = line.path[:2] == (INTERACTIONS, None)
-        return [last, *(ranks[line.path[: k + 1]] for k in range(len(line.path)))]
+        steps = enumerate(line.path)
+        return [
+            last,
+            *(
+                len(ranks) * (step in (CONSTANTS, TREND)) + ranks[line.path[: k + 1]]
+                for k, step in steps
+            ),
+        ]
 
     return sorted(lines.values(), key=place)
 
 
-def _rows(
-    contents: Sequence[Content], figures: Sequence[Mapping[str, float]], style: Style
+def _series(contents: Mapping[str, Content], style: Style) -> list[Series]:
+    """Give the models one column of counts if they agree on every line, and else one each."""
+    seen: dict[tuple[Hashable, ...], list[Cell]] = {}
+    counted = [content for content in contents.values() if count_columns(content, style)]
+    agree = all(
+        seen.setdefault(line.path, cells := count_cells(content, style, line)) == cells
+        for content in counted
+        for line in content.lines
+    )
+    headings = {tuple(count_columns(content, style)) for content in counted}
+    if not agree or len(headings) > 1:
+        return [Series(content, 0, name, name) for name, content in contents.items()]
+    return [Series(content, 0, name) for name, content in contents.items()]
+
+
+def _statistic_rows(
+    series: Sequence[Series],
+    figures: Sequence[Mapping[str, float]],
+    style: Style,
+    shown: Sequence[str],
 ) -> list[Row]:
-    descriptions = [content.description for content in contents]
-    known = [{line.path: line for line in content.lines} for content in contents]
-    rows = []
-    for line in _merged(contents):
-        pairs = zip(known, descriptions, strict=True)
-        cells = [cell for own, about in pairs for cell in style.cells(own.get(line.path), 0, about)]
-        rows.append(Row(line.label, tuple(cells), line.depth, line.bold))
-    estimates = len(rows)
-    for name, (label, decimals) in _STATISTICS.items():
-        cells = []
-        for own_figures, description in zip(figures, descriptions, strict=True):
-            value = own_figures.get(name, math.nan)
-            text = f"{value:,.{decimals}f}"
-            cell = Cell("—") if math.isnan(value) else Cell(text, (Figure(value, text),))
-            cells += [cell, Cell()] if description.errors else [cell]
+    rows: list[Row] = []
+    for name in shown:
+        (label, decimals), cells = STATISTICS[name], []
+        for own, one in zip(figures, series, strict=True):
+            text = f"{(value := own.get(name, math.nan)):,.{decimals}f}"
+            blanks = [Cell()] * len(one.columns(style))
+            blanks[-1 - one.has_p] = (
+                Cell("—") if math.isnan(value) else Cell(text, (Figure(value, text),))
+            )
+            cells += blanks
         if any(cell.figures for cell in cells):
-            rows.append(Row(label, tuple(cells), ruled=len(rows) == estimates))
+            rows.append(Row(label, tuple(cells), ruled=not rows))
     return rows
 
 
-def _by_model(texts: Mapping[str, str]) -> list[str]:
-    """Say once what holds for all models, and otherwise name those that each text is about."""
+def _chosen(statistics: Sequence[str] | None) -> list[str]:
+    if statistics is None:
+        return list(STATISTICS)
+    names = {name.removeprefix("model_"): name for name in STATISTICS}
+    listed = [statistics] if isinstance(statistics, str) else list(statistics)
+    for name in listed:
+        check_choice("statistics", name, names)
+    return [names[name] for name in listed]
+
+
+def _once(texts: Mapping[str, Iterable[str]]) -> list[str]:
+    """Say each sentence once, and name the models that it is about unless that is all of them."""
     owners: dict[str, list[str]] = {}
-    for model, text in texts.items():
-        owners.setdefault(text, []).append(model)
+    for model, own in texts.items():
+        for text in dict.fromkeys(filter(None, own)):
+            owners.setdefault(text, []).append(model)
     return [
-        text if len(owners) == 1 else f"{footnotes.named(models)}: {text}"
+        text if len(models) == len(texts) else f"{footnotes.named(models)}: {text}"
         for text, models in owners.items()
-        if text
     ]
 
 
@@ -94,11 +129,14 @@ def _comparability(contents: Mapping[str, Content], same_rows: bool) -> list[str
     if not same_rows:
         sizes = [f"{name}: N = {d.census.classes.sum():,.0f}" for name, d in with_rows.items()]
         found.append(
-            f"The models were fitted on different rows ({'; '.join(sizes)}). Their fit statistics "
+            f"The models were fitted to different samples ({'; '.join(sizes)}). Their fit "
+            "statistics "
             "cannot be compared, and odds ratios may differ because the samples do."
         )
     if len(with_rows) < len(contents):
-        found.append("A saved model keeps no rows, so they may differ between these models.")
+        found.append(
+            "A saved model does not keep its sample, so that may differ between these models."
+        )
     recipes = [content.description.recipe for content in contents.values()]
     kinds = {
         (r.outcome.name, frozenset(r.outcome.levels), r.roles.groups, r.roles.sampling_weights)
@@ -112,29 +150,38 @@ def _comparability(contents: Mapping[str, Content], same_rows: bool) -> list[str
     return found
 
 
-def _notes(contents: Mapping[str, Content], statistics: Sequence[Statistics]) -> list[str]:
-    def each(write: Callable[[Content], str]) -> list[str]:
-        return _by_model({model: write(content) for model, content in contents.items()})
+def _adjustments(contents: Mapping[str, Content]) -> list[str]:
+    """Say what each model adjusts for, if the table does not show it."""
+    if not any(content.numbers.hidden for content in contents.values()):
+        return ["Each estimate is adjusted for the others in its column."]
+    return [f"{name} {footnotes.adjustment_text(content)}." for name, content in contents.items()]
 
-    def sample(content: Content) -> str:
-        description, names = content.description, content.names
-        if description.sample is None:
-            return ""
-        excluded = footnotes.exclusions_text(description.sample.exclusions, names)
-        return f"{excluded} {footnotes.informative_text(description, names)}".strip()
 
-    listed = list(contents.values())
-    nulls = [s.null_model and f"The null model {s.null_model}." for s in statistics]
-    first = [
-        *each(lambda content: f"{footnotes.measure_text(content)}."),
-        f"CI, confidence interval. Each {listed[0].description.measure.name} is adjusted "
-        "for the others in its column.",
-        *each(sample),
-        *each(lambda content: " ".join(footnotes.reading_notes(content))),
-        *_by_model(dict(zip(contents, nulls, strict=True))),
-    ]
-    methods = " ".join([*each(footnotes.method_text), footnotes.tests_text(listed)]).strip()
-    return [" ".join(first), methods, *footnotes.mark_notes(listed)]
+def _notes(contents: Mapping[str, Content], nulls: Sequence[str]) -> list[str]:
+    def each(write: Callable[[Content], Iterable[str]]) -> list[str]:
+        return _once({model: write(content) for model, content in contents.items()})
+
+    def method(content: Content) -> list[str]:
+        asked = "wald" if content.numbers.is_standardised else content.method
+        return [footnotes.method_text(content.description, asked)]
+
+    return footnotes.paragraphs(
+        [
+            *each(lambda c: [footnotes.measure_text(c.numbers.measure, c.description, c.outcome)]),
+            *each(lambda c: footnotes.sample_notes(c.description, c.names)[1:]),
+        ],
+        [
+            *_adjustments(contents),
+            *each(footnotes.reading_notes),
+            *_once(
+                {
+                    name: [null and f"The null model {null}."]
+                    for name, null in zip(contents, nulls, strict=False)
+                }
+            ),
+        ],
+        [*each(method), footnotes.tests_text(list(contents.values()))],
+    )
 
 
 def side_by_side(
@@ -143,19 +190,46 @@ def side_by_side(
     same_rows: bool,
     style: Style,
     title: str | None,
+    shown: Sequence[str] | None,
 ) -> Table:
-    """Tabulate the odds ratios and fit statistics of several fits."""
+    """Tabulate the effects of several fits, and the statistics that are to be `shown`."""
     listed, warnings = list(contents.values()), _comparability(contents, same_rows)
-    about = {name: content.description for name, content in contents.items()}
-    figures = list(map(_figures, about.values(), statistics))
-    alerts = [f"{name}: {text}" for name in about for text in footnotes.table_alerts(about[name])]
+    about, chosen = [content.description for content in listed], _chosen(shown)
+    figures, series = list(map(_figures, about, statistics)), _series(contents, style)
+    style, lines = (
+        style.fitted_to(pair for content in listed for pair in content.measured),
+        _merged(listed),
+    )
+    # Counts that all models share stand once, in front.
+    sharing = max(listed, key=lambda content: bool(content.description.sample))
+    shared = count_columns(sharing, style) if series[0].count_group is None else []
+    counted = {
+        line.path: line for content in listed for line in content.lines if line.counts is not None
+    }
+    rows = effect_rows(lines, series, style) + _statistic_rows(series, figures, style, chosen)
+    if shared:
+        fronts = itertools.chain((counted.get(line.path) for line in lines), itertools.repeat(None))
+        rows = [
+            row._replace(cells=(*count_cells(sharing, style, next(fronts)), *row.cells))
+            for row in rows
+        ]
+    nulls = [own.null_model for own in statistics] if "mcfadden_r2" in chosen else []
+    effects = [effect for content in listed for effect in content.effects]
     grid = Grid(
         printable(title or ""),
         "Variable",
-        tuple(column for name in about for column in style.columns(name, about[name])),
-        tuple(_rows(listed, figures, style)),
-        (*alerts, *warnings),
-        tuple(_notes(contents, statistics)),
+        (*shared, *(column for one in series for column in one.columns(style))),
+        tuple(rows),
+        (
+            *_once(
+                {
+                    name: footnotes.table_alerts(c.description, c.names)
+                    for name, c in contents.items()
+                }
+            ),
+            *warnings,
+        ),
+        (*_notes(contents, nulls), *footnotes.mark_notes(effects, about, style)),
     )
     frame = frame_of(
         [
@@ -164,4 +238,18 @@ def side_by_side(
             for record in records(content) or [{"variable": "", "level": "", "within": ""}]
         ]
     )
-    return Table(grid, frame)
+    methods = _adjustments(contents) if any(content.numbers.hidden for content in listed) else []
+    methods = [
+        f"We fitted {len(listed)} models.",
+        *(
+            text.replace(" adjusts ", " adjusted ").replace(" is unadjusted", " was unadjusted")
+            for text in methods
+        ),
+    ]
+    return Table(
+        grid,
+        frame,
+        Legend(
+            f"{footnotes.caption_of(listed[0])}, by model", (*methods, *footnotes.analyses(listed))
+        ),
+    )

@@ -14,6 +14,7 @@ from glmlogit.errors import counted, listing
 from glmlogit.records.description import Description, Sample, Statistics
 from glmlogit.records.findings import TestResult
 from glmlogit.records.status import Meaning, Status
+from glmlogit.report.names import Names
 from glmlogit.report.numbers import number, p_value, ratio_with_interval
 from glmlogit.report.summary import Summary
 
@@ -45,7 +46,12 @@ def summarize(
     """Word a fit's `summary_table` and its figures."""
     recipe, sample, separation = description.recipe, description.sample, description.separation
     how = " ".join(filter(None, [description.method.name, description.method.detail]))
-    facts = {"Modelled": recipe.outcome.modelled}
+    names = Names().over(recipe.wording)
+    facts = {
+        "Modelled": (
+            names.outcome(recipe.outcome) if names.labels or names.levels else recipe.outcome
+        ).modelled
+    }
     facts |= _data_facts(recipe, sample) if sample else {}
     facts["Method"] = f"{how}, {description.course}"
     facts |= _fit_facts(statistics, sample) if sample else {}
@@ -57,7 +63,7 @@ def summarize(
         # Without a warning above, this is the only place to say what was found.
         unwarned = description.is_separated and not description.lost
         facts["Separation"] = separation.message if unwarned else separation.kind
-    header, rows, notes = _coefficients(description, table, alpha, method)
+    header, rows, notes = _coefficients(description, names, table, alpha, method)
     formula = " ".join(recipe.schema.formula.text.split())
     return Summary(
         recipe.outcome.title,
@@ -112,7 +118,7 @@ def _fit_facts(statistics: Statistics, sample: Sample) -> dict[str, str]:
 
 
 def _coefficients(
-    description: Description, table: pd.DataFrame, alpha: float, method: str | None
+    description: Description, names: Names, table: pd.DataFrame, alpha: float, method: str | None
 ) -> tuple[tuple[str, ...], tuple[tuple[str, ...], ...], list[str]]:
     """Return the header, the rows and the notes of the table of coefficients."""
     layout, outcome, errors = (
@@ -133,7 +139,9 @@ def _coefficients(
         odd = line.method if line.method != usual and not np.isnan(line.estimate) else ""
         keys = [key for key in (line.meaning, line.status, odd) if key in _FOOTNOTES]
         letters = [marks.setdefault(key, chr(ord("a") + len(marks))) for key in keys]
-        name = parameter.name + (f" ({','.join(letters)})" if keys else "")
+        name = (names.parameter(parameter) if names.has_label(parameter) else parameter.name) + (
+            f" ({','.join(letters)})" if keys else ""
+        )
         has_ratio = parameter.role == "slope" and line.meaning != Meaning.CURVE
         rows.append((name if previous is None else f"  {name}", *_cells(line, has_ratio)))
     header = ["", "coef", "std err", errors.statistic if errors else "", "df", "p", measure.name]

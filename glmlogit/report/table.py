@@ -12,7 +12,7 @@ from glmlogit.errors import OptionError
 from glmlogit.files import PathLike, as_path, write_atomically
 from glmlogit.printing import for_console
 from glmlogit.report.formats import html, latex, plain, sheets, word
-from glmlogit.report.grid import Grid
+from glmlogit.report.grid import Grid, Legend
 
 # The order of a frame's first columns. The rest keep theirs.
 _FIRST = ("model", "outcome", "variable", "within", "level", "events", "n")
@@ -52,6 +52,7 @@ class Table:
 
     _grid: Grid
     _frame: pd.DataFrame
+    _legend: Legend
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -65,8 +66,9 @@ class Table:
         -------
         DataFrame
             `variable`, `level`, `events`, `n`, `odds_ratio`, `conf_low`, `conf_high`, `p_value`,
-            `p_global` and `note`. Where they apply, also `model`, `outcome`, `within`, and the
-            crude figures under the prefix `crude_`. `attrs["notes"]` has the footnotes.
+            `p_global` and `note`. Where they apply, also `model`, `outcome`, `within`, `p_trend`,
+            and the crude figures under the prefix `crude_`. With `scale=`, the estimate's column
+            has that name. `attrs["notes"]` has the footnotes.
 
         Examples
         --------
@@ -139,7 +141,7 @@ class Table:
             ".docx": lambda: word.document([grid]),
             ".xlsx": lambda: sheets.workbook(grid),
             ".csv": lambda: sheets.csv(self._frame),
-            ".html": lambda: html.document([grid], grid.title or "Odds ratios").encode(),
+            ".html": lambda: html.document([grid], grid.title or self._legend.caption).encode(),
             ".tex": lambda: f"{self.to_latex()}\n".encode(),
             ".md": lambda: f"{self.to_markdown()}\n".encode(),
             ".txt": lambda: f"{self.to_text()}\n".encode(),

@@ -191,7 +191,7 @@ class ConditionalResult(Result):
         """
         return prediction.predict_one(checked(self._fit), data, scale)
 
-    def margins(self, variable: str, **options: Any) -> pd.DataFrame:
+    def margins(self, variable: str | None = None, **options: Any) -> pd.DataFrame:
         """Not defined: matching removes the baseline risk."""
         raise NotDefinedError(
             "Matching removes each set's baseline risk, so a conditional model has no risks to "

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from glmlogit.diagnostics.alerts import give_warnings
 from glmlogit.diagnostics.checks import run_checks
@@ -12,8 +13,7 @@ from glmlogit.diagnostics.description import describe_fit
 from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import NotDefinedError, OptionError, check_choice, check_fraction
 from glmlogit.estimands.predictors import find_predictors
-from glmlogit.estimands.sections import share_out
-from glmlogit.estimands.values import refuse_named_codes
+from glmlogit.estimands.sections import By
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.evaluation.curves import calibration_curves
 from glmlogit.evaluation.performance import performance
@@ -21,22 +21,29 @@ from glmlogit.evaluation.same_rows import same_rows
 from glmlogit.files import PathLike
 from glmlogit.inference import statistics, tables
 from glmlogit.inference.effects import estimate_effects
+from glmlogit.inference.modification import joint_effects, subgroup_effects
 from glmlogit.printing import Text
-from glmlogit.report.cells import Style
-from glmlogit.report.document import write_report
+from glmlogit.report.document import Exhibit, write_report
 from glmlogit.report.equation import equation
+from glmlogit.report.findings import Checks
 from glmlogit.report.grid import printable
+from glmlogit.report.interaction import interaction_table
 from glmlogit.report.lines import Content
 from glmlogit.report.methods import methods
-from glmlogit.report.names import Labels, Levels, Names, as_dict
+from glmlogit.report.names import Names
 from glmlogit.report.side_by_side import side_by_side
+from glmlogit.report.subgroups import Subgroups
 from glmlogit.report.summarize import summarize
 from glmlogit.report.summary import Summary
 from glmlogit.report.table import Table
-
-Value = TypeVar("Value")
-Units: TypeAlias = Mapping[str, float | str] | None
-At: TypeAlias = Mapping[str, Any] | None
+from glmlogit.results.options import (
+    EffectOptions,
+    check_options,
+    names_for,
+    request_of,
+    shared_out,
+    style_of,
+)
 
 
 def checked(fit: Fit) -> Fit:
@@ -44,14 +51,6 @@ def checked(fit: Fit) -> Fit:
     if not fit.estimate.converged:
         give_warnings(islice(fit.shortfalls(), 1))
     return fit
-
-
-def names_for(fits: Sequence[Fit], labels: Labels, levels: Levels) -> Names:
-    """Check a user's labels against some fits."""
-    names = Names.checked([fit.recipe for fit in fits], labels, levels)
-    for fit in fits if names.levels else ():
-        refuse_named_codes(fit, names.levels)
-    return names
 
 
 def summary(fit: Fit, alpha: float, method: str | None) -> Summary:
@@ -65,38 +64,62 @@ def summary(fit: Fit, alpha: float, method: str | None) -> Summary:
 
 
 def content(
-    fit: Fit, names: Names, units: Units, at: At, alpha: float, method: str | None, **options: bool
+    fit: Fit, options: Mapping[str, Any], names: Names | None = None, **own: bool
 ) -> Content:
-    """Return what an odds-ratio table says, with the `options` of `estimate_effects`."""
+    """Return what a table of effects says, given the user's options and the caller's `own`."""
+    names = names or names_for([fit], options.get("labels"), options.get("levels"))
     fit = fit.against_baseline()
-    numbers = estimate_effects(
-        fit, as_dict("units", units), as_dict("at", at), alpha, method, **options
-    )
-    return Content(describe_fit(fit), numbers, names, method)
+    request = request_of(fit, names, options, **own)
+    return Content(describe_fit(fit), estimate_effects(fit, request), names, request.method)
 
 
 def comparison(
     fits: Mapping[str, Fit],
-    names: Names,
-    style: Style,
-    units: Units,
-    at: At,
-    method: str | None,
+    options: Mapping[str, Any],
     title: str | None,
+    shown: Sequence[str] | None,
 ) -> Table:
-    """Return several models in one table."""
-    listed, headings = list(fits.values()), list(map(printable, fits))
+    """Return several models in one table, above the statistics that are to be `shown`."""
+    listed, headings, style = list(fits.values()), list(map(printable, fits)), style_of(options)
     if len(set(headings) - {""}) < len(listed):
         raise OptionError("Each model needs a name of its own.")
-    own_units = share_out(as_dict("units", units), listed, linear=True)
-    own_at = share_out(as_dict("at", at), listed, linear=False)
+    names = names_for(listed, options.get("labels"), options.get("levels"))
     contents = {
-        heading: content(fit, names, own_units[k], own_at[k], style.alpha, method)
-        for k, (heading, fit) in enumerate(zip(headings, listed, strict=True))
+        heading: content(fit, own, names)
+        for heading, fit, own in zip(headings, listed, shared_out(listed, options), strict=True)
     }
     datasets = [fit.dataset for fit in listed if fit.dataset]
     alike = all(same_rows(datasets[0], other) for other in datasets[1:])
-    return side_by_side(contents, list(map(statistics.statistics, listed)), alike, style, title)
+    return side_by_side(
+        contents, list(map(statistics.statistics, listed)), alike, style, title, shown
+    )
+
+
+def subgroups(fit: Fit, variable: str, by: By, options: Mapping[str, Any]) -> Subgroups:
+    """Return what a table or a figure of subgroups says."""
+    check_options("subgroups()", options, EffectOptions)
+    names = names_for([fit], options.get("labels"), options.get("levels"))
+    request = request_of(fit, names, options)
+    numbers, fits = subgroup_effects(fit, variable, by, request)
+    overall, *others = map(describe_fit, fits)
+    return Subgroups(overall, numbers, names, request.method, others)
+
+
+def interaction(
+    fit: Fit, exposures: Sequence[str], options: Mapping[str, Any], title: str | None
+) -> Table:
+    """Return the table of two exposures together."""
+    check_options("interaction()", options, EffectOptions)
+    if unused := options.keys() & {"units", "at", "counts"}:
+        raise OptionError(
+            f"interaction() shows every level of two categorical exposures. Drop {min(unused)}=."
+        )
+    names = names_for([fit], options.get("labels"), options.get("levels"))
+    request, style = request_of(fit, names, options), style_of(options)
+    joint, fit = joint_effects(fit, exposures, request)
+    return interaction_table(
+        joint, describe_fit(fit), find_predictors(fit), names, style, request.method, title
+    )
 
 
 def methods_text(fit: Fit, names: Names, alpha: float, method: str | None, crude: bool) -> str:
@@ -121,20 +144,34 @@ def written_equation(fit: Fit, form: str, digits: int | None) -> str:
     return equation(describe_fit(fit), estimate.finite, centres, form, digits)
 
 
-def report(fit: Fit, path: PathLike, table: Content, style: Style, title: str | None) -> None:
+def report(
+    fit: Fit,
+    path: PathLike,
+    options: Mapping[str, Any],
+    crude: bool,
+    further: Sequence[Exhibit],
+    diagnostics: bool,
+    title: str | None,
+) -> None:
     """Write the whole document."""
-    calibration = _or_reason(
-        lambda: (
-            calibration_curves(fit, None, 10, style.alpha),
-            performance(fit, None, style.alpha),
-        )
-    )
-    findings = _or_reason(lambda: run_checks(fit, name_rows=False))
-    write_report(path, table, calibration, findings, style, title)
+    style, calibration, findings = style_of(options), None, None
+    table = content(fit, options, crude=crude)
+    if diagnostics:
+        with suppress(NotDefinedError):
+            calibration = (
+                calibration_curves(fit, None, 10, style.alpha),
+                performance(fit, None, style.alpha),
+            )
+        with suppress(NotDefinedError):
+            findings = run_checks(fit, name_rows=False)
+    write_report(path, table, further, calibration, findings, style, title)
 
 
-def _or_reason(compute: Callable[[], Value]) -> Value | NotDefinedError:
-    try:
-        return compute()
-    except NotDefinedError as reason:
-        return reason
+def checks(fit: Fit) -> Checks:
+    """Return the findings of check(), with any labels of the model in their evidence."""
+    findings, names = run_checks(fit), Names().over(fit.recipe.wording)
+    if names.labels or names.levels:
+        findings = [
+            one._replace(evidence=names.readable(fit.recipe, one.evidence)) for one in findings
+        ]
+    return Checks(tuple(findings))

@@ -4,22 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from glmlogit.data.labels import Labels, Levels
 from glmlogit.diagnostics.description import describe_fit
 from glmlogit.diagnostics.influence import influence_points
 from glmlogit.diagnostics.overlap import overlap
+from glmlogit.estimands.sections import By
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.curves import calibration_curves, net_benefits, ranking_curves
 from glmlogit.evaluation.scored import is_in_sample
 from glmlogit.inference.profile_curve import profile_curve
 from glmlogit.inference.statistics import history_frame
 from glmlogit.inference.surfaces import boundary_surface, effect_curves
-from glmlogit.report.cells import Style
-from glmlogit.report.names import Labels, Levels, Names, as_dict
+from glmlogit.report.names import Names, as_dict
 from glmlogit.report.plots import boundary, diagnostics, effects, evaluation, forest
 from glmlogit.report.plots.canvas import finish
-from glmlogit.results.outputs import At, Units, checked, content, names_for
+from glmlogit.results.options import (
+    At,
+    EffectOptions,
+    TableOptions,
+    check_options,
+    names_for,
+    style_of,
+)
+from glmlogit.results.outputs import checked, content, subgroups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,33 +52,33 @@ class Plots:
         return names_for([self._fit], labels, levels)
 
     def forest(
-        self,
-        *,
-        ax: Axes | None = None,
-        crude: bool = False,
-        labels: Labels = None,
-        levels: Levels = None,
-        units: Units = None,
-        at: At = None,
-        alpha: float = 0.05,
-        method: str | None = None,
-        digits: int = 2,
-        interval: str = "to",
+        self, *, ax: Axes | None = None, crude: bool = False, **options: Unpack[TableOptions]
     ) -> Axes:
-        """Draw the odds ratios of `table` on a log axis. An arrow is a limit beyond the axis.
+        """Draw the effects of `table`, with ratios on a log axis. An arrow is a limit beyond it.
 
         Parameters
         ----------
-        crude, labels, levels, units, at, alpha, method, digits, interval
+        crude, **options
             As in `table`.
 
         Examples
         --------
         >>> axes = result.plot.forest(crude=True, units={"lwt": 10})
         """
-        style, names = Style(digits, 3, interval, alpha), self._names(labels, levels)
-        table = content(self._fit, names, units, at, alpha, method, crude=crude, tests=False)
-        return forest.forest(table, style, ax)
+        check_options("plot.forest()", options, TableOptions)
+        style = style_of(options)
+        return forest.forest(content(self._fit, options, crude=crude, tests=False), style, ax)
+
+    def subgroups(
+        self, variable: str, by: By, *, ax: Axes | None = None, **options: Unpack[EffectOptions]
+    ) -> Axes:
+        """Draw the table of `subgroups` as a forest plot.
+
+        Examples
+        --------
+        >>> axes = result.plot.subgroups("smoke", by=["race"])
+        """
+        return forest.forest(subgroups(self._fit, variable, by, options), style_of(options), ax)
 
     def effect(
         self,
@@ -79,11 +88,16 @@ class Plots:
         by: str | Mapping[str, Any] | None = None,
         at: At = None,
         scale: str | None = None,
+        versus: Any = None,
+        range: tuple[float, float] | None = None,
         alpha: float = 0.05,
         labels: Labels = None,
         levels: Levels = None,
     ) -> Axes:
-        """Draw the probability against a variable, with its band.
+        """Draw the probability or the odds ratio against a variable, with its band.
+
+        A continuous variable also gets its spread, its overall p-value and, if it is a curve, that
+        for non-linearity.
 
         Parameters
         ----------
@@ -95,6 +109,11 @@ class Plots:
             Where to hold the rest; by default, at their reference or median.
         scale : {"probability", "odds_ratio"}, optional
             Odds ratios are against the reference or median, and the default for matched sets.
+        versus : optional
+            Another value for odds ratios to be against.
+        range : tuple, optional
+            The lowest and highest value to draw. By default the curve stops ten rows short of each
+            end, but by at least 1% of the rows and at most 5%.
         alpha, labels, levels
             As in `table`.
 
@@ -103,7 +122,9 @@ class Plots:
         >>> axes = result.plot.effect("lwt", by="smoke")
         """
         names = self._names(labels, levels)
-        found = effect_curves(checked(self._fit), variable, by, as_dict("at", at), scale, alpha)
+        found = effect_curves(
+            checked(self._fit), variable, by, as_dict("at", at), scale, alpha, versus, range
+        )
         fit = self._fit if found.versus is None else self._fit.against_baseline()
         return effects.effect(found, describe_fit(fit), names, alpha, ax)
 

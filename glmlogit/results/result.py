@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.diagnostics.checks import run_checks
+from glmlogit.data.labels import Labels, Levels
 from glmlogit.diagnostics.collinearity import variance_inflation
 from glmlogit.diagnostics.influence import influence
 from glmlogit.diagnostics.separation import describe_separation
@@ -23,15 +23,23 @@ from glmlogit.files import PathLike
 from glmlogit.inference import hypotheses, nested, prediction, statistics, tables, wald
 from glmlogit.inference.tabulation import tabulate
 from glmlogit.records.findings import Separation, TestResult
-from glmlogit.report.cells import Style
-from glmlogit.report.document import FORMATS
+from glmlogit.report.document import FORMATS, exhibits
 from glmlogit.report.findings import Checks
-from glmlogit.report.names import Labels, Levels
-from glmlogit.report.odds_table import odds_table
+from glmlogit.report.odds_table import effects_table
+from glmlogit.report.subgroups import subgroup_table
 from glmlogit.report.summary import Summary
 from glmlogit.report.table import Table, extension
 from glmlogit.results import outputs
-from glmlogit.results.outputs import At, Units, checked
+from glmlogit.results.describe import DescribeOptions, describe_fit_rows
+from glmlogit.results.options import (
+    EffectOptions,
+    TableOptions,
+    Units,
+    check_options,
+    names_for,
+    style_of,
+)
+from glmlogit.results.outputs import checked
 from glmlogit.results.plots import Plots
 from glmlogit.storage import document
 
@@ -410,10 +418,11 @@ class Result:
 
     def margins(
         self,
-        variable: str,
+        variable: str | None = None,
         *,
         scale: str = "difference",
-        by: str | None = None,
+        by: By = None,
+        among: Any = None,
         at: Any = None,
         versus: Any = None,
         alpha: float = 0.05,
@@ -422,22 +431,27 @@ class Result:
 
         Parameters
         ----------
-        variable : str
-            A predictor. It is set to each value in every row, and the design is rebuilt.
+        variable : str, optional
+            A predictor. It is set to each value in every row, and the design is rebuilt. By
+            default every predictor in turn, or for ratios and risks every categorical one.
         scale : {"difference", "ratio", "risk"}
             Risk differences, risk ratios, or the adjusted risks themselves. For a continuous
             variable without `at`, the difference is the average slope.
-        by : str, optional
-            A categorical predictor; the average is taken within each of its levels.
+        by : str, list or dict, optional
+            Other predictors, or a dict of their values. The average is taken within each level of
+            a categorical one. A continuous one is held at each value, by default its quartiles.
+        among : optional
+            A level of the variable, to average over only the rows that have it, as for the effect
+            on the treated; or a dict with a level for each of some predictors.
         at, versus : optional
-            As in `contrast`.
+            As in `contrast`. With at="mean", the effect is that at the means of the covariates.
         alpha : float
             One minus the confidence level of the delta-method intervals.
 
         Returns
         -------
         DataFrame
-            `estimate`, `std_error`, `conf_low`, `conf_high` and `note`; for effects also
+            `estimate`, `std_error`, `conf_low`, `conf_high`, `df` and `note`; for effects also
             `statistic` and `p_value`.
 
         Examples
@@ -447,7 +461,31 @@ class Result:
         smoke
         1           1.9      1.24       2.91
         """
-        return tables.margin_table(self._fit, variable, scale, by, at, versus, alpha)
+        return tables.margin_table(self._fit, variable, scale, by, among, at, versus, alpha)
+
+    def estimate(
+        self, combination: str | Sequence[str], alpha: float = 0.05, method: str | None = None
+    ) -> pd.DataFrame:
+        """Estimate a linear combination of the coefficients, as Stata's lincom does.
+
+        Parameters
+        ----------
+        combination : str or list of str
+            Such as "a + b + a:b" or "10 * age", in the names of `params`.
+        alpha, method
+            As in `conf_int`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each, with the columns of `contrast`.
+
+        Examples
+        --------
+        >>> result.estimate("smoke + C(race)[T.2]")["odds_ratio"].round(1).tolist()
+        [9.8]
+        """
+        return wald.combination_table(self._fit, combination, alpha, method)
 
     def predict_interval(self, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
         """Predict probabilities with Wald confidence intervals, formed on the logit scale.
@@ -685,30 +723,26 @@ class Result:
         document.save(self._fit, path)
 
     def table(
-        self,
-        *,
-        crude: bool = False,
-        labels: Labels = None,
-        levels: Levels = None,
-        units: Units = None,
-        at: At = None,
-        alpha: float = 0.05,
-        method: str | None = None,
-        digits: int = 2,
-        p_digits: int = 3,
-        interval: str = "to",
-        title: str | None = None,
+        self, *, crude: bool = False, title: str | None = None, **options: Unpack[TableOptions]
     ) -> Table:
-        """Tabulate odds ratios as journals print them, with counts, references and footnotes.
+        """Tabulate effects as journals print them, with counts, references and footnotes.
 
         Parameters
         ----------
         crude : bool
-            Also give each variable's odds ratios when it is fitted alone, on the same rows.
-        labels : dict, optional
-            What to call variables and the response: {"lwt": "Weight (lb)"}.
-        levels : dict, optional
-            What to call their levels: {"race": {1: "White", 2: "Black"}}.
+            Also give each variable's effects when it is fitted alone, on the same rows.
+        keep : list of str, optional
+            The variables to show. A footnote names the others.
+        trend : list of str, optional
+            Ordered categories that get a p for trend.
+        scale : {"odds_ratio", "risk_ratio", "risk_difference", "coefficient"}, optional
+            Risks are adjusted by averaging over the rows. Coefficients have their errors beneath.
+        stars : bool or list of float
+            Mark p-values under 0.05, 0.01 and 0.001, or under these.
+        counts : {"events", "case_control", "none"}, optional
+            By default Events/N, or for matched sets the cases and controls with percentages.
+        labels, levels : dict, optional
+            As in `logit`, in addition to those given there.
         units : dict, optional
             For a linear predictor, the increase to report: a number, "sd" or "iqr".
         at : dict, optional
@@ -717,7 +751,8 @@ class Result:
         alpha, method
             As in `conf_int`.
         digits, p_digits : int
-            Decimals of odds ratios and of p-values. More appear where rounding would mislead.
+            Decimals of ratios, 2, and of p-values, 3. Differences have one fewer than ratios, and
+            coefficients one more. All estimates get more if rounding would make one mislead.
         interval : {"to", "dash", "comma", "brackets"}
             (1.2 to 3.4), (1.2–3.4), (1.2, 3.4) or [1.2, 3.4].
         title : str, optional
@@ -732,12 +767,83 @@ class Result:
         --------
         >>> result.table(crude=True, units={"lwt": 10}).save("table.docx")
         """
-        style, names = (
-            Style(digits, p_digits, interval, alpha),
-            outputs.names_for([self._fit], labels, levels),
+        check_options("table()", options, TableOptions)
+        style = style_of(options)
+        return effects_table(outputs.content(self._fit, options, crude=crude), style, title)
+
+    def subgroups(
+        self, variable: str, by: By, *, title: str | None = None, **options: Unpack[EffectOptions]
+    ) -> Table:
+        """Tabulate a variable's effect overall and in subgroups, with tests of interaction.
+
+        Each modifier gets a model of its own: this one, with its interaction with the variable.
+
+        Parameters
+        ----------
+        variable : str
+            The exposure.
+        by : str, list or dict
+            Categorical predictors of the model, or a dict of the values to read each at.
+        title, **options
+            As in `table`, but without `keep` and `trend`.
+
+        Examples
+        --------
+        >>> found = result.subgroups("smoke", by=["race"]).to_frame()
+        >>> found["odds_ratio"].round(1).tolist(), found["p_interaction"].round(2).iloc[-1].item()
+        ([2.9, 4.5, 2.5, 1.3], 0.39)
+        """
+        return subgroup_table(
+            outputs.subgroups(self._fit, variable, by, options), style_of(options), title
         )
-        content = outputs.content(self._fit, names, units, at, alpha, method, crude=crude)
-        return odds_table(content, style, title)
+
+    def interaction(
+        self, first: str, second: str, *, title: str | None = None, **options: Unpack[EffectOptions]
+    ) -> Table:
+        """Tabulate two exposures together, and their interaction on both scales.
+
+        The table has the effects against one joint reference, those of each exposure within the
+        other, the ratio of ratios, and RERI and AP. If the model lacks their product, it is added.
+
+        Parameters
+        ----------
+        first, second : str
+            Categorical predictors of the model.
+        title, **options
+            As in `table`. With a common outcome, pass scale="risk_ratio".
+
+        Returns
+        -------
+        Table
+            Its `to_frame` has each row's `measure` and `estimate`.
+
+        Examples
+        --------
+        >>> both = logit("low ~ smoke + ui + age", births).fit()
+        >>> found = both.interaction("smoke", "ui", scale="risk_ratio").to_frame()
+        >>> found.set_index("measure")["estimate"].tail(3).round(2).to_dict()
+        {}
+        """
+        return outputs.interaction(self._fit, [first, second], options, title)
+
+    def describe(
+        self,
+        variables: str | Sequence[str] | None = None,
+        by: str | None = None,
+        **options: Unpack[DescribeOptions],
+    ) -> Table:
+        """Describe the response and the predictors in the rows of the fit, under its design.
+
+        Parameters
+        ----------
+        variables, by, **options
+            As in `glmlogit.describe`.
+
+        Examples
+        --------
+        >>> result.describe(by="low").save("table1.docx")
+        """
+        return describe_fit_rows(self._fit, variables, by, options)
 
     def check(self) -> Checks:
         """Look for what would embarrass a paper, and say what to do about it.
@@ -756,7 +862,7 @@ class Result:
         >>> result.check().ok
         True
         """
-        return Checks(tuple(run_checks(self._fit)))
+        return outputs.checks(self._fit)
 
     def influence(self) -> pd.DataFrame:
         """Tabulate how much each row bears on the fit; for a binary model, as R's glm does.
@@ -815,85 +921,45 @@ class Result:
         Examples
         --------
         >>> print(result.methods_text(labels={"low": "low birth weight"}))
-        We modelled the odds of low birth weight = 1 by logistic regression, ...
+        We modelled the odds of low birth weight by logistic regression, ...
         """
-        names = outputs.names_for([self._fit], labels, levels)
+        names = names_for([self._fit], labels, levels)
         return outputs.methods_text(self._fit, names, alpha, method, crude)
 
     def report(
         self,
         path: PathLike,
         *,
+        tables: Sequence[Table] | Mapping[str, Table] | None = None,
+        figures: Sequence[Any] | Mapping[str, Any] | None = None,
+        diagnostics: bool = True,
         crude: bool = False,
-        labels: Labels = None,
-        levels: Levels = None,
-        units: Units = None,
-        at: At = None,
-        alpha: float = 0.05,
-        method: str | None = None,
-        digits: int = 2,
-        p_digits: int = 3,
-        interval: str = "to",
         title: str | None = None,
+        **options: Unpack[TableOptions],
     ) -> None:
-        """Write the methods, the table, the forest plot, calibration and the checks to one file.
+        """Write the methods, the table and its forest plot, and any others, to one file.
+
+        Tables and figures are numbered in order, with a description of the sample first. The
+        methods say how each was made.
 
         Parameters
         ----------
         path : str or path
             Ending in .docx, or in .html for a page that needs no other file.
-        crude, labels, levels, units, at, alpha, method, digits, p_digits, interval, title
+        tables, figures : list or dict, optional
+            Further tables, and matplotlib axes or figures. The keys of a dict are their captions.
+        diagnostics : bool
+            Whether to add calibration and the findings of `check`.
+        title : str, optional
+            That of the document.
+        crude, **options
             As in `table`.
 
         Examples
         --------
-        >>> result.report("paper.html", crude=True)
+        >>> result.report("paper.html", tables=[result.describe(by="low")], crude=True)
         """
         extension(path, FORMATS)
-        style, names = (
-            Style(digits, p_digits, interval, alpha),
-            outputs.names_for([self._fit], labels, levels),
-        )
-        content = outputs.content(self._fit, names, units, at, alpha, method, crude=crude)
-        outputs.report(self._fit, path, content, style, title)
-
-
-def compare(
-    results: Mapping[str, Result] | Sequence[Result],
-    *,
-    labels: Labels = None,
-    levels: Levels = None,
-    units: Units = None,
-    at: At = None,
-    alpha: float = 0.05,
-    method: str | None = None,
-    digits: int = 2,
-    p_digits: int = 3,
-    interval: str = "to",
-    title: str | None = None,
-) -> Table:
-    """Tabulate several models side by side, with N and fit statistics.
-
-    A note above the table says so when their rows differ.
-
-    Parameters
-    ----------
-    results : dict or list
-        Fitted models by name, as in {"Base": a, "Full": b}. Those of a list are numbered.
-    labels, levels, units, at, alpha, method, digits, p_digits, interval, title
-        As in `Result.table`.
-
-    Examples
-    --------
-    >>> base = logit("low ~ smoke", births).fit()
-    >>> compare({"Base": base, "Full": result}).save("models.tex")
-    """
-    if isinstance(results, Sequence):
-        results = {f"Model {k}": result for k, result in enumerate(results, 1)}
-    listed = list(results.values()) if isinstance(results, Mapping) else []
-    if not listed or not all(isinstance(result, Result) for result in listed):
-        raise OptionError("compare() takes fitted models, as in compare({'Base': a, 'Full': b}).")
-    fits = {name: result._fit for name, result in results.items()}
-    names = outputs.names_for(list(fits.values()), labels, levels)
-    style = Style(digits, p_digits, interval, alpha)
-    return outputs.comparison(fits, names, style, units, at, method, title)
+        check_options("report()", options, TableOptions)
+        further = exhibits("tables", tables) + exhibits("figures", figures)
+        outputs.report(self._fit, path, options, crude, further, diagnostics, title)

@@ -59,6 +59,7 @@ CALLS = {
     **_signatures("center", "number", "data:number"),
     **_signatures("scale", "number", "data:number center:scalar scale:scalar ddof:scalar"),
     **_signatures("standardize", "number", "x:number center:scalar rescale:scalar ddof:scalar"),
+    **_signatures("rcs", "matrix", "x:number knots:knots"),
     **_signatures("poly", "matrix", "x:number degree:small raw:scalar"),
     **_signatures(
         "bs",
@@ -103,6 +104,7 @@ _OPTIONS: dict[str, Callable[[Any], bool]] = {
     "keyword": _is_scalar,
     "small": lambda value: isinstance(value, int) and abs(value) <= MAX_DEGREE,
     "list": _is_list,
+    "knots": lambda value: isinstance(value, int) or _is_list(value),
     "labels": lambda value: value is None or value is False or _is_list(value),
     "type": lambda value: value in (*NUMERIC_TYPES, "str", "category"),
     "mapping": lambda value: isinstance(value, dict) and _is_list([*value, *value.values()]),

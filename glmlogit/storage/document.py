@@ -3,11 +3,13 @@
 import hashlib
 import json
 import os
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from glmlogit._version import __version__
+from glmlogit.data.labels import Wording
 from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import DataError, GlmlogitError, NotDefinedError, counted
 from glmlogit.estimators.fit import Fit
@@ -113,7 +115,11 @@ def _model(saved: Section) -> Fit:
 
 def _from_version_1(saved: Section) -> Section:
     """Add what version 2 added. The one clustered covariance of version 1 is now called CR1."""
-    entries = saved.entries | {"replicates": None, "centres_lonely": False}
+    entries = saved.entries | {
+        "replicates": None,
+        "centres_lonely": False,
+        "wording": asdict(Wording()),
+    }
     if saved.has("covariance"):
         covariance: dict[str, Any] = saved.section("covariance").entries | {
             "for_overdispersion": False

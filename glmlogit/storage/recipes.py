@@ -10,6 +10,7 @@ from glmlogit.data.design import outcomes
 from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.outcomes import MAX_CLASSES
 from glmlogit.data.design.schema import Schema, Variable
+from glmlogit.data.labels import Wording
 from glmlogit.data.recipe import Recipe
 from glmlogit.data.roles import Replicates, Roles
 from glmlogit.errors import FormulaError
@@ -46,6 +47,15 @@ def write_recipe(recipe: Recipe) -> dict[str, Any]:
         "replicates": recipe.roles.replicates and asdict(recipe.roles.replicates),
         "centres_lonely": recipe.roles.centres_lonely,
         "weight_scale": recipe.weight_scale,
+        "wording": {
+            "labels": dict(recipe.wording.labels),
+            "levels": {
+                name: [[*own], [*own.values()]]
+                for name, own in recipe.wording.levels.items()
+                if own
+            },
+            "unit": recipe.wording.unit,
+        },
         "variables": [
             {"name": v.name, "kind": v.kind, "levels": v.levels, "ordered": v.ordered}
             for v in schema.variables.values()
@@ -114,7 +124,23 @@ def read_recipe(saved: Section, names: list[str]) -> Recipe:
     schema = outcome.adapt(Schema(formula, variables, factors, {}, formula.intercept))
     _check_size(schema, outcome, names)
     saved.check("weight_scale", saved.number("weight_scale") > 0)
-    return Recipe(schema, outcome, roles, saved.number("weight_scale"))
+    return Recipe(
+        schema, outcome, roles, saved.number("weight_scale"), _wording(saved.section("wording"))
+    )
+
+
+def _wording(saved: Section) -> Wording:
+    labels, levels, coded = saved.section("labels"), saved.section("levels"), {}
+    for name in levels.entries:
+        pair = Section(
+            dict(zip(("codes", "texts"), levels.items(name, list), strict=False)), repr(name)
+        )
+        codes, texts = pair.labels("codes"), pair.items("texts", str)
+        pair.check("texts", len(codes) == len(texts))
+        coded[name] = dict(zip(codes, texts, strict=True))
+    return Wording(
+        {name: labels.get(name, str) for name in labels.entries}, coded, saved.get("unit", str)
+    )
 
 
 def _is_term(term: list[Any], factors: Collection[str]) -> bool:

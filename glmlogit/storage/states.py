@@ -34,6 +34,10 @@ def read_state(call: ast.Call, saved: Section) -> tuple[dict[str, Any], int | No
         state, degree = _knots(saved), options.get("degree", 3)
         expect(degree >= 0, "a spline has a negative degree")
         return state, len(state["knots"]) - degree - 2 + bool(options.get("include_intercept"))
+    if name == "rcs":
+        knots = saved.array("knots", None)
+        saved.check("knots", 3 <= len(knots) <= MAX_KNOTS and (np.diff(knots) > 0).all())
+        return {"knots": knots.tolist()}, len(knots) - 1
     if name in ("cr", "cs", "cc"):
         return _cubic(saved, cyclic=name == "cc")
     state = {key: saved.number(key) if saved.has(key) else None for key in ("center", "scale")}

@@ -71,7 +71,7 @@ class Clustered(Sandwich):
     def _clustering(self, roles: Roles) -> str:
         if roles.second_cluster:
             return "clustered both by {cluster} and by {second_cluster} (Cameron et al., 2011)"
-        return f"with {self.rank + 1:,.0f} clusters of {{cluster}}"
+        return f"with {self.rank + 1:,.0f} clusters defined by {{cluster}}"
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         yield from super().cautions(estimate, layout)

@@ -74,7 +74,7 @@ class Sandwich(Variance):
         meat = likelihood.blocks.reduce(partial(_meat, likelihood.family, parameters, bread, power))
         if kind == "HC1":
             meat *= units / (units - len(parameters))
-        detail = "" if np.isinf(df) else f", by row of counts, t on {df:,.0f} df"
+        detail = "" if np.isinf(df) else f", one unit for each count, t on {df:,.0f} df"
         return cls.of(bread, meat, kind, f"robust ({kind}{detail})", df, np.inf)
 
     def errors(self, jacobian: Jacobian) -> Array:
@@ -88,7 +88,7 @@ class Sandwich(Variance):
         sentence = f"Standard errors were robust sandwich estimates ({self.kind}; White, 1982)"
         if np.isinf(self.df):
             return Errors(self.label, f"{sentence}.")
-        units = f"with each row of counts as one unit and {self.df:,.0f} degrees of freedom"
+        units = f"with each count as one unit and {self.df:,.0f} degrees of freedom"
         return Errors(self.label, f"{sentence}, {units}.", "t")
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
@@ -103,7 +103,7 @@ class Sandwich(Variance):
             yield Alert(
                 InferenceWarning,
                 f"There is no standard error for {listing(lost, quote=False)}: a robust variance "
-                "cannot be estimated for what rests on a single cluster, set or row.",
+                "cannot be estimated for what rests on a single cluster, set or observation.",
                 "Do not report it, or merge its level with another.",
             )
 

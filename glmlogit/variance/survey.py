@@ -83,9 +83,9 @@ class DesignBased(Sandwich):
         return replace(self, matrix=matrix, lone_directions=lone)
 
     def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
-        design = ["strata of {strata}"] if roles.strata else []
+        design = ["strata ({strata})"] if roles.strata else []
         if roles.cluster:
-            design.append((f"{sampling.units:,} " if sampling else "") + "clusters of {cluster}")
+            design.append((f"{sampling.units:,} " if sampling else "") + "clusters ({cluster})")
         design += ["the finite population"] if roles.fpc else []
         allowing = f", allowing for {listing(design, quote=False)}" if design else ""
         errors = self._words(f"Taylor linearisation (Binder, 1983){allowing}")

@@ -243,4 +243,5 @@ def read_partitions(specification: Specification, data: Any) -> Dataset:
         pieces,
         None,
         partial(encoder.lazily, frame),
+        header.names,
     )

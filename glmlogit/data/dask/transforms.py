@@ -16,7 +16,7 @@ from glmlogit.formula.adapter import named_arguments, unwrap
 from glmlogit.formula.evaluation import UnlearnedCall
 from glmlogit.formula.functions import FUNCTIONS
 
-_SUMMABLE = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")
+_SUMMABLE = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc", "rcs")
 
 
 class RunningMoments(NamedTuple):
@@ -70,7 +70,9 @@ def sum_call(name: str, call: UnlearnedCall, earlier: RunningMoments | None) -> 
     transform = next((key for key in _SUMMABLE if FUNCTIONS[key] is call.function), "")
     values = np.asarray(call.arguments[0], float)
     options = named_arguments(transform, call.arguments[1:], call.options) if transform else {}
-    if options.get("df") is not None:
+    if options.get("df") is not None or (
+        transform == "rcs" and not np.ndim(options.get("knots", 0))
+    ):
         raise FormulaError(
             f"{name} puts its knots at quantiles, which sums over partitions cannot give exactly. "
             "Pass knots=[...] instead of df=, for example from frame['x'].quantile([...])."
@@ -115,8 +117,8 @@ def learned_state(sums: CallSums, earlier: RunningMoments | None) -> dict[str, A
         if earlier is None or sums.detail is None:
             return None
         return _recurrence(sums.detail, earlier)
-    options = _bounded(options, moments)
-    if transform != "bs" and isinstance(options.get("constraints", "center"), str):
+    options = options if transform == "rcs" else _bounded(options, moments)
+    if transform not in ("bs", "rcs") and isinstance(options.get("constraints", "center"), str):
         if sums.detail is None:
             return None
         options["constraints"] = sums.detail[None] / moments.size

@@ -47,6 +47,8 @@ class Outcome(ABC):
     # Classes that the user named and no row has.
     absent: tuple[Hashable, ...] = field(default=(), compare=False, kw_only=True)
 
+    # Whether it is spoken of as an author would, with no equals sign.
+    in_prose: bool = field(default=False, compare=False, kw_only=True)
     # The function that makes this model, and its name in prose.
     model: ClassVar[str]
     title: ClassVar[str]
@@ -120,6 +122,12 @@ class Outcome(ABC):
     def having(self, code: int) -> str:
         """Say what a row of this class has."""
         return f"{self.name} = {self.levels[code]}"
+
+    def being(self, level: Hashable) -> str:
+        """Name one class. In prose, "Diabetes = Yes" is just "Diabetes"."""
+        if not self.in_prose:
+            return f"{self.name} = {level}"
+        return self.name if self.has_event and truth_of(level) else f"{self.name} being {level}"
 
     def symmetric(self) -> Outcome:
         """Return the response as a penalty sees it: with no class singled out."""
@@ -203,7 +211,7 @@ class BinaryOutcome(Outcome):
         return f"{self.name} = {self.levels[1]}"
 
     def odds_of(self, outcome: Hashable | None = None) -> str:
-        return self.modelled if self.trials is None else f"an event ({self.modelled})"
+        return self.being(self.levels[1]) if self.trials is None else f"an event ({self.modelled})"
 
     def perfect_prediction(self, apart: Array) -> str:
         return f"predicts {self.name} perfectly"
@@ -277,7 +285,7 @@ class MatchedOutcome(BinaryOutcome):
         return Conditional()
 
     def odds_of(self, outcome: Hashable | None = None) -> str:
-        return f"{self.modelled} within a matched set"
+        return f"{super().odds_of()} within a matched set"
 
     def adapt(self, schema: Schema) -> Schema:
         return replace(schema, intercept=False, implicit_intercept=True)
@@ -336,7 +344,7 @@ class MultinomialOutcome(Outcome):
         return f"{self.name}, against {self.levels[self.baseline]}"
 
     def odds_of(self, outcome: Hashable | None = None) -> str:
-        named = f"each class of {self.name}" if outcome is None else f"{self.name} = {outcome}"
+        named = f"each class of {self.name}" if outcome is None else self.being(outcome)
         if self.baseline is None:
             return f"{named} rather than another class, once divided by that class's ratio"
         return f"{named} rather than {self.levels[self.baseline]}"

@@ -12,6 +12,7 @@ import pandas as pd
 from glmlogit.blocks.partitioned import is_dask
 from glmlogit.blocks.threads import LONG_COLUMN
 from glmlogit.data.columns import Column, Columns
+from glmlogit.data.labels import in_code_order, value_labels
 from glmlogit.data.reading import guards
 from glmlogit.data.reading.dtypes import from_narwhals, number_type, read_column, read_labels
 from glmlogit.data.roles import LABELS, Roles, role_key
@@ -35,7 +36,7 @@ class Frame:
         for header in headers:
             name = str(header).strip()
             self._headers.setdefault(str(header) if name in exact else name, []).append(header)
-        self.names = tuple(self._headers)
+        self.names, self.value_labels = tuple(self._headers), value_labels(data)
 
     def header(self, name: str) -> Any:
         """Return the frame's own label for a column, which must be there exactly once."""
@@ -79,11 +80,19 @@ def read_columns(frame: Frame, formula: Formula, roles: Roles, response: bool = 
     columns = {name: read_column(name, series[name], name in formula.identifiers) for name in names}
     for name, column in columns.items():
         guards.refuse_dates(name, column)
+        if name in frame.value_labels:
+            columns[name] = in_code_order(column, frame.value_labels[name])
     if formula.float32:
         # New rows of a float32 frame often come back widened, as from to_dict() or iloc[].
         for name in formula.float32.intersection(names) - frame.float32():
             if columns[name].values.dtype == float:
                 columns[name] = replace(columns[name], values=unwidened(columns[name].values))
+    return Columns(columns | read_roles(series, index, roles), index)
+
+
+def read_roles(series: Mapping[str, Any], index: pd.Index, roles: Roles) -> dict[str, Column]:
+    """Check the column of each role."""
+    columns = {}
     for role, name in roles.named.items():
         if role in LABELS:
             columns[role_key(role)] = column = read_labels(name, series[name])
@@ -91,7 +100,7 @@ def read_columns(frame: Frame, formula: Formula, roles: Roles, response: bool = 
         else:
             column = read_column(name, series[name])
             columns[role_key(role)] = guards.checked_role(role, name, column, Columns({}, index))
-    return Columns(columns, index)
+    return columns
 
 
 def _as_table(data: Any) -> Any:

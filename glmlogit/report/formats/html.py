@@ -8,6 +8,10 @@ from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
 from glmlogit.report.grid import Grid
 
 HEAVY, LIGHT = "2px solid", "1px solid"
+# A rule that stops short of its cell's sides, so that those of two headings stay apart.
+_UNDERLINED = "; background: linear-gradient(currentColor, currentColor) bottom / 92% 1px no-repeat"
+# A note takes the table's width, and adds nothing to it.
+_NOTE = "font-size: 85%; margin: 0.2em 0; width: 0; min-width: 100%"
 _PAGE = "font: 16px/1.45 Georgia, serif; max-width: 58em; margin: 2em auto; padding: 0 1em"
 
 
@@ -21,7 +25,9 @@ def _head(grid: Grid) -> list[str]:
         cells = [_cell("td", "", "")]
         for group, size in grid.spans:
             attributes = f' colspan="{size}" scope="colgroup"'
-            cells.append(_cell("th", group, "text-align: center", attributes))
+            cells.append(
+                _cell("th", group, f"text-align: center{group and _UNDERLINED}", attributes)
+            )
         rows.append(f"<tr>{''.join(cells)}</tr>")
     cells = [_cell("th", grid.stub, "text-align: left", ' scope="col"')]
     cells += [_cell("th", c.heading, "text-align: right", ' scope="col"') for c in grid.columns]
@@ -51,6 +57,7 @@ def table(grid: Grid) -> str:
         # The classes keep a notebook from reading $ in a label as mathematics.
         '<div class="tex2jax_ignore mathjax_ignore">',
         *map(_alert, grid.alerts),
+        '<div style="display: table; margin-bottom: 1em">',
         f'<table style="border-collapse: collapse; border-top: {HEAVY}; border-bottom: {HEAVY}; '
         'font-variant-numeric: lining-nums tabular-nums; margin: 0.5em 0">',
         *([caption] if grid.title else []),
@@ -59,8 +66,8 @@ def table(grid: Grid) -> str:
         "</thead>\n<tbody>",
         *_body(grid),
         "</tbody>\n</table>",
-        *(f'<p style="font-size: 85%; margin: 0.2em 0">{escape(note)}</p>' for note in grid.notes),
-        "</div>",
+        *(f'<p style="{_NOTE}">{escape(note)}</p>' for note in grid.notes),
+        "</div>\n</div>",
     ]
     return "\n".join(lines)
 

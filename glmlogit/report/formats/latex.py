@@ -48,7 +48,7 @@ _ONLY_IN_T1 = re.compile("[«»ÐÞðþĄąĐđĘęĮįŊŋŲų‚„]")
 # the characters of a row, the type size for it, and the lines of a page at that size.
 _SIZES = ((68, r"\small", 42), (88, r"\footnotesize", 49), (math.inf, r"\scriptsize", 58))
 _CONTINUED = [r"\textit{Continued}\par\smallskip"]
-NOTE_CHARACTERS, LONGEST_LABEL, WIDEST = 75, 26, 100
+LONGEST_LABEL, WIDEST = 26, 100
 
 
 def escaped(text: str) -> str:
@@ -85,14 +85,20 @@ def _head(grid: Grid) -> list[str]:
     return [*lines, " & ".join(map(escaped, headings)) + r" \\", r"\midrule"]
 
 
-def _pages(grid: Grid, lines: int) -> list[list[Row]]:
-    """Split the rows, between variables where that leaves a page reasonably full."""
-    prose = sum(1 + len(text) // NOTE_CHARACTERS for text in (*grid.alerts, *grid.notes))
-    heights = [1 + (len(row.label) + 2 * row.depth) // LONGEST_LABEL for row in grid.rows]
-    room, used = max(lines - prose, 12), 0
+def _pages(grid: Grid, lines: int, width: int) -> list[list[Row]]:
+    """Split the rows where a page is full, but never straight after a heading."""
+    alerts, notes = (
+        sum(1 + len(text) // width for text in texts) for texts in (grid.alerts, grid.notes)
+    )
+    heights = [1 + (len(row.label) + 2 * row.depth) // (LONGEST_LABEL + 4) for row in grid.rows]
+    # The notes stand under the last row, and so must fit beside it.
+    heights[-1:] = [height + notes for height in heights[-1:]]
+    room, used = max(lines - alerts, 12), 0
     pages: list[list[Row]] = [[]]
-    for row, height in zip(grid.rows, heights, strict=True):
-        if pages[-1] and sum(heights) > room and used + height > room - 8 * row.bold:
+    for k, (row, height) in enumerate(zip(grid.rows, heights, strict=True)):
+        following = grid.rows[k + 1 : k + 2]
+        leads = any(other.depth > row.depth or not other.label for other in following)
+        if pages[-1] and row.label and used + height + leads * sum(heights[k + 1 : k + 2]) > room:
             pages.append([])
             used = 0
         pages[-1].append(row)
@@ -106,20 +112,22 @@ def _floats(grid: Grid, caption: list[str]) -> Iterator[str]:
     width = min(longest, LONGEST_LABEL) + sum(length + 2 for length in lengths)
     size, per_page = next((size, lines) for limit, size, lines in _SIZES if width <= limit)
     first = f"p{{{LONGEST_LABEL * 0.58:.0f}em}}" if wraps else "l"
-    pages = _pages(grid, per_page)
+    pages = _pages(grid, per_page, width)
     for rows in pages:
         lines = [
             r"\begin{table}[htbp]",
             *(caption if rows is pages[0] else _CONTINUED),
             size + r"\setlength{\tabcolsep}{4pt}",
             *(f"\\textbf{{{escaped(alert)}}}\\par\\smallskip" for alert in grid.alerts),
-            # A table that is still too wide then overhangs both margins equally.
-            f"\\makebox[\\linewidth]{{\\begin{{tabular}}{{{first}{'r' * len(lengths)}}}",
+            f"\\sbox0{{\\begin{{tabular}}{{{first}{'r' * len(lengths)}}}",
             *_head(grid),
             *(_row(row, wraps) for row in rows),
             r"\bottomrule",
-            r"\end{tabular}}\par\smallskip\raggedright",
+            # The notes take the table's width. One that is too wide overhangs both margins equally.
+            r"\end{tabular}}\edef\tablewidth{\the\wd0}\makebox[\linewidth]{\usebox0}\par\smallskip",
+            r"\makebox[\linewidth]{\parbox{\tablewidth}{\raggedright",
             *(f"{escaped(note)}\\par" for note in grid.notes if rows is pages[-1]),
+            "}}",
             r"\end{table}",
         ]
         yield "\n".join(lines)

@@ -1,5 +1,6 @@
 """Plain text and Markdown."""
 
+import itertools
 import re
 import textwrap
 
@@ -8,16 +9,16 @@ from tabulate import SEPARATING_LINE, tabulate
 from glmlogit.report.grid import Grid
 
 WIDTH = 100
-NARROWEST_LABEL = 30
+NARROWEST_LABEL = NARROWEST_NOTE = 30
 # "<" before a digit opens no tag, so <0.001 stays legible in the source.
 _MARKUP = re.compile(r"[\\`*_|\[\]$~^@]|<(?![\d ])|&(?=[#\w])|^[#>+-]|(?<=\d)[.)](?= )")
 
 
-def paragraph(text: str, indent: int = 0, first: str = "") -> str:
+def paragraph(text: str, indent: int = 0, first: str = "", width: int = WIDTH) -> str:
     """Wrap prose to the width of a terminal."""
     hanging = " " * indent
     return textwrap.fill(
-        text, WIDTH, initial_indent=first, subsequent_indent=hanging, break_on_hyphens=False
+        text, width, initial_indent=first, subsequent_indent=hanging, break_on_hyphens=False
     )
 
 
@@ -34,8 +35,11 @@ def text(grid: Grid) -> str:
         rows.append([label, *map(str, row.cells)])
     headings = [grid.stub, *(column.heading for column in grid.columns)]
     if grid.spans:
-        above = ["", *(name for group, size in grid.spans for name in [group, *[""] * (size - 1)])]
-        headings = [f"{group}\n{heading}" for group, heading in zip(above, headings, strict=True)]
+        # Each shared heading must fit above its columns.
+        ends = itertools.accumulate(size for _, size in grid.spans)
+        for (group, size), end in zip(grid.spans, ends, strict=True):
+            others = sum(length + 2 for length in grid.lengths[end - size + 1 : end])
+            headings[end] = headings[end].rjust(len(group) - others - 2)
     body = tabulate(
         rows,
         headings,
@@ -43,12 +47,25 @@ def text(grid: Grid) -> str:
         preserve_whitespace=True,
         colalign=["left"] + ["right"] * len(grid.columns) if rows else None,
     )
+    lines = [line.rstrip() for line in body.splitlines()]
+    width = min(max(*map(len, lines), NARROWEST_NOTE), WIDTH)
     sections = [
         [paragraph(grid.title), *(paragraph(alert, 2, "! ") for alert in grid.alerts)],
-        [line.rstrip() for line in body.splitlines()],
-        [paragraph(note, 2) for note in grid.notes],
+        [*_spanning(grid, lines[1]), *lines],
+        [paragraph(note, 2, width=width) for note in grid.notes],
     ]
     return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in sections)))
+
+
+def _spanning(grid: Grid, rule: str) -> list[str]:
+    """Return a line of the shared headings and one of their rules, given that under the columns."""
+    first, *widths = map(len, rule.split())
+    names, rules, remaining = [" " * first], [" " * first], iter(widths)
+    for group, size in grid.spans:
+        width = sum(itertools.islice(remaining, size)) + 2 * (size - 1)
+        names.append(group.center(width))
+        rules.append(("-" if group else " ") * width)
+    return ["  ".join(parts).rstrip() for parts in (names, rules)] if grid.spans else []
 
 
 def _escaped(text: str) -> str:

@@ -25,10 +25,10 @@ def csv(frame: pd.DataFrame) -> bytes:
 
 def _number_format(text: str) -> str:
     """Show a number to the decimals that the other formats print."""
-    if "e" in text:
-        return "0.00E+00"
-    decimals = len(text.partition(".")[2])
+    decimals = len(text.strip("()").partition(".")[2])
     plain = f"0.{'0' * decimals}" if decimals else "#,##0"
+    if text[0] == "(":
+        return f'"("{plain}")"'
     return f'[{text}]"{text}";{plain}' if text[0] in "<>" else plain
 
 

@@ -2,6 +2,8 @@
 
 import datetime
 import io
+import itertools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,14 +11,16 @@ from glmlogit.errors import require
 from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
 from glmlogit.report.grid import Grid
 
-# Lengths are in points. A character's width is generous for Times in a cell.
-MARGIN, INDENT = 72, 9
+# Lengths are in points. The margins narrow before a page is turned sideways.
+MARGIN, NARROW_MARGIN, INDENT = 72, 48, 9
 # Paragraph styles, which restyle a whole table at once in Word: their size, and the space around.
 CELL, TITLE, NOTE = "TableText", "TableTitle", "TableNote"
-STYLES = {CELL: (9, 1), TITLE: (10, 4), NOTE: (8, 2)}
-CHARACTER, PADDING = 4.5, 14
+STYLES = {CELL: (9, 1), TITLE: (10, 8), NOTE: (8, 2)}
+# The width of a digit in a cell, which is also ample for a letter; and the room beside the text.
+CHARACTER, PADDING = 4.5, 9
+_NARROW = re.compile(r"[ .,:;/()\[\]iltfjr-]")
 # The characters of cells that fit across a page turned sideways.
-WIDEST = 115
+WIDEST = 140
 NARROWEST_LABEL = 90
 # Room on a page for a heading above a picture and a caption beneath it.
 AROUND_PICTURE = 90
@@ -52,15 +56,42 @@ def _rule(cells: Sequence[Any], **sides: int) -> None:
             _add(borders, side, val="single", sz=size, space=0, color="000000")
 
 
+def _length(text: str) -> float:
+    """Return about how wide some text is in Times."""
+    return CHARACTER * (
+        len(text)
+        - 0.4 * len(_NARROW.findall(text))
+        + 0.6 * sum(c.isupper() or c in "%<>mw" or c > "\u2e7f" for c in text)
+    )
+
+
+def _natural_widths(grid: Grid) -> list[float]:
+    """Return the widths that keep each label, and each number, on one line."""
+    # Headings are bold, and so wider. They may wrap between their words.
+    others = [
+        PADDING
+        + max(
+            [
+                1.1 * _length(max([column.heading[:12], *column.heading.split()], key=_length)),
+                *(_length(str(row.cells[k])) for row in grid.rows),
+            ]
+        )
+        for k, column in enumerate(grid.columns)
+    ]
+    label = PADDING + max(
+        [_length(grid.stub), *(1.1 * _length(row.label) + INDENT * row.depth for row in grid.rows)]
+    )
+    return [label, *others]
+
+
 def _widths(grid: Grid, room: float) -> list[float]:
     """Give the numbers the width that keeps them on one line, and the labels what is left."""
-    label, *others = (length * CHARACTER + PADDING for length in grid.lengths)
-    # Headings are bold, and so wider.
-    headings = (len(column.heading) * CHARACTER * 1.2 + PADDING for column in grid.columns)
-    others = list(map(max, others, headings))
-    label = min(label * 1.15, max(room - sum(others), NARROWEST_LABEL))
+    label, *others = _natural_widths(grid)
+    label = min(label, max(room - sum(others), NARROWEST_LABEL))
     shrink = min(1, (room - label) / max(sum(others), 1))
-    return [label, *(width * shrink for width in others)]
+    # Spare room goes between the columns.
+    spare = min(max(room - label - sum(others), 0) / (len(others) + 1), 2 * PADDING)
+    return [label + spare, *(width * shrink + spare for width in others)]
 
 
 def _head(table: Any, grid: Grid) -> None:
@@ -70,7 +101,18 @@ def _head(table: Any, grid: Grid) -> None:
         kept = [cells[0]]
         for group, size in grid.spans:
             kept.append(cells[first].merge(cells[first + size - 1]))
-            _write(kept[-1].paragraphs[0], group, CELL, bold=True).alignment = align.CENTER
+            paragraph = kept[-1].paragraphs[0]
+            if group:
+                # A paragraph's border stops short of its cell, so two headings' rules stay apart.
+                _add(
+                    _add(paragraph._p.get_or_add_pPr(), "pBdr"),
+                    "bottom",
+                    val="single",
+                    sz=LIGHT,
+                    space=1,
+                    color="000000",
+                )
+            _write(paragraph, group, CELL, bold=True).alignment = align.CENTER
             first += size
         _write(cells[0].paragraphs[0], "", CELL)
         _rule(kept, top=HEAVY)
@@ -81,34 +123,41 @@ def _head(table: Any, grid: Grid) -> None:
     _rule(cells, **({} if grid.spans else {"top": HEAVY}), bottom=LIGHT)
     for row in table.rows:
         _add(row._tr.get_or_add_trPr(), "tblHeader")
+        row.cells[0].paragraphs[0].paragraph_format.keep_with_next = True
 
 
 def _table(file: Any, grid: Grid, room: float) -> None:
     right = require("docx.enum.text", "office").WD_ALIGN_PARAGRAPH.RIGHT
+    widths = _widths(grid, room)
+    indent = _points(max(room - sum(widths), 0))
     for text in filter(None, (grid.title, *grid.alerts)):
-        _write(file.add_paragraph(), text, TITLE, bold=True).keep_with_next = True
+        form = _write(file.add_paragraph(), text, TITLE, bold=True)
+        form.keep_with_next, form.right_indent = True, indent
     table = file.add_table(0, 1 + len(grid.columns))
     table.autofit = False
     margins = _add(table._tbl.tblPr, "tblCellMar")
     margins.getprevious().addprevious(margins)  # The schema wants it before tblLook.
     for side in ("left", "right"):
         _add(margins, side, w=50, type="dxa")
-    for column, width in zip(table.columns, _widths(grid, room), strict=True):
+    for column, width in zip(table.columns, widths, strict=True):
         column.width = _points(width)
     _head(table, grid)
-    for row in grid.rows:
+    for row, following in itertools.zip_longest(grid.rows, grid.rows[1:]):
         added = table.add_row()
         _add(added._tr.get_or_add_trPr(), "cantSplit")
         cells = added.cells
         form = _write(cells[0].paragraphs[0], row.label, CELL, bold=row.bold)
         form.left_indent = _points(INDENT * row.depth)
-        form.keep_with_next = not any(cell.text for cell in row.cells[:-1]) or None
+        # A page may break anywhere but after a heading, or between an estimate and its error.
+        form.keep_with_next = (
+            bool(following and (following.depth > row.depth or not following.label)) or None
+        )
         for cell, content in zip(cells[1:], row.cells, strict=True):
             _write(cell.paragraphs[0], str(content), CELL).alignment = right
         sides = {"top": LIGHT} if row.ruled else {}
         _rule(cells, **sides, **({"bottom": HEAVY} if row is grid.rows[-1] else {}))
     for note in grid.notes or [""]:
-        _write(file.add_paragraph(), note, NOTE)
+        _write(file.add_paragraph(), note, NOTE).right_indent = indent
 
 
 def _picture(file: Any, picture: Picture, room: float) -> None:
@@ -116,15 +165,15 @@ def _picture(file: Any, picture: Picture, room: float) -> None:
     paragraph.paragraph_format.keep_with_next = True
     width = min(72 * picture.width, room)
     shape = paragraph.add_run().add_picture(io.BytesIO(picture.png), _points(width))
-    page = file.sections[0]
+    page = file.sections[-1]
     tallest = page.page_height.pt - page.top_margin.pt - page.bottom_margin.pt - AROUND_PICTURE
     if (excess := shape.height.pt / tallest) > 1:
         shape.width, shape.height = _points(width / excess), _points(tallest)
     _write(file.add_paragraph(), picture.caption, NOTE)
 
 
-def _blank(parts: Sequence[Part]) -> tuple[Any, float]:
-    """Return an empty document, turned sideways if a table needs that, and its width of text."""
+def _blank() -> Any:
+    """Return an empty document with our styles."""
     file = require("docx", "office").Document()
     properties = file.core_properties
     properties.author = properties.comments = ""
@@ -136,32 +185,66 @@ def _blank(parts: Sequence[Part]) -> tuple[Any, float]:
         style.base_style, style.font.size = file.styles["Normal"], _points(size)
         form = style.paragraph_format
         form.space_before, form.space_after, form.line_spacing = _points(gap), _points(gap), 1
-    page = file.sections[0]
-    page.left_margin = page.right_margin = _points(MARGIN)
-    grids = [part for part in parts if isinstance(part, Grid)]
-    needed = max((sum(_widths(grid, 1e6)[1:]) for grid in grids), default=0) + NARROWEST_LABEL
-    if needed > page.page_width.pt - 2 * MARGIN:
-        page.orientation = require("docx.enum.section", "office").WD_ORIENT.LANDSCAPE
-        page.page_width, page.page_height = page.page_height, page.page_width
-    return file, page.page_width.pt - 2 * MARGIN
+    for level in (1, 2):
+        font = file.styles[f"Heading {level}"].font
+        font.name, font.color.rgb = (
+            "Times New Roman",
+            require("docx.shared", "office").RGBColor(0, 0, 0),
+        )
+    return file
+
+
+def _least_width(part: Part) -> float:
+    """Return the width of text that a part cannot do with less of."""
+    label, *others = _natural_widths(part) if isinstance(part, Grid) else [0.0]
+    return min(label, NARROWEST_LABEL) + sum(others)
+
+
+def _start_pages(file: Any, parts: Sequence[Part], sideways: bool) -> float:
+    """Begin pages that are upright or turned, and return their width of text."""
+    is_empty = not (file.paragraphs or file.tables)
+    page = file.sections[0] if is_empty else file.add_section()
+    orientations = require("docx.enum.section", "office").WD_ORIENT
+    page.orientation = orientations.LANDSCAPE if sideways else orientations.PORTRAIT
+    page.page_width, page.page_height = sorted(
+        (page.page_width, page.page_height), reverse=sideways
+    )
+    spare = (page.page_width.pt - max(map(_least_width, parts))) / 2
+    page.left_margin = page.right_margin = _points(margin := min(max(spare, NARROW_MARGIN), MARGIN))
+    return float(page.page_width.pt - 2 * margin)
+
+
+def _write_part(file: Any, part: Part, room: float) -> None:
+    match part:
+        case Heading(text, level):
+            file.add_heading(text, level)
+        case Alert(text):
+            file.add_paragraph().add_run(text).bold = True
+        case Picture():
+            _picture(file, part, room)
+        case Grid():
+            for panel in part.panels(WIDEST):
+                _table(file, panel, room)
+        case _:
+            file.add_paragraph(part)
 
 
 def document(parts: Sequence[Part]) -> bytes:
-    """Render a .docx file, in which each grid is a native table with a journal's three rules."""
-    file, room = _blank(parts)
-    for part in parts:
-        match part:
-            case Heading(text, level):
-                file.add_heading(text, level)
-            case Alert(text):
-                file.add_paragraph().add_run(text).bold = True
-            case Picture():
-                _picture(file, part, room)
-            case Grid():
-                for panel in part.panels(WIDEST):
-                    _table(file, panel, room)
-            case _:
-                file.add_paragraph(part)
+    """Render a .docx file, in which each grid is a native table with a journal's rules.
+
+    Only a table that fits no upright page is turned sideways, with any heading before it.
+    """
+    file = _blank()
+    turned = [
+        _least_width(part) > file.sections[0].page_width.pt - 2 * NARROW_MARGIN for part in parts
+    ]
+    for k in reversed(range(len(parts) - 1)):
+        turned[k] = turned[k + 1] if isinstance(parts[k], Heading) else turned[k]
+    for sideways, run in itertools.groupby(zip(turned, parts, strict=True), lambda pair: pair[0]):
+        own = [part for _, part in run]
+        room = _start_pages(file, own, sideways)
+        for part in own:
+            _write_part(file, part, room)
     buffer = io.BytesIO()
     file.save(buffer)
     return buffer.getvalue()

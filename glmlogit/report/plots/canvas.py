@@ -7,10 +7,12 @@ import math
 import textwrap
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from glmlogit.errors import require
+from glmlogit.report.grid import Legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,6 +37,8 @@ CJK_FONTS = (
     "Arial Unicode MS",
     "WenQuanYi Zen Hei",
 )
+# What a report says of a figure that was drawn here, for as long as its axes live.
+LEGENDS: WeakKeyDictionary[Axes, Legend] = WeakKeyDictionary()
 
 
 def axes(ax: Axes | None, width: float = COLUMN_WIDTH, height: float = 2.8) -> Axes:
@@ -154,3 +158,25 @@ def png(draw: Callable[[Axes], object], width: float, height: float) -> bytes:
     finish(ax)
     figure.savefig(buffer, format="png", dpi=min(300, 12_000 / height))
     return buffer.getvalue()
+
+
+def is_figure(item: Any) -> bool:
+    """Whether this is a matplotlib figure, or axes on one."""
+    return hasattr(getattr(getattr(item, "figure", None), "figure", None), "savefig")
+
+
+def picture_of(item: Any) -> tuple[bytes, float]:
+    """Return the whole figure that some axes are on as a PNG image, and its width in inches."""
+    figure, buffer = item.figure.figure, io.BytesIO()
+    width, height = figure.get_size_inches()
+    figure.savefig(buffer, format="png", dpi=min(300, 12_000 / max(width, height)))
+    return buffer.getvalue(), float(width)
+
+
+def legend_of(item: Any) -> Legend:
+    """Return what our own plots on that figure have to say of themselves."""
+    found = [LEGENDS[ax] for ax in item.figure.figure.axes if ax in LEGENDS]
+    return Legend(
+        "; ".join(one.caption for one in found),
+        tuple(text for one in found for text in one.methods),
+    )

@@ -12,12 +12,17 @@ from glmlogit.data.design.outcomes import Outcome
 from glmlogit.errors import listing
 from glmlogit.records.description import Description
 from glmlogit.records.figures import EffectCurves
+from glmlogit.report.grid import Legend
 from glmlogit.report.names import Names
+from glmlogit.report.numbers import p_text
 from glmlogit.report.plots import canvas
 from glmlogit.report.plots.canvas import COLOURS, DASHES, MARKERS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# With more levels than this, or more letters across the axis, the plot is turned sideways.
+MOST_UPRIGHT, ACROSS = 6, 44
 
 
 class Curve(NamedTuple):
@@ -38,7 +43,7 @@ def held_text(names: Names, held: Mapping[str, Hashable], mean_offset: bool) -> 
 
 
 def _draw_curves(
-    ax: Axes, grid: list[Any], curves: list[Curve], discrete: bool, strata: int
+    ax: Axes, grid: list[Any], curves: list[Curve], discrete: bool, strata: int, sideways: bool
 ) -> list[Any]:
     handles = []
     for k, (_, stratum, (estimate, low, high)) in enumerate(curves):
@@ -50,9 +55,11 @@ def _draw_curves(
         look |= {"linestyle": DASHES[second % len(DASHES)], "mew": 0.8}
         if discrete:
             places = np.arange(len(grid)) + 0.6 * ((k + 0.5) / len(curves) - 0.5)
-            ax.vlines(places, low, high, colour, look["linestyle"] if both else "-", linewidth=0.9)
+            bars = ax.hlines if sideways else ax.vlines
+            bars(places, low, high, colour, look["linestyle"] if both else "-", linewidth=0.9)
             look |= {"linestyle": "", "mfc": "white" if both and second % 2 else colour}
-            handles += ax.plot(places, estimate, marker=marker, clip_on=False, **look)
+            points = (estimate, places) if sideways else (places, estimate)
+            handles += ax.plot(*points, marker=marker, clip_on=False, **look)
         else:
             ax.fill_between(grid, low, high, color=colour, alpha=0.13, linewidth=0)
             marked = both or len(curves) > len(DASHES)
@@ -74,15 +81,50 @@ def effect(
         for level, panel in zip(found.classes, values, strict=True)
         for j, own in enumerate(panel)
     ]
-    ax = canvas.axes(ax, height=2.9 + 0.07 * len(curves))
-    handles = _draw_curves(ax, grid, curves, found.is_discrete, len(strata))
-    if found.is_discrete:
-        ticks = [canvas.wrapped(names.value(name, v), max(44 // len(grid), 8)) for v in grid]
-        ax.set_xticks(range(len(grid)), ticks, rotation=90 if len(grid) > 6 else 0)
+    ticks = [names.value(name, value) for value in grid] if found.is_discrete else []
+    words = [len(word) for tick in ticks for word in tick.split()]
+    sideways = len(ticks) > MOST_UPRIGHT or max(words, default=0) * len(ticks) > ACROSS
+    height = 1.2 + len(ticks) * (0.14 + 0.06 * len(curves)) if sideways else 0
+    ax = canvas.axes(ax, height=max(2.9, height) + 0.07 * len(curves))
+    handles = _draw_curves(ax, grid, curves, found.is_discrete, len(strata), sideways)
+    if sideways:
+        ax.set_yticks(range(len(grid)), [canvas.wrapped(tick, 24) for tick in ticks])
+        ax.set_ylim(len(grid) - 0.5, -0.5)
+    elif found.is_discrete:
+        ax.set_xticks(
+            range(len(grid)), [canvas.wrapped(tick, ACROSS // len(grid)) for tick in ticks]
+        )
         ax.set_xlim(-0.5, len(grid) - 0.5)
     if len(curves) > 1:
         _key(ax, outcome, names, handles, curves, strata)
-    _scale(ax, names.outcome(outcome), names, name, found.versus)
+    measured = _scale(
+        ax, names.outcome(outcome), names, name, found.versus, "x" if sideways else "y"
+    )
+    canvas.label(
+        ax, *((measured, names.column(name)) if sideways else (names.column(name), measured))
+    )
+    if found.spread is not None:
+        _spread(ax, *found.spread, bool(found.tests))
+    if found.tests:
+        tests = "\n".join(
+            f"p {'for ' if kind != 'overall' else ''}{kind} {p_text(p)}"
+            for kind, p in found.tests.items()
+        )
+        ax.text(
+            0.5,
+            0.98,
+            tests,
+            transform=ax.transAxes,
+            ha="center",
+            va="top",
+            size=canvas.FONT_SIZE - 1,
+        )
+    tested = "non-linearity" in found.tests
+    method = (
+        f"We drew the association with {names.column(name)} as a curve, and tested it against a "
+        "straight line."
+    )
+    canvas.LEGENDS[ax] = Legend(f"{measured}, by {names.column(name)}", (method,) if tested else ())
     text = held_text(names, found.held, found.mean_offset)
     if description.errors:
         text += (
@@ -90,6 +132,7 @@ def effect(
             "intervals."
         )
         text += " Where missing, the data give none." if np.isnan(values).any() else ""
+    text += "" if found.spread is None else f" Grey bars show the spread of the {names.unit}."
     canvas.caption(ax, text.strip())
     return canvas.finish(ax)
 
@@ -111,17 +154,51 @@ def _key(
     canvas.legend(ax, handles, [", ".join(parts) for parts in texts], ", ".join(titles))
 
 
-def _scale(ax: Axes, outcome: Outcome, names: Names, name: str, versus: Hashable | None) -> None:
-    if versus is not None:
-        ratio = f"{outcome.measure.name.capitalize()} for {outcome.odds_of()}"
-        ax.set_yscale("log")
-        ax.yaxis.set_major_formatter("{x:g}")
-        ax.minorticks_off()
-        low, high = np.log(ax.get_ylim())
-        ax.set_yticks(canvas.ratio_ticks(low, high, 0.1))
-        ax.axhline(1, color="0.6", linewidth=0.6, linestyle="--", zorder=0)
-        canvas.label(ax, names.column(name), f"{ratio}, against {names.value(name, versus)}")
-    else:
-        ax.set_ylim(max(ax.get_ylim()[0], -0.01), min(ax.get_ylim()[1], 1.01))
-        event = outcome.odds_of() if outcome.has_event else "each class"
-        canvas.label(ax, names.column(name), f"Probability of {event}")
+def _spread(ax: Axes, edges: Array, heights: Array, has_tests: bool) -> None:
+    """Draw a low histogram of the variable, with room for it and for any text above the curves."""
+    shares = [(0, -0.12), (0, 1.14 if has_tests else 1)]
+    low, high = ax.transData.inverted().transform(ax.transAxes.transform(shares))[:, 1]
+    ticks = [
+        tick
+        for tick in ax.get_yticks()
+        if low <= tick <= high and (ax.get_yscale() == "log" or 0 <= tick <= 1)
+    ]
+    ax.set_yticks(
+        ticks,
+        ax.yaxis.get_major_formatter().format_ticks(ticks)
+        if ax.get_yscale() != "log"
+        else [f"{tick:.10g}" for tick in ticks],
+    )
+    tops = 0.09 * heights / (heights.max() or 1)
+    ax.stairs(
+        tops,
+        edges,
+        fill=True,
+        color="0.8",
+        linewidth=0,
+        zorder=0,
+        transform=ax.get_xaxis_transform(),
+    )
+    ax.set(xlim=(edges[0], edges[-1]), ylim=(low, high))
+
+
+def _scale(
+    ax: Axes, outcome: Outcome, names: Names, name: str, versus: Hashable | None, side: str
+) -> str:
+    """Set up the axis on this side for probabilities or ratios, and return its name."""
+    if versus is None:
+        low, high = ax.get_xlim() if side == "x" else ax.get_ylim()
+        ax.set(**{f"{side}lim": (max(low, -0.01), min(high, 1.01))})
+        return f"Probability of {outcome.odds_of() if outcome.has_event else 'each class'}"
+    ax.set(**{f"{side}scale": "log"})
+    low, high = ax.get_xlim() if side == "x" else ax.get_ylim()
+    ticks = canvas.ratio_ticks(np.log(low), np.log(high), 0.2 if side == "x" else 0.1)
+    (ax.xaxis if side == "x" else ax.yaxis).set_ticks(ticks, [f"{tick:.10g}" for tick in ticks])
+    ax.minorticks_off()
+    (ax.axvline if side == "x" else ax.axhline)(
+        1, color="0.6", linewidth=0.6, linestyle="--", zorder=0
+    )
+    return (
+        f"{outcome.measure.name.capitalize()} for {outcome.odds_of()}, against "
+        f"{names.value(name, versus)}"
+    )

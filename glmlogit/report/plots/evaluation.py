@@ -73,6 +73,7 @@ def calibration(
         (line, marker), table = _style(ax), curve.bins
         name = _name(label, question, in_sample, "" if question or label else "Smoothed")
         ax.plot(curve.predicted, curve.observed.clip(0, 1), label=name, **line)
+        ax.fill_between(curve.predicted, *curve.band, color=line["color"], alpha=0.12, linewidth=0)
         reaches = table[["conf_low", "conf_high"]].to_numpy().T - table["observed"].to_numpy()
         ax.errorbar(
             table["predicted"],

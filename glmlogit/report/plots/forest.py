@@ -1,21 +1,35 @@
-"""The forest plot: a table's lines on a logarithmic axis."""
+"""The forest plot: a table's lines along an axis, which for ratios is logarithmic."""
 
 from __future__ import annotations
 
 import math
 import textwrap
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from glmlogit.blocks.matrix import Array
 from glmlogit.errors import NotDefinedError
+from glmlogit.families.links import RISK_DIFFERENCE, EffectMeasure
 from glmlogit.records.effects import Effect
 from glmlogit.records.status import Status
-from glmlogit.report.cells import Style
-from glmlogit.report.footnotes import informative_text, mark_notes, table_alerts
+from glmlogit.report.cells import Style, heading_of, shown_values
+from glmlogit.report.counts import count_cells, count_columns
+from glmlogit.report.footnotes import (
+    analyses,
+    caption_of,
+    informative_text,
+    mark_notes,
+    table_alerts,
+    terms_text,
+)
+from glmlogit.report.grid import Legend
 from glmlogit.report.lines import Content, Line
+from glmlogit.report.names import value_text
 from glmlogit.report.plots import canvas
 from glmlogit.report.plots.canvas import COLUMN_WIDTH, FONT_SIZE
+from glmlogit.report.subgroups import Subgroups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,8 +37,8 @@ if TYPE_CHECKING:
 SIZE = FONT_SIZE - 1
 LONGEST_LABEL = 26
 MOST_LINES = 400
-# In inches: a line, a character, and the least room for the intervals.
-LINE, CHARACTER, PANEL = 0.165, 0.058, 1.0
+# In inches: a line, a character, the gap before a column, and the least room for the intervals.
+LINE, CHARACTER, GAP, PANEL = 0.165, 0.058, 0.1, 1.0
 # Beyond a millionfold, one wild interval would flatten the rest; it gets an arrow.
 FURTHEST = math.log(1e6)
 
@@ -49,53 +63,106 @@ def _heights(lines: list[Line]) -> list[float]:
     return [max(1 + 0.7 * _label(line).count("\n"), len(line.effects) * 1.0) for line in lines]
 
 
-def _estimates(line: Line, style: Style) -> list[str]:
-    return list(dict.fromkeys(str(style.ratio(effect)) for effect in line.effects))
+def _texts(content: Content, style: Style, line: Line) -> list[str]:
+    """Return the printed estimates of a line, one above another, or its p for trend."""
+    if line.trends:
+        return [style.p(line.trends[-1]).text]
+    return [str(style.estimate(effect, content.numbers.measure)) for effect in _drawn(line)]
 
 
-def _small_print(content: Content) -> str:
-    description = content.description
-    penalised = "" if description.errors else "Penalised estimates, without intervals."
-    informative = informative_text(description, content.names)
-    return " ".join(
-        filter(None, [*table_alerts(description), penalised, *mark_notes([content]), informative])
+def _drawn(line: Line) -> tuple[Effect, ...]:
+    return (
+        line.effects[-1:]
+        if line.effects and line.effects[0].status == Status.REFERENCE
+        else line.effects
     )
 
 
-def _margins(lines: list[Line], style: Style) -> tuple[float, float]:
-    """Return the inches that the labels take, and those of the printed estimates."""
-    labels = [part for line in lines for part in _label(line).split("\n")]
-    left = max(len(text) + sum(c >= canvas.FIRST_CJK for c in text) for text in labels)
-    right = max(len(text) for line in lines for text in ["OR (95% CI)", *_estimates(line, style)])
-    return 1.08 * CHARACTER * left, CHARACTER * right
+def _columns(content: Content, style: Style, lines: list[Line]) -> dict[str, list[list[str]]]:
+    """Return by heading what is printed to the right of each line. Subgroups have the most."""
+    name = heading_of(content.numbers.measure)
+    heading = style.estimate_column(name).heading if content.description.errors else name
+    columns = {heading: [_texts(content, style, line) for line in lines]}
+    if content.tests_estimates:
+        return columns
+    counts = {
+        column.heading: [[count_cells(content, style, line)[k].text] for line in lines]
+        for k, column in enumerate(count_columns(content, style))
+    }
+    tests = [[style.p(test.p_value).text for test in line.tests if test] for line in lines]
+    return counts | columns | {content.p_heading.replace(" i", "\ni"): tests}
+
+
+def _widths(columns: dict[str, list[list[str]]]) -> list[float]:
+    """Return the inches that each column takes."""
+    return [
+        GAP + CHARACTER * max(len(text) for own in [heading.split("\n"), *texts] for text in own)
+        for heading, texts in columns.items()
+    ]
+
+
+def _small_print(content: Content, style: Style) -> str:
+    description, names = content.description, content.names
+    penalised = "" if description.errors else "Penalised estimates, without intervals."
+    key = "Grey circles are crude, and black squares adjusted." if content.crude else ""
+    hidden = terms_text(description, content.numbers.predictors, names, content.numbers.hidden)
+    marks = mark_notes(content.effects, [description], style)
+    notes = [
+        key,
+        content.numbers.hidden and f"Adjusted for {hidden}.",
+        *table_alerts(description, names),
+        penalised,
+        *marks,
+    ]
+    return " ".join(map(str, filter(None, [*notes, informative_text(description, names)])))
 
 
 def size(content: Content, style: Style) -> tuple[float, float]:
     """Return the figure's width and height: a journal's column, if the text allows."""
-    lines, small_print = _shown(content), _small_print(content)
-    below = 0.75 + 0.2 * content.crude + 0.11 * math.ceil(len(small_print) / 60)
-    width = max(COLUMN_WIDTH, sum(_margins(lines, style)) + PANEL + 0.2)
+    lines, style = _shown(content), style.fitted_to(content.measured)
+    labels = [part for line in lines for part in _label(line).split("\n")]
+    left = (
+        1.08
+        * CHARACTER
+        * max(len(text) + sum(c >= canvas.FIRST_CJK for c in text) for text in labels)
+    )
+    right = _widths(_columns(content, style, lines))
+    width = max(COLUMN_WIDTH, left + sum(right) + PANEL * (1 + (len(right) > 1) / 2) + 0.1)
+    below = 0.9 + 0.11 * math.ceil(len(_small_print(content, style)) / 48)
     return width, LINE * sum(_heights(lines)) + below
 
 
-def _limits(effects: list[Effect]) -> tuple[float, float]:
-    """Return the axis's range of log odds ratios, with room for arrows."""
-    values = np.array([0.0, *(value for effect in effects for value in effect[:3])])
-    inside = values[np.abs(values) < FURTHEST]
+def _places(effect: Effect, measure: EffectMeasure) -> Array:
+    """Return an estimate and its limits along the axis: for a ratio, their logarithms."""
+    return np.array(effect[:3] if measure.is_ratio else shown_values(effect, measure))
+
+
+def _limits(effects: list[Effect], measure: EffectMeasure) -> tuple[float, float]:
+    """Return the axis's range, with room for arrows."""
+    values = np.concatenate([[0.0], *(_places(effect, measure) for effect in effects)])
+    furthest = FURTHEST if measure.is_ratio else np.inf
+    inside = values[np.abs(values) < furthest]
     low, high = inside.min(), inside.max()
     span = (high - low) or 1
     return (
-        low - span * (0.25 if (values <= -FURTHEST).any() else 0.06),
-        high + span * (0.25 if (values >= FURTHEST).any() else 0.06),
+        low - span * (0.25 if (values <= -furthest).any() else 0.06),
+        high + span * (0.25 if (values >= furthest).any() else 0.06),
     )
 
 
-def _interval(ax: Axes, effect: Effect, y: float, limits: tuple[float, float], crude: bool) -> None:
-    colour, (estimate, low, high) = "0.5" if crude else "black", effect[:3]
+def _interval(
+    ax: Axes,
+    effect: Effect,
+    measure: EffectMeasure,
+    y: float,
+    limits: tuple[float, float],
+    crude: bool,
+) -> None:
+    colour, (estimate, low, high) = "0.5" if crude else "black", _places(effect, measure)
     if math.isnan(estimate):
         return
     low, high = (estimate if math.isnan(limit) else limit for limit in (low, high))
-    ends = np.exp(np.clip([low, high], *limits))
+    ends = measure.shown(np.clip([low, high], *limits).tolist())
     ax.plot(ends, [y, y], color=colour, linewidth=0.9, solid_capstyle="butt")
     for beyond, end, arrow in ((low < limits[0], 0, "<"), (high > limits[1], 1, ">")):
         if beyond:
@@ -104,17 +171,21 @@ def _interval(ax: Axes, effect: Effect, y: float, limits: tuple[float, float], c
         hollow = effect.status == Status.REFERENCE
         face = "white" if hollow else colour
         marker = "o" if crude and not hollow else "s"
-        ax.plot(math.exp(estimate), y, marker, color=colour, mfc=face, ms=3.5, mew=0.7, zorder=3)
+        ax.plot(
+            measure.shown([estimate]), y, marker, color=colour, mfc=face, ms=3.5, mew=0.7, zorder=3
+        )
 
 
-def _print(ax: Axes, text: str, y: float, colour: str = "black", weight: str = "normal") -> None:
+def _print(
+    ax: Axes, text: str, inches: float, y: float, colour: str = "black", weight: str = "normal"
+) -> None:
     ax.annotate(
         text,
         (1, y),
-        (6, 0),
+        (72 * inches, 0),
         xycoords=ax.get_yaxis_transform(),
         textcoords="offset points",
-        va="center",
+        va="center" if weight == "normal" else "bottom",
         annotation_clip=False,
         color=colour,
         fontsize=SIZE,
@@ -133,30 +204,55 @@ def _labels(ax: Axes, lines: list[Line], places: list[float]) -> None:
     ax.spines[["left", "top", "right"]].set_visible(False)
 
 
-def forest(content: Content, style: Style, ax: Axes | None = None) -> Axes:
-    """Draw each line's odds ratio and interval, and print them beside it."""
-    lines, limits = _shown(content), _limits(content.effects)
-    ax = canvas.axes(ax, *size(content, style))
-    heights = _heights(lines)
-    places = (np.cumsum(heights) - np.divide(heights, 2)).tolist()
-    ax.set_xscale("log")
-    for line, place in zip(lines, places, strict=True):
-        single = len(line.effects) < 2 or line.effects[0].status == Status.REFERENCE
-        for k, effect in enumerate(line.effects[-1:] if single else line.effects):
-            y, crude = place if single else place + 0.75 * (k - 0.5), not (single or k)
-            _interval(ax, effect, y, limits, crude)
-            _print(ax, str(style.ratio(effect)), y, "0.4" if crude else "black")
-    heading = style.columns("", content.description)[0].heading
-    _print(ax, heading, -0.5, weight="bold")
-    ax.axvline(1, color="0.6", linewidth=0.6, linestyle="--", zorder=0)
-    ticks = canvas.ratio_ticks(*limits, 0.24)
-    ax.set_xticks(ticks, [f"{tick:.10g}" if tick < 1e4 else f"{tick:.0e}" for tick in ticks])
+def _axis(ax: Axes, measure: EffectMeasure, limits: tuple[float, float]) -> None:
+    ax.axvline(int(measure.is_ratio), color="0.6", linewidth=0.6, linestyle="--", zorder=0)
+    if measure.is_ratio:
+        ax.set_xscale("log")
+        ticks = canvas.ratio_ticks(*limits, 0.24)
+        ax.set_xticks(ticks, [value_text(float(f"{tick:.10g}")) for tick in ticks])
+    else:
+        ax.locator_params("x", nbins=4)
     ax.tick_params(axis="x", labelsize=SIZE)
     ax.minorticks_off()
-    ax.set(xlim=np.exp(limits), ylim=(sum(heights) + 0.2, -0.2))
+    ax.set(xlim=measure.shown(limits))
+
+
+def forest(content: Content, style: Style, ax: Axes | None = None) -> Axes:
+    """Draw each line's estimate and interval, and print them beside it."""
+    measure, style, lines = (
+        content.numbers.measure,
+        style.fitted_to(content.measured),
+        _shown(content),
+    )
+    ax, limits = canvas.axes(ax, *size(content, style)), _limits(content.effects, measure)
+    heights, columns = _heights(lines), _columns(content, style, lines)
+    places = (np.cumsum(heights) - np.divide(heights, 2)).tolist()
+
+    def stacked(place: float, items: Sequence[Any]) -> Iterator[tuple[Any, float, bool]]:
+        """Yield each item with its height, and whether it is the crude one of two."""
+        for k, item in enumerate(items):
+            yield item, place + 0.75 * (k - (len(items) - 1) / 2), k < len(items) - 1
+
+    for line, place in zip(lines, places, strict=True):
+        for effect, y, crude in stacked(place, _drawn(line)):
+            _interval(ax, effect, measure, y, limits, crude)
+    starts = GAP + np.cumsum([0, *_widths(columns)])
+    for (heading, texts), inches in zip(columns.items(), starts, strict=False):
+        _print(ax, heading, inches, -0.2, weight="bold")
+        for own, place in zip(texts, places, strict=True):
+            for text, y, crude in stacked(place, list(filter(None, own))):
+                _print(ax, text, inches, y, "0.4" if crude else "black")
+    _axis(ax, measure, limits)
+    ax.set_ylim(sum(heights) + 0.2, -0.2)
     _labels(ax, lines, places)
-    axis = f"{content.description.measure.name.capitalize()} for {content.outcome.odds_of()}"
-    ax.set_xlabel(canvas.wrapped(axis, 48), fontsize=SIZE)
-    key = "Grey circles are crude, and black squares adjusted. " if content.crude else ""
-    canvas.caption(ax, key + _small_print(content), 52)
+    points = " (percentage points)" if measure == RISK_DIFFERENCE else ""
+    axis = f"{measure.name.capitalize()} for {content.outcome.odds_of()}{points}"
+    ax.set_xlabel(canvas.wrapped(axis, 40), fontsize=SIZE)
+    lead = f"Estimates are for {content.exposure}. " if isinstance(content, Subgroups) else ""
+    canvas.caption(ax, lead + _small_print(content, style), 52)
+    canvas.LEGENDS[ax] = (
+        content.legend
+        if isinstance(content, Subgroups)
+        else Legend(caption_of(content), analyses([content]))
+    )
     return canvas.finish(ax)

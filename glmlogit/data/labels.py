@@ -1,0 +1,71 @@
+"""What the user calls the columns and their values, given once for all outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from glmlogit.data.columns import Column, clean_label
+from glmlogit.errors import OptionError
+
+Labels: TypeAlias = Mapping[str, str | None] | None
+Levels: TypeAlias = Mapping[str, Mapping[Any, str]] | None
+# The keys of `data.attrs` that hold each: those of pd.read_spss, and then the options' own names.
+LABEL_KEYS, LEVEL_KEYS = ("column_names_to_labels", "labels"), ("variable_value_labels", "levels")
+_PLURALS = ("s", "men", "children", "people", "mice")
+
+
+@dataclass(frozen=True)
+class Wording:
+    """Labels for columns and for their levels, and the plural `unit` that observations are of."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    levels: Mapping[str, Mapping[Hashable, str]] = field(default_factory=dict)
+    unit: str = "observations"
+
+
+def attached(data: Any, keys: Sequence[str]) -> dict[str, Any]:
+    """Return the labels that a pandas frame carries under these keys of its `attrs`."""
+    attrs = data.attrs if isinstance(data, pd.DataFrame) else {}
+    found = (attrs[key] for key in keys if isinstance(attrs.get(key), Mapping))
+    return {str(name).strip(): value for own in found for name, value in own.items()}
+
+
+def value_labels(data: Any) -> dict[str, dict[Any, str]]:
+    """Return the attached labels of each column's values, with numeric codes in ascending order."""
+    found = {
+        name: own for name, own in attached(data, LEVEL_KEYS).items() if isinstance(own, Mapping)
+    }
+    return {
+        name: dict(sorted(own.items()) if all(isinstance(code, Real) for code in own) else own)
+        for name, own in found.items()
+    }
+
+
+def in_code_order(column: Column, labels: Mapping[Any, str]) -> Column:
+    """Order a column of value labels by their codes. pd.read_spss sorts them by the alphabet."""
+    if column.kind != "category" or column.ordered or not column.levels:
+        return column
+    codes = {str(clean_label(text)): code for code, text in labels.items()}
+    names = list(map(str, column.levels))
+    if not codes.keys() & set(names) or not all(isinstance(code, Real) for code in labels):
+        return column
+    numbers = pd.to_numeric(pd.Series([codes.get(name, name) for name in names]), errors="coerce")
+    texts = [name for name in names if name in codes]
+    # Any other order or label is the user's own work.
+    if texts != sorted(texts) or numbers.isna().any():
+        return column
+    ordered = column.recoded(tuple(column.levels[k] for k in numbers.argsort()))
+    # A measurement with one label, such as "Refused", is then refused like any numbers in text.
+    return ordered if len(texts) == len(names) else replace(ordered, kind="text")
+
+
+def plural(unit: Any) -> str:
+    """Accept a noun for the observations in either number."""
+    if not isinstance(unit, str) or not unit.strip():
+        raise OptionError(f"unit= takes a word, such as 'participants', not {unit!r}.")
+    return unit.strip() if unit.strip().endswith(_PLURALS) else f"{unit.strip()}s"

@@ -1,0 +1,121 @@
+"""Columns to describe rather than to model. Each keeps its own missing values."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Matrix
+from glmlogit.data.columns import Column, Columns, role_values
+from glmlogit.data.dataset import Dataset
+from glmlogit.data.labels import in_code_order
+from glmlogit.data.reading import guards
+from glmlogit.data.reading.dtypes import read_column
+from glmlogit.data.reading.frames import Frame, read_roles
+from glmlogit.data.recipe import with_design
+from glmlogit.data.roles import Roles
+from glmlogit.data.rows.selection import refuse_empty, select_rows
+from glmlogit.data.rows.survey import Sampling, find_sampling, nest_clusters
+from glmlogit.errors import DataError
+from glmlogit.families.binary import single_trials
+
+# A column with more levels than this is an identifier or free text, whose values must not be
+# listed.
+MOST_LEVELS = 60
+
+
+class Variables(NamedTuple):
+    """Some columns, and a block without a design that says how their rows were drawn."""
+
+    columns: dict[str, Column]
+    block: Block
+    sampling: Sampling | None
+    roles: Roles
+
+
+def read_variables(
+    frame: Frame, names: Sequence[str], categorical: Collection[str], roles: Roles
+) -> Variables:
+    """Read the rows of the subset that have a weight and a place in the design."""
+    series, index = frame.read(names, roles)
+    given = nest_clusters(Columns(read_roles(series, index, roles), index))
+    rows, exclusions = select_rows(given, roles)
+    refuse_empty(exclusions)
+    if sampling := find_sampling(given, rows, roles):
+        sampling.check(roles, rows.n_rows)
+    columns = {}
+    for name in names:
+        column = in_code_order(read_column(name, series[name]), frame.value_labels.get(name, {}))
+        column = column if rows.rows is None else column.take(rows.rows)
+        guards.refuse_dates(name, column)
+        if column.levels is None:
+            rows.refuse_undefined(
+                name, np.nan_to_num(column.values * 1.0, posinf=np.inf, neginf=-np.inf)
+            )
+        else:
+            guards.refuse_case_twins(name, column)
+            if name not in categorical:
+                guards.refuse_disguised(name, column.take(column.values >= 0).labelled())
+        columns[name] = column
+    empty = Block(Matrix.of(np.zeros((rows.n_rows, 0))), np.zeros(rows.n_rows))
+    weights = role_values(rows, "sampling_weights")
+    return Variables(
+        columns,
+        with_design(empty, rows, roles, 1.0 if weights is None else weights.mean()),
+        sampling,
+        roles,
+    )
+
+
+def fitted_variables(dataset: Dataset) -> Variables:
+    """Return the response and the predictors in the rows of a fit."""
+    (rows, whole), recipe = dataset.in_memory("describe()"), dataset.recipe
+    block, owners = single_trials(whole)
+    response = Column("category", block.response.astype(np.intp), recipe.outcome.levels)
+    columns = {recipe.outcome.name: response} | {
+        name: rows.columns[name].take(owners) for name in recipe.schema.variables
+    }
+    # Counts are split by class here, so the design's units must keep each row or set together.
+    if (
+        dataset.sampling
+        and block.clusters is None
+        and (whole.trials is not None or whole.groups is not None)
+    ):
+        units = owners if block.groups is None else block.groups
+        homes = np.zeros(units.max() + 1, int)
+        homes[units] = 0 if block.strata is None else block.strata
+        return Variables(
+            columns,
+            replace(block, clusters=units),
+            replace(dataset.sampling, cluster_strata=homes),
+            recipe.roles,
+        )
+    return Variables(columns, block, dataset.sampling, recipe.roles)
+
+
+def as_levels(name: str, column: Column) -> Column:
+    """Return a column as categories, refusing one that would list single rows."""
+    column = column.labelled()
+    if len(column.levels or ()) > MOST_LEVELS:
+        raise DataError(
+            f"{name!r} has {len(column.levels or ()):,} different values, too many for categories. "
+            "If it is an identifier, leave it out; otherwise group its values."
+        )
+    return column
+
+
+def holds_codes(column: Column, named: Collection[Hashable]) -> bool:
+    """Whether a column is labels, or numbers that are all 0 or 1 or all among those `named`."""
+    if column.levels is not None:
+        return True
+    values = column.values[~np.isnan(column.values * 1.0)]
+    codes = [code for code in named if isinstance(code, Real)]
+    return bool(
+        len(values)
+        and (np.isin(values, (0, 1)).all() or np.isin(values, np.array(codes, float)).all())
+    )

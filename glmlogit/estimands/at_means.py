@@ -1,0 +1,70 @@
+"""Predictions for one made-up row in each group: that of the mean covariates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.data.columns import Column, Columns
+from glmlogit.data.design.shapes import shape_of
+from glmlogit.estimands.averages import Averages, Averaging, Averand, Changed, in_stretches
+from glmlogit.estimands.predictors import find_predictors
+from glmlogit.estimators.fit import Fit, need
+
+
+def at_means(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Averages:
+    """Predict with numbers at their means, before any curve, and factors at their shares."""
+    pieces = in_stretches(need(fit.dataset, "An adjusted risk").pieces)
+    sizes = pieces.reduce(averaging.sizes)
+    names = [
+        name
+        for name, predictor in find_predictors(fit).columns.items()
+        if not predictor.levels
+        and not any(shape_of(factor).jumps for factor in predictor.expressions)
+    ]
+    sums = pieces.reduce(partial(_column_sums, averaging, names))
+    means, found = dict(zip(names, np.nan_to_num(sums / sizes), strict=True)), []
+    for averand in averands:
+        designs = pieces.reduce(partial(_design_sums, averaging, averand, means)) / sizes[:, None]
+        changes = [
+            Changed(
+                Block(Matrix.of(own[:, 2:]), np.zeros(len(own), int), offset=own[:, 0]), own[:, 1]
+            )
+            for own in designs
+        ]
+        found.append(averaging.summed(changes, changes[0].block, np.eye(len(sizes))))
+    return Averages(found, None)
+
+
+def _column_sums(averaging: Averaging, names: list[str], piece: tuple[Columns, Block]) -> Array:
+    values = np.array([piece[0][name].values for name in names], float).reshape(
+        len(names), len(piece[1])
+    )
+    return np.asarray(values @ averaging.weights(piece).T)
+
+
+def _design_sums(
+    averaging: Averaging, averand: Averand, means: Mapping[str, Array], piece: tuple[Columns, Block]
+) -> Array:
+    """Sum the offset, the factor and the design row, by change and group."""
+    weights, (rows, block) = averaging.weights(piece), piece
+    rows = rows.assign(
+        {name: Column("number", own[weights.argmax(axis=0)]) for name, own in means.items()}
+    )
+    ones, found = np.ones(len(block)), []
+    for changed, factors in averand(averaging.recipe, rows, block):
+        offset = 0 if changed.offset is None else changed.offset
+        found.append(
+            np.column_stack(
+                [
+                    weights @ (offset * ones),
+                    weights @ (factors * ones),
+                    changed.matrix.transposed_times(weights),
+                ]
+            )
+        )
+    return np.array(found)

@@ -1,0 +1,139 @@
+"""Describing variables overall and by group: a paper's first table."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.columns import Column
+from glmlogit.data.distribution import Distribution
+from glmlogit.data.sample import Variables, as_levels
+from glmlogit.errors import DataError
+from glmlogit.inference.group_tests import Grouped
+from glmlogit.records.characteristics import Characteristic, Characteristics
+from glmlogit.records.findings import TestResult
+
+QUARTILES = (0.5, 0.25, 0.75)
+
+
+def characteristics(
+    sample: Variables, kinds: Mapping[str, str], by: str | None, tests: bool
+) -> Characteristics:
+    """Describe each variable as its kind says: by its "mean", its "median" or its "levels"."""
+    block = sample.block
+    grouping = (
+        as_levels(by, sample.columns[by])
+        if by
+        else Column("category", np.zeros(len(block), int), ())
+    )
+    groups, grouped = grouping.levels or (), grouping.values >= 0
+    if by and not groups:
+        raise DataError(f"{by!r} is missing in every row, so it makes no groups.")
+    members = np.array([grouped, *(grouping.values == k for k in range(len(groups)))])
+    counts, found = _counts(block), []
+    for name, kind in kinds.items():
+        column = sample.columns[name]
+        if kind == "levels":
+            column = as_levels(name, column if grouped.all() else _without(column, ~grouped))
+        gaps = column.missing()
+        present = members if gaps is None else members & ~gaps
+        with np.errstate(all="ignore"):
+            figures, tally, difference = (_shares if kind == "levels" else partial(_numbers, kind))(
+                column, present, sample
+            )
+            test = _test(kind, column, grouping.values, present[0], sample) if tests else None
+        missing = (members & ~present) @ counts
+        found.append(
+            Characteristic(
+                name, kind, column.levels or (), figures, tally, missing, difference, test
+            )
+        )
+    return Characteristics(
+        by, groups, members @ counts, int(counts @ ~grouped), found, sample.roles
+    )
+
+
+def _without(column: Column, rows: Array) -> Column:
+    column = column.labelled()
+    return replace(column, values=np.where(rows, -1, column.values))
+
+
+def _counts(block: Block) -> Array:
+    return np.ones(len(block)) if block.counts is None else block.counts
+
+
+def _shares(column: Column, present: Array, sample: Variables) -> tuple[Array, Array, float]:
+    """Return shares and counts, and Yang and Dalton's (2012) standardised difference."""
+    block, size = sample.block, len(column.levels or ())
+    totals, tally = (
+        np.array([np.bincount(column.values[own], weights[own], size) for own in present])
+        for weights in (block.weighted(np.ones(len(block))), _counts(block))
+    )
+    shares = totals / totals.sum(axis=1, keepdims=True)
+
+    def distance(first: Array, second: Array) -> float:
+        if np.isnan(first + second).any() or not size:
+            return np.nan
+        spread = (np.diag(first + second) - np.outer(first, first) - np.outer(second, second)) / 2
+        # Groups that share no level are infinitely far apart.
+        return (
+            float(
+                np.sqrt(
+                    (first - second) @ np.linalg.pinv(spread, hermitian=True) @ (first - second)
+                )
+            )
+            if first @ second
+            else np.inf
+        )
+
+    return shares, tally, _pairwise(distance, shares[1:])
+
+
+def _numbers(
+    kind: str, column: Column, present: Array, sample: Variables
+) -> tuple[Array, Array, float]:
+    """Return the figures and counts, and the difference of means over the pooled SD."""
+    block, moments, quartiles = sample.block, [], []
+    tally, weights = present @ _counts(block), block.weighted(np.ones(len(block)))
+    for own, count in zip(present, tally, strict=True):
+        values, shares = column.values[own] * 1.0, weights[own] / weights[own].sum()
+        mean = shares @ values if count else np.nan
+        moments.append((mean, np.sqrt(shares @ (values - mean) ** 2 * count / (count - 1))))
+        if kind != "median" or not count:
+            quartiles.append(np.full(3, np.nan))
+        elif sample.roles.is_survey:
+            quartiles.append(np.quantile(values, QUARTILES, method="inverted_cdf", weights=shares))
+        else:
+            quartiles.append(Distribution.of(values, weights[own]).quantiles(QUARTILES))
+    difference = _pairwise(
+        lambda a, b: abs(a[0] - b[0]) / np.sqrt((a[1] ** 2 + b[1] ** 2) / 2), np.array(moments[1:])
+    )
+    return np.array(quartiles if kind == "median" else moments), tally[:, None], difference
+
+
+def _pairwise(distance: Callable[[Array, Array], float], groups: Array) -> float:
+    """Average a distance over all pairs of groups."""
+    found = [distance(*pair) for pair in itertools.combinations(groups, 2)]
+    return float(np.mean(found)) if found else np.nan
+
+
+def _test(
+    kind: str, column: Column, groups: Array, present: Array, sample: Variables
+) -> TestResult | None:
+    rows = np.flatnonzero(present)
+    labels, codes = np.unique_inverse(groups[rows])
+    if len(labels) < 2 or not np.ptp(column.values[rows] * 1.0):
+        return None
+    grouped = Grouped(codes, sample.block.take(rows), sample.sampling)
+    compare = {
+        "levels": grouped.compare_shares,
+        "mean": grouped.compare_means,
+        "median": grouped.compare_ranks,
+    }
+    return compare[kind](column.values[rows] * 1)

@@ -1,0 +1,148 @@
+"""Tests of whether a variable differs between groups, for independent rows or under a design."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, Matrix, indicators
+from glmlogit.blocks.source import MemorySource
+from glmlogit.data.rows.survey import Sampling
+from glmlogit.families.base import Scores
+from glmlogit.records.findings import TestResult
+from glmlogit.variance.model import Variance, hotelling_test
+from glmlogit.variance.totals import covariance_of_totals
+
+# Below this expected count, a table is tested exactly.
+SPARSE = 5
+# The tables drawn for an exact test of more than two rows or columns.
+DRAWS = 20_000
+
+
+@dataclass(frozen=True)
+class Grouped:
+    """Rows that have a value, with the code of their group. Every group has some."""
+
+    groups: Array
+    block: Block
+    sampling: Sampling | None
+
+    @cached_property
+    def weights(self) -> Array:
+        """The weight of each row."""
+        return self.block.weighted(np.ones(len(self.block)))
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The weight of each group."""
+        return np.bincount(self.groups, self.weights)
+
+    def means(self, values: Array) -> Array:
+        """Average within each group."""
+        return np.asarray(np.bincount(self.groups, self.weights * values) / self.sizes)
+
+    def compare_means(self, values: Array) -> TestResult:
+        """Test by Welch's (1951) F, which for two groups is his t test, or else by the design."""
+        if self.sampling:
+            return self._by_design(values, "design-based Wald test")
+        means, count = self.means(values), len(self.sizes)
+        precisions = (self.sizes - 1) / self.means((values - means[self.groups]) ** 2)
+        shares = precisions / precisions.sum()
+        spread = ((1 - shares) ** 2 / (self.sizes - 1)).sum() / (count**2 - 1)
+        statistic = (
+            precisions
+            @ (means - shares @ means) ** 2
+            / (count - 1)
+            / (1 + 2 * (count - 2) * spread)
+        )
+        return TestResult.f(
+            statistic,
+            count - 1,
+            1 / (3 * spread),
+            "Welch's t test" if count == 2 else "Welch's analysis of variance",
+        )
+
+    def compare_ranks(self, values: Array) -> TestResult:
+        """Test by Kruskal and Wallis or, under a design, by Lumley and Scott (2013)."""
+        inverse = np.unique_inverse(values)[1]
+        tally = np.bincount(inverse, self.weights)
+        ranks = ((np.cumsum(tally) - tally / 2) / tally.sum() - 0.5)[inverse]
+        if self.sampling:
+            return self._by_design(ranks, "design-based rank test")
+        statistic = (
+            (tally.sum() - 1) * (self.sizes @ self.means(ranks) ** 2) / (self.weights @ ranks**2)
+        )
+        name = "Wilcoxon rank-sum test" if len(self.sizes) == 2 else "Kruskal–Wallis test"
+        return TestResult.chi_squared(statistic, len(self.sizes) - 1, name)
+
+    def compare_shares(self, codes: Array) -> TestResult:
+        """Test a table by Pearson's chi-squared, exactly if it is sparse, or by Rao and Scott."""
+        codes = np.unique_inverse(codes)[1]
+        shape = (codes.max() + 1, len(self.sizes))
+        cells = np.ravel_multi_index((codes, self.groups), shape)
+        table = np.bincount(cells, self.weights, math.prod(shape)).reshape(shape)
+        expected = np.outer(table.sum(axis=1), self.sizes) / table.sum()
+        pearson, df = ((table - expected) ** 2 / expected).sum(), (shape[0] - 1) * (shape[1] - 1)
+        if self.sampling and df:
+            return self._rao_scott(cells, table / table.sum(), pearson / table.sum())
+        if expected.min() >= SPARSE or not df:
+            return TestResult.chi_squared(pearson, df, "chi-squared test")
+        return TestResult(pearson, df, _fisher(np.rint(table).astype(int)), "Fisher's exact test")
+
+    def _covariance(self, matrix: Matrix) -> Array:
+        assert self.sampling is not None
+        return covariance_of_totals(
+            MemorySource([Scores(matrix, self.block)], len(matrix)), self.sampling
+        )
+
+    def _by_design(self, values: Array, name: str) -> TestResult:
+        assert self.sampling is not None
+        means, count = self.means(values), len(self.sizes)
+        moves = (values - means[self.groups]) / self.sizes[self.groups]
+        variance = Variance(
+            self._covariance(indicators(self.groups, count, moves)), rank=self.sampling.df
+        )
+        steps = np.diff(np.eye(count), axis=0)
+        return replace(
+            hotelling_test(
+                variance.wald_statistic(steps, steps @ means), count - 1, self.sampling.df
+            ),
+            method=name,
+        )
+
+    def _rao_scott(self, cells: Array, shares: Array, pearson: float) -> TestResult:
+        """Refer Pearson's statistic to F, by the mean and spread of the design effects (1984)."""
+        assert self.sampling is not None
+        flat = shares.ravel()
+        # The contrasts of interaction: orthogonal to every effect of a row or of a column.
+        contrasts = np.kron(*(np.diff(np.eye(size), axis=0) for size in shares.shape)).T
+        scaled = np.divide(
+            contrasts, flat[:, None], np.zeros_like(contrasts), where=flat[:, None] > 0
+        )
+        moves = (scaled[cells] - flat @ scaled) / self.sizes.sum()
+        effects = np.linalg.pinv(contrasts.T @ scaled) @ self._covariance(Matrix.of(moves))
+        df = np.trace(effects) ** 2 / np.trace(effects @ effects)
+        statistic = pearson / np.trace(effects)
+        p_value = special.fdtrc(df, df * self.sampling.df, statistic)
+        return TestResult(
+            statistic, df, p_value, "Rao–Scott chi-squared test", df * self.sampling.df
+        )
+
+
+def _fisher(table: Array) -> float:
+    """Return the chance of a table this rare, given its margins; by sampling beyond 2 × 2."""
+    # Importing scipy.stats takes longer than most fits.
+    from scipy import stats
+
+    if table.shape == (2, 2):
+        return float(stats.fisher_exact(table).pvalue)
+    tables = stats.random_table(table.sum(axis=1), table.sum(axis=0), seed=0).rvs(DRAWS)
+    rarity = special.gammaln(tables + 1).sum(axis=(1, 2))
+    return float(
+        (1 + np.count_nonzero(rarity >= special.gammaln(table + 1).sum() - 1e-9)) / (1 + DRAWS)
+    )

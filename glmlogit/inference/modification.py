@@ -1,0 +1,213 @@
+"""Effect modification: an exposure's effect in subgroups, and two exposures together."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmlogit.data.submodels import with_terms
+from glmlogit.engine.linalg import dense
+from glmlogit.errors import NotDefinedError, OptionError, listing
+from glmlogit.estimands.joint import JointPlan
+from glmlogit.estimands.margins import standardised
+from glmlogit.estimands.predictors import cross_tabulate, find_predictors
+from glmlogit.estimands.sections import By, plan_sections
+from glmlogit.estimands.values import as_list, checked_values
+from glmlogit.estimators.fit import Fit, need
+from glmlogit.families.links import COEFFICIENT, EffectMeasure
+from glmlogit.formula.terms import Term, term_name
+from glmlogit.inference.effects import Request, section_counts, section_effects
+from glmlogit.inference.hypotheses import terms_test
+from glmlogit.inference.tabulation import as_effects, evaluate
+from glmlogit.progress import progress
+from glmlogit.records.effects import Effects, Joint, Predictor, Section, SectionEffects
+from glmlogit.records.findings import TestResult
+
+
+class Modified(NamedTuple):
+    """The effects in subgroups, and the fits behind them: the overall one, then each modifier's."""
+
+    effects: Effects
+    fits: list[Fit]
+
+
+def subgroup_effects(fit: Fit, variable: str, by: By, request: Request) -> Modified:
+    """Estimate a variable's effect overall, and within each modifier from a model of its own.
+
+    The test of each section after the first is that of its interaction.
+    """
+    purpose, predictors = "subgroups()", find_predictors(fit)
+    need(fit.dataset, purpose)
+    need(fit.variance, purpose)
+    (measure, averaged), (exposure,) = request.measure(fit), predictors.listed("variable", variable)
+    if measure == COEFFICIENT:
+        raise OptionError(
+            "Subgroups have no coefficients of their own. Use "
+            f"scale={fit.recipe.outcome.measure.column!r}."
+        )
+    asked = by if isinstance(by, Mapping) else dict.fromkeys(as_list(by))
+    modifiers = {predictors.listed("by", name)[0]: values for name, values in asked.items()}
+    if not modifiers or any(set(other.columns) & set(exposure.columns) for other in modifiers):
+        raise OptionError(f"by= must name one or more other variables than {exposure.name!r}.")
+    terms = [
+        t
+        for t in fit.recipe.schema.formula.terms
+        if not (t in exposure.terms and set(predictors.of_term[t]) & modifiers.keys())
+    ]
+    overall = _with(fit, terms, purpose)
+    _refuse_other_modifiers(overall, [exposure], averaged)
+    sections = plan_sections(
+        overall,
+        [find_predictors(overall).named(exposure.name)],
+        request.units,
+        request.at,
+        averaged=averaged,
+    )
+    if not sections:
+        raise NotDefinedError(
+            f"{exposure.name!r} has no effect to estimate in these rows. See table()."
+        )
+    first, fits = sections[0], [overall]
+    estimates = [SectionEffects(section_effects(overall, [first], request)[0])]
+    for modifier, values in progress(modifiers.items(), "Subgroups"):
+        crossing = _crossing(fit, exposure, modifier)
+        fits.append(crossed := _with(fit, [*terms, *crossing], purpose))
+        sections.append(section := _within(crossed, first, modifier.name, values, averaged))
+        test = (
+            _same_in_all(crossed, section, measure)
+            if averaged
+            else terms_test(crossed, list(map(term_name, crossing)), (), request.method)
+        )
+        estimates.append(SectionEffects(section_effects(crossed, [section], request)[0], test))
+    predictors = find_predictors(overall)
+    hidden = tuple(
+        p for p in predictors.each if p.name != exposure.name and not (p.is_constant or p.matched)
+    )
+    counts = section_counts(fit, sections)
+    return Modified(
+        Effects(predictors, measure, sections, [estimates], counts, {}, averaged, hidden), fits
+    )
+
+
+def _with(fit: Fit, terms: Sequence[Term], purpose: str) -> Fit:
+    """Return the fit of these terms, which may be the fit itself."""
+    if set(terms) == set(fit.recipe.schema.formula.terms):
+        return fit
+    return fit.refitted(partial(with_terms, terms=terms, purpose=purpose), purpose)
+
+
+def _crossing(fit: Fit, first: Predictor, second: Predictor) -> list[Term]:
+    """Return the products of two predictors' own terms, written as the model has any of them."""
+    predictors, known = (
+        find_predictors(fit),
+        {frozenset(term): term for term in fit.recipe.schema.formula.terms},
+    )
+    own = [predictors.terms_among([one]) for one in (first, second)]
+    if not all(own):
+        lacking = (first, second)[own.index([])].name
+        raise NotDefinedError(
+            f"{lacking!r} has no term of its own. Add it to the formula, and fit() again."
+        )
+    return [known.get(frozenset(a + b), a + b) for a, b in itertools.product(*own)]
+
+
+def _refuse_other_modifiers(fit: Fit, exposures: Sequence[Predictor], averaged: bool) -> None:
+    predictors, names = find_predictors(fit), [one.name for one in exposures]
+    others = {
+        other.name for name in names for other in predictors.modifiers(predictors.named(name))
+    } - set(names)
+    if others and not averaged:
+        raise NotDefinedError(
+            f"The effect of {listing(names)} also depends on {listing(sorted(others))} in this "
+            "model. "
+            "Drop that interaction, read it with contrast(), or average over it with "
+            "scale='risk_ratio'."
+        )
+
+
+def _within(fit: Fit, overall: Section, name: str, values: Any, averaged: bool) -> Section:
+    """Repeat the overall comparisons within each level of a modifier."""
+    exposure, modifier = map(find_predictors(fit).named, (overall.predictor.name, name))
+    if not modifier.levels and (values is None or averaged):
+        raise OptionError(
+            f"{name!r} is continuous, so it makes no subgroups. Put it in the formula in bands, as "
+            f"with pd.cut, or give values to read the odds ratio at: by={{{name!r}: [...]}}."
+        )
+    levels = (
+        list(modifier.levels or ())
+        if values is None
+        else checked_values(modifier, values, between=False)
+    )
+    comparisons = tuple(
+        c._replace(within=((modifier, level),)) for level in levels for c in overall.comparisons
+    )
+    return Section(exposure, comparisons, comparisons[0].within, overall.unit_name)
+
+
+def _same_in_all(fit: Fit, section: Section, measure: EffectMeasure) -> TestResult:
+    """Test that standardised effects are the same in every subgroup, on their own scale."""
+    found = evaluate(fit, partial(standardised, section, measure))
+    variance = found.variance or need(fit.estimator.for_risks(fit).variance, "A test")
+    kept = np.flatnonzero([not comparison.is_reference for comparison in section.comparisons])
+    groups = kept.reshape(len({comparison.within for comparison in section.comparisons}), -1)
+    rows, values = (
+        (own[groups[1:]] - own[groups[0]]).reshape(groups[1:].size, -1)
+        for own in (dense(found.jacobian), found.values)
+    )
+    return variance.joint_test(rows, values[:, 0])
+
+
+def joint_effects(fit: Fit, names: Sequence[str], request: Request) -> tuple[Joint, Fit]:
+    """Estimate two exposures together, from the fit with their product added if it lacks that."""
+    purpose, predictors, outcome = "interaction()", find_predictors(fit), fit.recipe.outcome
+    dataset, (measure, averaged) = need(fit.dataset, purpose), request.measure(fit)
+    need(fit.variance, purpose)
+    if len(fit.layout.outcomes) > 1 or outcome.is_ordered:
+        raise NotDefinedError(
+            "RERI and AP are for one event. With several classes, use subgroups()."
+        )
+    if not measure.is_ratio:
+        raise OptionError(
+            "interaction() compares ratios, and gives the additive scale as RERI. Use "
+            "scale='risk_ratio'."
+        )
+    exposures = predictors.listed("interaction", names)
+    if len(exposures) != 2 or not all(
+        p.levels and not (p.is_constant or p.matched) for p in exposures
+    ):
+        raise OptionError(
+            "interaction() takes two different categorical exposures, each with an effect of its "
+            "own. For a continuous one, put a cut-off in the formula, as I(age >= 65), or use "
+            "subgroups()."
+        )
+    terms = dict.fromkeys([*fit.recipe.schema.formula.terms, *_crossing(fit, *exposures)])
+    fit = _with(fit, list(terms), purpose)
+    _refuse_other_modifiers(fit, exposures, averaged)
+    first, second = (find_predictors(fit).named(one.name) for one in exposures)
+    plan = JointPlan((first, second), averaged)
+    used, size = fit.estimator.for_risks(fit) if averaged else fit, len(plan.cells)
+    ratios = evaluate(fit, plan.ratios) if averaged else plan.ratios(fit)
+    found = as_effects(used, ratios, request.alpha, request.method) + as_effects(
+        used, evaluate(fit, plan.additive), request.alpha, None
+    )
+    cells, of_first, of_second, *measures = (
+        dict(zip(plan.cells, found[k : k + size], strict=True)) for k in range(0, len(found), size)
+    )
+    both = [(a, b) for a, b in plan.cells if a != first.reference and b != second.reference]
+    joint = Joint(
+        (first, second),
+        measure,
+        averaged,
+        cells,
+        (of_first, {(b, a): effect for (a, b), effect in of_second.items()}),
+        {cell: (measures[0][cell], measures[1][cell], measures[2][cell]) for cell in both},
+        cross_tabulate(dataset, [[first, second]])[0],
+        tuple(
+            p for p in predictors.each if p not in exposures and not (p.is_constant or p.matched)
+        ),
+    )
+    return joint, fit

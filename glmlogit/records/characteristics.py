@@ -1,0 +1,49 @@
+"""The numbers of a table that describes a sample."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.roles import Roles
+from glmlogit.records.findings import TestResult
+
+
+class Characteristic(NamedTuple):
+    """One variable, in all the rows and then in each group.
+
+    Attributes
+    ----------
+    kind
+        "mean", "median" or "levels".
+    figures
+        By column: the mean and SD; or the median and the two quartiles; or each level's share.
+    counts
+        By column, the unweighted observations at each level, or those that have a value.
+    missing
+        By column, those that have none.
+    difference
+        The standardised difference between the groups.
+    """
+
+    name: str
+    kind: str
+    levels: tuple[Hashable, ...]
+    figures: Array
+    counts: Array
+    missing: Array
+    difference: float
+    test: TestResult | None
+
+
+class Characteristics(NamedTuple):
+    """Several variables by the `groups` of a column. `sizes` counts all rows, then each group's.
+
+    `ungrouped` observations lack that column, and are left out.
+    """
+
+    by: str | None
+    groups: tuple[Hashable, ...]
+    sizes: Array
+    ungrouped: int
+    variables: list[Characteristic]
+    roles: Roles

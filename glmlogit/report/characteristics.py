@@ -1,0 +1,194 @@
+"""A paper's first table: the sample, overall and by group."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.records.characteristics import Characteristic, Characteristics
+from glmlogit.report.cells import INTERVALS, Style
+from glmlogit.report.counts import share_cell, tally_cell
+from glmlogit.report.footnotes import named, paragraphs
+from glmlogit.report.grid import Cell, Column, Figure, Grid, Legend, Row, printable
+from glmlogit.report.names import Names
+from glmlogit.report.numbers import fixed, significant
+from glmlogit.report.table import Table
+
+_SUMMARIES = {"mean": "mean (SD)", "median": "median (IQR)", "levels": "n (%)"}
+_FIGURES = {"mean": ("mean", "sd"), "median": ("median", "q1", "q3")}
+
+
+class _Line(NamedTuple):
+    """A row's label and depth, and its cell and its numbers in each column of observations."""
+
+    label: str
+    depth: int
+    cells: list[Cell]
+    level: str = ""
+    numbers: Sequence[dict[str, float]] = ()
+
+
+def _number_cell(figures: Array, decimals: int, interval: str) -> Cell:
+    texts = [fixed(value, decimals) for value in figures]
+    if not texts[0]:
+        return Cell("—")
+    spread = INTERVALS[interval].format(*texts[1:]) if len(texts) == 3 else f"({texts[1] or '—'})"
+    return Cell(f"{texts[0]} {spread}", tuple(map(Figure, figures, texts)))
+
+
+def _lines(found: Characteristic, names: Names, digits: int, interval: str) -> Iterator[_Line]:
+    head = f"{names.column(found.name)}, {_SUMMARIES[found.kind]}"
+    if found.kind != "levels":
+        # Decimals are added only for a variable whose spread would otherwise vanish.
+        spread = found.figures[0, -1] - (found.figures[0, 1] if found.kind == "median" else 0)
+        cells = [
+            _number_cell(own, max(digits, significant(spread)), interval) for own in found.figures
+        ]
+        numbers = [
+            {"n": count, **dict(zip(_FIGURES[found.kind], own, strict=True))}
+            for (count,), own in zip(found.counts, found.figures, strict=True)
+        ]
+        yield _Line(head, 0, cells, "", numbers)
+    else:
+        yield _Line(head, 0, [Cell()] * len(found.figures))
+        for level in names.in_order(found.name, found.levels):
+            label, k = names.value(found.name, level), found.levels.index(level)
+            pairs = list(zip(found.counts[:, k], found.figures[:, k], strict=True))
+            numbers = [{"n": count, "percent": 100 * share} for count, share in pairs]
+            yield _Line(
+                label,
+                1,
+                [share_cell(count, share, digits) for count, share in pairs],
+                label,
+                numbers,
+            )
+    if found.missing[0]:
+        yield _Line("Missing, n", 1, list(map(tally_cell, found.missing)))
+
+
+def _notes(found: Characteristics, names: Names) -> tuple[list[str], list[str]]:
+    """Return the footnotes, and the sentences for the methods."""
+    kinds, weights = {one.kind for one in found.variables}, found.roles.sampling_weights
+    terms = {"mean": "SD, standard deviation", "median": "IQR, interquartile range"}
+    short = [text for kind, text in terms.items() if kind in kinds]
+    short += [
+        "SMD, standardised mean difference"
+        + (", averaged over pairs of groups" if len(found.groups) > 2 else "")
+    ] * (len(found.groups) > 1)
+    tests = list(dict.fromkeys(one.test.method for one in found.variables if one.test))
+    tested = named(
+        [name if name.startswith(("Welch", "Fisher")) else f"the {name}" for name in tests]
+    )
+    notes = [
+        f"{'; '.join(short)}." if short else "",
+        "Counts are unweighted; percentages and other figures are weighted by "
+        f"{names.column(weights)}."
+        if weights
+        else "",
+        "Figures leave out missing values."
+        if any(one.missing[0] for one in found.variables)
+        else "",
+        f"{names.count(found.ungrouped).capitalize()} without {names.column(found.by or '')} were "
+        "left out."
+        if found.ungrouped
+        else "",
+        f"P-values are from {tested}." if tests else "",
+    ]
+    summaries = {
+        "mean": "means and standard deviations",
+        "median": "medians and quartiles",
+        "levels": "counts and percentages",
+    }
+    described = named([text for kind, text in summaries.items() if kind in kinds])
+    methods = [
+        f"We described the {names.unit} by "
+        f"{described}{', weighted for the design' if weights else ''}."
+    ]
+    if len(found.groups) > 1:
+        methods.append(
+            "Groups were compared by standardised "
+            f"differences{tested and f', and tested by {tested}'}."
+        )
+    return paragraphs(notes), methods
+
+
+def characteristics_table(
+    found: Characteristics, names: Names, style: Style, digits: int, title: str | None
+) -> Table:
+    """Lay out a column for all the observations, one for each group, and their comparison."""
+    by, compared = found.by or "", len(found.groups) > 1
+    places = [0, *(1 + found.groups.index(group) for group in names.in_order(by, found.groups))]
+    headings = ["Overall", *(names.value(by, found.groups[k - 1]) for k in places[1:])]
+    tested = any(one.test for one in found.variables)
+    columns = [
+        Column(heading, names.column(by) if k else "", (heading, "", ""))
+        for k, heading in zip(places, headings, strict=True)
+    ]
+    columns += [
+        Column(name, "", (name,)) for name, shown in (("SMD", compared), ("p", tested)) if shown
+    ]
+    blanks = (Cell(),) * (len(columns) - len(places))
+    rows, records = (
+        [
+            Row(
+                f"{names.unit[0].upper()}{names.unit[1:]}, n",
+                (*(tally_cell(found.sizes[k]) for k in places), *blanks),
+            )
+        ],
+        [],
+    )
+    for one in found.variables:
+        p_value, text = one.test.p_value if one.test else math.nan, fixed(one.difference, 2)
+        ends = [Cell(text, (Figure(one.difference, text),) if text else ())] * compared + [
+            style.p(p_value)
+        ] * tested
+        shared = {"smd": one.difference} if compared else {}
+        shared |= {"p_value": p_value} if tested else {}
+        for line in _lines(one, names, digits, style.interval):
+            rows.append(
+                Row(
+                    line.label,
+                    (*(line.cells[k] for k in places), *(blanks if line.depth else ends)),
+                    line.depth,
+                )
+            )
+            records += [
+                {
+                    "variable": names.column(one.name),
+                    "level": line.level,
+                    "group": heading,
+                    **line.numbers[k],
+                    "missing": round(one.missing[k]),
+                    **shared,
+                }
+                for k, heading in zip(places, headings, strict=True)
+                if line.numbers
+            ]
+    notes, methods = _notes(found, names)
+    frame = pd.DataFrame(records)
+    order = [
+        "variable",
+        "level",
+        "group",
+        "n",
+        "missing",
+        "percent",
+        *itertools.chain(*_FIGURES.values()),
+        "smd",
+        "p_value",
+    ]
+    frame = (
+        frame.reindex(columns=[name for name in order if name in frame or name == "n"])
+        .round({"n": 0})
+        .astype({"n": "Int64"})
+    )
+    caption = f"Characteristics of the {names.unit}" + (f", by {names.column(by)}" if by else "")
+    grid = Grid(
+        printable(title or ""), "Characteristic", tuple(columns), tuple(rows), (), tuple(notes)
+    )
+    return Table(grid, frame, Legend(caption, tuple(methods), leads=True))

@@ -1,0 +1,177 @@
+"""The table of an effect in subgroups."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.records.description import Description
+from glmlogit.records.effects import Effect, Section
+from glmlogit.report.cells import Style
+from glmlogit.report.footnotes import (
+    analyses,
+    caption_of,
+    measure_text,
+    method_text,
+    named,
+    paragraphs,
+    reading_notes,
+    sample_notes,
+    table_alerts,
+    terms_text,
+)
+from glmlogit.report.grid import Legend
+from glmlogit.report.lines import Content, Line, cell_counts, per_text, shown_order
+from glmlogit.report.odds_table import odds_table
+from glmlogit.report.table import Table
+
+
+@dataclass(frozen=True)
+class Subgroups(Content):
+    """The first section of its numbers is the overall effect, and each other one a modifier's.
+
+    `others` describes the model of each modifier.
+    """
+
+    others: Sequence[Description] = ()
+    stub = "Subgroup"
+    test_column = "p_interaction"
+    p_heading = "p for interaction"
+    tests_estimates = False
+
+    @property
+    def exposure(self) -> str:
+        """The variable, and the comparison if there is only one."""
+        first, names = self.numbers.sections[0], self.names
+        name, compared = (
+            names.variable(first.predictor),
+            [c for c in first.comparisons if not c.is_reference],
+        )
+        if len(compared) > 1:
+            return name
+        ((_, value, versus, unit),) = compared
+        if unit:
+            return f"{name}, {per_text(unit, first.unit_name)}"
+        return (
+            f"{name} ({names.level(first.predictor, value)} versus "
+            f"{names.level(first.predictor, versus)})"
+        )
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        numbers, names, outcome = self.numbers, self.names, self.description.recipe.outcome
+        lines = []
+        for level in self.description.recipe.layout.outcomes:
+            if level is not None:
+                lines.append(
+                    Line(
+                        (level,),
+                        self.outcome.odds_of(names.outcome_level(outcome, level)),
+                        0,
+                        level,
+                        bold=True,
+                    )
+                )
+            for section, table, found in zip(
+                numbers.sections, numbers.counts, numbers.estimates[0], strict=True
+            ):
+                name = names.variable(section.modifiers[0]) if section.held else "Overall"
+                path = (level, *(modifier.name for modifier in section.modifiers), None)
+                top = Line(
+                    path, name, int(level is not None), level, name, bold=True, tests=(found.test,)
+                )
+                lines += [top] if section.held else []
+                lines += self._section_lines(top, section, table, found.effects[level])
+        return lines
+
+    def _section_lines(
+        self, top: Line, section: Section, table: Array | None, effects: Sequence[Effect]
+    ) -> Iterator[Line]:
+        pairs = [(section.comparisons[k], effects[k]) for k in shown_order(section, self.names)]
+        for within, run in itertools.groupby(pairs, lambda pair: pair[0].within):
+            line, own, counts = top, list(run), table if section.has_cells else None
+            for modifier, value in within:
+                label = self.names.level(modifier, value)
+                line = replace(
+                    top,
+                    path=(*top.path, value),
+                    label=label,
+                    level=label,
+                    depth=top.depth + 1,
+                    bold=False,
+                    tests=(),
+                )
+                counts = None if counts is None else counts[(modifier.levels or ()).index(value)]
+            total = None if counts is None else counts.reshape(-1, counts.shape[-1]).sum(axis=0)
+            compared = [effect for comparison, effect in own if not comparison.is_reference]
+            if len(compared) == 1:
+                yield replace(line, counts=total, effects=tuple(compared))
+                continue
+            yield line
+            for comparison, effect in own:
+                label = self.names.level(section.predictor, comparison.value)
+                cell = cell_counts(section, comparison, table) if section.predictor.levels else None
+                yield replace(
+                    line,
+                    path=(*line.path, comparison.value),
+                    label=label,
+                    within=label,
+                    depth=line.depth + 1,
+                    bold=False,
+                    tests=(),
+                    counts=cell,
+                    totals=total,
+                    effects=(effect,),
+                )
+
+    @property
+    def legend(self) -> Legend:
+        """What a document says of the table, or of its figure."""
+        modifiers = named(
+            [self.names.variable(section.modifiers[0]) for section in self.numbers.sections[1:]]
+        )
+        exposure = self.names.variable(self.numbers.sections[0].predictor)
+        method = (
+            f"We examined whether the association with {exposure} differed by {modifiers}, from "
+            "one model with an interaction for each."
+        )
+        return Legend(
+            f"{caption_of(self)} by {self.exposure}, in subgroups", (method, *analyses([self]))
+        )
+
+
+def subgroup_table(content: Subgroups, style: Style, title: str | None) -> Table:
+    """Lay out the overall effect, and then each subgroup's."""
+    description, names, numbers = content.description, content.names, content.numbers
+    adjusted = terms_text(description, numbers.predictors, names, numbers.hidden)
+    kinds = dict.fromkeys(
+        test.method.lower().replace("wald", "Wald").replace("d ratio", "d-ratio")
+        for test in content.tests
+    )
+    scale = f" of equal {numbers.measure.name}s" if numbers.is_standardised else ""
+    notes = paragraphs(
+        [
+            measure_text(numbers.measure, description, content.outcome),
+            *sample_notes(description, names),
+        ],
+        [
+            f"Estimates are for {content.exposure}. Those of each variable's subgroups come from "
+            "one "
+            f"model with that interaction, and every model has {adjusted}.",
+            *reading_notes(content),
+        ],
+        [
+            method_text(description, "wald" if numbers.is_standardised else content.method),
+            f"The p for interaction is from a {' or '.join(kinds)} test{scale}, with no allowance "
+            "for the number of tests.",
+        ],
+    )
+    table = odds_table(content, style, title, notes, content.legend)
+    alerts = dict.fromkeys(
+        text for one in (description, *content.others) for text in table_alerts(one, names)
+    )
+    frame = table._frame.rename(columns={"within": "exposure"})
+    return Table(replace(table._grid, alerts=tuple(alerts)), frame, content.legend)

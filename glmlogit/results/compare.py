@@ -1,0 +1,48 @@
+"""Several fitted models in one table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Unpack
+
+from glmlogit.errors import OptionError
+from glmlogit.report.table import Table
+from glmlogit.results import outputs
+from glmlogit.results.options import TableOptions, check_options
+from glmlogit.results.result import Result
+
+
+def compare(
+    results: Mapping[str, Result] | Sequence[Result],
+    *,
+    statistics: Sequence[str] | None = None,
+    title: str | None = None,
+    **options: Unpack[TableOptions],
+) -> Table:
+    """Tabulate several models side by side, with N and fit statistics.
+
+    A note above the table says so when their rows differ.
+
+    Parameters
+    ----------
+    results : dict or list
+        Fitted models by name, as in {"Base": a, "Full": b}. Those of a list are numbered.
+    statistics : list of str, optional
+        The bottom rows, from "n", "events", "parameters", "loglik", "aic", "bic" and
+        "mcfadden_r2". By default, all that the models have.
+    title, **options
+        As in `Result.table`. With `keep`, a footnote says what each model adjusts for.
+
+    Examples
+    --------
+    >>> base = logit("low ~ smoke", births).fit()
+    >>> compare({"Base": base, "Full": result}).save("models.tex")
+    """
+    if isinstance(results, Sequence):
+        results = {f"Model {k}": result for k, result in enumerate(results, 1)}
+    listed = list(results.values()) if isinstance(results, Mapping) else []
+    if not listed or not all(isinstance(result, Result) for result in listed):
+        raise OptionError("compare() takes fitted models, as in compare({'Base': a, 'Full': b}).")
+    fits = {name: result._fit for name, result in results.items()}
+    check_options("compare()", options, TableOptions)
+    return outputs.comparison(fits, options, title, statistics)

@@ -1,0 +1,190 @@
+"""A paper's first table, from a frame or from the rows of a fit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+from glmlogit.data.labels import Labels, Levels
+from glmlogit.data.reading.frames import Frame
+from glmlogit.data.roles import DesignOptions, Roles
+from glmlogit.data.sample import Variables, fitted_variables, holds_codes, read_variables
+from glmlogit.errors import OptionError, listing, suggestion
+from glmlogit.estimands.predictors import find_predictors
+from glmlogit.estimands.values import as_list
+from glmlogit.estimators.fit import Fit, need
+from glmlogit.inference.characteristics import characteristics
+from glmlogit.report.cells import Style, check_digits
+from glmlogit.report.characteristics import characteristics_table
+from glmlogit.report.names import Names
+from glmlogit.report.table import Table
+from glmlogit.results.options import check_options, names_for
+
+
+class DescribeOptions(TypedDict, total=False):
+    """What to show of each variable, and how. `describe` explains them."""
+
+    median: bool | str | Sequence[str]
+    categorical: str | Sequence[str]
+    p_values: bool
+    labels: Labels
+    levels: Levels
+    digits: int
+    p_digits: int
+    interval: str
+    title: str | None
+
+
+class FrameOptions(DescribeOptions, DesignOptions, total=False):
+    """Those, with what a model would be told about its rows."""
+
+    unit: str
+
+
+def describe(
+    data: Any,
+    variables: str | Sequence[str] | None = None,
+    by: str | None = None,
+    **options: Unpack[FrameOptions],
+) -> Table:
+    """Describe a sample, overall and by group, as a paper's first table does.
+
+    Numbers get their mean (SD), and categories n (%). Each variable keeps all the rows in which it
+    has a value, and the others are counted as missing.
+
+    Parameters
+    ----------
+    data : DataFrame
+    variables : list of str, optional
+        The columns to describe; by default, all that have no other role. Write "C(race)" for
+        numbers that are codes. Those that are 0/1, or all named in `levels`, are taken so anyway.
+    by : str, optional
+        The column of groups. Two or more get a standardised difference.
+    median : list of str or bool
+        The numbers to describe by their median (IQR) instead, or True for all.
+    categorical : list of str
+        Another way to say which numbers are codes.
+    p_values : bool
+        Also test each variable between the groups.
+    digits : int
+        The decimals of percentages and of means, by default 1. A small spread gets more.
+    labels, levels, unit, freq_weights, sampling_weights, cluster, strata, subset, **options
+        As in `logit`. With a survey design, counts are unweighted, the other figures are weighted,
+        and tests are design-based.
+    p_digits, interval, title
+        As in `Result.table`.
+
+    Returns
+    -------
+    Table
+        Its `to_frame` has a row for each `variable`, `level` and `group`.
+
+    Examples
+    --------
+    >>> from glmlogit import describe
+    >>> table = describe(births, ["age", "C(race)"], by="smoke", p_values=True)
+    >>> table.to_frame().query("variable == 'age'")["mean"].round(1).tolist()
+    [23.2, 23.4, 22.9]
+    """
+    check_options("describe()", options, FrameOptions)
+    roles, frame = (
+        Roles.of(
+            **{
+                name: value
+                for name, value in options.items()
+                if name in DesignOptions.__annotations__
+            }
+        ),
+        Frame(data),
+    )
+    others = [name for name in frame.names if name not in (by, *roles.named.values())]
+    asked = _asked(others if variables is None else variables, by, options, frame.names)
+    read = list(dict.fromkeys([*asked, *([] if by is None else [_bare(by, frame.names)])]))
+    sample = read_variables(frame, read, [name for name in read if asked.get(name, True)], roles)
+    names = Names.of_frame(data, options, [*read, *roles.named.values()], frame.names)
+    return _table(sample, asked, by and _bare(by, frame.names), names, options)
+
+
+def describe_fit_rows(
+    fit: Fit, variables: str | Sequence[str] | None, by: str | None, options: Mapping[str, Any]
+) -> Table:
+    """Describe the response and the predictors in the rows of a fit."""
+    check_options("describe()", options, DescribeOptions)
+    sample = fitted_variables(need(fit.dataset, "describe()"))
+    by, columns = by and _bare(by, sample.columns), find_predictors(fit).columns
+    asked = _asked(
+        [name for name in sample.columns if name != by] if variables is None else variables,
+        by,
+        options,
+        sample.columns,
+    )
+    for name in {*asked, *([] if by is None else [by])} - sample.columns.keys():
+        raise OptionError(
+            f"{name!r} is not in the model, which has "
+            f"{listing(list(sample.columns))}.{suggestion(name, sample.columns)} "
+            "For other columns, use glmlogit.describe(data, ...)."
+        )
+    asked = {
+        name: coded or (name in columns and bool(columns[name].levels))
+        for name, coded in asked.items()
+    }
+    return _table(
+        sample, asked, by, names_for([fit], options.get("labels"), options.get("levels")), options
+    )
+
+
+def _bare(name: Any, columns: Collection[str]) -> str:
+    """Return the column that a name means, which may be wrapped in C()."""
+    if not isinstance(name, str):
+        raise OptionError(f"Name each column as text, and only one in by=; not {name!r}.")
+    return name if name in columns else re.sub(r"^C\(`?(.*?)`?\)$", r"\1", name)
+
+
+def _asked(
+    variables: str | Sequence[str],
+    by: str | None,
+    options: Mapping[str, Any],
+    columns: Collection[str],
+) -> dict[str, bool]:
+    """Return the columns to describe, and whether each was said to be categorical."""
+    asked = {_bare(name, columns): name != _bare(name, columns) for name in as_list(variables)}
+    if not asked:
+        raise OptionError("describe() needs at least one variable.")
+    if options.get("p_values") and by is None:
+        raise OptionError("p_values=True compares groups. Name their column in by=.")
+    for option in ("median", "categorical"):
+        given = options.get(option, False)
+        for name in [] if isinstance(given, bool) else as_list(given):
+            if name not in asked:
+                raise OptionError(
+                    f"{option}= names {name!r}, which is not among the "
+                    f"variables.{suggestion(name, asked)}"
+                )
+            asked[name] = asked[name] or option == "categorical"
+    return asked
+
+
+def _table(
+    sample: Variables,
+    asked: Mapping[str, bool],
+    by: str | None,
+    names: Names,
+    options: Mapping[str, Any],
+) -> Table:
+    median, kinds = options.get("median", False), {}
+    for name, coded in asked.items():
+        is_named = not isinstance(median, bool) and name in as_list(median)
+        column = sample.columns[name]
+        if is_named and (coded or column.levels is not None):
+            raise OptionError(
+                f"median= names {name!r}, which is categorical. Drop it from median=."
+            )
+        if not is_named and (coded or holds_codes(column, names.levels.get(name, ()))):
+            kinds[name] = "levels"
+        else:
+            kinds[name] = "median" if is_named or median is True else "mean"
+    check_digits("digits", digits := options.get("digits", 1), 0)
+    style = Style(p_digits=options.get("p_digits", 3), interval=options.get("interval", "to"))
+    found = characteristics(sample, kinds, by, bool(options.get("p_values")))
+    return characteristics_table(found, names, style, digits, options.get("title"))
