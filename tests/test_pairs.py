@@ -13,6 +13,8 @@ from support import ROOT, quietly, simulated
 
 import glmlogit
 from glmlogit import NotDefinedError, clogit, logit, mnlogit, ologit
+from glmlogit.models import Options
+from glmlogit.results.options import TableOptions
 
 FRAME = simulated(2, 150).assign(n=lambda f: f.w + 1)
 TERMS = "x + z + h"
@@ -61,6 +63,13 @@ ANALYSES = {
         r.table().save(f"table.{kind}") for kind in ("docx", "xlsx", "csv", "html", "tex", "md")
     ],
     "`table(crude=True)`": lambda r: r.table(crude=True),
+    "`table` of risk ratios": lambda r: r.table(scale="risk_ratio"),
+    "`table` of coefficients, `estimate`": lambda r: (
+        r.table(scale="coefficient"),
+        r.estimate(r._fit.layout.parameters[1].label),
+    ),
+    "`subgroups`": lambda r: (r.subgroups("x", "h"), r.plot.subgroups("x", "h")),
+    "`describe`": lambda r: r.describe(by="h", p_values=True),
     "`plot.forest`": lambda r: r.plot.forest(),
     "`plot.effect`": lambda r: r.plot.effect("x"),
     "`check`": lambda r: r.check(),
@@ -91,6 +100,7 @@ def names_a_way_on(message):
     arguments = set(re.findall(r"(\w+)=", advice))
     functions = [member for _, member in members if inspect.isfunction(member)]
     known = {name for function in functions for name in inspect.signature(function).parameters}
+    known |= {*Options.__annotations__, *TableOptions.__annotations__}
     return bool(calls | arguments) and calls <= dict(members).keys() and arguments <= known
 
 

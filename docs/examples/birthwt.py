@@ -24,12 +24,12 @@ names = {
 }
 units = {"age": 5, "lwt": 10}
 
-result = logit("low ~ age + lwt + C(race) + smoke + ht + ui", df).fit()
-result.table(crude=True, units=units, **names).save("birthwt.docx")
+result = logit("low ~ age + lwt + C(race) + smoke + ht + ui", df, unit="births", **names).fit()
+result.table(crude=True, units=units).save("birthwt.docx")
 print(logit(result.formula + " + C(race):smoke", df).fit().contrast("smoke", by="race").to_string())
 print(result.nonlinearity_test("lwt"))
 print(result.margins("smoke", scale="difference").to_string())
 print(result.check())
-result.plot.forest(units=units, **names).figure.savefig("birthwt_forest.png", dpi=150)
-print(result.methods_text(crude=True, **names))
-print(result.table(crude=True, units=units, **names).to_markdown())
+result.plot.forest(units=units).figure.savefig("birthwt_forest.png", dpi=150)
+print(result.methods_text(crude=True))
+print(result.table(crude=True, units=units).to_markdown())

@@ -11,7 +11,7 @@ df["heavy"] = df["smokeintensity"] > 20
 df["inactive"] = df["exercise"] == 2
 
 labels = {
-    "death": "death by 1992",
+    "death": "Death by 1992",
     "heavy": "Over 20 cigarettes a day",
     "inactive": "Little exercise",
     "age": "Age (years)",

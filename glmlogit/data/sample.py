@@ -80,22 +80,17 @@ def fitted_variables(dataset: Dataset) -> Variables:
     columns = {recipe.outcome.name: response} | {
         name: rows.columns[name].take(owners) for name in recipe.schema.variables
     }
-    # Counts are split by class here, so the design's units must keep each row or set together.
-    if (
-        dataset.sampling
-        and block.clusters is None
-        and (whole.trials is not None or whole.groups is not None)
+    sampling = dataset.sampling
+    # A matched set is one unit. So, under a design, is a row of counts, which was split above.
+    if block.clusters is None and (
+        block.groups is not None or (sampling and whole.trials is not None)
     ):
         units = owners if block.groups is None else block.groups
         homes = np.zeros(units.max() + 1, int)
         homes[units] = 0 if block.strata is None else block.strata
-        return Variables(
-            columns,
-            replace(block, clusters=units),
-            replace(dataset.sampling, cluster_strata=homes),
-            recipe.roles,
-        )
-    return Variables(columns, block, dataset.sampling, recipe.roles)
+        sampling = replace(sampling or Sampling.of_rows(dataset.census.sets), cluster_strata=homes)
+        block = replace(block, clusters=units)
+    return Variables(columns, block, sampling, recipe.roles)
 
 
 def as_levels(name: str, column: Column) -> Column:

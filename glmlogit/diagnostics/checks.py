@@ -260,7 +260,7 @@ def _wald_and_profile(fit: Fit) -> Found:
         if shifted or (first * second < 0).any():
             with np.errstate(over="ignore"):
                 one, other = ("{:.4g} to {:.4g}".format(*np.exp(v)) for v in (first, second))
-            cases.append(f"{fit.layout.parameters[k].label} {one} against {other}")
+            cases.append(f"{fit.layout.parameters[k].label}, {one} against {other}")
     if cases:
         yield (
             "caution",

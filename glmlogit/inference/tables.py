@@ -189,9 +189,9 @@ def margin_table(
     tables = {}
     for predictor in progress(wanted, "Margins"):
         table = _margins(fit, MarginPlan.plan(fit, predictor, scale, by, among, at, None), alpha)
+        table = table.astype({"versus": object} if "versus" in table else {})
         tables[predictor.name] = table.rename_axis([*table.index.names[:-1], "level"])
-    order = [*range(1, table.index.nlevels), 0, table.index.nlevels]
-    joined = pd.concat(tables, names=["variable"]).reorder_levels(order)
+    joined = pd.concat(tables, names=["variable"])
     return joined[max((list(one) for one in tables.values()), key=len)]
 
 

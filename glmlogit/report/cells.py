@@ -15,6 +15,7 @@ from glmlogit.report.grid import Cell, Column, Figure
 from glmlogit.report.numbers import (
     decimals_needed,
     fixed,
+    p_decimals,
     p_value,
     significant,
 )
@@ -74,10 +75,13 @@ class Style:
         levels = STARS if self.stars is True else self.stars or ()
         return sorted(set(levels), reverse=True)
 
-    def fitted_to(self, effects: Iterable[tuple[Effect, EffectMeasure]]) -> Style:
-        """Choose one number of decimals for all these estimates."""
-        needs = []
+    def fitted_to(
+        self, effects: Iterable[tuple[Effect, EffectMeasure]], tests: Iterable[float] = ()
+    ) -> Style:
+        """Choose one number of decimals for these estimates, and one for all p-values."""
+        needs, p_values = [], list(tests)
         for effect, measure in effects:
+            p_values.append(effect.p_value)
             if measure == COEFFICIENT:
                 needs.append(max(self.digits + 1, significant(effect.std_error, 1)))
             elif effect.status not in _WORDED:
@@ -85,7 +89,10 @@ class Style:
                 needs.append(
                     decimals_needed([shown_values(effect, measure)], measure.is_ratio, least)
                 )
-        return replace(self, decimals=max(needs, default=self.digits))
+        p_digits = max(
+            (p_decimals(p, self.p_digits, self.alpha) for p in p_values), default=self.p_digits
+        )
+        return replace(self, decimals=max(needs, default=self.digits), p_digits=min(p_digits, 10))
 
     def estimate_column(self, name: str, group: str = "") -> Column:
         """Return the heading of estimates with their intervals."""

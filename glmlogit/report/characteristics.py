@@ -100,9 +100,9 @@ def _notes(found: Characteristics, names: Names) -> tuple[list[str], list[str]]:
         f"P-values are from {tested}." if tests else "",
     ]
     summaries = {
-        "mean": "means and standard deviations",
-        "median": "medians and quartiles",
-        "levels": "counts and percentages",
+        "mean": "means (SD)",
+        "median": "medians (IQR)",
+        "levels": "counts (%)",
     }
     described = named([text for kind, text in summaries.items() if kind in kinds])
     methods = [
@@ -124,7 +124,8 @@ def characteristics_table(
     by, compared = found.by or "", len(found.groups) > 1
     places = [0, *(1 + found.groups.index(group) for group in names.in_order(by, found.groups))]
     headings = ["Overall", *(names.value(by, found.groups[k - 1]) for k in places[1:])]
-    tested = any(one.test for one in found.variables)
+    p_values = [one.test.p_value for one in found.variables if one.test]
+    tested, style = bool(p_values), style.fitted_to((), p_values)
     columns = [
         Column(heading, names.column(by) if k else "", (heading, "", ""))
         for k, heading in zip(places, headings, strict=True)

@@ -35,6 +35,14 @@ MEASURES = {
     "nagelkerke_r2": "Nagelkerke R²",
 }
 APPARENT = "These figures come from the sample that the model was fitted to, which flatters it."
+NOT_AVAILABLE = "Not available for this model."
+
+
+class Diagnostics(NamedTuple):
+    """Calibration curves with the table of performance, and the checks; None if a fit lacks one."""
+
+    calibration: tuple[Mapping[str, CalibrationCurve], pd.DataFrame] | None
+    findings: Sequence[Finding] | None
 
 
 class Exhibit(NamedTuple):
@@ -132,12 +140,11 @@ def write_report(
     path: PathLike,
     content: Content,
     further: Sequence[Exhibit],
-    calibration: tuple[Mapping[str, CalibrationCurve], pd.DataFrame] | None,
-    findings: Sequence[Finding] | None,
+    diagnostics: Diagnostics | None,
     style: Style,
     title: str | None,
 ) -> None:
-    """Write the document in one of the `FORMATS`, without the parts that the fit lacks."""
+    """Write the document in one of the `FORMATS`."""
     description, names, outcome = content.description, content.names, content.outcome
     title, table = (
         printable(title or f"{outcome.title} of {outcome.name}"),
@@ -160,17 +167,27 @@ def write_report(
         style.alpha,
         content.method,
         content.crude,
+        content.numbers.measure,
         sentences,
     )
     numbered = _Numbering()
     parts: list[Part] = [Heading(title, 1), *map(Alert, table_alerts(description, names))]
-    parts += [Heading("Methods"), paragraph, Heading("Results"), *map(numbered, results)]
-    parts += (
-        [Heading("Calibration"), *map(numbered, _calibration(*calibration, style))]
-        if calibration
-        else []
-    )
-    parts += [Heading("Checks"), *_findings(findings, content)] if findings else []
+    parts += [
+        Heading("Methods"),
+        *paragraph.splitlines(),
+        Heading("Results"),
+        *map(numbered, results),
+    ]
+    if diagnostics:
+        calibration, findings = diagnostics
+        parts += [
+            Heading("Calibration"),
+            *(map(numbered, _calibration(*calibration, style)) if calibration else [NOT_AVAILABLE]),
+        ]
+        parts += [
+            Heading("Checks"),
+            *(_findings(findings, content) if findings else [NOT_AVAILABLE]),
+        ]
     parts += [Heading("References"), *sources] if sources else []
     is_word = extension(path, FORMATS) == ".docx"
     write_atomically(

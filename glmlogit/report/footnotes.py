@@ -109,7 +109,7 @@ def terms_text(
             continue
         if len(term) == 1 and len(among) > 1:
             # One expression of several columns, such as a ratio, is no product of them.
-            items[term] = names.expression(term[0].name, term[0].columns)
+            items[term] = f"({names.expression(term[0].name, term[0].columns)})"
         elif not (any(p.is_constant for p in among) or all(p.matched for p in among)):
             items[term] = " × ".join(map(names.variable, among))
     offset = [f"the offset {names.column(recipe.roles.offset)}"] if recipe.roles.offset else []
@@ -320,7 +320,7 @@ def footnotes(content: Content) -> list[str]:
     description, names, numbers = content.description, content.names, content.numbers
     roles, has_constant = description.recipe.roles, description.recipe.schema.absorbs_constant
     if numbers.hidden:
-        model = [f"The {'adjusted ' if content.crude else ''}model {adjustment_text(content)}."]
+        model = [f"The {'full ' if content.crude else ''}model {adjustment_text(content)}."]
     else:
         held = terms_text(description, numbers.predictors, names) or "no predictors"
         lead = "Adjusted: one model with" if len(numbers.predictors.each) > 1 else "Model:"

@@ -8,6 +8,7 @@ from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.schema import Schema
 from glmlogit.data.design.shapes import outer_function
 from glmlogit.errors import counted, some
+from glmlogit.families.links import COEFFICIENT, EffectMeasure
 from glmlogit.formula.terms import term_name
 from glmlogit.records.description import Description, Errors
 from glmlogit.records.effects import Predictor, Predictors
@@ -136,11 +137,17 @@ def _separation(description: Description, names: Names) -> Iterator[str]:
 
 
 def _inference(
-    description: Description, predictors: Predictors, alpha: float, method: str | None, crude: bool
+    description: Description,
+    predictors: Predictors,
+    alpha: float,
+    method: str | None,
+    crude: bool,
+    measure: EffectMeasure,
 ) -> Iterator[str]:
-    layout, ratios = description.recipe.layout, f"{description.measure.name}s"
+    layout, ratios = description.recipe.layout, f"{measure.name}s"
     likelihood = description.has_likelihood and method != "wald"
-    inference = description.inference(method, "confidence intervals")
+    own = measure in (description.measure, COEFFICIENT)
+    inference = description.inference(method if own else "wald", "confidence intervals")
     kinds = "crude and adjusted " if crude else ""
     yield f"We report {kinds}{ratios} with {100 * (1 - alpha):g}% {inference}."
     if likelihood and method is None and any(p.role == "slope" for p in description.lost):
@@ -164,9 +171,10 @@ def methods(
     alpha: float,
     method: str | None,
     crude: bool,
+    measure: EffectMeasure | None = None,
     further: Iterable[str] = (),
 ) -> tuple[str, list[str]]:
-    """Return the paragraph, with sentences on any `further` analyses, and the sources it cites."""
+    """Return the text, in which any `further` analyses start a new line, and its sources."""
     sentences = [*_model(description, names), *_terms(description, predictors, names)]
     sentences += [*_sample(description, names), *_separation(description, names)]
     if description.errors is None:
@@ -176,10 +184,14 @@ def methods(
             role: names.column(name) for role, name in description.recipe.roles.named.items()
         }
         sentences.append(description.errors.sentence.format_map(columns))
-        sentences += _inference(description, predictors, alpha, method, crude)
-    sentences += [*footnotes.caveats(description, names), *dict.fromkeys(further)]
+        sentences += _inference(
+            description, predictors, alpha, method, crude, measure or description.measure
+        )
+    sentences += footnotes.caveats(description, names)
     software = f"glmlogit {__version__} with Python {platform.python_version()}"
     # A saved model may have been fitted by another version.
     use = "Analyses used" if description.sample else "The saved model was read by"
-    paragraph = " ".join(filter(None, [*sentences, f"{use} {software}."]))
+    paragraph = (
+        "\n".join(footnotes.paragraphs(sentences, dict.fromkeys(further))) + f" {use} {software}."
+    )
     return paragraph, [source for key, source in REFERENCES.items() if key in paragraph]

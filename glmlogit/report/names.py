@@ -178,7 +178,9 @@ class Names(Wording):
 
     def expression(self, text: str, columns: Sequence[str]) -> str:
         """Write an expression as mathematics, with the labels of its columns."""
-        bare = re.sub(r"^[IC]\((.*)\)$", r"\1", text)
+        bare = re.sub(
+            r"^pd\.cut\((.*?), (bins=)?\[.*", r"\1 in bands", re.sub(r"^[IC]\((.*)\)$", r"\1", text)
+        )
         choices = "|".join(map(re.escape, sorted(columns, key=len, reverse=True)))
         pattern = rf"`?(?<![\w'\"])({choices})(?![\w'\"(])`?|(['\"])(.*?)\2|{_CODE}"
 

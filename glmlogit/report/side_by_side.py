@@ -129,7 +129,7 @@ def _comparability(contents: Mapping[str, Content], same_rows: bool) -> list[str
     if not same_rows:
         sizes = [f"{name}: N = {d.census.classes.sum():,.0f}" for name, d in with_rows.items()]
         found.append(
-            f"The models were fitted to different samples ({'; '.join(sizes)}). Their fit "
+            f"The models were fitted on different rows ({'; '.join(sizes)}). Their fit "
             "statistics "
             "cannot be compared, and odds ratios may differ because the samples do."
         )
@@ -197,7 +197,10 @@ def side_by_side(
     about, chosen = [content.description for content in listed], _chosen(shown)
     figures, series = list(map(_figures, about, statistics)), _series(contents, style)
     style, lines = (
-        style.fitted_to(pair for content in listed for pair in content.measured),
+        style.fitted_to(
+            [pair for content in listed for pair in content.measured],
+            [p for content in listed for p in content.p_values],
+        ),
         _merged(listed),
     )
     # Counts that all models share stand once, in front.

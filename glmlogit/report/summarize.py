@@ -146,7 +146,8 @@ def _coefficients(
         rows.append((name if previous is None else f"  {name}", *_cells(line, has_ratio)))
     header = ["", "coef", "std err", errors.statistic if errors else "", "df", "p", measure.name]
     header.append(f"{100 * (1 - alpha):g}% interval")
-    notes = [f"{measure.name.capitalize()}s are for the {measure.of} of {outcome.odds_of()}."]
+    spoken = names.outcome(outcome) if names.labels or names.levels else outcome
+    notes = [f"{measure.name.capitalize()}s are for the {measure.of} of {spoken.odds_of()}."]
     # Degrees of freedom that all coefficients share are stated above the table.
     kept: Sequence[int] = [
         k for k, name in enumerate(header) if name != "df" or table["df"].nunique() > 1

@@ -23,7 +23,7 @@ from glmlogit.inference import statistics, tables
 from glmlogit.inference.effects import estimate_effects
 from glmlogit.inference.modification import joint_effects, subgroup_effects
 from glmlogit.printing import Text
-from glmlogit.report.document import Exhibit, write_report
+from glmlogit.report.document import Diagnostics, Exhibit, write_report
 from glmlogit.report.equation import equation
 from glmlogit.report.findings import Checks
 from glmlogit.report.grid import printable
@@ -164,7 +164,14 @@ def report(
             )
         with suppress(NotDefinedError):
             findings = run_checks(fit, name_rows=False)
-    write_report(path, table, further, calibration, findings, style, title)
+    write_report(
+        path,
+        table,
+        further,
+        Diagnostics(calibration, findings) if diagnostics else None,
+        style,
+        title,
+    )
 
 
 def checks(fit: Fit) -> Checks:

@@ -791,7 +791,7 @@ class Result:
         --------
         >>> found = result.subgroups("smoke", by=["race"]).to_frame()
         >>> found["odds_ratio"].round(1).tolist(), found["p_interaction"].round(2).iloc[-1].item()
-        ([2.9, 4.5, 2.5, 1.3], 0.39)
+        ([2.9, 4.8, 3.5, 1.3], 0.32)
         """
         return subgroup_table(
             outputs.subgroups(self._fit, variable, by, options), style_of(options), title
@@ -822,7 +822,7 @@ class Result:
         >>> both = logit("low ~ smoke + ui + age", births).fit()
         >>> found = both.interaction("smoke", "ui", scale="risk_ratio").to_frame()
         >>> found.set_index("measure")["estimate"].tail(3).round(2).to_dict()
-        {}
+        {'ratio_of_risk_ratios': 0.62, 'RERI': -0.58, 'AP': -0.26}
         """
         return outputs.interaction(self._fit, [first, second], options, title)
 

@@ -156,7 +156,7 @@ class BiasReduced(Clustered):
         ]:
             yield Alert(
                 InferenceWarning,
-                f"Few clusters inform {listing(few, quote=False)}: with under {FEW_DF} effective "
+                f"Few clusters inform {listing(few, quote=False)}. With under {FEW_DF} effective "
                 "degrees of freedom, intervals are wide and p-values unreliable.",
                 "Report that limit, or merge levels that few clusters have.",
             )

@@ -151,3 +151,19 @@ def test_every_plot_stays_inside_a_subfigure(layout, results):
         box = ax.get_tightbbox()
         assert ax.has_data() and min(*(box.min - part.bbox.min), *(part.bbox.max - box.max)) > -2
         plt.close(figure)
+
+
+def test_a_dose_response_curve_stops_short_of_an_outlier():
+    frame = simulated().assign(x=lambda f: f.x.where(f.index > 0, 60))
+    result = logit("y ~ rcs(x, 4) + h", frame).fit()
+    ax = result.plot.effect("x", versus=0.5)
+    along, ratios = ax.lines[0].get_data()
+    assert max(along) < 3 and ratios[list(along).index(0.5)] == 1 and ax.get_ylim()[0] > 0.01
+    tests = "p overall < 0.001\np for non-linearity < 0.001"
+    assert tests in [text.get_text() for text in ax.texts]
+    assert result.plot.effect("x", range=(-1, 1)).get_xlim() == (-1, 1)
+
+
+def test_many_levels_are_drawn_sideways():
+    ax = logit("y ~ C(site)", simulated().eval("site = site % 12")).fit().plot.effect("site")
+    assert len(ax.get_yticks()) == 12 and ax.get_xlabel().startswith("Probability")

@@ -202,16 +202,14 @@ def test_a_report_says_what_a_model_lacks(tmp_path):
     assert "Not checked for this fit" in all_text(tmp_path / "b.html")
 
 
-def test_pictures_fit_a_page_that_is_turned_sideways(tmp_path):
+def test_only_a_table_that_is_too_wide_is_turned_sideways(tmp_path):
     result = mnlogit("grade ~ x + z + g + h + C(w)", simulated()).fit()
-    result.report(
-        path := tmp_path / "report.docx", crude=True, labels={"x": "A long label " * 4}, digits=4
-    )
-    file = docx.Document(path)
-    page = file.sections[0]
-    assert page.page_width > page.page_height
-    room = page.page_height - page.top_margin - page.bottom_margin
-    assert max(shape.height for shape in file.inline_shapes) < room
+    for count, turned in ((3, [False]), (5, [False, True, False])):
+        result.report(path := tmp_path / "report.docx", tables=[compare([result] * count)])
+        pages = (file := docx.Document(path)).sections
+        assert [page.page_width > page.page_height for page in pages] == turned
+        room = pages[-1].page_height - pages[-1].top_margin - pages[-1].bottom_margin
+        assert max(shape.height for shape in file.inline_shapes) < room
 
 
 LATIN = "".join(map(chr, [*range(0xA1, 0x180), *range(0x218, 0x21C), *range(0x2010, 0x2027)]))

@@ -46,7 +46,7 @@ def test_birthwt_as_a_journal_prints_it():
     assert "White 23/96 Reference Reference" in text
     assert "Black 11/26 2.33 (0.94 to 5.77) 0.068 3.60 (1.28 to 10.10) 0.015" in text
     assert "Weight, per 10 59/189 0.87 (0.77 to 0.98)" in text
-    assert "odds ratio for Low weight = 1" in text and "189 observations, with 59 events" in text
+    assert "odds ratio for Low weight;" in text and "189 observations, with 59 events" in text
     assert "one model with age, Weight, Race, smoke, ht and ui" in text
     race = estimates(table, "Race")
     close(race.crude_odds_ratio, [11 / 15 / (23 / 73), 25 / 42 / (23 / 73)])
@@ -231,7 +231,7 @@ def test_compare_lines_models_up():
     base, full = logit("low ~ smoke + lwt", frame).fit(), logit(BIRTHWT, frame[::-1]).fit()
     table = compare({"Base": base, "Full": full}, units={"age": 5}, labels={"race": "Race"})
     text, found = prose(table), table.to_frame()
-    assert "1 1.97 (1.04 to 3.72) 0.037 2.79 (1.29 to 6.05) 0.009" in text
+    assert "1 30/74 1.967 (1.041 to 3.718) 0.037 2.794 (1.291 to 6.048) 0.009" in text
     assert "N 189 189 Events 59 59" in text and f"AIC {base.aic:.1f} {full.aic:.1f}" in text
     assert "different rows" not in text
     close(found.groupby("model").bic.first(), [base.bic, full.bic])
@@ -255,14 +255,14 @@ def test_compare_leaves_out_statistics_that_a_fit_lacks():
 def test_methods_text_says_only_what_was_done():
     frame = simulated().assign(z=lambda f: f.z.where(f.index > 9))
     plain = logit("y ~ g * h + cr(z, df=3)", frame, reference={"g": "b"}).fit().methods_text()
-    for said in ("g (reference: b)", "spline with 3 degrees", "g × h", "290 observations", "z: 10"):
+    for said in ("b for g", "spline with 3 degrees", "g × h", "290 observations", "z: 10"):
         assert said in plain
     assert f"glmlogit {glmlogit.__version__}" in plain and "Wald confidence" in plain
     assert not re.search("Firth|profile|cluster|weight|crude", plain)
     firth = logit("HG ~ NV", dataset("endometrial")).fit("firth").methods_text()
     assert "quasi-complete separation" in firth and "Biometrika 80" in firth and "Wald" not in firth
     clustered = ologit("grade ~ g", frame, cluster="site").fit().methods_text()
-    assert "40 clusters of site" in clustered and "McCullagh P" in clustered
+    assert "40 clusters defined by site" in clustered and "McCullagh P" in clustered
     assert "likelihood-ratio" not in clustered
     with quietly():
         assert "did not converge" in logit("y ~ x", frame).fit(max_iter=1).methods_text()

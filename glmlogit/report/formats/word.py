@@ -18,6 +18,8 @@ CELL, TITLE, NOTE = "TableText", "TableTitle", "TableNote"
 STYLES = {CELL: (9, 1), TITLE: (10, 8), NOTE: (8, 2)}
 # The width of a digit in a cell, which is also ample for a letter; and the room beside the text.
 CHARACTER, PADDING = 4.5, 9
+# Columns are this much wider where there is room, as a reader's font may be.
+AMPLE = 1.3
 _NARROW = re.compile(r"[ .,:;/()\[\]iltfjr-]")
 # The characters of cells that fit across a page turned sideways.
 WIDEST = 140
@@ -87,11 +89,12 @@ def _natural_widths(grid: Grid) -> list[float]:
 def _widths(grid: Grid, room: float) -> list[float]:
     """Give the numbers the width that keeps them on one line, and the labels what is left."""
     label, *others = _natural_widths(grid)
-    label = min(label, max(room - sum(others), NARROWEST_LABEL))
-    shrink = min(1, (room - label) / max(sum(others), 1))
-    # Spare room goes between the columns.
-    spare = min(max(room - label - sum(others), 0) / (len(others) + 1), 2 * PADDING)
-    return [label + spare, *(width * shrink + spare for width in others)]
+    label = min(label, max(room - AMPLE * sum(others), NARROWEST_LABEL))
+    stretch = min((room - label) / max(sum(others), 1), AMPLE)
+    return [
+        min(label * AMPLE, room - stretch * sum(others)),
+        *(width * stretch for width in others),
+    ]
 
 
 def _head(table: Any, grid: Grid) -> None:
@@ -149,9 +152,9 @@ def _table(file: Any, grid: Grid, room: float) -> None:
         form = _write(cells[0].paragraphs[0], row.label, CELL, bold=row.bold)
         form.left_indent = _points(INDENT * row.depth)
         # A page may break anywhere but after a heading, or between an estimate and its error.
-        form.keep_with_next = (
-            bool(following and (following.depth > row.depth or not following.label)) or None
-        )
+        # The last row stays with the one before it, and with the notes.
+        ends = following is None or following is grid.rows[-1]
+        form.keep_with_next = ends or following.depth > row.depth or not following.label or None
         for cell, content in zip(cells[1:], row.cells, strict=True):
             _write(cell.paragraphs[0], str(content), CELL).alignment = right
         sides = {"top": LIGHT} if row.ruled else {}
@@ -163,6 +166,7 @@ def _table(file: Any, grid: Grid, room: float) -> None:
 def _picture(file: Any, picture: Picture, room: float) -> None:
     paragraph = file.add_paragraph()
     paragraph.paragraph_format.keep_with_next = True
+    paragraph.paragraph_format.space_before = _points(12)
     width = min(72 * picture.width, room)
     shape = paragraph.add_run().add_picture(io.BytesIO(picture.png), _points(width))
     page = file.sections[-1]
@@ -209,7 +213,7 @@ def _start_pages(file: Any, parts: Sequence[Part], sideways: bool) -> float:
     page.page_width, page.page_height = sorted(
         (page.page_width, page.page_height), reverse=sideways
     )
-    spare = (page.page_width.pt - max(map(_least_width, parts))) / 2
+    spare = (page.page_width.pt - AMPLE * max(map(_least_width, parts))) / 2
     page.left_margin = page.right_margin = _points(margin := min(max(spare, NARROW_MARGIN), MARGIN))
     return float(page.page_width.pt - 2 * margin)
 

@@ -89,6 +89,28 @@ def other_models(random):
     }
 
 
+def joint_exposures(random, intercept, scale):
+    frame = pd.DataFrame(
+        {"a": np.arange(2000) % 2, "b": np.arange(2000) % 5 < 2, "c": random.normal(size=2000)}
+    )
+    base = intercept + 0.5 * frame.c
+    frame["y"] = (
+        random.logistic(size=2000) < base + 0.5 * frame.a + 0.4 * frame.b + 0.3 * frame.a * frame.b
+    )
+    shifts = np.array([0, 0.5, 0.4, 1.2])
+    cells = (
+        np.exp(shifts)
+        if scale == "odds_ratio"
+        else expit(np.add.outer(shifts, base.to_numpy())).mean(axis=1)
+    )
+    excess = (cells[3] - cells[2] - cells[1]) / cells[0] + 1
+    result = logit("y ~ a + b + c", frame).fit()
+    *_, reri, share = (
+        row for _, row in result.interaction("a", "b", scale=scale).to_frame().iterrows()
+    )
+    return {"RERI": covers(reri, excess), "AP": covers(share, excess * cells[0] / cells[3])}
+
+
 @cache
 def developed():
     """A fitted model, and how it does on a million new rows."""
@@ -113,6 +135,12 @@ DESIGNS = {
     "30 rows, about 7 events": partial(few_events, rows=30, intercept=-1.7),
     "Firth margins, about 13 events and 8 slopes": firth_margins,
     "A trial with a site of 3 patients and no events": empty_site,
+    "Interaction of odds ratios, about 100 events": partial(
+        joint_exposures, intercept=-3.5, scale="odds_ratio"
+    ),
+    "Interaction of risk ratios, about 750 events": partial(
+        joint_exposures, intercept=-1.0, scale="risk_ratio"
+    ),
     "Other models, 500 rows": other_models,
     "Performance on 500 new rows": performance,
 }
