@@ -20,6 +20,7 @@ from glmlogit.report.findings import Checks
 from glmlogit.report.table import Table
 from glmlogit.results.compare import compare
 from glmlogit.results.describe import describe
+from glmlogit.results.imputations import Imputations, impute
 from glmlogit.results.kinds import (
     ConditionalResult,
     LogitResult,
@@ -39,6 +40,7 @@ __all__ = [
     "FormulaError",
     "GlmlogitError",
     "GlmlogitWarning",
+    "Imputations",
     "InferenceWarning",
     "LogitResult",
     "MissingExtraError",
@@ -57,6 +59,7 @@ __all__ = [
     "clogit",
     "compare",
     "describe",
+    "impute",
     "load",
     "logit",
     "mnlogit",

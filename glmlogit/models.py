@@ -19,12 +19,13 @@ from glmlogit.data.design.outcomes import (
 )
 from glmlogit.data.labels import Labels, Levels
 from glmlogit.data.loading import read_dataset
-from glmlogit.data.roles import DesignOptions, Roles
+from glmlogit.data.roles import DesignOptions, design_roles
 from glmlogit.data.specification import Specification
 from glmlogit.diagnostics.alerts import alerts, give_warnings, path_alerts
 from glmlogit.diagnostics.separation import describe_separation
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import (
+    NotDefinedError,
     OptionError,
     check_choice,
     check_fraction,
@@ -35,8 +36,10 @@ from glmlogit.estimators.fit import Estimator, problem_of
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.penalized.fits import solve_path, task_of
 from glmlogit.estimators.penalized.penalty import Penalty, term_names
+from glmlogit.estimators.pooling import Pooling
 from glmlogit.records.findings import Separation
 from glmlogit.report.names import Names
+from glmlogit.results.imputations import Imputations
 from glmlogit.results.kinds import ConditionalResult, LogitResult, MultinomialResult, OrdinalResult
 from glmlogit.results.options import check_options
 from glmlogit.results.path import RegularizationPath
@@ -104,8 +107,20 @@ class Model(Generic[Returned]):
         if flic and not (method == "firth" and self._dataset.recipe.schema.intercept):
             raise OptionError("flic=True corrects the intercept of a fit with method='firth'.")
         if method == "firth":
-            return self._fit(FirthLikelihood(cov_type, Settings(max_iter, tol), flic))
-        return self._fit(MaximumLikelihood(cov_type, Settings(max_iter, tol)))
+            return self._fit(
+                self._pooling(FirthLikelihood(cov_type, Settings(max_iter, tol), flic))
+            )
+        return self._fit(self._pooling(MaximumLikelihood(cov_type, Settings(max_iter, tol))))
+
+    def _pooling(self, estimator: MaximumLikelihood) -> Estimator:
+        return Pooling(estimator) if self._dataset.completions else estimator
+
+    def _refuse_penalty(self) -> None:
+        if self._dataset.completions:
+            raise NotDefinedError(
+                "Penalised estimates have no variance, so they cannot be pooled over imputations. "
+                "Use fit(method='firth'), or penalise one imputation alone."
+            )
 
     def fit_regularized(
         self,
@@ -167,6 +182,7 @@ class Model(Generic[Returned]):
         >>> print(model.fit_regularized(0.05, l1_ratio=1).params["age"])
         0.0
         """
+        self._refuse_penalty()
         shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
         penalty = Penalty(
             alpha, C, *shape, solver, max_iter, tol, learning_rate, batch_size, folds, rule, seed
@@ -203,6 +219,7 @@ class Model(Generic[Returned]):
         >>> model.regularization_path(alphas=[0.1, 0.01])
         <lasso path of 2 alphas from 0.1 to 0.01; see .table()>
         """
+        self._refuse_penalty()
         shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
         count = Penalty.folds if folds is None else folds
         penalty = Penalty(1.0, None, *shape, solver, max_iter, tol, folds=count, seed=seed)
@@ -224,7 +241,7 @@ class Model(Generic[Returned]):
         >>> model.check_separation()
         No separation: the maximum-likelihood estimate exists.
         """
-        return describe_separation(MaximumLikelihood().refit(self._dataset))
+        return describe_separation(self._pooling(MaximumLikelihood()).refit(self._dataset))
 
 
 class Options(DesignOptions, total=False):
@@ -255,18 +272,17 @@ def _dataset(
             "offset as a term."
         )
     check_options("This model", options, Options)
-    design = {
-        name: value for name, value in options.items() if name in DesignOptions.__annotations__
-    }
     reference, missing = options.get("reference"), options.get("missing", "drop")
     check_choice("missing", missing, ("drop", "raise"))
     if not isinstance(reference, Mapping | None):
         raise OptionError("reference= takes a dict, such as reference={'race': 'white'}.")
-    roles = Roles.of(**design, **own_roles)
+    roles = design_roles(options, **own_roles)
     specification = Specification(formula, outcome, roles, dict(reference or {}), missing == "drop")
     dataset = read_dataset(specification, data)
     names = Names.of_frame(data, options, dataset.recipe.names, dataset.headers)
-    return replace(dataset, recipe=replace(dataset.recipe, wording=names.kept_with(dataset.recipe)))
+    recipe = replace(dataset.recipe, wording=names.kept_with(dataset.recipe))
+    dataset = dataset.changed(partial(replace, recipe=recipe))
+    return replace(dataset, imputed=data._imputed) if isinstance(data, Imputations) else dataset
 
 
 def logit(
@@ -285,7 +301,8 @@ def logit(
     formula : str
         Such as "low ~ age + C(race) * smoke".
     data : DataFrame
-        A pandas, polars, pyarrow or Dask table. It is never changed.
+        A pandas, polars, pyarrow or Dask table. It is never changed. For multiple imputation, a
+        list of completed frames or the result of `impute`.
     event : optional
         The value of the response to model. Not needed for 0/1, True/False or yes/no.
     reference : dict, optional

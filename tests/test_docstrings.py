@@ -9,6 +9,7 @@ from support import ROOT, quietly
 
 import glmlogit
 from glmlogit.report.summary import Summary
+from glmlogit.results.imputations import ImputationPlots
 from glmlogit.results.path import PathPlots
 from glmlogit.results.plots import Plots
 from glmlogit.sklearn import LogitClassifier
@@ -18,7 +19,13 @@ FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 
 def public():
     """Functions, classes and their own methods, except errors and methods that only refuse."""
-    for one in [*(getattr(glmlogit, name) for name in glmlogit.__all__), Plots, PathPlots, Summary]:
+    for one in [
+        *(getattr(glmlogit, name) for name in glmlogit.__all__),
+        Plots,
+        PathPlots,
+        ImputationPlots,
+        Summary,
+    ]:
         if inspect.isfunction(one):
             yield one
         elif inspect.isclass(one) and not issubclass(one, Exception):

@@ -41,6 +41,7 @@ FITS = {
     "Penalised": lambda: binary().fit_regularized(alpha=0.05),
     "Dask": lambda: binary(dd.from_pandas(FRAME, 1)).fit(),
     "Loaded": saved_and_loaded,
+    "Pooled": lambda: binary([FRAME.assign(z=np.roll(FRAME.z, k)) for k in range(3)]).fit(),
 }
 ANALYSES = {
     "`summary`, `odds_ratios`, `predict`": lambda r: (

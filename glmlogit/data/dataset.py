@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from glmlogit.blocks.block import Block, block_rows
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.data.columns import LARGEST, Columns, role_values
+from glmlogit.data.imputed import Imputed
 from glmlogit.data.recipe import Recipe, Rows
 from glmlogit.data.rows.selection import Exclusions
 from glmlogit.data.rows.survey import Sampling
@@ -86,6 +89,9 @@ class Dataset:
         result, which tells Dask the columns and dtypes.
     headers
         The names of all the frame's columns, used or not.
+    completions, imputed
+        For multiple imputations, the dataset of each and how they were made. The rest then
+        describes their average, and serves for counts but not for a fit.
     """
 
     recipe: Recipe
@@ -100,14 +106,32 @@ class Dataset:
     local: tuple[Rows, Block] | None
     lazily: Callable[[Callable[[Any], Any], Any], Any] | None = None
     headers: tuple[str, ...] = ()
+    completions: tuple[Dataset, ...] = ()
+    imputed: Imputed | None = None
 
     @property
     def has_offset(self) -> bool:
         """Whether the model has an offset."""
         return self.recipe.roles.offset is not None
 
+    @property
+    def example(self) -> Dataset:
+        """Rows to study the design on: these, or those of the first imputation."""
+        return self.completions[0] if self.completions else self
+
+    def changed(self, change: Callable[[Dataset], Dataset]) -> Dataset:
+        """Apply a change to this dataset, or to each of its imputations."""
+        if self.imputed is None:
+            return change(self)
+        return averaged(list(map(change, self.completions)), self.imputed)
+
     def in_memory(self, purpose: str) -> tuple[Rows, Block]:
         """Return the rows and their block, in one order, for an analysis that needs them all."""
+        if self.completions:
+            raise NotDefinedError(
+                f"{purpose} needs single rows, and those differ between the imputations. Pass one "
+                "frame as data= where that is offered, or fit() one imputation alone."
+            )
         if self.local is None:
             raise NotDefinedError(
                 f"{purpose} would gather every row of the Dask frame in this process, so it does "
@@ -155,3 +179,30 @@ def in_blocks(family: Family, block: Block) -> MemorySource[Block]:
     """Cut a block into ones that fit the cache."""
     size = block_rows(block.matrix, family.size(block.matrix.width), len(block))
     return MemorySource.of(*block.split(size)) if len(block) > size else MemorySource.of(block)
+
+
+def averaged(completions: Sequence[Dataset], imputed: Imputed) -> Dataset:
+    """Join imputations into one dataset, in which each of their rows counts 1/m."""
+    first, m = completions[0], len(completions)
+    whole = [piece for one in completions for piece in one.pieces.gather()]
+    pieces = MemorySource[tuple[Columns, Block]](whole, first.source.n_rows).map(
+        partial(_diluted, m)
+    )
+    return replace(
+        first,
+        source=pieces.map(itemgetter(1)),
+        extent=np.max([one.extent for one in completions], axis=0),
+        census=Census._make(
+            sum(parts) / m for parts in zip(*(one.census for one in completions), strict=True)
+        ),
+        pieces=pieces,
+        local=None,
+        completions=tuple(completions),
+        imputed=imputed,
+    )
+
+
+def _diluted(m: int, piece: tuple[Columns, Block]) -> tuple[Columns, Block]:
+    (rows, block), share = piece, np.full(len(piece[1]), 1 / m)
+    counts = share if block.counts is None else share * block.counts
+    return rows, replace(block, weights=block.weighted(share), counts=counts)

@@ -30,6 +30,7 @@ class Wording:
 
 def attached(data: Any, keys: Sequence[str]) -> dict[str, Any]:
     """Return the labels that a pandas frame carries under these keys of its `attrs`."""
+    data = data[0] if isinstance(data, Sequence) and len(data) else data
     attrs = data.attrs if isinstance(data, pd.DataFrame) else {}
     found = (attrs[key] for key in keys if isinstance(attrs.get(key), Mapping))
     return {str(name).strip(): value for own in found for name, value in own.items()}

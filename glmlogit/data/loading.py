@@ -1,20 +1,31 @@
 """A specification and the caller's data in, a dataset out."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmlogit.blocks.matrix import Matrix
+from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.partitioned import is_dask
 from glmlogit.blocks.source import MemorySource
 from glmlogit.data.columns import Column, Columns, role_values
+from glmlogit.data.completed import (
+    count_imputed,
+    each_frame,
+    is_completed,
+    naming_frame,
+    refuse_other_rows,
+    stacked,
+)
 from glmlogit.data.dask.partitions import read_partitions
-from glmlogit.data.dataset import Dataset, in_blocks, take_census
+from glmlogit.data.dataset import Dataset, averaged, in_blocks, take_census
 from glmlogit.data.design.factors import response_column
 from glmlogit.data.design.schema import Schema, learn_schema
+from glmlogit.data.imputed import Imputed
 from glmlogit.data.reading.frames import Frame, read_columns
-from glmlogit.data.recipe import Rows
+from glmlogit.data.recipe import Recipe, Rows
 from glmlogit.data.rows.selection import Exclusions, refuse_empty
 from glmlogit.data.rows.survey import find_sampling, nest_clusters
 from glmlogit.data.specification import (
@@ -25,33 +36,64 @@ from glmlogit.data.specification import (
     dropped_notes,
     make_recipe,
 )
-from glmlogit.formula.scope import capture_scope
+from glmlogit.formula.scope import Scope, capture_scope
+from glmlogit.formula.terms import Formula
 
 
 def read_dataset(specification: Specification, data: Any) -> Dataset:
     """Read and check the columns, select the rows, and encode them as blocks."""
     if is_dask(data):
         return read_partitions(specification, data)
-    frame, roles = Frame(data), specification.roles
-    formula = specification.parse(frame)
-    given = nest_clusters(read_columns(frame, formula, roles))
-    scope = capture_scope(formula, frame.names, given.n_rows, specification.remembered)
+    if is_completed(data):
+        return _read_completed(specification, data)
+    selected = _select(specification, Frame(data))
+    return _encode(selected, *_learn(specification, selected, selected.rows))
 
+
+class _Selected(NamedTuple):
+    """A frame's columns as `given`, and the `rows` of them that a fit uses."""
+
+    headers: tuple[str, ...]
+    formula: Formula
+    scope: Scope
+    given: Columns
+    rows: Columns
+    exclusions: Exclusions
+
+
+def _select(specification: Specification, frame: Frame) -> _Selected:
+    formula = specification.parse(frame)
+    given = nest_clusters(read_columns(frame, formula, specification.roles))
+    scope = capture_scope(formula, frame.names, given.n_rows, specification.remembered)
     rows, exclusions = specification.select(formula, scope, given)
     refuse_empty(exclusions)
+    return _Selected(frame.names, formula, scope, given, rows, exclusions)
 
-    response = response_column(formula.response, rows, scope)
-    outcome = specification.outcome(formula.response.name, response)
+
+def _learn(
+    specification: Specification, selected: _Selected, rows: Columns
+) -> tuple[Recipe, dict[str, Array]]:
+    """Learn a recipe from some rows; also return the factors' values in them."""
+    formula, scope = selected.formula, selected.scope
+    outcome = specification.outcome(
+        formula.response.name, response_column(formula.response, rows, scope)
+    )
     schema, known = learn_schema(formula, rows, scope, specification.reference)
     weights = role_values(rows, "sampling_weights")
-    recipe = make_recipe(schema, outcome, roles, 1.0 if weights is None else float(weights.mean()))
+    return make_recipe(
+        schema, outcome, specification.roles, 1.0 if weights is None else float(weights.mean())
+    ), known
+
+
+def _encode(selected: _Selected, recipe: Recipe, known: dict[str, Array]) -> Dataset:
+    (headers, _, _, given, rows, exclusions), outcome = selected, recipe.outcome
     block = recipe.block(rows, known)
     source = in_blocks(outcome.family, block)
     extent = source.reduce(lambda piece: piece.matrix.extent(), np.maximum)
     check_extent(recipe.schema, rows, block, extent)
     census = checked_census(outcome, take_census(outcome.family, block, rows))
-    if sampling := find_sampling(given, rows, roles):
-        sampling.check(roles, len(block))
+    if sampling := find_sampling(given, rows, recipe.roles):
+        sampling.check(recipe.roles, len(block))
     kept = replace(_snapshot(recipe.schema, rows, block.matrix, exclusions), sampling=sampling)
     return Dataset(
         recipe,
@@ -60,12 +102,36 @@ def read_dataset(specification: Specification, data: Any) -> Dataset:
         census,
         exclusions,
         sampling,
-        count_levels(schema, known, block),
+        count_levels(recipe.schema, known, block),
         dropped_notes(recipe, exclusions, lambda n: given[n].levels or given[n].labelled().levels),
         MemorySource([(kept.columns, block)], len(block)),
         (kept, block),
-        headers=frame.names,
+        headers=headers,
     )
+
+
+def _read_completed(specification: Specification, frames: Sequence[Any]) -> Dataset:
+    """Learn one recipe from all the frames, so that a coefficient means the same in each."""
+    selections = each_frame(frames, partial(_select, specification))
+    for rows in ([one.given for one in selections], [one.rows for one in selections]):
+        refuse_other_rows(rows)
+    whole, size = stacked([one.rows for one in selections]), selections[0].rows.n_rows
+    recipe, known = _learn(specification, selections[0], whole)
+    completions = []
+    for k, selected in enumerate(selections):
+        own = slice(k * size, (k + 1) * size)
+        with naming_frame(k):
+            completions.append(
+                _encode(
+                    selected, recipe, {name: values[..., own] for name, values in known.items()}
+                )
+            )
+    varied = {
+        name: int(count)
+        for name in selections[0].formula.columns
+        if (count := count_imputed(whole[name], len(frames)))
+    }
+    return averaged(completions, Imputed(len(frames), varied))
 
 
 def _snapshot(schema: Schema, rows: Columns, matrix: Matrix, exclusions: Exclusions) -> Rows:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
@@ -204,3 +204,10 @@ class Roles:
 def role_key(role: str) -> str:
     """Return the key of a role among the columns, where its column may also be a predictor."""
     return f"{role}="
+
+
+def design_roles(options: Mapping[str, Any], **own: str | None) -> Roles:
+    """Return the roles of the `DesignOptions` among a user's options, and any of a model's own."""
+    return Roles.of(
+        **{name: options[name] for name in options if name in DesignOptions.__annotations__}, **own
+    )

@@ -47,10 +47,7 @@ class Specification:
 
     def parse(self, frame: Frame) -> Formula:
         """Read the formula against a frame's columns."""
-        if not isinstance(self.formula, str):
-            raise FormulaError("The formula must be text, as in logit('passed ~ hours', data=df).")
-        reserved = tuple(self.roles.named.values())
-        return parse_formula(self.formula, frame.names, reserved, frame.float32())
+        return read_formula(self.formula, frame, self.roles)
 
     def select(self, formula: Formula, scope: Scope, given: Columns) -> tuple[Columns, Exclusions]:
         """Return the rows to fit: those that are complete and, if matched, in informative sets."""
@@ -63,6 +60,13 @@ class Specification:
             self.outcome(formula.response.name, response_column(formula.response, rows, scope))
         rows, more = informative_sets(given, rows, classes, self.roles, classes_of)
         return rows, exclusions + more
+
+
+def read_formula(text: str, frame: Frame, roles: Roles) -> Formula:
+    """Read a formula. Its dot stands for the frame's columns that have no role."""
+    if not isinstance(text, str):
+        raise FormulaError("The formula must be text, as in logit('passed ~ hours', data=df).")
+    return parse_formula(text, frame.names, tuple(roles.named.values()), frame.float32())
 
 
 def _classes(response: Expression, scope: Scope, rows: Columns) -> Array:

@@ -27,6 +27,8 @@ def _moved_piece(destinations: Array, piece: tuple[Columns, Block]) -> tuple[Col
 
 def only_terms(dataset: Dataset, names: Collection[str]) -> Dataset:
     """Keep these terms and any intercept, as for a crude estimate. It works on Dask too."""
+    if dataset.completions:
+        return dataset.changed(partial(only_terms, names=names))
     schema = dataset.recipe.schema
     terms = tuple(term for term in schema.formula.terms if term_name(term) in names)
     formula = replace(schema.formula, terms=terms)
@@ -53,7 +55,7 @@ def only_terms(dataset: Dataset, names: Collection[str]) -> Dataset:
 
 def with_terms(dataset: Dataset, terms: Collection[Term], purpose: str) -> Dataset:
     """Build another right side, of the same variables. Factors that stay keep their coding."""
-    rows, old = dataset.in_memory(purpose)[0].columns, dataset.recipe.schema
+    rows, old = dataset.example.in_memory(purpose)[0].columns, dataset.recipe.schema
     formula = replace(old.formula, terms=tuple(sorted(terms, key=len)))
     factors = {
         f.name: old.factors.get(f.name) or learn_factor(f, rows, old.scope, {})[0]
@@ -61,7 +63,7 @@ def with_terms(dataset: Dataset, terms: Collection[Term], purpose: str) -> Datas
     }
     variables = {name: old.variables[name] for name in formula.variables}
     schema = Schema(formula, variables, factors, old.scope, formula.intercept)
-    return _with_schema(dataset, dataset.recipe.outcome.adapt(schema), purpose)
+    return dataset.changed(partial(_with_schema, dataset.recipe.outcome.adapt(schema), purpose))
 
 
 def with_scores(dataset: Dataset, name: str, scores: Array, purpose: str) -> Dataset:
@@ -75,10 +77,10 @@ def with_scores(dataset: Dataset, name: str, scores: Array, purpose: str) -> Dat
         old.scope,
         True,
     )
-    return _with_schema(dataset, dataset.recipe.outcome.adapt(schema), purpose)
+    return dataset.changed(partial(_with_schema, dataset.recipe.outcome.adapt(schema), purpose))
 
 
-def _with_schema(dataset: Dataset, schema: Schema, purpose: str) -> Dataset:
+def _with_schema(schema: Schema, purpose: str, dataset: Dataset) -> Dataset:
     (rows, block), recipe = dataset.in_memory(purpose), dataset.recipe
     block = replace(block, matrix=schema.matrix(rows.columns))
     return replace(

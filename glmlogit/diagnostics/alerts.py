@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from glmlogit.diagnostics.imputations import omissions
 from glmlogit.diagnostics.separation import describe_separation
 from glmlogit.errors import DesignWarning, SeparationWarning, listing, some, warn
 from glmlogit.estimands.predictors import matched_terms
@@ -26,7 +27,7 @@ def alerts(fit: Fit) -> list[Alert]:
             found.append(Alert(DesignWarning, message))
     if fit.variance:
         found += fit.variance.cautions(estimate, fit.layout)
-    return found
+    return [*found, *omissions(fit)]
 
 
 def give_warnings(found: Iterable[Alert]) -> None:

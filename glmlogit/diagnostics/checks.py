@@ -13,6 +13,7 @@ from glmlogit.diagnostics.cells import sparse_cells
 from glmlogit.diagnostics.collinearity import variance_inflation
 from glmlogit.diagnostics.deletion import Deletion, deletions, newly_lost
 from glmlogit.diagnostics.description import describe_fit
+from glmlogit.diagnostics.imputations import omissions
 from glmlogit.diagnostics.nonlinearity import screen_nonlinearity
 from glmlogit.diagnostics.separation import describe_separation, finite_method
 from glmlogit.errors import (
@@ -76,7 +77,7 @@ def _alerts(
 ) -> Found:
     """Repeat the warnings of one category, with a remedy for those that have none."""
     for alert in describe_fit(fit).alerts:
-        if alert.category is category:
+        if alert.category is category and alert not in omissions(fit):
             yield status, alert.evidence, alert.remedy or remedy
 
 
@@ -193,7 +194,7 @@ def _suspects(fit: Fit, names: list[str], level: float) -> list[str]:
     """Choose the few variables of a large fit that are worth a refit."""
     if fit.estimate.cone is not None:
         raise NotDefinedError("A refit for each variable would be slow. Use nonlinearity_test().")
-    screen = screen_nonlinearity(fit, names)
+    screen = screen_nonlinearity(fit.imputations[0] if fit.imputations else fit, names)
     return sorted((name for name in names if screen[name] < level), key=screen.__getitem__)[:FEW]
 
 
@@ -207,7 +208,7 @@ def _non_linearity(fit: Fit) -> Found:
     ]
     if names:
         need(fit.variance, "A test of linearity")
-        dataset.in_memory("A test of linearity")
+        dataset.example.in_memory("A test of linearity")
     names = [
         name
         for name in names
@@ -295,17 +296,50 @@ def _rows_lost(fit: Fit) -> Found:
             f"{lost:,} of {lost + used:,} {exclusions.unit}s ({lost / (lost + used):.0%}) were "
             "left out for missing values: "
             f"{some([f'{name} {count:,}' for name, count in gaps if count])}.",
-            "Compare those rows with the rest, and consider multiple imputation or doing without "
+            "Compare those rows with the rest, and consider multiple imputation, with impute(), "
+            "or doing without "
             "the least complete variable.",
         )
 
 
+def _imputations(fit: Fit) -> Found:
+    if (lost := describe_fit(fit).missing_information) and lost.shortfall:
+        evidence = (
+            f"{lost.parameter.label} has {lost.largest:.0%} missing information, and there are "
+            f"only {lost.m} imputations."
+        )
+        yield "caution", evidence, f"Impute again with m={round(100 * lost.largest)} or more."
+    for alert in omissions(fit):
+        yield "caution", alert.evidence, alert.remedy
+
+
+def _in_imputations(run: Callable[[Fit], Found], fit: Fit) -> Found:
+    """Report what at least half of the imputations show. The rest is the chance of their draws."""
+    found = {
+        k: own
+        for k, one in enumerate(progress(fit.imputations, "Imputations"), 1)
+        if (own := list(run(one)))
+    }
+    if 2 * len(found) >= len(fit.imputations):
+        for status, evidence, remedy in found[min(found)]:
+            yield (
+                status,
+                f"{evidence} So in imputation {min(found)}, and alike in {len(found)} of "
+                f"{len(fit.imputations)}.",
+                remedy,
+            )
+
+
 class _Check(NamedTuple):
-    """A check, whether it applies to the fit, and whether it starts from the optimum."""
+    """A check, whether it applies to the fit, and whether it starts from the optimum.
+
+    One that is `of_rows` looks at single rows, and so at each imputation in turn.
+    """
 
     run: Callable[[Fit], Found]
     applies: bool = True
     at_optimum: bool = False
+    of_rows: bool = False
 
 
 def _checks(fit: Fit, name_rows: bool) -> dict[str, _Check]:
@@ -321,12 +355,13 @@ def _checks(fit: Fit, name_rows: bool) -> dict[str, _Check]:
             partial(_alerts, InferenceWarning, "caution", ""),
             bool(roles.trials or roles.has_design),
         ),
+        "imputations": _Check(_imputations, bool(fit.imputations)),
         "sparse cells": _Check(_sparse_cells),
         "events per parameter": _Check(_events),
         "rows lost": _Check(_rows_lost),
-        "near-separation": _Check(partial(_near_separation, name_rows), may_separate, True),
+        "near-separation": _Check(partial(_near_separation, name_rows), may_separate, True, True),
         "collinearity": _Check(_collinearity, True, True),
-        "influential rows": _Check(partial(_influential, name_rows), True, True),
+        "influential rows": _Check(partial(_influential, name_rows), True, True, True),
         "non-linearity": _Check(_non_linearity, True, True),
         "Wald and profile": _Check(_wald_and_profile, may_separate and trusting, True),
         "proportional odds": _Check(_proportional_odds, fit.recipe.outcome.is_ordered, True),
@@ -345,7 +380,12 @@ def run_checks(fit: Fit, *, name_rows: bool = True) -> list[Finding]:
         try:
             if check.at_optimum and not fit.estimate.converged:
                 raise NotDefinedError("The fit did not converge.")
-            found = [Finding(name, *one) for one in check.run(fit)]
+            run = (
+                partial(_in_imputations, check.run)
+                if check.of_rows and fit.imputations
+                else check.run
+            )
+            found = [Finding(name, *one) for one in run(fit)]
         except NotDefinedError as reason:
             found = [Finding(name, "skipped", str(reason))]
         findings += found or [Finding(name, "ok", "")]

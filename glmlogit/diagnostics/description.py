@@ -5,6 +5,7 @@ from itertools import compress
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.diagnostics.alerts import alerts
+from glmlogit.diagnostics.imputations import missing_information
 from glmlogit.diagnostics.separation import describe_separation, informative
 from glmlogit.estimators.fit import Fit
 from glmlogit.records.description import Description, Errors, Sample
@@ -30,11 +31,13 @@ def _describe(fit: Fit) -> Description:
         penalty=fit.penalty_note,
         errors=_errors(fit.variance, roles, sampling) if fit.variance else None,
         sample=sample,
-        separation=describe_separation(fit) if fit.supremum else None,
+        separation=describe_separation(fit) if fit.supremum or fit.imputations else None,
         lost=tuple(compress(parameters, estimate.lost)),
         aliased=tuple(compress(parameters, estimate.coordinates.aliased)),
         alerts=tuple(alerts(fit)),
         has_likelihood=bool(fit.likelihood),
+        imputed=dataset.imputed if dataset else None,
+        missing_information=missing_information(fit),
     )
 
 

@@ -48,6 +48,8 @@ def informative(fit: Fit) -> Informative | None:
 
 def finite_method(fit: Fit) -> str:
     """Name the call that would give this model finite estimates under separation."""
+    if fit.imputations:
+        return finite_method(fit.imputations[0])
     if not fit.variance:
         return "a penalty on every term"
     firth = fit.variance.trusts_model and FirthLikelihood.serves(fit.recipe, None)
@@ -89,6 +91,8 @@ def _remedy(fit: Fit, lost: list[Parameter]) -> str:
 
 
 def _describe(fit: Fit) -> Separation:
+    if fit.imputations:
+        return _describe_pooled(fit)
     dataset = need(fit.dataset, "The verdict on separation")
     supremum, layout = need(fit.supremum, "The verdict on separation"), fit.layout
     kind, cone = supremum.kind, supremum.limit.cone
@@ -114,6 +118,18 @@ def _describe(fit: Fit) -> Separation:
         rows,
         pd.Series(direction / np.abs(direction).max(), layout.index, name="direction"),
     )
+
+
+def _describe_pooled(fit: Fit) -> Separation:
+    separated = {k: one for k, one in enumerate(fit.imputations, 1) if one.is_separated}
+    found, lost = describe_separation(separated[min(separated)]), fit.estimate.lost
+    which = (
+        f"imputation{'s' if len(separated) > 1 else ''} {listing(list(separated))} of "
+        f"{len(fit.imputations)}"
+    )
+    finding = f"The data are separated in {which}. In imputation {min(separated)}: {found.finding}"
+    limits = tuple(zip(fit.layout.index[lost], fit.estimate.values[lost].tolist(), strict=True))
+    return replace(found, finding=finding, _limits=limits or found._limits)
 
 
 def _remainder(fit: Fit) -> str:

@@ -110,7 +110,6 @@ class JointPlan(NamedTuple):
             )
             cells = sum(contrast_weights(fit, [step]) for step in steps)
             return combinations(fit.estimate, weights @ cells, pd.RangeIndex(len(weights)))
-        fit = fit.estimator.for_risks(fit)
         averands: list[Averand] = [
             partial(set_to, ((first, a), (second, b))) for a, b in self.cells
         ]

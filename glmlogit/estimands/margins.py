@@ -171,7 +171,7 @@ def standardised(section: Section, measure: EffectMeasure, fit: Fit) -> Quantiti
     An effect per unit compares everyone's value plus that unit with the values as observed. An
     effect within a level of a modifier is averaged over the rows at that level.
     """
-    fit, predictor = fit.estimator.for_risks(fit), section.predictor
+    predictor = section.predictor
     strata = list(dict.fromkeys(comparison.within for comparison in section.comparisons))
     own = section.comparisons[: len(section.comparisons) // len(strata)]
     values = list(dict.fromkeys(value for c in own for value in (c.value, c.versus)))

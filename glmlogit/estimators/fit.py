@@ -23,6 +23,7 @@ from glmlogit.estimators.penalized.penalty import AppliedPenalty
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert, Separation
 from glmlogit.variance.model import Variance, critical_value, two_sided_p
+from glmlogit.variance.pooled import Pooled
 
 Value = TypeVar("Value")
 
@@ -35,6 +36,12 @@ class Lacking:
 
     def __bool__(self) -> Literal[False]:
         return False
+
+
+NOT_POOLED = Lacking(
+    "has no pooled meaning, since each imputation has a likelihood of its own. Test terms with "
+    "anova() or wald_test(), or fit() one imputation alone."
+)
 
 
 def no_rows(owner: str) -> Lacking:
@@ -136,16 +143,28 @@ class Fit:
         return self.recipe.layout
 
     @property
+    def imputations(self) -> tuple[Fit, ...]:
+        """The fits that this one pools, if it does."""
+        return ()
+
+    @property
+    def loglik(self) -> float | Lacking:
+        """The log-likelihood of the single trials."""
+        if isinstance(self.variance, Pooled):
+            return NOT_POOLED
+        return self.estimate.loglik
+
+    @property
     def maximum(self) -> Maximum | Lacking:
         """The maximum of the likelihood, for refits and for the influence of rows."""
         if isinstance(self.variance, Lacking):
             return self.variance
-        return no_rows("a saved model")
+        return NOT_POOLED if isinstance(self.variance, Pooled) else no_rows("a saved model")
 
     @property
     def likelihood(self) -> Maximum | Lacking:
         """That maximum again, if ratio tests from it are valid."""
-        if self.variance and not self.variance.trusts_model:
+        if self.variance and not (self.variance.trusts_model or isinstance(self.variance, Pooled)):
             return Lacking(
                 "assumes independent rows and a correct model, but this fit's errors are "
                 f"{self.variance.label}. Use Wald inference: conf_int(), wald_test() or anova()."

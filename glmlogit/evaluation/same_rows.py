@@ -30,6 +30,9 @@ def _fingerprint(names: list[str], indexed: bool, piece: tuple[Columns, Block]) 
 
 def same_rows(first: Dataset, second: Dataset) -> bool:
     """Compare counts, index labels in memory, and the predictors that both fits have alike."""
+    if len(first.completions) != len(second.completions):
+        return False
+    first, second = first.example, second.example
     if first.source.n_rows != second.source.n_rows:
         return False
     ours, theirs = first.recipe.schema.variables, second.recipe.schema.variables

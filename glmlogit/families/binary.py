@@ -33,7 +33,7 @@ def single_trials(block: Block) -> tuple[Block, Array]:
     split = block.take(owners)
     response: Array = np.append(share > 0, np.zeros(len(mixed)))
     part = np.where(response > 0, split.response, 1 - split.response)
-    counts = None if split.counts is None else np.round(split.counts * part)
+    counts = None if split.counts is None else np.round(split.counts * part, 6)
     return replace(split, response=response, weights=split.weighted(part), counts=counts), owners
 
 

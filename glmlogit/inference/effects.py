@@ -112,10 +112,9 @@ def section_effects(
     """Estimate the comparisons of each section, by outcome."""
     (measure, averaged), options = request.measure(fit), (request.alpha, request.method)
     if averaged:
+        fit = fit.estimator.for_risks(fit)
         each = (evaluate(fit, partial(standardised, section, measure)) for section in sections)
-        return [
-            {None: tuple(as_effects(fit.estimator.for_risks(fit), one, *options))} for one in each
-        ]
+        return [{None: tuple(as_effects(fit, one, *options))} for one in each]
     found: list[dict[Hashable, tuple[Effect, ...]]] = [{} for _ in sections]
     rows = iter(as_effects(fit, table_contrasts(fit, sections), *options) if sections else ())
     for outcome in fit.layout.outcomes:

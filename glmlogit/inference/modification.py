@@ -150,8 +150,9 @@ def _within(fit: Fit, overall: Section, name: str, values: Any, averaged: bool) 
 
 def _same_in_all(fit: Fit, section: Section, measure: EffectMeasure) -> TestResult:
     """Test that standardised effects are the same in every subgroup, on their own scale."""
+    fit = fit.estimator.for_risks(fit)
     found = evaluate(fit, partial(standardised, section, measure))
-    variance = found.variance or need(fit.estimator.for_risks(fit).variance, "A test")
+    variance = found.variance or need(fit.variance, "A test")
     kept = np.flatnonzero([not comparison.is_reference for comparison in section.comparisons])
     groups = kept.reshape(len({comparison.within for comparison in section.comparisons}), -1)
     rows, values = (
@@ -190,9 +191,9 @@ def joint_effects(fit: Fit, names: Sequence[str], request: Request) -> tuple[Joi
     first, second = (find_predictors(fit).named(one.name) for one in exposures)
     plan = JointPlan((first, second), averaged)
     used, size = fit.estimator.for_risks(fit) if averaged else fit, len(plan.cells)
-    ratios = evaluate(fit, plan.ratios) if averaged else plan.ratios(fit)
+    ratios = evaluate(used, plan.ratios) if averaged else plan.ratios(fit)
     found = as_effects(used, ratios, request.alpha, request.method) + as_effects(
-        used, evaluate(fit, plan.additive), request.alpha, None
+        used, evaluate(used, plan.additive), request.alpha, None
     )
     cells, of_first, of_second, *measures = (
         dict(zip(plan.cells, found[k : k + size], strict=True)) for k in range(0, len(found), size)

@@ -28,8 +28,8 @@ def _restrictions(larger: Fit, smaller: Dataset, basis: Basis, purpose: str) -> 
     """Return the working restrictions that turn one model into the other, if any do."""
     family, own = larger.estimate.family, larger.estimate.coordinates.basis
     wide, narrow = (
-        need(larger.dataset, purpose).in_memory(purpose)[1],
-        smaller.in_memory(purpose)[1],
+        need(larger.dataset, purpose).example.in_memory(purpose)[1],
+        smaller.example.in_memory(purpose)[1],
     )
     gram, cross, squares = np.zeros((own.width,) * 2), np.zeros((basis.width, own.width)), 0.0
     for outer, inner in zip(wide.split(ROWS_AT_ONCE), narrow.split(ROWS_AT_ONCE), strict=True):
@@ -110,7 +110,7 @@ def nonlinearity_test(fit: Fit, variable: str, method: str | None = None) -> Tes
         terms = [(curve,), *(term for term in straight.values() if term != (line,))]
         fit = fit.refitted(partial(with_terms, terms=terms, purpose=purpose), purpose)
     family, intercept = fit.estimate.family, schema.intercept
-    basis = find_basis(family, smaller.source, smaller.extent, intercept)
+    basis = find_basis(family, smaller.example.source, smaller.example.extent, intercept)
     rows = _restrictions(fit, smaller, basis, purpose)
     if rows is None or not len(rows):
         raise NotDefinedError(

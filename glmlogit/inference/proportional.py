@@ -4,18 +4,21 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.linalg import free_directions
 from glmlogit.engine.maximize import maximize
 from glmlogit.engine.newton import Settings
 from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.maximum import estimate_at
+from glmlogit.estimators.pooling import pooled_estimate
 from glmlogit.families.cumulative import Cumulative
 from glmlogit.inference.hypotheses import ratio_result, tabulate_tests, use_likelihood, wald_result
 from glmlogit.progress import progress
 from glmlogit.records.findings import TestResult
 from glmlogit.variance.choice import COV_TYPES, estimate_variance
-from glmlogit.variance.model import EstimatingEquations
+from glmlogit.variance.model import EstimatingEquations, Variance
 
 
 def proportional_odds_test(fit: Fit, method: str | None = None) -> pd.DataFrame:
@@ -45,11 +48,29 @@ def proportional_odds_test(fit: Fit, method: str | None = None) -> pd.DataFrame:
             value, df = run.value if run.converged else np.nan, len(equal_slopes(columns))
             tests[name] = ratio_result(fit, value, fit.estimate.loglik, df)
         return tabulate_tests(tests)
-    found, kind = maximize(likelihood, start, Settings()), need(fit.variance, "This test").kind
-    run, limit = found.run, found.limit
-    equations = EstimatingEquations(dataset, limit, run.parameters, run.curvature.inverse())
-    variance = estimate_variance(equations, kind if kind in COV_TYPES else None)
-    working = run.parameters if run.converged else run.parameters * np.nan
+    freed = [_freed(one, family) for one in fit.imputations or [fit]]
+    estimate, variance = freed[0]
+    if fit.imputations:
+        estimates, variances = zip(*freed, strict=True)
+        estimate, variance = pooled_estimate(
+            estimates, variances, need(fit.variance, "This test").df
+        )
+    working = estimate.working if estimate.converged else estimate.working * np.nan
     for name, columns in chosen.items():
-        tests[name] = wald_result(variance, working, limit.cone, equal_slopes(columns))
+        tests[name] = wald_result(variance, working, estimate.cone, equal_slopes(columns))
     return tabulate_tests(tests)
+
+
+def _freed(fit: Fit, family: Cumulative) -> tuple[Estimate, Variance]:
+    """Fit slopes for each cutpoint, with the fit's own kind of variance."""
+    dataset, basis = need(fit.dataset, "This test"), fit.estimate.coordinates.basis
+    likelihood, kind = (
+        Likelihood(family, dataset.source, basis),
+        need(fit.variance, "This test").kind,
+    )
+    found = maximize(likelihood, family.start(dataset.census.totals, basis.width, True), Settings())
+    estimate = estimate_at(
+        likelihood, found.run, found.run.value, found.run.curvature, found.limit.cone
+    )
+    equations = EstimatingEquations(dataset, found.limit, estimate.working, estimate.covariance)
+    return estimate, estimate_variance(equations, kind if kind in COV_TYPES else None)

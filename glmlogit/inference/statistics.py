@@ -34,6 +34,7 @@ def has_constant(fit: Fit) -> bool:
 
 
 def _constant(fit: Fit) -> Array | None:
+    fit = fit.imputations[0] if fit.imputations else fit
     return fit.remember(
         "constant", lambda: constant_of(need(fit.maximum, "The null model").likelihood)
     )
@@ -54,6 +55,7 @@ def _null_problem(fit: Fit) -> Problem:
 
 def _trial_null_loglik(fit: Fit) -> float:
     """Return the null model's log-likelihood of the single trials."""
+    need(fit.loglik, "The null model")
     return fit.remember("null", lambda: null_loglik(_null_problem(fit)))
 
 
@@ -65,7 +67,7 @@ def _binomial(fit: Fit) -> float:
 
 def loglik(fit: Fit) -> float:
     """Return the log-likelihood."""
-    return float(fit.estimate.loglik + _binomial(fit))
+    return float(need(fit.loglik, "The log-likelihood") + _binomial(fit))
 
 
 def null_model_loglik(fit: Fit) -> float:
@@ -76,18 +78,18 @@ def null_model_loglik(fit: Fit) -> float:
 def deviance(fit: Fit) -> float:
     """Return twice the shortfall from a model that fits each row exactly."""
     saturated = need(fit.dataset, "The deviance").census.saturated
-    return float(2 * max(saturated - fit.estimate.loglik, 0))
+    return float(2 * max(saturated - need(fit.loglik, "The deviance"), 0))
 
 
 def mcfadden(fit: Fit) -> float:
     """Return McFadden's pseudo-R² on the single trials."""
-    share = float(1 - fit.estimate.loglik / _trial_null_loglik(fit))
+    share = float(1 - need(fit.loglik, "R²") / _trial_null_loglik(fit))
     return 0.0 if abs(share) < NO_GAIN else share
 
 
 def _informative_mcfadden(fit: Fit) -> float:
     """Return the same on the rows that are not wholly separated; NaN if that is all or none."""
-    if not (fit.estimate.cone and fit.estimate.loglik):
+    if not (fit.estimate.cone and fit.loglik):
         return np.nan
     problem, family = _null_problem(fit), fit.estimate.family
     rows = need(fit.maximum, "R²").model.likelihood.source.map(partial(uncertain, family))
@@ -115,6 +117,7 @@ def residual_df(fit: Fit) -> int:
 
 def information_criterion(fit: Fit, name: str) -> float:
     """Return the AIC or the BIC, whose n is the number of single trials."""
+    need(fit.loglik, name)
     if not fit.estimator.is_maximum_likelihood:
         other = "lr_test() or anova()" if fit.variance else "performance() or validate()"
         raise NotDefinedError(

@@ -94,7 +94,7 @@ def odds_ratio_table(
     per, found = unit_factors(fit, units or {})[slopes], coefficients(fit, slopes)
     table = with_ratios(tabulate(fit, found, alpha, method), outcome.measure, per)
     table = table.drop(
-        columns=["estimate", "std_error", "statistic", "df", "note"], errors="ignore"
+        columns=["estimate", "std_error", "statistic", "df", "fmi", "note"], errors="ignore"
     )
     table = table.assign(per=per, note=notes(fit, found.status, compress(meanings(fit), slopes)))
     table.attrs["odds_of"] = outcome.odds_of()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from glmlogit.progress import progress
 from glmlogit.records.effects import Effect
 from glmlogit.records.status import NOT_CONVERGED
 from glmlogit.variance.model import Variance, critical_value, two_sided_p
+from glmlogit.variance.pooled import Pooled, Within
 
 
 def infer(
@@ -75,7 +77,12 @@ def _wald(variance: Variance, quantities: Quantities, alpha: float) -> dict[str,
         columns |= {"statistic": values / errors, "p_value": two_sided_p(values / errors, df)}
     margin = critical_value(alpha, df) * errors
     limits = {"conf_low": values - margin, "conf_high": values + margin}
-    return columns | limits | {"df": np.where(np.isnan(errors), np.nan, df)}
+    further = {"df": df} | variance.further_columns(quantities.jacobian)
+    return (
+        columns
+        | limits
+        | {name: np.where(np.isnan(errors), np.nan, own) for name, own in further.items()}
+    )
 
 
 def _profiled(fit: Fit, quantities: Quantities, method: str | None) -> Array:
@@ -116,8 +123,39 @@ def _profile(
 
 
 def evaluate(fit: Fit, estimand: Callable[[Fit], Quantities]) -> Quantities:
-    """Evaluate quantities that need not be linear in the parameters."""
-    return estimand(fit)
+    """Evaluate quantities that need not be linear in the parameters, pooling any imputations."""
+    if not fit.imputations:
+        return estimand(fit)
+    found, within = [estimand(one) for one in progress(fit.imputations, "Imputations")], []
+    values, jacobians = (
+        np.array([one.values for one in found]),
+        np.array([dense(one.jacobian) for one in found]),
+    )
+    for one, own, jacobian in zip(fit.imputations, found, np.nan_to_num(jacobians), strict=True):
+        within.append(Within(own.variance or need(one.variance, "Pooling"), jacobian))
+    variance = Pooled.of(
+        np.nan_to_num(values, posinf=0, neginf=0), within, need(fit.variance, "Pooling").df
+    )
+    # What any one imputation leaves without an interval has none, and keeps that one's reason.
+    jacobian = np.where(
+        np.isfinite(jacobians).all(axis=(0, 2))[:, None], np.eye(values.shape[1]), np.nan
+    )
+    status = np.array(
+        [
+            next(filter(None, own), own[0])
+            for own in zip(*(one.status for one in found), strict=True)
+        ],
+        object,
+    )
+    with np.errstate(all="ignore"):
+        return replace(
+            found[0],
+            values=values.mean(axis=0),
+            jacobian=jacobian,
+            status=status,
+            can_profile=False,
+            variance=variance,
+        )
 
 
 def as_effects(fit: Fit, quantities: Quantities, alpha: float, method: str | None) -> list[Effect]:

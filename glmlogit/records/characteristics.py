@@ -38,7 +38,8 @@ class Characteristic(NamedTuple):
 class Characteristics(NamedTuple):
     """Several variables by the `groups` of a column. `sizes` counts all rows, then each group's.
 
-    `ungrouped` observations lack that column, and are left out.
+    `ungrouped` observations lack that column, and are left out. With `m` imputations, all
+    figures are means over them.
     """
 
     by: str | None
@@ -47,3 +48,4 @@ class Characteristics(NamedTuple):
     ungrouped: int
     variables: list[Characteristic]
     roles: Roles
+    m: int = 1

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.dataset import Census
 from glmlogit.data.design.layout import Parameter
+from glmlogit.data.imputed import Imputed
 from glmlogit.data.recipe import Recipe
 from glmlogit.data.rows.selection import Exclusions
 from glmlogit.families.links import EffectMeasure
@@ -77,6 +78,24 @@ class Sample(NamedTuple):
     informative: Informative | None
 
 
+class MissingInformation(NamedTuple):
+    """The number of imputations, and the `largest` fraction of missing information, and whose."""
+
+    m: int
+    largest: float
+    parameter: Parameter
+
+    @property
+    def shortfall(self) -> str:
+        """Say if m is under 100 times that fraction, as White, Royston and Wood (2011) advise."""
+        if self.m >= (needed := round(100 * self.largest)):
+            return ""
+        return (
+            f"m = {self.m} is too small for it: use at least {needed} imputations, so that "
+            "p-values can be reproduced"
+        )
+
+
 @dataclass(frozen=True)
 class Description:
     """All that is said of a fit beside its numbers.
@@ -97,6 +116,8 @@ class Description:
         The parameters without an estimate because of separation, and because of aliasing.
     has_likelihood
         Whether ratio tests and new profiles are to be had.
+    imputed, missing_information
+        For a pooled fit: how its frames were made, if it has them, and what their gaps cost.
     """
 
     recipe: Recipe
@@ -111,6 +132,8 @@ class Description:
     aliased: tuple[Parameter, ...]
     alerts: tuple[Alert, ...]
     has_likelihood: bool
+    imputed: Imputed | None
+    missing_information: MissingInformation | None
 
     @property
     def measure(self) -> EffectMeasure:

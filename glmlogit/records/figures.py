@@ -134,3 +134,16 @@ class PathCurves(NamedTuple):
     axis: str
     nonzero: Array | None
     choices: dict[str, float]
+
+
+class ImputedValues(NamedTuple):
+    """One variable's observed values, and by imputation its imputed ones and their mean by cycle.
+
+    With `levels`, the values are their codes.
+    """
+
+    name: str
+    levels: tuple[Hashable, ...] | None
+    observed: Array
+    imputed: Array
+    means: Array

@@ -97,7 +97,10 @@ def _notes(found: Characteristics, names: Names) -> tuple[list[str], list[str]]:
         "left out."
         if found.ungrouped
         else "",
-        f"P-values are from {tested}." if tests else "",
+        f"Figures are means over {found.m} imputations." if found.m > 1 else "",
+        f"P-values are from {tested}{', combined by the D2 rule' if found.m > 1 else ''}."
+        if tests
+        else "",
     ]
     summaries = {
         "mean": "means (SD)",

@@ -165,10 +165,16 @@ def method_text(description: Description, method: str | None) -> str:
     return f"{text}."
 
 
+def test_names(methods: Iterable[str]) -> str:
+    """Name the kinds of some tests, to go before the word "test"."""
+    text = " or ".join(dict.fromkeys(methods)).lower().replace("d1", "pooled wald (D1)")
+    return text.replace("wald", "Wald").replace("d ratio", "d-ratio")
+
+
 def tests_text(contents: Sequence[Content]) -> str:
     """Say what the p-values are that stand beside no odds ratio."""
     kinds = dict.fromkeys(test.method for content in contents for test in content.tests)
-    test = " or ".join(kinds).lower().replace("wald", "Wald").replace("d ratio", "d-ratio")
+    test = test_names(kinds)
     scope = ""
     if any(len(content.description.recipe.layout.outcomes) > 1 for content in contents):
         scope += ", over all classes"
@@ -304,6 +310,9 @@ def sample_notes(description: Description, names: Names) -> list[str]:
         f"N = {sample_text(sample, recipe.roles, names, names.outcome(recipe.outcome))}.",
         exclusions_text(sample.exclusions, names),
         informative_text(description, names),
+        f"Counts are means over {description.imputed.m} imputations."
+        if description.imputed
+        else "",
         f"Counts are unweighted; estimates are weighted by {names.column(weights)}."
         if weights
         else "",

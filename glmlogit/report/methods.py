@@ -7,6 +7,7 @@ from glmlogit._version import __version__
 from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.schema import Schema
 from glmlogit.data.design.shapes import outer_function
+from glmlogit.data.imputed import Imputed
 from glmlogit.errors import counted, some
 from glmlogit.families.links import COEFFICIENT, EffectMeasure
 from glmlogit.formula.terms import term_name
@@ -96,10 +97,50 @@ def _terms(description: Description, predictors: Predictors, names: Names) -> It
         yield f"Because of collinearity or empty cells, {named([*lost])} could not be estimated."
 
 
+def _imputation(imputed: Imputed, names: Names) -> Iterator[str]:
+    gaps = named([f"{names.column(name)} ({count:,})" for name, count in imputed.missing.items()])
+    if not imputed.models:
+        yield (
+            f"We analysed {imputed.m} imputed data "
+            f"sets{gaps and f', which differed in the values of {gaps}'}."
+        )
+        return
+    yield f"Values were missing for {gaps}."
+    by_model: dict[str, list[str]] = {}
+    for name, model in imputed.models.items():
+        by_model.setdefault(model, []).append(names.column(name))
+    models = "; ".join(f"{model} for {named(own)}" for model, own in by_model.items())
+    yield (
+        f"Assuming them missing at random, we made {imputed.m} imputations by chained equations "
+        "with "
+        f"{counted(imputed.cycles, 'cycle')} (White et al., 2011), using {models}."
+    )
+    more = [
+        f"the {kind} {named(list(map(names.column, own)))}"
+        for kind, own in (
+            ("auxiliary variables", imputed.auxiliary),
+            ("design variables", imputed.design),
+        )
+        if own
+    ]
+    included = [
+        "the outcome",
+        "the other variables of the analysis",
+        *(["their interactions"] if imputed.crossed else []),
+        *more,
+    ]
+    yield f"Each imputation model included {named(included)}."
+
+
 def _sample(description: Description, names: Names) -> Iterator[str]:
     roles, outcome = description.recipe.roles, names.outcome(description.recipe.outcome)
     if sample := description.sample:
-        complete = "complete-case " if any(sample.exclusions.missing.values()) else ""
+        yield from _imputation(description.imputed, names) if description.imputed else ()
+        complete = (
+            "complete-case "
+            if not description.imputed and any(sample.exclusions.missing.values())
+            else ""
+        )
         yield f"The {complete}analysis used {footnotes.sample_text(sample, roles, names, outcome)}."
         yield footnotes.exclusions_text(sample.exclusions, names)
     if roles.freq_weights:

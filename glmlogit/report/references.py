@@ -3,6 +3,8 @@
 REFERENCES = {
     "Albert and Anderson, 1984": "Albert A, Anderson JA (1984). On the existence of maximum "
     "likelihood estimates in logistic regression models. Biometrika 71, 1–10.",
+    "Barnard and Rubin, 1999": "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with "
+    "multiple imputation. Biometrika 86, 948–955.",
     "Bell and McCaffrey, 2002": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors "
     "for linear regression with multi-stage samples. Survey Methodology 28, 169–181.",
     "Binder, 1983": "Binder DA (1983). On the variances of asymptotically normal estimators from "
@@ -25,6 +27,9 @@ REFERENCES = {
     "Korn and Graubard, 1990": "Korn EL, Graubard BI (1990). Simultaneous testing of regression "
     "coefficients with complex survey data: use of Bonferroni t statistics. The American "
     "Statistician 44, 270–276.",
+    "Li et al., 1991": "Li KH, Raghunathan TE, Rubin DB (1991). Large-sample significance levels "
+    "from multiply imputed data using moment-based statistics and an F reference distribution. "
+    "Journal of the American Statistical Association 86, 1065–1073.",
     "Liang and Zeger, 1986": "Liang KY, Zeger SL (1986). Longitudinal data analysis using "
     "generalized linear models. Biometrika 73, 13–22.",
     "McCullagh, 1980": "McCullagh P (1980). Regression models for ordinal data. Journal of the "
@@ -35,8 +40,11 @@ REFERENCES = {
     "Pustejovsky and Tipton, 2018": "Pustejovsky JE, Tipton E (2018). Small-sample methods for "
     "cluster-robust variance estimation and hypothesis testing in fixed effects models. Journal "
     "of Business & Economic Statistics 36, 672–683.",
+    "Rubin, 1987": "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",
     "Wedderburn, 1974": "Wedderburn RWM (1974). Quasi-likelihood functions, generalized linear "
     "models, and the Gauss–Newton method. Biometrika 61, 439–447.",
+    "White et al., 2011": "White IR, Royston P, Wood AM (2011). Multiple imputation using chained"
+    " equations: issues and guidance for practice. Statistics in Medicine 30, 377–399.",
     "White, 1982": "White H (1982). Maximum likelihood estimation of misspecified models. "
     "Econometrica 50, 1–25.",
 }

@@ -22,6 +22,7 @@ from glmlogit.report.footnotes import (
     sample_notes,
     table_alerts,
     terms_text,
+    test_names,
 )
 from glmlogit.report.grid import Legend
 from glmlogit.report.lines import Content, Line, cell_counts, per_text, shown_order
@@ -147,10 +148,7 @@ def subgroup_table(content: Subgroups, style: Style, title: str | None) -> Table
     """Lay out the overall effect, and then each subgroup's."""
     description, names, numbers = content.description, content.names, content.numbers
     adjusted = terms_text(description, numbers.predictors, names, numbers.hidden)
-    kinds = dict.fromkeys(
-        test.method.lower().replace("wald", "Wald").replace("d ratio", "d-ratio")
-        for test in content.tests
-    )
+    kinds = test_names(test.method for test in content.tests)
     scale = f" of equal {numbers.measure.name}s" if numbers.is_standardised else ""
     notes = paragraphs(
         [
@@ -165,7 +163,7 @@ def subgroup_table(content: Subgroups, style: Style, title: str | None) -> Table
         ],
         [
             method_text(description, "wald" if numbers.is_standardised else content.method),
-            f"The p for interaction is from a {' or '.join(kinds)} test{scale}, with no allowance "
+            f"The p for interaction is from a {kinds} test{scale}, with no allowance "
             "for the number of tests.",
         ],
     )

@@ -15,7 +15,7 @@ from glmlogit.records.description import Description, Sample, Statistics
 from glmlogit.records.findings import TestResult
 from glmlogit.records.status import Meaning, Status
 from glmlogit.report.names import Names
-from glmlogit.report.numbers import number, p_value, ratio_with_interval
+from glmlogit.report.numbers import fixed, number, p_value, ratio_with_interval
 from glmlogit.report.summary import Summary
 
 LONGEST_FORMULA = 400
@@ -59,6 +59,9 @@ def summarize(
         facts["All slopes zero"] = model_test.text
     facts["Penalty"] = description.penalty
     facts["Standard errors"] = description.errors.label if description.errors else ""
+    if lost := description.missing_information:
+        fraction = f"up to {lost.largest:.0%}, for {lost.parameter.label}"
+        facts["Missing information"] = "; ".join(filter(None, (fraction, lost.shortfall)))
     if separation is not None:
         # Without a warning above, this is the only place to say what was found.
         unwarned = description.is_separated and not description.lost
@@ -135,7 +138,7 @@ def _coefficients(
     for parameter, line in compress(zip(layout.parameters, table.itertuples(), strict=True), shown):
         if parameter.outcome != previous:
             previous = parameter.outcome
-            rows.append((f"{outcome.name} = {previous}", *[""] * 7))
+            rows.append((f"{outcome.name} = {previous}", *[""] * 8))
         odd = line.method if line.method != usual and not np.isnan(line.estimate) else ""
         keys = [key for key in (line.meaning, line.status, odd) if key in _FOOTNOTES]
         letters = [marks.setdefault(key, chr(ord("a") + len(marks))) for key in keys]
@@ -145,13 +148,12 @@ def _coefficients(
         has_ratio = parameter.role == "slope" and line.meaning != Meaning.CURVE
         rows.append((name if previous is None else f"  {name}", *_cells(line, has_ratio)))
     header = ["", "coef", "std err", errors.statistic if errors else "", "df", "p", measure.name]
-    header.append(f"{100 * (1 - alpha):g}% interval")
+    header += [f"{100 * (1 - alpha):g}% interval", "FMI"]
     spoken = names.outcome(outcome) if names.labels or names.levels else outcome
     notes = [f"{measure.name.capitalize()}s are for the {measure.of} of {spoken.odds_of()}."]
     # Degrees of freedom that all coefficients share are stated above the table.
-    kept: Sequence[int] = [
-        k for k, name in enumerate(header) if name != "df" or table["df"].nunique() > 1
-    ]
+    hidden = {"df": table["df"].nunique() < 2, "FMI": "fmi" not in table}
+    kept: Sequence[int] = [k for k, name in enumerate(header) if not hidden.get(name)]
     if errors is None:
         symmetric = outcome.anchored() != outcome
         kept, notes = (
@@ -163,6 +165,7 @@ def _coefficients(
     else:
         notes[0] += f" Intervals and p-values are from the {description.method.qualifier}profile"
         notes[0] += f" likelihood; {errors.statistic} is the signed root of its ratio test."
+    notes += ["FMI is the fraction of missing information."] if "fmi" in table else []
     notes += [f"({letter}) {_FOOTNOTES[key]}" for key, letter in marks.items()]
     if terms := {parameter.term: None for parameter in compress(layout.parameters, removed)}:
         notes.append(
@@ -183,7 +186,7 @@ def _penalty_notes(odds: str, symmetric: bool, zeros: Array, layout: Layout) -> 
 
 def _cells(line: Any, has_ratio: bool) -> list[str]:
     if np.isnan(line.estimate):
-        return [str(line.status), *[""] * 6]
+        return [str(line.status), *[""] * 7]
     ratio = interval = ""
     if has_ratio:
         ratio, low, high = ratio_with_interval((line.ratio, line.conf_low, line.conf_high))
@@ -198,4 +201,5 @@ def _cells(line: Any, has_ratio: bool) -> list[str]:
         p_value(line.p_value),
         ratio,
         interval,
+        fixed(getattr(line, "fmi", np.nan), 2),
     ]

@@ -6,15 +6,16 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
+from glmlogit.data.completed import each_frame, is_completed
 from glmlogit.data.labels import Labels, Levels
 from glmlogit.data.reading.frames import Frame
-from glmlogit.data.roles import DesignOptions, Roles
+from glmlogit.data.roles import DesignOptions, design_roles
 from glmlogit.data.sample import Variables, fitted_variables, holds_codes, read_variables
 from glmlogit.errors import OptionError, listing, suggestion
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.values import as_list
 from glmlogit.estimators.fit import Fit, need
-from glmlogit.inference.characteristics import characteristics
+from glmlogit.inference.characteristics import characteristics, pooled_characteristics
 from glmlogit.report.cells import Style, check_digits
 from glmlogit.report.characteristics import characteristics_table
 from glmlogit.report.names import Names
@@ -55,7 +56,7 @@ def describe(
 
     Parameters
     ----------
-    data : DataFrame
+    data : DataFrame, or a list of imputed ones
     variables : list of str, optional
         The columns to describe; by default, all that have no other role. Write "C(race)" for
         numbers that are codes. Those that are 0/1, or all named in `levels`, are taken so anyway.
@@ -88,22 +89,19 @@ def describe(
     [23.2, 23.4, 22.9]
     """
     check_options("describe()", options, FrameOptions)
-    roles, frame = (
-        Roles.of(
-            **{
-                name: value
-                for name, value in options.items()
-                if name in DesignOptions.__annotations__
-            }
-        ),
-        Frame(data),
-    )
-    others = [name for name in frame.names if name not in (by, *roles.named.values())]
-    asked = _asked(others if variables is None else variables, by, options, frame.names)
-    read = list(dict.fromkeys([*asked, *([] if by is None else [_bare(by, frame.names)])]))
-    sample = read_variables(frame, read, [name for name in read if asked.get(name, True)], roles)
-    names = Names.of_frame(data, options, [*read, *roles.named.values()], frame.names)
-    return _table(sample, asked, by and _bare(by, frame.names), names, options)
+    roles = design_roles(options)
+    frames = each_frame(data, lambda frame: frame) if is_completed(data) else [Frame(data)]
+    headers = frames[0].names
+    by = None if by is None else _bare(by, headers)
+    others = [name for name in headers if name not in (by, *roles.named.values())]
+    asked = _asked(others if variables is None else variables, by, options, headers)
+    read = list(dict.fromkeys([*asked, *([] if by is None else [by])]))
+    samples = [
+        read_variables(frame, read, [name for name in read if asked.get(name, True)], roles)
+        for frame in frames
+    ]
+    names = Names.of_frame(data, options, [*read, *roles.named.values()], headers)
+    return _table(samples, asked, by, names, options)
 
 
 def describe_fit_rows(
@@ -111,7 +109,8 @@ def describe_fit_rows(
 ) -> Table:
     """Describe the response and the predictors in the rows of a fit."""
     check_options("describe()", options, DescribeOptions)
-    sample = fitted_variables(need(fit.dataset, "describe()"))
+    dataset = need(fit.dataset, "describe()")
+    sample, *_ = samples = list(map(fitted_variables, dataset.completions or [dataset]))
     by, columns = by and _bare(by, sample.columns), find_predictors(fit).columns
     asked = _asked(
         [name for name in sample.columns if name != by] if variables is None else variables,
@@ -130,7 +129,7 @@ def describe_fit_rows(
         for name, coded in asked.items()
     }
     return _table(
-        sample, asked, by, names_for([fit], options.get("labels"), options.get("levels")), options
+        samples, asked, by, names_for([fit], options.get("labels"), options.get("levels")), options
     )
 
 
@@ -166,7 +165,7 @@ def _asked(
 
 
 def _table(
-    sample: Variables,
+    samples: Sequence[Variables],
     asked: Mapping[str, bool],
     by: str | None,
     names: Names,
@@ -175,7 +174,7 @@ def _table(
     median, kinds = options.get("median", False), {}
     for name, coded in asked.items():
         is_named = not isinstance(median, bool) and name in as_list(median)
-        column = sample.columns[name]
+        column = samples[0].columns[name]
         if is_named and (coded or column.levels is not None):
             raise OptionError(
                 f"median= names {name!r}, which is categorical. Drop it from median=."
@@ -186,5 +185,7 @@ def _table(
             kinds[name] = "median" if is_named or median is True else "mean"
     check_digits("digits", digits := options.get("digits", 1), 0)
     style = Style(p_digits=options.get("p_digits", 3), interval=options.get("interval", "to"))
-    found = characteristics(sample, kinds, by, bool(options.get("p_values")))
+    found = pooled_characteristics(
+        [characteristics(one, kinds, by, bool(options.get("p_values"))) for one in samples]
+    )
     return characteristics_table(found, names, style, digits, options.get("title"))

@@ -57,7 +57,7 @@ def summary(fit: Fit, alpha: float, method: str | None) -> Summary:
     """Return the summary."""
     table, testable = (
         tables.summary_table(fit, alpha, method),
-        fit.maximum and statistics.model_df(fit),
+        (fit.maximum or fit.imputations) and statistics.model_df(fit),
     )
     test = statistics.model_test(fit) if testable else None
     return summarize(describe_fit(fit), table, statistics.statistics(fit), test, alpha, method)

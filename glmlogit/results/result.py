@@ -53,7 +53,7 @@ class Result:
     The examples of the methods go on from this one, run in a clone of the project.
 
     >>> import pandas as pd
-    >>> from glmlogit import clogit, compare, load, logit, mnlogit, ologit
+    >>> from glmlogit import clogit, compare, impute, load, logit, mnlogit, ologit
     >>> births = pd.read_csv("datasets/birthwt.csv")
     >>> model = logit("low ~ age + lwt + C(race) + smoke", births)
     >>> result = model.fit()

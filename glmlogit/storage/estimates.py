@@ -19,12 +19,14 @@ from glmlogit.estimators.fit import Estimator, Fit, no_rows
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.penalized.exempt import plain_coordinates
 from glmlogit.estimators.penalized.penalty import Penalty
+from glmlogit.estimators.pooling import Pooling
 from glmlogit.inference.tabulation import tabulate
 from glmlogit.storage.reading import Section, expect, with_gaps
 from glmlogit.storage.saved_fit import SavedFit, SavedProfiles
 from glmlogit.storage.variances import read_variance, write_variance
 from glmlogit.variance.choice import COV_TYPES
 from glmlogit.variance.model import Variance
+from glmlogit.variance.pooled import Pooled
 
 # The covariance then takes about 200 MB as text.
 MAX_COVARIED = 3_000
@@ -34,7 +36,8 @@ _PROFILE = ("statistic", "p_value", "conf_low", "conf_high")
 
 def write_estimates(fit: Fit) -> dict[str, Any]:
     """Describe a finite fit."""
-    estimate, estimator = fit.estimate, fit.estimator
+    estimate = fit.estimate
+    estimator = fit.estimator.inner if isinstance(fit.estimator, Pooling) else fit.estimator
     if fit.variance and len(fit.layout) > MAX_COVARIED:
         raise NotDefinedError(
             f"A model file holds the covariance of at most {MAX_COVARIED:,} parameters, and this "
@@ -54,7 +57,7 @@ def write_estimates(fit: Fit) -> dict[str, Any]:
         },
         "covariance": _write_covariance(estimate, fit.variance) if fit.variance else None,
         "profile": _write_profile(fit)
-        if estimator.method(fit.recipe.roles).interval == "profile"
+        if fit.estimator.method(fit.recipe.roles).interval == "profile"
         else None,
     }
 
@@ -122,13 +125,15 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
         # The file has the penalty only in words, and a loaded model is never refitted.
         "penalized": ElasticNet(Penalty(0)),
     }
-    profiles = None
-    if method == "firth":
+    estimator, profiles = estimators[method], None
+    if isinstance(covariance, Pooled) and isinstance(estimator, MaximumLikelihood):
+        estimator = Pooling(estimator)
+    elif method == "firth":
         columns = (saved.section("profile").array(name, size, gaps=True) for name in _PROFILE)
         profiles = SavedProfiles(dense(coordinates.transform), *columns)
     parts = (
         recipe,
-        estimators[method],
+        estimator,
         estimate,
         no_rows("a saved model"),
         covariance or NO_VARIANCE,

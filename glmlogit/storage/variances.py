@@ -11,6 +11,7 @@ from glmlogit.storage.reading import Section
 from glmlogit.variance.choice import VARIANCES
 from glmlogit.variance.cluster import BiasReduced
 from glmlogit.variance.model import Variance
+from glmlogit.variance.pooled import Pooled, Within
 from glmlogit.variance.quasi import Quasi
 from glmlogit.variance.sandwich import Sandwich
 from glmlogit.variance.steadiness import NARROW, ByCoefficient, CovarianceMoments
@@ -21,7 +22,11 @@ def write_variance(variance: Variance) -> dict[str, Any]:
     variance = variance.without_rows()
     lone = variance.lone_directions if isinstance(variance, Sandwich) else None
     steadiness = variance.steadiness if isinstance(variance, BiasReduced) else ()
-    return {
+    pooled = {}
+    if isinstance(variance, Pooled):
+        within = [write_variance(one) | {"jacobian": own.tolist()} for one, own in variance.within]
+        pooled = {"m": variance.m, "between": variance.between.tolist(), "within": within}
+    return pooled | {
         "kind": variance.kind,
         "description": variance.label,
         "df": None if np.isinf(variance.df) else float(np.nan_to_num(variance.df)),
@@ -47,12 +52,24 @@ def _write_steadiness(summary: CovarianceMoments | ByCoefficient) -> dict[str, A
 def read_variance(saved: Section, coordinates: Coordinates, roles: Roles) -> Variance:
     """Rebuild it."""
     size, kind = coordinates.transform.shape[1], saved.get("kind", str)
-    saved.check("kind", kind in VARIANCES and (kind == "replicate") == bool(roles.replicates))
+    saved.check(
+        "kind",
+        kind == "pooled" or (kind in VARIANCES and (kind == "replicate") == bool(roles.replicates)),
+    )
     df, rank = (saved.number(key) if saved.has(key) else np.inf for key in ("df", "rank"))
     matrix = saved.array("matrix", size, size)
-    variance = VARIANCES[kind](
-        matrix, kind, saved.get("description", str), df if df > 0 else np.nan, rank
-    )
+    shared = matrix, kind, saved.get("description", str), df if df > 0 else np.nan, rank
+    if kind == "pooled":
+        within = tuple(_within(one, coordinates, roles) for one in saved.sections("within"))
+        saved.check("within", 0 < len(within) <= saved.get("m", int) > 1)
+        variance: Variance = Pooled(
+            *shared,
+            between=saved.array("between", size, size),
+            m=saved.get("m", int),
+            within=within,
+        )
+    else:
+        variance = VARIANCES[kind](*shared)
     variance = replace(variance, for_overdispersion=saved.get("for_overdispersion", bool))
     if isinstance(variance, Quasi):
         saved.check("dispersion", saved.number("dispersion") > 0)
@@ -78,3 +95,10 @@ def _steadiness(
     covariance, upper = np.zeros((entries, entries)), np.triu_indices(entries)
     covariance[upper] = covariance.T[upper] = saved.array("covariance", len(upper[0]))
     return CovarianceMoments(whitening, saved.array("mean", size, size), covariance)
+
+
+def _within(saved: Section, coordinates: Coordinates, roles: Roles) -> Within:
+    saved.check("kind", saved.get("kind", str) != "pooled")
+    jacobian = saved.array("jacobian", *coordinates.transform.shape[1:] * 2)
+    own = replace(coordinates, transform=coordinates.transform @ jacobian)
+    return Within(read_variance(saved, own, roles), jacobian)

@@ -107,6 +107,10 @@ class Variance:
         """Return the degrees of freedom of each quantity, or those that all share."""
         return self.df
 
+    def further_columns(self, jacobian: Jacobian) -> dict[str, Array]:
+        """Return anything else that a table should say of each quantity."""
+        return {}
+
     def joint_test(self, rows: Array, distances: Array) -> TestResult:
         """Test that independent combinations, now at these distances from it, are on target.
 

@@ -11,14 +11,16 @@ import zlib
 
 import numpy as np
 import pandas as pd
-from coverage_grid import clusters, counts, independent, surveys
+from coverage_grid import clusters, counts, independent, missing, surveys
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from glmlogit import GlmlogitWarning
 
 REPEATS = 2000
-DESIGNS = independent.DESIGNS | clusters.DESIGNS | surveys.DESIGNS | counts.DESIGNS
+DESIGNS = (
+    independent.DESIGNS | clusters.DESIGNS | surveys.DESIGNS | counts.DESIGNS | missing.DESIGNS
+)
 
 
 def simulate(name, repeats, seed):

@@ -16,6 +16,7 @@ SECTIONS = [
     "profiles",
     "intervals",
     "evaluation",
+    "imputation",
     "penalized",
     "large",
 ]

@@ -1,11 +1,12 @@
 """Labels that are given once: to the model, or in the frame's attrs."""
 
+import re
+
 import numpy as np
 import pytest
 from support import close, dataset
 
 from glmlogit import DataError, OptionError, compare, describe, load, logit
-import re
 
 BIRTHS = dataset("birthwt")
 LABELS = {

@@ -9,6 +9,7 @@ import narwhals.stable.v1 as narwhals
 import numpy as np
 import pandas as pd
 
+from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import is_dask
 from glmlogit.blocks.threads import LONG_COLUMN
 from glmlogit.data.columns import Column, Columns
@@ -71,6 +72,23 @@ class Frame:
             plain = not any(header == "*" or header.startswith("^") for header in headers.values())
             frame = (frame.select([*{*headers.values()}]) if headers and plain else frame).collect()
         return {n: from_narwhals(frame, h) for n, h in headers.items()}, pd.RangeIndex(len(frame))
+
+    def with_copies(self, donors: Mapping[str, tuple[Array, Array]]) -> Any:
+        """Return a copy, in which some rows of each column have the values of other rows."""
+        frame = self._data.collect() if isinstance(self._data, narwhals.LazyFrame) else self._data
+        changed = {}
+        for name, (rows, sources) in donors.items():
+            order = np.arange(len(frame))
+            order[rows] = sources
+            changed[self.header(name)] = order
+        if not isinstance(frame, pd.DataFrame):
+            return frame.with_columns(
+                frame.get_column(header)[order] for header, order in changed.items()
+            ).to_native()
+        frame = frame.copy()
+        for header, order in changed.items():
+            frame[header] = frame[header].take(order).set_axis(frame.index)
+        return frame
 
 
 def read_columns(frame: Frame, formula: Formula, roles: Roles, response: bool = True) -> Columns:

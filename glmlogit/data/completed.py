@@ -1,0 +1,108 @@
+"""Several completed copies of one frame, as multiple imputation gives them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.data.columns import Column, Columns
+from glmlogit.data.reading.frames import Frame
+from glmlogit.errors import DataError, listing
+
+Read = TypeVar("Read")
+
+
+def is_completed(data: Any) -> bool:
+    """Whether the data are a list of frames, rather than one frame or a list of its rows."""
+    listed = isinstance(data, Sequence) and not isinstance(data, str | bytes)
+    return (
+        listed
+        and all(hasattr(frame, "columns") or isinstance(frame, Mapping) for frame in data)
+        and not any(
+            isinstance(frame, Mapping) and all(map(pd.api.types.is_scalar, frame.values()))
+            for frame in data
+        )
+    )
+
+
+@contextmanager
+def naming_frame(position: int) -> Iterator[None]:
+    """Say in any error about the data which frame it is in."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"In imputation {position + 1}: {error}") from None
+
+
+def each_frame(frames: Sequence[Any], read: Callable[[Frame], Read]) -> list[Read]:
+    """Read every frame, once it is known that they have the same columns."""
+    if len(frames) < 2:
+        raise DataError(
+            f"A list is taken for multiple imputations, and needs two or more frames, not "
+            f"{len(frames)}. Pass a single frame as it is."
+        )
+    opened, found = list(map(Frame, frames)), []
+    for k, frame in enumerate(opened):
+        if other := sorted(set(frame.names) ^ set(opened[0].names)):
+            raise DataError(
+                f"Imputations 1 and {k + 1} differ in their columns: only one of them has "
+                f"{listing(other)}."
+            )
+        with naming_frame(k):
+            found.append(read(frame))
+    return found
+
+
+def refuse_other_rows(completions: Sequence[Columns]) -> None:
+    """Refuse frames that are not completions of the same rows."""
+    first = completions[0]
+    for k, rows in enumerate(completions[1:], 2):
+        if not rows.index.equals(first.index):
+            sizes = (
+                f"{first.n_rows:,} against {rows.n_rows:,}"
+                if rows.n_rows != first.n_rows
+                else "in their index or its order"
+            )
+            raise DataError(
+                f"Imputations 1 and {k} differ in their rows, {sizes}. Each must have the same "
+                "rows "
+                "in the same order, with the same index, and subset= must not rest on an imputed "
+                "value."
+            )
+
+
+def stacked(completions: Sequence[Columns]) -> Columns:
+    """Put the frames' rows one above another."""
+    columns = {}
+    for name in completions[0]:
+        parts = [rows[name] for rows in completions]
+        if other := [
+            k
+            for k, part in enumerate(parts, 1)
+            if (part.levels is None) != (parts[0].levels is None)
+        ]:
+            raise DataError(
+                f"{name!r} is numbers in only one of imputations 1 and {other[0]}. Give it one "
+                "type in all."
+            )
+        if parts[0].levels is not None:
+            levels: list[Any] = list(
+                dict.fromkeys(level for part in parts for level in part.levels or ())
+            )
+            parts = [
+                part.recoded(tuple(sorted(levels, key=str) if parts[0].kind == "text" else levels))
+                for part in parts
+            ]
+        columns[name] = replace(parts[0], values=np.concatenate([part.values for part in parts]))
+    return Columns(columns, completions[0].index.append([rows.index for rows in completions[1:]]))
+
+
+def count_imputed(column: Column, m: int) -> int:
+    """Count the rows in which m stacked frames disagree. A few more may have been imputed alike."""
+    values = column.values.reshape(m, -1)
+    return int(np.count_nonzero((values != values[0]).any(axis=0)))

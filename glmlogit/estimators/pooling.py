@@ -1,0 +1,179 @@
+"""One fit from multiple imputations: each is fitted alone, and the estimates are averaged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, islice
+from typing import cast
+
+import numpy as np
+from scipy import linalg
+
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.data.completed import naming_frame
+from glmlogit.data.dataset import Dataset
+from glmlogit.data.roles import Roles
+from glmlogit.engine.estimate import ESTIMABLE, Estimate, divergence
+from glmlogit.engine.linalg import dense, sandwich
+from glmlogit.engine.separation import Cone
+from glmlogit.errors import DataError, listing
+from glmlogit.estimators.fit import Estimator, Fit, need
+from glmlogit.estimators.likelihood import MaximumLikelihood
+from glmlogit.progress import progress
+from glmlogit.records.description import Method
+from glmlogit.records.findings import Alert, Separation
+from glmlogit.variance.model import Variance
+from glmlogit.variance.pooled import Pooled, Within
+
+
+@dataclass(frozen=True)
+class Pooling(Estimator):
+    """Applies another estimator to each imputation of a dataset."""
+
+    inner: MaximumLikelihood
+    key = "pooled"
+
+    @property
+    def is_always_finite(self) -> bool:  # type: ignore[override]
+        return self.inner.is_always_finite
+
+    @property
+    def is_maximum_likelihood(self) -> bool:  # type: ignore[override]
+        return self.inner.is_maximum_likelihood
+
+    def method(self, roles: Roles) -> Method:
+        return self.inner.method(roles)._replace(interval="wald")
+
+    def fit(self, dataset: Dataset) -> Fit:
+        estimator: Estimator = self.inner
+        fits = []
+        for k, one in enumerate(progress(dataset.completions, "Imputations")):
+            with naming_frame(k):
+                fits.append(estimator.fit(one))
+            # The first settles any choice of variance for the rest.
+            estimator = fits[0].estimator
+        return _pooled(dataset, fits)
+
+    def for_risks(self, fit: Fit) -> Fit:
+        fits = [one.estimator.for_risks(one) for one in fit.imputations]
+        return fit if fits[0] is fit.imputations[0] else _pooled(need(fit.dataset, "A risk"), fits)
+
+
+@dataclass(frozen=True)
+class PooledFit(Fit):
+    """The mean of the imputations' estimates, in the working coordinates of the first."""
+
+    _imputations: tuple[Fit, ...]
+
+    @property
+    def imputations(self) -> tuple[Fit, ...]:
+        return self._imputations
+
+    @property
+    def is_separated(self) -> bool:
+        return any(one.is_separated for one in self.imputations)
+
+    @property
+    def course(self) -> str:
+        failed = sum(not one.estimate.converged for one in self.imputations)
+        return (
+            f"{f'NOT CONVERGED in {failed} of' if failed else 'converged in all'} "
+            f"{len(self.imputations)} imputations"
+        )
+
+    def shortfalls(self) -> Iterator[Alert]:
+        found = (
+            (k, alert) for k, one in enumerate(self.imputations, 1) for alert in one.shortfalls()
+        )
+        for k, alert in islice(found, 1):
+            yield alert._replace(evidence=f"In imputation {k}: {alert.evidence}")
+
+    def overlap(self) -> Separation:
+        return Separation(
+            "none", "No separation: the maximum-likelihood estimate exists in every imputation."
+        )
+
+
+@dataclass(frozen=True)
+class _SharedCone(Cone):
+    """Where any imputation's estimate is infinite, so is the mean of them all.
+
+    `parts` has each separated imputation's cone, with the map from its parameters to ours.
+    """
+
+    parts: tuple[tuple[Cone, Array], ...]
+
+    @classmethod
+    def of(cls, parts: Sequence[tuple[Cone, Array]]) -> _SharedCone:
+        null = linalg.orth(np.hstack([into @ cone.null for cone, into in parts]), ESTIMABLE)
+        null[np.abs(null) < ESTIMABLE] = 0
+        (first, into), tie = parts[0], max(ESTIMABLE, *(cone.tie for cone, _ in parts))
+        return cls(null, into @ first.direction, first.rows, first.working, tie, tuple(parts))
+
+    def signs(self, combinations: Array) -> Array:
+        rows = combinations @ self.null.T
+        with np.errstate(invalid="ignore"):
+            total = sum(
+                divergence(cone, Matrix.of(_denoised(rows @ into, cone)))
+                for cone, into in self.parts
+            )
+        return np.asarray(np.where(total == 0, np.nan, np.sign(total)))
+
+
+def _denoised(rows: Array, cone: Cone) -> Array:
+    """Set to zero the combinations that only rounding gives a part along a cone."""
+    along = np.linalg.norm(rows @ cone.null, axis=1, keepdims=True)
+    return np.asarray(
+        rows * (along > np.sqrt(ESTIMABLE) * np.linalg.norm(rows, axis=1, keepdims=True))
+    )
+
+
+def pooled_estimate(
+    estimates: Sequence[Estimate], variances: Sequence[Variance], df: float
+) -> tuple[Estimate, Pooled]:
+    """Average estimates of one design, given their variances and the df of complete data."""
+    first, used = estimates[0], ~estimates[0].coordinates.aliased
+    target, maps = dense(first.coordinates.transform)[used], []
+    for estimate in estimates:
+        own = dense(estimate.coordinates.transform)[used]
+        maps.append(
+            np.eye(len(own)) if np.array_equal(own, target) else np.linalg.solve(target, own)
+        )
+    pairs = list(zip(estimates, maps, strict=True))
+    values = np.array([into @ estimate.working for estimate, into in pairs])
+    variance = Pooled.of(values, list(map(Within, variances, maps)), df)
+    cones = [(estimate.cone, into) for estimate, into in pairs if estimate.cone]
+    information = np.mean([sandwich(into, estimate.covariance) for estimate, into in pairs], axis=0)
+    converged = all(estimate.converged for estimate in estimates)
+    mean = Estimate(
+        first.family,
+        first.coordinates,
+        values.mean(axis=0),
+        information,
+        0.0,
+        converged,
+        first.history,
+        _SharedCone.of(cones) if cones else None,
+    )
+    return mean, variance
+
+
+def _pooled(dataset: Dataset, fits: Sequence[Fit]) -> PooledFit:
+    estimates, census = [one.estimate for one in fits], dataset.census
+    for k, estimate in enumerate(estimates, 1):
+        if (differing := estimate.coordinates.aliased != estimates[0].coordinates.aliased).any():
+            names = [
+                parameter.label
+                for parameter in compress(dataset.recipe.layout.parameters, differing)
+            ]
+            raise DataError(
+                f"{listing(names, quote=False)} can be estimated in only one of imputations 1 and "
+                f"{k}, as a level or a cell is empty in the other. Merge sparse levels."
+            )
+    df = max(round(census.nobs - census.sets) - len(estimates[0].working), 1)
+    estimate, variance = pooled_estimate(
+        estimates, [need(one.variance, "Pooling") for one in fits], df
+    )
+    inner = cast(MaximumLikelihood, fits[0].estimator)
+    return PooledFit(dataset.recipe, Pooling(inner), estimate, dataset, variance, tuple(fits))
