@@ -25,6 +25,7 @@ from glmlogit.diagnostics.alerts import alerts, give_warnings, path_alerts
 from glmlogit.diagnostics.separation import describe_separation
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import (
+    FormulaError,
     NotDefinedError,
     OptionError,
     check_choice,
@@ -33,10 +34,13 @@ from glmlogit.errors import (
 from glmlogit.estimators.elastic_net import ElasticNet, PathFit
 from glmlogit.estimators.firth import FirthLikelihood
 from glmlogit.estimators.fit import Estimator, problem_of
+from glmlogit.estimators.gee import GeneralisedEquations
 from glmlogit.estimators.likelihood import MaximumLikelihood
+from glmlogit.estimators.mixed import RandomEffects, with_random_slope
 from glmlogit.estimators.penalized.fits import solve_path, task_of
 from glmlogit.estimators.penalized.penalty import Penalty, term_names
 from glmlogit.estimators.pooling import Pooling
+from glmlogit.formula.random import split_random
 from glmlogit.records.findings import Separation
 from glmlogit.report.names import Names
 from glmlogit.results.imputations import Imputations
@@ -84,6 +88,7 @@ class Model(Generic[Returned]):
             "model"; "HC0" to "HC3", robust; "quasi", for overdispersed counts; or with clusters
             "CR2", bias-reduced, "CR1", as in Stata, and "CR0". By default "CR2" with clusters,
             "quasi" where counts are clearly overdispersed, and else "model". A survey has its own.
+            With random effects, "model" does not allow for few groups.
         flic : bool
             After Firth, refit the intercept so that predictions average to the observed rate.
         max_iter : int
@@ -106,16 +111,30 @@ class Model(Generic[Returned]):
             raise OptionError(f"max_iter= must be a whole number, not {max_iter!r}.")
         if flic and not (method == "firth" and self._dataset.recipe.schema.intercept):
             raise OptionError("flic=True corrects the intercept of a fit with method='firth'.")
+        settings = Settings(max_iter, tol)
         if method == "firth":
-            return self._fit(
-                self._pooling(FirthLikelihood(cov_type, Settings(max_iter, tol), flic))
+            self._refuse_dependence("Firth's method")
+            return self._fit(self._pooling(FirthLikelihood(cov_type, settings, flic)))
+        return self._fit(self._pooling(self._estimator(cov_type, settings)))
+
+    def _estimator(self, cov_type: str | None, settings: Settings) -> MaximumLikelihood:
+        if (dependence := self._dataset.recipe.roles.dependence) is None:
+            return MaximumLikelihood(cov_type, settings)
+        kind = RandomEffects if dependence.kind == "random" else GeneralisedEquations
+        return kind(cov_type, settings)
+
+    def _refuse_dependence(self, method: str) -> None:
+        if self._dataset.recipe.roles.dependence:
+            raise NotDefinedError(
+                f"{method} is not offered with random effects or a working correlation. Use fit(), "
+                "or drop those."
             )
-        return self._fit(self._pooling(MaximumLikelihood(cov_type, Settings(max_iter, tol))))
 
     def _pooling(self, estimator: MaximumLikelihood) -> Estimator:
         return Pooling(estimator) if self._dataset.completions else estimator
 
     def _refuse_penalty(self) -> None:
+        self._refuse_dependence("A penalty")
         if self._dataset.completions:
             raise NotDefinedError(
                 "Penalised estimates have no variance, so they cannot be pooled over imputations. "
@@ -241,7 +260,10 @@ class Model(Generic[Returned]):
         >>> model.check_separation()
         No separation: the maximum-likelihood estimate exists.
         """
-        return describe_separation(self._pooling(MaximumLikelihood()).refit(self._dataset))
+        estimator = self._pooling(self._estimator(None, Settings()))
+        # Whether a variance between groups is finite shows only in its own fit.
+        fit = estimator.fit if self._dataset.recipe.roles.dependence else estimator.refit
+        return describe_separation(fit(self._dataset))
 
 
 class Options(DesignOptions, total=False):
@@ -259,6 +281,7 @@ def _dataset(
     data: Any,
     outcome: Callable[[str, Column], Outcome],
     options: Mapping[str, Any],
+    correlation: str | None = None,
     **own_roles: str | None,
 ) -> Dataset:
     if "weights" in options:
@@ -276,11 +299,14 @@ def _dataset(
     check_choice("missing", missing, ("drop", "raise"))
     if not isinstance(reference, Mapping | None):
         raise OptionError("reference= takes a dict, such as reference={'race': 'white'}.")
-    roles = design_roles(options, **own_roles)
+    random = split_random(formula)[1] if isinstance(formula, str) else None
+    if random and "time" not in own_roles:
+        raise FormulaError("A random term is for logit(). Here, drop it and pass cluster=.")
+    roles = design_roles(options, **own_roles).with_dependence(random, correlation)
     specification = Specification(formula, outcome, roles, dict(reference or {}), missing == "drop")
     dataset = read_dataset(specification, data)
     names = Names.of_frame(data, options, dataset.recipe.names, dataset.headers)
-    recipe = replace(dataset.recipe, wording=names.kept_with(dataset.recipe))
+    recipe = replace(with_random_slope(dataset.recipe), wording=names.kept_with(dataset.recipe))
     dataset = dataset.changed(partial(replace, recipe=recipe))
     return replace(dataset, imputed=data._imputed) if isinstance(data, Imputations) else dataset
 
@@ -292,6 +318,8 @@ def logit(
     event: Any = None,
     trials: str | None = None,
     offset: str | None = None,
+    correlation: str | None = None,
+    time: str | None = None,
     **options: Unpack[Options],
 ) -> Model[LogitResult]:
     """Set up a logistic regression.
@@ -299,7 +327,8 @@ def logit(
     Parameters
     ----------
     formula : str
-        Such as "low ~ age + C(race) * smoke".
+        Such as "low ~ age + C(race) * smoke". Add (1 | site) for a random intercept, or (1 + age |
+        site) for a random slope too.
     data : DataFrame
         A pandas, polars, pyarrow or Dask table. It is never changed. For multiple imputation, a
         list of completed frames or the result of `impute`.
@@ -317,6 +346,10 @@ def logit(
         A column of survey or inverse-probability weights. Inference is then design-based.
     cluster : str or list, optional
         The column of cluster ids, or two columns for two-way clustering.
+    correlation : {"exchangeable", "ar1"}, optional
+        A working correlation within clusters, for generalised estimating equations.
+    time : str, optional
+        For "ar1", the column of each row's time, as a number. It may have gaps.
     strata : str, optional
         The column of survey strata.
     fpc : str, optional
@@ -356,7 +389,10 @@ def logit(
     """
     outcome = partial(BinaryOutcome.learn, event=event, trials=trials)
     return Model(
-        _dataset(formula, data, outcome, options, trials=trials, offset=offset), LogitResult
+        _dataset(
+            formula, data, outcome, options, correlation, trials=trials, offset=offset, time=time
+        ),
+        LogitResult,
     )
 
 

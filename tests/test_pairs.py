@@ -42,6 +42,8 @@ FITS = {
     "Dask": lambda: binary(dd.from_pandas(FRAME, 1)).fit(),
     "Loaded": saved_and_loaded,
     "Pooled": lambda: binary([FRAME.assign(z=np.roll(FRAME.z, k)) for k in range(3)]).fit(),
+    "Mixed": lambda: logit(f"y ~ {TERMS} + (1 | site)", FRAME).fit(),
+    "GEE": lambda: binary(cluster="site", correlation="exchangeable").fit(),
 }
 ANALYSES = {
     "`summary`, `odds_ratios`, `predict`": lambda r: (

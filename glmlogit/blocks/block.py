@@ -31,6 +31,8 @@ class Block:
         Codes that hold across blocks.
     replicates
         A column for each of a survey's replicates: what it multiplies the weight by.
+    covariate
+        What the dependence within a cluster turns on: the time, or a random slope's variable.
     mask
         Under separation, which outcomes of the row are predicted with certainty.
     """
@@ -46,6 +48,7 @@ class Block:
     strata: Array | None = None
     trials: Array | None = None
     replicates: Array | None = None
+    covariate: Array | None = None
     mask: Array | None = None
 
     def __len__(self) -> int:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from glmlogit.errors import DataError, OptionError, check_choice, check_fraction
+from glmlogit.families.correlated import CORRELATIONS
+from glmlogit.formula.random import RandomTerm
 
 REPLICATE_METHODS = {
     "brr": "balanced repeated replication",
@@ -98,6 +100,17 @@ def _scales(count: int, method: str, scale: Any, fay: Any) -> tuple[float, ...] 
     return tuple(np.broadcast_to(scales * 1.0, count).tolist())
 
 
+class Dependence(NamedTuple):
+    """How the rows of a cluster are modelled as alike: "random", or by a working correlation.
+
+    A random `slope` is named by its term, which reads these `columns`.
+    """
+
+    kind: str
+    slope: str | None = None
+    columns: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Roles:
     """The names of the columns that have a role outside the formula, such as weights."""
@@ -112,6 +125,8 @@ class Roles:
     subset: str | None = None
     groups: str | None = None
     fpc: str | None = None
+    time: str | None = None
+    dependence: Dependence | None = None
     replicates: Replicates | None = None
     # Whether a stratum with one unit is measured from the mean of all, rather than refused.
     centres_lonely: bool = False
@@ -156,6 +171,41 @@ class Roles:
                 "unit as cluster=."
             )
 
+    def with_dependence(self, random: RandomTerm | None, correlation: str | None) -> Roles:
+        """Add a formula's random term, or a working correlation."""
+        check_choice("correlation", correlation, (None, *CORRELATIONS))
+        if (self.time is None) == (correlation == "ar1"):
+            raise OptionError(
+                "correlation='ar1' and time=, the column of each row's time, go together."
+            )
+        if not (random or correlation):
+            return self
+        if self.is_survey:
+            raise OptionError(
+                "Random effects and working correlations are not fitted to a survey, since they "
+                "would need a weight for each stage of sampling. Drop them: cluster= and "
+                "sampling_weights= already allow for the groups."
+            )
+        if random and (self.cluster or correlation):
+            raise OptionError(
+                "A random term already allows for its groups. Drop it, or drop cluster= and "
+                "correlation=."
+            )
+        if random:
+            return replace(
+                self, cluster=random.group, dependence=Dependence("random", random.slope)
+            )
+        if not self.cluster or self.second_cluster:
+            raise OptionError(
+                "correlation= needs cluster=, the one column that names each row's cluster."
+            )
+        if self.freq_weights:
+            raise OptionError(
+                "With correlation=, freq_weights= could mean repeated rows or repeated clusters. "
+                "Repeat the rows first, and give each cluster an id of its own."
+            )
+        return replace(self, dependence=Dependence(str(correlation)))
+
     @property
     def named(self) -> dict[str, str]:
         """The column of each role that has one. Each replicate weight is a role of its own."""
@@ -196,6 +246,7 @@ class Roles:
             cluster=first,
             second_cluster=second,
             strata=strata,
+            time=None,
             fpc=self.fpc if whole else None,
             replicates=self.replicates if replicated else None,
         )

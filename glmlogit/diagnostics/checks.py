@@ -69,6 +69,8 @@ def _shrink(fit: Fit) -> str:
 def _affordable(fit: Fit) -> int:
     """Count the refits that a check may make."""
     rows = need(fit.dataset, "check()").source.n_rows
+    # Random effects need each row at many nodes.
+    rows *= 1 + 20 * fit.estimate.family.ancillary**2
     return int(MOST_WORK / (rows * max(len(fit.layout), 30) ** 2))
 
 
@@ -192,7 +194,7 @@ def _p(value: float) -> str:
 
 def _suspects(fit: Fit, names: list[str], level: float) -> list[str]:
     """Choose the few variables of a large fit that are worth a refit."""
-    if fit.estimate.cone is not None:
+    if fit.estimate.cone is not None or fit.recipe.roles.dependence:
         raise NotDefinedError("A refit for each variable would be slow. Use nonlinearity_test().")
     screen = screen_nonlinearity(fit.imputations[0] if fit.imputations else fit, names)
     return sorted((name for name in names if screen[name] < level), key=screen.__getitem__)[:FEW]
@@ -236,11 +238,12 @@ def _non_linearity(fit: Fit) -> Found:
 
 def _wald_and_profile(fit: Fit) -> Found:
     need(fit.likelihood, "A profile interval")
-    dataset, estimate = need(fit.dataset, "check()"), fit.estimate
+    dataset = need(fit.dataset, "check()")
+    estimate = fit.estimate
     # The likelihood is least like a parabola where the log-odds are least certain.
     spread = (
         standard_errors(fit)
-        * dataset.extent.sum(axis=0)[estimate.family.columns(dataset.extent.shape[1])]
+        * dataset.extent.sum(axis=0)[fit.recipe.outcome.family.columns(dataset.extent.shape[1])]
     )
     plain = np.array(meanings(fit)) != Meaning.CURVE
     # A limit moves by at most about a third of that spread, in half-widths.

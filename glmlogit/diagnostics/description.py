@@ -5,6 +5,7 @@ from itertools import compress
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.diagnostics.alerts import alerts
+from glmlogit.diagnostics.dependence import describe_dependence
 from glmlogit.diagnostics.imputations import missing_information
 from glmlogit.diagnostics.separation import describe_separation, informative
 from glmlogit.estimators.fit import Fit
@@ -38,6 +39,7 @@ def _describe(fit: Fit) -> Description:
         has_likelihood=bool(fit.likelihood),
         imputed=dataset.imputed if dataset else None,
         missing_information=missing_information(fit),
+        alike=describe_dependence(fit),
     )
 
 

@@ -52,6 +52,8 @@ def finite_method(fit: Fit) -> str:
         return finite_method(fit.imputations[0])
     if not fit.variance:
         return "a penalty on every term"
+    if fit.recipe.roles.dependence:
+        return "fit_regularized() on the ordinary model"
     firth = fit.variance.trusts_model and FirthLikelihood.serves(fit.recipe, None)
     return 'fit(method="firth")' if firth else "fit_regularized()"
 
@@ -75,7 +77,7 @@ def _remedy(fit: Fit, lost: list[Parameter]) -> str:
     remedy = f"For finite estimates, merge sparse levels or use {finite_method(fit)}."
     if fit.recipe.outcome.family != Binary():
         return remedy
-    if fit.likelihood:
+    if fit.likelihood and fit.maximum:
         remedy = f"For a finite estimate, use {finite_method(fit)}."
     factors = {part.factor.name: part.factor for parameter in lost for part in parameter.parts}
     for factor in factors.values():
@@ -93,6 +95,8 @@ def _remedy(fit: Fit, lost: list[Parameter]) -> str:
 def _describe(fit: Fit) -> Separation:
     if fit.imputations:
         return _describe_pooled(fit)
+    if fit.verdict:
+        return fit.verdict
     dataset = need(fit.dataset, "The verdict on separation")
     supremum, layout = need(fit.supremum, "The verdict on separation"), fit.layout
     kind, cone = supremum.kind, supremum.limit.cone
@@ -104,7 +108,9 @@ def _describe(fit: Fit) -> Separation:
         return Separation(kind, finding, _remedy(fit, []))
     estimate = fit.estimate if fit.estimate.cone else replace(fit.estimate, cone=cone)
     lost, values = list(compress(layout.parameters, estimate.lost)), estimate.values[estimate.lost]
-    direction = np.where(estimate.lost, estimate.coordinates.transform @ cone.direction, 0)
+    direction = np.where(
+        estimate.lost, estimate.coordinates.transform @ (estimate.cone or cone).direction, 0
+    )
     causes, rows = _causes(dataset, supremum.limit.likelihood.source, lost)
     by = "by maximum likelihood " if fit.estimator.is_always_finite else ""
     finding = f"{kind.capitalize()} separation. {causes}, so {by}{_effects(fit, lost, values)}."

@@ -69,8 +69,15 @@ class Coordinates:
         """Lift a basis of the design's columns to the family's parameters."""
         lifted = family.lift(basis.combinations())
         aliased = basis.rank.aliased[family.columns(len(basis.shift))]
+        own = len(aliased) - family.ancillary
+        lifted, aliased[own:] = lifted[:own], False
         kept = lifted[:, ~aliased] if aliased.any() else lifted
-        return cls(basis, compact(kept), aliased, lifted[:, aliased])
+        return cls(basis, compact(kept), aliased[:own], lifted[:, aliased])
+
+    def square(self) -> Array:
+        """Return the invertible map to the estimated parameters, and then any ancillary ones."""
+        rows = dense(self.transform)[~self.aliased]
+        return np.vstack([rows, np.eye(rows.shape[1])[len(rows) :]])
 
 
 @dataclass(frozen=True)
@@ -126,6 +133,7 @@ class Estimate:
         invisible = self.coordinates.invisible.T
         if not len(invisible):
             return np.ones(len(combinations), bool)
+        invisible = np.pad(invisible, ((0, 0), (0, combinations.width - invisible.shape[1])))
         size = combinations.absolute().times(np.abs(invisible))
         return np.asarray((np.abs(combinations.times(invisible)) <= ESTIMABLE * size).all(axis=0))
 

@@ -51,7 +51,7 @@ def table_contrasts(fit: Fit, sections: Sequence[Section]) -> Quantities:
 def contrast_weights(fit: Fit, sections: Sequence[Section]) -> Array:
     """Return each comparison as a combination of the parameters, outcome by outcome."""
     layout, differences = fit.layout, _differences(fit.recipe.schema, sections)
-    spread = differences[:, fit.estimate.family.columns(differences.shape[1])] * layout.slopes
+    spread = differences[:, fit.recipe.outcome.family.columns(differences.shape[1])] * layout.slopes
     owners = ([p.outcome == outcome for p in layout.parameters] for outcome in layout.outcomes)
     return np.concatenate([spread * np.array(own) for own in owners])
 

@@ -32,7 +32,10 @@ def linear_predictors(estimate: Estimate, block: Block, *, comparable: bool = Tr
     family, cone = estimate.family, estimate.cone
     own = family.predictors(family.prepare(block))
     if cone is None:
-        values = np.array([predictor.predictor(estimate.finite) for predictor in own])
+        parameters = np.append(
+            estimate.finite, estimate.working[len(estimate.working) - family.ancillary :]
+        )
+        values = np.array([predictor.predictor(parameters) for predictor in own])
     else:
         working = to_working(family, estimate.coordinates.basis, block)
         moved = family.predictors(working, cone.direction if comparable else None)

@@ -22,7 +22,8 @@ from glmlogit.estimators.maximum import Maximum
 from glmlogit.estimators.penalized.penalty import AppliedPenalty
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert, Separation
-from glmlogit.variance.model import Variance, critical_value, two_sided_p
+from glmlogit.records.groups import Components, GroupEffects
+from glmlogit.variance.model import Variance
 from glmlogit.variance.pooled import Pooled
 
 Value = TypeVar("Value")
@@ -77,12 +78,11 @@ class LikelihoodProfiles(NamedTuple):
 
     def ratio_test(self, row: Array) -> tuple[float, float]:
         drop = self.maximum.run.value - self.maximum.value_at_zero(row[None])
-        root = float(np.sqrt(np.maximum(2 * drop / self.variance.dispersion, 0)))
-        return root, float(two_sided_p(root, self.variance.df))
+        test = self.variance.ratio_test(np.maximum(2 * drop, 0), row[None], "")
+        return float(np.sqrt(test.statistic)), test.p_value
 
     def limits(self, row: Array, value: float, alpha: float) -> Array:
-        critical = critical_value(alpha, self.variance.df) * np.sqrt(self.variance.dispersion)
-        return self.maximum.limits(row, value, float(critical))
+        return self.maximum.limits(row, value, self.variance.ratio_cutoff(alpha, row))
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,26 @@ class Fit:
     @property
     def is_separated(self) -> bool:
         """Whether the data are separated, or may be."""
-        return bool(self.supremum and self.supremum.kind != "none")
+        return bool(self.verdict or (self.supremum and self.supremum.kind != "none"))
+
+    @property
+    def verdict(self) -> Separation | None:
+        """Any separation that the design's columns alone do not show."""
+        return None
+
+    @property
+    def components(self) -> Components | None:
+        """The profile limits and the test of any random effects' SDs."""
+        return None
+
+    @property
+    def groups(self) -> GroupEffects | Lacking:
+        """Each group's own random effects."""
+        return Lacking(
+            "needs each group's random effects, which an ordinary, a pooled or a loaded fit "
+            "lacks. Use fit() on one frame with a random term, and save(group_ids=True) to keep "
+            "them."
+        )
 
     @property
     def penalty(self) -> AppliedPenalty | Lacking:

@@ -12,7 +12,7 @@ from glmlogit.data.roles import Roles
 from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import ConvergenceWarning, counted
-from glmlogit.estimators.fit import Estimator, Fit, problem_of
+from glmlogit.estimators.fit import Estimator, Fit, Lacking, problem_of
 from glmlogit.estimators.maximum import Maximum
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert
@@ -77,7 +77,7 @@ class LikelihoodFit(Fit):
     _maximum: Maximum
 
     @property
-    def maximum(self) -> Maximum:
+    def maximum(self) -> Maximum | Lacking:
         return self._maximum
 
     def shortfalls(self) -> Iterator[Alert]:

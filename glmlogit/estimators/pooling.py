@@ -15,7 +15,7 @@ from glmlogit.data.completed import naming_frame
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.roles import Roles
 from glmlogit.engine.estimate import ESTIMABLE, Estimate, divergence
-from glmlogit.engine.linalg import dense, sandwich
+from glmlogit.engine.linalg import sandwich
 from glmlogit.engine.separation import Cone
 from glmlogit.errors import DataError, listing
 from glmlogit.estimators.fit import Estimator, Fit, need
@@ -133,10 +133,10 @@ def pooled_estimate(
     estimates: Sequence[Estimate], variances: Sequence[Variance], df: float
 ) -> tuple[Estimate, Pooled]:
     """Average estimates of one design, given their variances and the df of complete data."""
-    first, used = estimates[0], ~estimates[0].coordinates.aliased
-    target, maps = dense(first.coordinates.transform)[used], []
+    first = estimates[0]
+    target, maps = first.coordinates.square(), []
     for estimate in estimates:
-        own = dense(estimate.coordinates.transform)[used]
+        own = estimate.coordinates.square()
         maps.append(
             np.eye(len(own)) if np.array_equal(own, target) else np.linalg.solve(target, own)
         )
@@ -147,7 +147,7 @@ def pooled_estimate(
     information = np.mean([sandwich(into, estimate.covariance) for estimate, into in pairs], axis=0)
     converged = all(estimate.converged for estimate in estimates)
     mean = Estimate(
-        first.family,
+        first.family.averaged([estimate.family for estimate in estimates]),
         first.coordinates,
         values.mean(axis=0),
         information,

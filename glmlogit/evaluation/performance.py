@@ -211,7 +211,7 @@ def null_forecast(fit: Fit, forecast: Forecast, block: Block) -> Forecast:
     """Fit intercepts and offset alone to the rows being judged."""
     if has_plain_null(fit) or np.count_nonzero(forecast.totals) < 2:
         return forecast.shares()
-    family, intercept = fit.estimate.family, has_constant(fit)
+    family, intercept = fit.recipe.outcome.family, has_constant(fit)
     if not intercept and block.offset is None:
         return Forecast(np.full((family.n_classes, 1), 1 / family.n_classes), forecast.tallies)
     if not forecast.totals.all():

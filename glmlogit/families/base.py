@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
@@ -54,6 +54,15 @@ class Family(ABC):
     def n_classes(self) -> int:
         """The number of values that the response takes."""
         return 2
+
+    @property
+    def ancillary(self) -> int:
+        """How many of the last parameters are no coefficients, and so are only working ones."""
+        return 0
+
+    def averaged(self, families: Sequence[Family]) -> Family:
+        """Return the family of a fit that pools fits with these."""
+        return self
 
     def size(self, width: int) -> int:
         """Count the parameters for a design of this width."""

@@ -15,6 +15,7 @@ from glmlogit.formula.expressions import (
     computed_columns,
     python_expression,
 )
+from glmlogit.formula.random import split_random
 
 MAX_TERMS = 50_000
 
@@ -80,7 +81,7 @@ def parse_formula(
 
     `.` stands for every column that is neither in the response nor `reserved`.
     """
-    parser = _Parser(text, columns, float32)
+    parser = _Parser(split_random(text)[0], columns, float32)
     left, right = _sides(parser.text, text)
     nodes = parser.nodes(left, intercept=False)
     if [node.kind for node in nodes] not in (["name"], ["python"]):
@@ -219,8 +220,8 @@ class _Parser:
 
 def _no_meaning(symbol: str) -> FormulaError:
     return FormulaError(
-        f"'{symbol}' has no meaning in this formula. For clustered errors pass cluster=; for "
-        "matched sets use clogit(..., groups=). Random effects are not fitted."
+        f"'{symbol}' has no meaning in this formula, but in a random term such as + (1 | site). "
+        "For clustered errors pass cluster=; for matched sets use clogit(..., groups=)."
     )
 
 

@@ -25,11 +25,21 @@ from glmlogit.records.findings import TestResult
 from glmlogit.variance.model import Variance
 
 
-def ratio_result(fit: Fit, larger: float, smaller: float, df: int) -> TestResult:
-    """Refer twice a difference of objectives to chi-squared or, over a dispersion, to F."""
-    variance = need(fit.variance, "A test")
+def ratio_result(fit: Fit, larger: float, smaller: float, rows: Array) -> TestResult:
+    """Test the restrictions that lower an objective from one value to the other."""
     name = f"{fit.estimator.method(fit.recipe.roles).qualifier}likelihood ratio".capitalize()
-    return variance.referred(np.maximum(2 * (larger - smaller) / variance.dispersion, 0), df, name)
+    return need(fit.variance, "A test").ratio_test(
+        np.maximum(2 * (larger - smaller), 0), rows, name
+    )
+
+
+def _beyond(variance: Variance, rows: Array, given: Array) -> Array:
+    """Keep the combinations that are uncorrelated with the given ones, as car's Anova does."""
+    if not len(given):
+        return rows
+    basis = np.linalg.qr(rows.T)[0].T
+    shared = np.nan_to_num(basis @ variance.matrix @ np.linalg.qr(given.T)[0])
+    return np.asarray(np.linalg.qr(shared, "complete")[0][:, len(given) :].T @ basis)
 
 
 def wald_result(
@@ -43,10 +53,7 @@ def wald_result(
     valid = not divergence(cone, Matrix.of(rows)).any()
     if given is not None and len(given):
         valid = valid and np.isfinite(variance.wald_statistic(rows, distances))
-        # Keep the combinations that are uncorrelated with the given ones, as car's Anova does.
-        basis = np.linalg.qr(rows.T)[0].T
-        shared = np.nan_to_num(basis @ variance.matrix @ np.linalg.qr(given.T)[0])
-        rows = np.linalg.qr(shared, "complete")[0][:, len(given) :].T @ basis
+        rows = _beyond(variance, rows, given)
         distances = rows @ working
     return variance.joint_test(rows, distances if valid else distances * np.nan)
 
@@ -61,7 +68,7 @@ def dropping(fit: Fit, positions: Array) -> Array:
     if not invisible.any():
         return rows
     basis = coordinates.basis
-    scale = basis.scale[fit.estimate.family.columns(len(basis.scale))][positions, None]
+    scale = basis.scale[fit.recipe.outcome.family.columns(len(basis.scale))][positions, None]
     invisible = (invisible * scale)[:, invisible.any(axis=0)]
     unit = invisible / np.linalg.norm(invisible, axis=0)
     return np.asarray(linalg.null_space(unit.T, ESTIMABLE).T @ (rows * scale))
@@ -84,11 +91,11 @@ def restriction_test(
 ) -> TestResult:
     """Test that combinations of working parameters are zero, where any `given` ones already are."""
     given, estimate = rows[:0] if given is None else given, fit.estimate
+    variance = need(fit.variance, "A test")
     if not use_likelihood(fit, method):
-        variance = need(fit.variance, "A test")
         return wald_result(variance, estimate.working, estimate.cone, rows, given)
     best = need(fit.likelihood, "A likelihood-ratio test").value_at_zero
-    return ratio_result(fit, best(given), best(rows), len(rows) - len(given))
+    return ratio_result(fit, best(given), best(rows), _beyond(variance, rows, given))
 
 
 def terms_test(

@@ -27,14 +27,15 @@ ROWS_AT_ONCE = 2**14
 def _restrictions(larger: Fit, smaller: Dataset, basis: Basis, purpose: str) -> Array | None:
     """Return the working restrictions that turn one model into the other, if any do."""
     family, own = larger.estimate.family, larger.estimate.coordinates.basis
+    plain = larger.recipe.outcome.family
     wide, narrow = (
         need(larger.dataset, purpose).example.in_memory(purpose)[1],
         smaller.example.in_memory(purpose)[1],
     )
     gram, cross, squares = np.zeros((own.width,) * 2), np.zeros((basis.width, own.width)), 0.0
     for outer, inner in zip(wide.split(ROWS_AT_ONCE), narrow.split(ROWS_AT_ONCE), strict=True):
-        matrix = to_working(family, own, outer).matrix
-        columns = to_working(family, basis, inner).matrix.to_array().T
+        matrix = to_working(plain, own, outer).matrix
+        columns = to_working(plain, basis, inner).matrix.to_array().T
         gram += matrix.gram()
         cross += matrix.transposed_times(columns)
         squares += np.einsum("ji,ji->j", columns, columns)
@@ -56,6 +57,15 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
     """Test a smaller fit against a larger one on the same rows."""
     purpose = "lr_test()"
     maximum, other = need(larger.likelihood, purpose), need(smaller.likelihood, purpose)
+    random = {
+        (roles.cluster, roles.dependence) if roles.dependence else None
+        for roles in (larger.recipe.roles, smaller.recipe.roles)
+    }
+    if len(random) > 1:
+        raise NotDefinedError(
+            "lr_test() needs the same random term in both fits. The test of a variance is in "
+            "random_effects; otherwise fit() both with that term."
+        )
     kinds = [(one.recipe.outcome.model, one.estimator.key) for one in (larger, smaller)]
     if kinds[0] != kinds[1]:
         raise NotDefinedError(
@@ -85,7 +95,7 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
             "parameters, of the fit that lr_test() is called on. Otherwise compare their aic."
         )
     if larger.estimator.is_maximum_likelihood:
-        return ratio_result(larger, maximum.run.value, other.run.value, len(restrictions))
+        return ratio_result(larger, maximum.run.value, other.run.value, restrictions)
     # A penalty differs between models, so the larger one's serves for both.
     return restriction_test(larger, restrictions, "lr")
 
@@ -109,7 +119,7 @@ def nonlinearity_test(fit: Fit, variable: str, method: str | None = None) -> Tes
         curve = written_expression(f"cr(Q({name!r}), df=3)", [name])
         terms = [(curve,), *(term for term in straight.values() if term != (line,))]
         fit = fit.refitted(partial(with_terms, terms=terms, purpose=purpose), purpose)
-    family, intercept = fit.estimate.family, schema.intercept
+    family, intercept = fit.recipe.outcome.family, schema.intercept
     basis = find_basis(family, smaller.example.source, smaller.example.extent, intercept)
     rows = _restrictions(fit, smaller, basis, purpose)
     if rows is None or not len(rows):

@@ -166,9 +166,14 @@ def classify(fit: Fit, data: Any = None, threshold: float | None = None) -> pd.S
 
 
 def _classify(fit: Fit, data: Any, threshold: float | None) -> pd.Series:
+    return classes_of(fit, _predict(fit, data, "probability"), threshold)
+
+
+def classes_of(fit: Fit, frame: pd.DataFrame, threshold: float | None) -> pd.Series:
+    """Turn a frame of probabilities into classes."""
     if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
         raise OptionError(f"threshold= must be a probability from 0 to 1, not {threshold!r}.")
-    outcome, frame = fit.recipe.outcome, _predict(fit, data, "probability")
+    outcome = fit.recipe.outcome
     values = frame.to_numpy()
     codes = (
         values.argmax(axis=1)

@@ -7,7 +7,6 @@ from glmlogit.errors import NotDefinedError, OptionError, listing, suggestion
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.inference.tables import limit_table, standard_errors
 from glmlogit.records.figures import ProfileCurve
-from glmlogit.variance.model import critical_value
 
 POINTS = 41
 
@@ -38,7 +37,8 @@ def profile_curve(fit: Fit, term: str | None, alpha: float) -> ProfileCurve:
             f"{parameter.label} has no profile: it is aliased or not determined, or the fit did "
             "not converge. See summary()."
         )
-    profile = maximum.profile(dense(fit.estimate.coordinates.transform[[position]])[0], estimate)
+    row = dense(fit.estimate.coordinates.transform[[position]])[0]
+    profile = maximum.profile(row, estimate)
     if np.isfinite(estimate):
         ends = estimate + 1.4 * (limits - estimate)
     else:
@@ -48,6 +48,6 @@ def profile_curve(fit: Fit, term: str | None, alpha: float) -> ProfileCurve:
     variance, error = need(fit.variance, "A profile"), standard_errors(fit)[position]
     drops, cutoff = (
         profile.drops(values) / variance.dispersion,
-        float(critical_value(alpha, variance.df) ** 2),
+        variance.ratio_cutoff(alpha, row) ** 2 / variance.dispersion,
     )
     return ProfileCurve(parameter, values, drops, estimate, error, limits, cutoff)

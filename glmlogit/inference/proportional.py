@@ -45,8 +45,8 @@ def proportional_odds_test(fit: Fit, method: str | None = None) -> pd.DataFrame:
         for name, columns in progress(chosen.items(), "Testing terms"):
             span = free_directions(equal_slopes(slopes & ~columns))
             run = maximize(likelihood, start, Settings(), span=span).run
-            value, df = run.value if run.converged else np.nan, len(equal_slopes(columns))
-            tests[name] = ratio_result(fit, value, fit.estimate.loglik, df)
+            value = run.value if run.converged else np.nan
+            tests[name] = ratio_result(fit, value, fit.estimate.loglik, equal_slopes(columns))
         return tabulate_tests(tests)
     freed = [_freed(one, family) for one in fit.imputations or [fit]]
     estimate, variance = freed[0]

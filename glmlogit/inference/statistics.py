@@ -27,7 +27,7 @@ def has_constant(fit: Fit) -> bool:
     schema = fit.recipe.schema
     if schema.absorbs_constant:
         return schema.intercept
-    if fit.maximum:
+    if fit.variance and fit.supremum:
         return _constant(fit) is not None
     terms = schema.formula.terms
     return any(all(schema.factors[f.name].spans_intercept for f in term) for term in terms)
@@ -36,12 +36,14 @@ def has_constant(fit: Fit) -> bool:
 def _constant(fit: Fit) -> Array | None:
     fit = fit.imputations[0] if fit.imputations else fit
     return fit.remember(
-        "constant", lambda: constant_of(need(fit.maximum, "The null model").likelihood)
+        "constant", lambda: constant_of(need(fit.supremum, "The null model").limit.likelihood)
     )
 
 
 def null_model_note(fit: Fit) -> str:
     """Say how the null model differs from the usual one of intercepts alone, if it does."""
+    if fit.estimate.family.ancillary and fit.loglik:
+        return "keeps the random effects"
     if fit.recipe.roles.offset is not None:
         return "keeps the offset, so R² is only what the terms add to it"
     if fit.recipe.schema.absorbs_constant or has_constant(fit):
@@ -56,6 +58,8 @@ def _null_problem(fit: Fit) -> Problem:
 def _trial_null_loglik(fit: Fit) -> float:
     """Return the null model's log-likelihood of the single trials."""
     need(fit.loglik, "The null model")
+    if fit.estimate.family.ancillary:
+        return need(fit.likelihood, "The null model").value_at_zero(_all_slopes(fit))
     return fit.remember("null", lambda: null_loglik(_null_problem(fit)))
 
 
@@ -89,7 +93,7 @@ def mcfadden(fit: Fit) -> float:
 
 def _informative_mcfadden(fit: Fit) -> float:
     """Return the same on the rows that are not wholly separated; NaN if that is all or none."""
-    if not (fit.estimate.cone and fit.loglik):
+    if not (fit.estimate.cone and fit.maximum and fit.estimate.loglik):
         return np.nan
     problem, family = _null_problem(fit), fit.estimate.family
     rows = need(fit.maximum, "R²").model.likelihood.source.map(partial(uncertain, family))
@@ -138,19 +142,25 @@ def information_criterion(fit: Fit, name: str) -> float:
     return float(price * len(fit.estimate.working) - 2 * loglik(fit))
 
 
+def _all_slopes(fit: Fit) -> Array:
+    """Return the restrictions that leave the null model."""
+    if not fit.recipe.schema.absorbs_constant and (constant := _constant(fit)) is not None:
+        return np.asarray(linalg.null_space(fit.estimate.family.lift(constant[:, None]).T).T)
+    return dropping(fit, np.flatnonzero(fit.layout.slopes))
+
+
 def model_test(fit: Fit, method: str | None = None) -> TestResult:
     """Test the model against the null model."""
     if use_likelihood(fit, method) and fit.estimator.is_maximum_likelihood:
-        return ratio_result(fit, fit.estimate.loglik, _trial_null_loglik(fit), model_df(fit))
-    rows = dropping(fit, np.flatnonzero(fit.layout.slopes))
-    if not fit.recipe.schema.absorbs_constant and (constant := _constant(fit)) is not None:
-        rows = linalg.null_space(fit.estimate.family.lift(constant[:, None]).T).T
-    return restriction_test(fit, rows, method)
+        return ratio_result(fit, fit.estimate.loglik, _trial_null_loglik(fit), _all_slopes(fit))
+    return restriction_test(fit, _all_slopes(fit), method)
 
 
 def likelihood_ratio(fit: Fit) -> float:
     """Return that test's likelihood-ratio statistic, over any dispersion."""
     test = model_test(fit, "lr")
+    if fit.estimate.family.ancillary:
+        return 2 * (fit.estimate.loglik - _trial_null_loglik(fit))
     return test.statistic * (1 if test.df_denominator is None else test.df)
 
 
@@ -165,7 +175,8 @@ def statistics(fit: Fit) -> Statistics:
 
     survey = fit.recipe.roles.is_survey
     return Statistics(
-        parameters=int(np.count_nonzero(~fit.estimate.coordinates.aliased)),
+        parameters=int(np.count_nonzero(~fit.estimate.coordinates.aliased))
+        + fit.estimate.family.ancillary,
         loglik=np.nan if survey else figure(loglik),
         null_loglik=np.nan if survey else figure(null_model_loglik),
         deviance=np.nan if survey else figure(deviance),

@@ -117,7 +117,7 @@ def _profile(
         "p_value": p_value,
         "conf_low": low,
         "conf_high": high,
-        "df": need(fit.variance, "A profile interval").df,
+        "df": np.ravel(need(fit.variance, "A profile interval").degrees_of_freedom(row[None]))[0],
         "method": "profile",
     }
 

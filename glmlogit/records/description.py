@@ -61,6 +61,26 @@ class Errors(NamedTuple):
     joint_source: str = ""
 
 
+class Alike(NamedTuple):
+    """How random effects or a working correlation are spoken of.
+
+    As in `Errors`, a role in braces stands for its column, and so does {slope} for that term.
+
+    Attributes
+    ----------
+    heading, fact
+        A line of the summary.
+    sentence, reading
+        For a methods section or a footnote: what was modelled, and what an effect then means.
+    """
+
+    heading: str
+    fact: str
+    sentence: str
+    reading: str
+    slope: str = ""
+
+
 class Informative(NamedTuple):
     """The observations in each class, and the clusters, that separation leaves to estimate from."""
 
@@ -134,6 +154,7 @@ class Description:
     has_likelihood: bool
     imputed: Imputed | None
     missing_information: MissingInformation | None
+    alike: Alike | None
 
     @property
     def measure(self) -> EffectMeasure:

@@ -13,7 +13,7 @@ from glmlogit.data.rows.selection import MISSING, Exclusions
 from glmlogit.errors import InferenceWarning, SeparationWarning, counted, listing
 from glmlogit.families.links import COEFFICIENT, RISK_DIFFERENCE, EffectMeasure
 from glmlogit.formula.terms import Term
-from glmlogit.records.description import Description, Sample
+from glmlogit.records.description import Alike, Description, Sample
 from glmlogit.records.effects import Effect, Predictor, Predictors
 from glmlogit.records.status import NOT_CONVERGED, Status
 from glmlogit.report.cells import MARKS, Style
@@ -148,7 +148,16 @@ def knots_text(factor: Factor) -> str:
     return f"knots at {knots}" + (f" on the scale of {printable(scale)}" if scale else "")
 
 
-def method_text(description: Description, method: str | None) -> str:
+def alike_text(description: Description, names: Names) -> Alike | None:
+    """Put the names of the columns into the words for any random effects or correlation."""
+    if (alike := description.alike) is None:
+        return None
+    columns = {role: names.column(name) for role, name in description.recipe.roles.named.items()}
+    columns["slope"] = names.column(alike.slope)
+    return Alike(*(text.format_map(columns) for text in alike[:-1]))
+
+
+def method_text(description: Description, names: Names, method: str | None) -> str:
     """Name the model, how it was fitted, and where intervals and p-values come from."""
     text = f"{description.recipe.outcome.title} by {description.method.name}"
     if description.errors is None:
@@ -162,7 +171,8 @@ def method_text(description: Description, method: str | None) -> str:
     if description.separation and description.is_separated and not description.lost:
         text += f". The data show {description.separation.kind} separation, so maximum-likelihood"
         text += " estimates do not exist"
-    return f"{text}."
+    alike = alike_text(description, names)
+    return f"{text}. {alike.sentence} {alike.reading}" if alike else f"{text}."
 
 
 def test_names(methods: Iterable[str]) -> str:
@@ -348,7 +358,7 @@ def footnotes(content: Content) -> list[str]:
         ],
         model + reading_notes(content),
         [
-            method_text(description, "wald" if numbers.is_standardised else content.method),
+            method_text(description, names, "wald" if numbers.is_standardised else content.method),
             tests_text([content]),
         ],
     )

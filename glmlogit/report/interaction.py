@@ -169,7 +169,7 @@ def interaction_table(
             "delta-method intervals.",
             *assumed,
         ],
-        [method_text(description, "wald" if joint.is_standardised else method)],
+        [method_text(description, names, "wald" if joint.is_standardised else method)],
     )
     notes += mark_notes([entry.effect for entry in entries], [description], style)
     both = " and ".join(map(names.variable, joint.exposures))

@@ -44,6 +44,8 @@ def _model(description: Description, names: Names) -> Iterator[str]:
         f"{_cited(title, outcome.source)}, fitted by {how}."
     )
     yield printable(description.penalty)
+    if alike := footnotes.alike_text(description, names):
+        yield f"{alike.sentence} {alike.reading}"
     if description.recipe.roles.groups:
         yield "We conditioned on the matched sets by the exact likelihood."
 

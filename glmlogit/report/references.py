@@ -32,6 +32,8 @@ REFERENCES = {
     "Journal of the American Statistical Association 86, 1065–1073.",
     "Liang and Zeger, 1986": "Liang KY, Zeger SL (1986). Longitudinal data analysis using "
     "generalized linear models. Biometrika 73, 13–22.",
+    "Liu and Pierce, 1994": "Liu Q, Pierce DA (1994). A note on Gauss-Hermite quadrature. "
+    "Biometrika 81, 624–629.",
     "McCullagh, 1980": "McCullagh P (1980). Regression models for ordinal data. Journal of the "
     "Royal Statistical Society, Series B 42, 109–142.",
     "Puhr et al., 2017": "Puhr R, Heinze G, Nold M, Lusa L, Geroldinger A (2017). Firth's "
@@ -41,6 +43,8 @@ REFERENCES = {
     "cluster-robust variance estimation and hypothesis testing in fixed effects models. Journal "
     "of Business & Economic Statistics 36, 672–683.",
     "Rubin, 1987": "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",
+    "Satterthwaite, 1946": "Satterthwaite FE (1946). An approximate distribution of estimates of "
+    "variance components. Biometrics Bulletin 2, 110–114.",
     "Wedderburn, 1974": "Wedderburn RWM (1974). Quasi-likelihood functions, generalized linear "
     "models, and the Gauss–Newton method. Biometrika 61, 439–447.",
     "White et al., 2011": "White IR, Royston P, Wood AM (2011). Multiple imputation using chained"

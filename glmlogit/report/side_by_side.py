@@ -163,7 +163,7 @@ def _notes(contents: Mapping[str, Content], nulls: Sequence[str]) -> list[str]:
 
     def method(content: Content) -> list[str]:
         asked = "wald" if content.numbers.is_standardised else content.method
-        return [footnotes.method_text(content.description, asked)]
+        return [footnotes.method_text(content.description, content.names, asked)]
 
     return footnotes.paragraphs(
         [

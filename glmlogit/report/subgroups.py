@@ -162,7 +162,7 @@ def subgroup_table(content: Subgroups, style: Style, title: str | None) -> Table
             *reading_notes(content),
         ],
         [
-            method_text(description, "wald" if numbers.is_standardised else content.method),
+            method_text(description, names, "wald" if numbers.is_standardised else content.method),
             f"The p for interaction is from a {kinds} test{scale}, with no allowance "
             "for the number of tests.",
         ],

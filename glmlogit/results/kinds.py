@@ -9,10 +9,13 @@ import pandas as pd
 
 from glmlogit.errors import NotDefinedError
 from glmlogit.evaluation import calibration, performance
+from glmlogit.families.correlated import Correlated
 from glmlogit.files import PathLike
 from glmlogit.inference import (
+    group_prediction,
     prediction,
     proportional,
+    random_effects,
 )
 from glmlogit.records.findings import TestResult
 from glmlogit.results.outputs import checked
@@ -34,7 +37,35 @@ class LogitResult(Result):
         """The value of the response whose probability is modelled."""
         return self._fit.recipe.outcome.levels[1]
 
-    def predict(self, data: Any = None, scale: str = "probability") -> pd.Series:
+    @property
+    def correlation(self) -> float:
+        """The working correlation; for "ar1", across the median gap in time."""
+        if not isinstance(family := self._fit.estimate.family, Correlated):
+            raise NotDefinedError(
+                "This fit has no working correlation. Pass cluster= and correlation= to logit()."
+            )
+        return family.correlation
+
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """The SDs, any correlation, the latent ICC and the median odds ratio, with 95% limits."""
+        return random_effects.random_effects(self._fit)
+
+    def group_effects(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Estimate each group's random effects, in log-odds, with intervals.
+
+        Examples
+        --------
+        >>> children = pd.read_csv("datasets/bacteria.csv")
+        >>> fitted = logit("y ~ week + (1 | ID)", children, event="y").fit()
+        >>> fitted.group_effects()["estimate"].head(2).round(2).to_dict()
+        {'X01': 0.61, 'X02': -0.38}
+        """
+        return random_effects.group_effects(self._fit, alpha)
+
+    def predict(
+        self, data: Any = None, scale: str = "probability", *, average: bool = False
+    ) -> pd.Series:
         """Predict the probability of the event, or its log-odds.
 
         Parameters
@@ -42,13 +73,35 @@ class LogitResult(Result):
         data : DataFrame, optional
             New rows; by default, those of the fit. A row with a missing value gets NaN.
         scale : {"probability", "logit"}
+        average : bool
+            With random effects, average over the groups in every row. Otherwise only rows without a
+            known group are averaged. The result's name says which were.
 
         Examples
         --------
         >>> result.predict({"age": 25, "lwt": 120, "race": 1, "smoke": 1}).round(2).tolist()
         [0.34]
         """
+        if self._fit.estimate.family.ancillary:
+            return group_prediction.predict(checked(self._fit), data, scale, average)
         return prediction.predict_one(checked(self._fit), data, scale)
+
+    def predict_interval(
+        self, data: Any = None, alpha: float = 0.05, *, average: bool = False
+    ) -> pd.DataFrame:
+        """Predict probabilities with Wald confidence intervals, formed on the logit scale.
+
+        With random effects, a `note` says of each row whether it is averaged, as in `predict`.
+
+        Examples
+        --------
+        >>> result.predict_interval(births.head(1)).round(2)
+           estimate  std_error  conf_low  conf_high
+        0      0.24        0.1       0.1       0.47
+        """
+        if self._fit.estimate.family.ancillary:
+            return group_prediction.predict_interval(checked(self._fit), data, alpha, average)
+        return super().predict_interval(data, alpha)
 
     def classify(self, data: Any = None, threshold: float = 0.5) -> pd.Series:
         """Predict the event where its probability is at least `threshold`, in the data's labels.
@@ -58,6 +111,8 @@ class LogitResult(Result):
         >>> result.classify(births.head(3), threshold=0.3).tolist()
         [0, 0, 1]
         """
+        if self._fit.estimate.family.ancillary:
+            return prediction.classes_of(self._fit, self.predict(data).to_frame(), threshold)
         return prediction.classify(checked(self._fit), data, threshold)
 
     def hosmer_lemeshow(self, data: Any = None, bins: int = 10) -> TestResult:

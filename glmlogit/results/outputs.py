@@ -57,7 +57,7 @@ def summary(fit: Fit, alpha: float, method: str | None) -> Summary:
     """Return the summary."""
     table, testable = (
         tables.summary_table(fit, alpha, method),
-        (fit.maximum or fit.imputations) and statistics.model_df(fit),
+        fit.dataset and fit.variance and statistics.model_df(fit),
     )
     test = statistics.model_test(fit) if testable else None
     return summarize(describe_fit(fit), table, statistics.statistics(fit), test, alpha, method)
@@ -140,7 +140,14 @@ def written_equation(fit: Fit, form: str, digits: int | None) -> str:
     check_choice("format", form, ("text", "latex"))
     need_finite(fit, "to write out")
     estimate = fit.estimate
-    centres = estimate.coordinates.basis.shift[estimate.family.columns(fit.recipe.schema.width)]
+    if estimate.family.ancillary:
+        raise NotDefinedError(
+            "With random effects a risk is an integral, which has no short equation. Report "
+            "coefficients() and random_effects, or save() the model."
+        )
+    centres = estimate.coordinates.basis.shift[
+        fit.recipe.outcome.family.columns(fit.recipe.schema.width)
+    ]
     return equation(describe_fit(fit), estimate.finite, centres, form, digits)
 
 

@@ -10,16 +10,19 @@ from glmlogit.data.labels import Labels, Levels
 from glmlogit.diagnostics.description import describe_fit
 from glmlogit.diagnostics.influence import influence_points
 from glmlogit.diagnostics.overlap import overlap
+from glmlogit.errors import check_choice
 from glmlogit.estimands.sections import By
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.curves import calibration_curves, net_benefits, ranking_curves
 from glmlogit.evaluation.scored import is_in_sample
 from glmlogit.inference.profile_curve import profile_curve
+from glmlogit.inference.random_effects import effect_names, group_effects, mixed_family
 from glmlogit.inference.statistics import history_frame
 from glmlogit.inference.surfaces import boundary_surface, effect_curves
 from glmlogit.report.names import Names, as_dict
 from glmlogit.report.plots import boundary, diagnostics, effects, evaluation, forest
 from glmlogit.report.plots.canvas import finish
+from glmlogit.report.plots.groups import caterpillar
 from glmlogit.results.options import (
     At,
     EffectOptions,
@@ -294,3 +297,24 @@ class Plots:
         """
         found = net_benefits(checked(self._fit), data, limits)
         return finish(evaluation.decision_curve(found, is_in_sample(self._fit, data), label, ax))
+
+    def caterpillar(
+        self, term: str = "Intercept", *, ax: Axes | None = None, alpha: float = 0.05
+    ) -> Axes:
+        """Draw the `group_effects` of the intercept or of a slope, from the lowest to the highest.
+
+        Examples
+        --------
+        >>> children = pd.read_csv("datasets/bacteria.csv")
+        >>> axes = logit("y ~ week + (1 | ID)", children, event="y").fit().plot.caterpillar()
+        """
+        fit, names = checked(self._fit), self._names(None, None)
+        terms = effect_names(fit, mixed_family(fit, "plot.caterpillar()"))
+        check_choice("term", term, terms)
+        table = group_effects(fit, alpha).iloc[terms.index(term) :: len(terms)]
+        ids = [str(label) for label in table.index.get_level_values(0)]
+        return finish(
+            caterpillar(
+                table, ids, names.column(fit.recipe.roles.cluster or ""), names.column(term), ax
+            )
+        )

@@ -701,13 +701,15 @@ class Result:
         """
         return outputs.written_equation(self._fit, format, digits)
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, group_ids: bool = False) -> None:
         """Write the model, without its rows, to a JSON file that `glmlogit.load` reads.
 
         Parameters
         ----------
         path : str or Path
             An existing file is replaced at once and whole, or not at all.
+        group_ids : bool
+            Keep the groups' ids and random effects, to predict within them.
 
         Raises
         ------
@@ -720,7 +722,7 @@ class Result:
         --------
         >>> result.save("model.json")
         """
-        document.save(self._fit, path)
+        document.save(self._fit, path, group_ids)
 
     def table(
         self, *, crude: bool = False, title: str | None = None, **options: Unpack[TableOptions]

@@ -14,6 +14,7 @@ from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import DataError, GlmlogitError, NotDefinedError, counted
 from glmlogit.estimators.fit import Fit
 from glmlogit.files import PathLike, as_path, write_atomically
+from glmlogit.storage.dependence import write_dependence
 from glmlogit.storage.estimates import read_estimates, write_estimates
 from glmlogit.storage.reading import DamageError, Section, expect
 from glmlogit.storage.recipes import read_recipe, write_recipe
@@ -31,12 +32,13 @@ def checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def save(fit: Fit, path: PathLike) -> None:
+def save(fit: Fit, path: PathLike, group_ids: bool = False) -> None:
     """Write a model, having made sure that it can be read back."""
     need_finite(fit, "to ship")
     _refuse_identifiers(fit)
     document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     document |= write_recipe(fit.recipe) | write_estimates(fit)
+    document["dependence"] = write_dependence(fit, group_ids)
     try:
         document["sha256"] = checksum(document)
         lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()]
@@ -117,6 +119,7 @@ def _from_version_1(saved: Section) -> Section:
     """Add what version 2 added. The one clustered covariance of version 1 is now called CR1."""
     entries = saved.entries | {
         "replicates": None,
+        "dependence": None,
         "centres_lonely": False,
         "wording": asdict(Wording()),
     }

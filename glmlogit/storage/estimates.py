@@ -16,11 +16,15 @@ from glmlogit.estimands.coefficients import coefficients
 from glmlogit.estimators.elastic_net import NO_VARIANCE, ElasticNet
 from glmlogit.estimators.firth import FirthLikelihood
 from glmlogit.estimators.fit import Estimator, Fit, no_rows
+from glmlogit.estimators.gee import GeneralisedEquations
 from glmlogit.estimators.likelihood import MaximumLikelihood
+from glmlogit.estimators.mixed import RandomEffects
 from glmlogit.estimators.penalized.exempt import plain_coordinates
 from glmlogit.estimators.penalized.penalty import Penalty
 from glmlogit.estimators.pooling import Pooling
+from glmlogit.families.correlated import CORRELATIONS
 from glmlogit.inference.tabulation import tabulate
+from glmlogit.storage.dependence import read_family, read_groups
 from glmlogit.storage.reading import Section, expect, with_gaps
 from glmlogit.storage.saved_fit import SavedFit, SavedProfiles
 from glmlogit.storage.variances import read_variance, write_variance
@@ -31,6 +35,11 @@ from glmlogit.variance.pooled import Pooled
 # The covariance then takes about 200 MB as text.
 MAX_COVARIED = 3_000
 _OPTIONS = {"cov_type": None, "flic": False}
+# The methods that go with each kind of dependence.
+_METHODS: dict[Any, tuple[str, ...]] = {
+    None: ("ml", "firth", "penalized"),
+    "random": ("mixed",),
+} | dict.fromkeys(CORRELATIONS, ("gee",))
 _PROFILE = ("statistic", "p_value", "conf_low", "conf_high")
 
 
@@ -102,17 +111,25 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
     named.check("names", named.get("names", list) == labels)
     estimates = named.array("estimates", size, gaps=True)
     method, cov_type = about.get("method", str), about.get("cov_type", str, type(None))
-    about.check("method", method in ("ml", "firth", "penalized") and cov_type in COV_TYPES)
+    about.check(
+        "method",
+        method in _METHODS[recipe.roles.dependence and recipe.roles.dependence.kind]
+        and cov_type in COV_TYPES,
+    )
     saved.check("covariance", saved.has("covariance") == (method != "penalized"))
-    family, covariance, aliased = recipe.outcome.family, None, np.isnan(estimates)
-    coordinates, working = plain_coordinates(family, recipe.schema.width), np.nan_to_num(estimates)
+    family, covariance, aliased = read_family(saved, recipe), None, np.isnan(estimates)
+    coordinates, working = (
+        plain_coordinates(recipe.outcome.family, recipe.schema.width),
+        np.nan_to_num(estimates),
+    )
     if saved.has("covariance"):
         expect(size <= MAX_COVARIED, f"a covariance has at most {MAX_COVARIED:,} parameters")
         section = saved.section("covariance")
         coordinates = Coordinates.of(family, _basis(section, recipe.schema.width))
         section.check("aliased", (coordinates.aliased == aliased).all())
-        section.check("stages", family.size(coordinates.basis.width) == size - aliased.sum())
-        working = section.array("working", size - int(aliased.sum()))
+        count = size - int(aliased.sum()) + family.ancillary
+        section.check("stages", family.size(coordinates.basis.width) == count)
+        working = section.array("working", count)
         covariance = read_variance(section, coordinates, recipe.roles)
     invisible = named.array("invisible", int(aliased.sum()), size).T
     coordinates = replace(coordinates, aliased=aliased, invisible=invisible)
@@ -121,6 +138,8 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
     _check_agreement(estimate, estimates)
     estimators: dict[str, Estimator] = {
         "ml": MaximumLikelihood(cov_type),
+        "mixed": RandomEffects(cov_type),
+        "gee": GeneralisedEquations(cov_type),
         "firth": FirthLikelihood(cov_type, flic=about.get("flic", bool)),
         # The file has the penalty only in words, and a loaded model is never refitted.
         "penalized": ElasticNet(Penalty(0)),
@@ -138,7 +157,9 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
         no_rows("a saved model"),
         covariance or NO_VARIANCE,
     )
-    return SavedFit(*parts, about.get("penalty", str), profiles)
+    return SavedFit(
+        *parts, about.get("penalty", str), profiles, *read_groups(saved, recipe, estimate)
+    )
 
 
 def _basis(saved: Section, width: int) -> Basis:

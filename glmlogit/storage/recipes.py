@@ -17,6 +17,7 @@ from glmlogit.errors import FormulaError
 from glmlogit.formula.expressions import Expression, column_of, written_expression
 from glmlogit.formula.terms import MAX_TERMS, Formula
 from glmlogit.storage.allowlist import checked_tree
+from glmlogit.storage.dependence import read_structure
 from glmlogit.storage.reading import DamageError, Section, expect
 from glmlogit.storage.standalone import standalone, stateful_calls
 from glmlogit.storage.states import read_state, write_state
@@ -193,7 +194,7 @@ def _roles(saved: Section) -> Roles:
     saved.check(
         "roles",
         set(roles.entries)
-        <= {field.name for field in fields(Roles)} - {"replicates", "centres_lonely"},
+        <= {field.name for field in fields(Roles)} - {"replicates", "centres_lonely", "dependence"},
     )
     if saved.has("replicates"):
         section = saved.section("replicates")
@@ -204,8 +205,11 @@ def _roles(saved: Section) -> Roles:
             scales and section.array("scales", len(columns)),
             None,
         )
-    named = {role: roles.get(role, str) for role in roles.entries}
-    return Roles(**named, replicates=replicates, centres_lonely=saved.get("centres_lonely", bool))
+    named: dict[str, Any] = {role: roles.get(role, str) for role in roles.entries}
+    found = Roles(**named, replicates=replicates, centres_lonely=saved.get("centres_lonely", bool))
+    if not saved.has("dependence"):
+        return found
+    return replace(found, dependence=read_structure(saved.section("dependence"), found))
 
 
 def _outcome(saved: Section, response: Section, roles: Roles) -> outcomes.Outcome:

@@ -11,6 +11,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.fit import Fit, Lacking, Profiles
 from glmlogit.estimators.penalized.penalty import AppliedPenalty
+from glmlogit.records.groups import Components, GroupEffects
 
 # Two rows are multiples of each other if they differ by no more than this share, which is rounding.
 PARALLEL = 1e-13
@@ -57,6 +58,16 @@ class SavedFit(Fit):
 
     _penalty_note: str
     _profiles: SavedProfiles | None
+    _components: Components | None
+    _groups: GroupEffects | None
+
+    @property
+    def components(self) -> Components | None:
+        return self._components
+
+    @property
+    def groups(self) -> GroupEffects | Lacking:
+        return self._groups or super().groups
 
     @property
     def profiles(self) -> Profiles | Lacking:

@@ -10,6 +10,7 @@ from glmlogit.engine.estimate import Coordinates
 from glmlogit.storage.reading import Section
 from glmlogit.variance.choice import VARIANCES
 from glmlogit.variance.cluster import BiasReduced
+from glmlogit.variance.mixed import FewGroups
 from glmlogit.variance.model import Variance
 from glmlogit.variance.pooled import Pooled, Within
 from glmlogit.variance.quasi import Quasi
@@ -22,11 +23,15 @@ def write_variance(variance: Variance) -> dict[str, Any]:
     variance = variance.without_rows()
     lone = variance.lone_directions if isinstance(variance, Sandwich) else None
     steadiness = variance.steadiness if isinstance(variance, BiasReduced) else ()
-    pooled = {}
+    own: dict[str, Any] = {}
+    if isinstance(variance, FewGroups):
+        own = {name: getattr(variance, name).tolist() for name in ("linearised", "bias", "swings")}
     if isinstance(variance, Pooled):
-        within = [write_variance(one) | {"jacobian": own.tolist()} for one, own in variance.within]
-        pooled = {"m": variance.m, "between": variance.between.tolist(), "within": within}
-    return pooled | {
+        within = [
+            write_variance(one) | {"jacobian": rows.tolist()} for one, rows in variance.within
+        ]
+        own = {"m": variance.m, "between": variance.between.tolist(), "within": within}
+    return own | {
         "kind": variance.kind,
         "description": variance.label,
         "df": None if np.isinf(variance.df) else float(np.nan_to_num(variance.df)),
@@ -54,7 +59,8 @@ def read_variance(saved: Section, coordinates: Coordinates, roles: Roles) -> Var
     size, kind = coordinates.transform.shape[1], saved.get("kind", str)
     saved.check(
         "kind",
-        kind == "pooled" or (kind in VARIANCES and (kind == "replicate") == bool(roles.replicates)),
+        kind in ("pooled", "mixed")
+        or (kind in VARIANCES and (kind == "replicate") == bool(roles.replicates)),
     )
     df, rank = (saved.number(key) if saved.has(key) else np.inf for key in ("df", "rank"))
     matrix = saved.array("matrix", size, size)
@@ -67,6 +73,15 @@ def read_variance(saved: Section, coordinates: Coordinates, roles: Roles) -> Var
             between=saved.array("between", size, size),
             m=saved.get("m", int),
             within=within,
+        )
+    elif kind == "mixed":
+        saved.check("df", 0 < df < np.inf)
+        linearised, bias = (saved.array(name, size, size) for name in ("linearised", "bias"))
+        variance = FewGroups(
+            *shared,
+            linearised=linearised,
+            bias=bias,
+            swings=saved.array("swings", None, size, size),
         )
     else:
         variance = VARIANCES[kind](*shared)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -15,11 +14,17 @@ from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.linalg import covariance_root, dense
-from glmlogit.errors import InferenceWarning, counted, listing
+from glmlogit.errors import InferenceWarning, counted
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
 from glmlogit.variance.adjustment import adjust_clusters, uncertain_scores
-from glmlogit.variance.model import FEW_DF, EstimatingEquations, Jacobian, Variance, hotelling_test
+from glmlogit.variance.model import (
+    EstimatingEquations,
+    Jacobian,
+    Variance,
+    few_degrees_of_freedom,
+    hotelling_test,
+)
 from glmlogit.variance.sandwich import Sandwich
 from glmlogit.variance.steadiness import Steadiness
 from glmlogit.variance.totals import (
@@ -96,6 +101,8 @@ class BiasReduced(Clustered):
 
     steadiness: tuple[Steadiness, ...] = ()
 
+    has_own_df = True
+
     @classmethod
     def estimate(cls, equations: EstimatingEquations, kind: str) -> Variance:
         found = [adjust_clusters(equations, way) for way in _ways(equations)]
@@ -146,20 +153,7 @@ class BiasReduced(Clustered):
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         yield from super().cautions(estimate, layout)
-        shown = (layout.slopes if layout.slopes.any() else True) & np.isfinite(estimate.values)
-        df = np.broadcast_to(
-            self.degrees_of_freedom(estimate.coordinates.transform[shown]), shown.sum()
-        )
-        pairs = zip(compress(layout.parameters, shown), df, strict=True)
-        if few := [
-            f"{one.label} ({np.floor(10 * own) / 10:.1f})" for one, own in pairs if own < FEW_DF
-        ]:
-            yield Alert(
-                InferenceWarning,
-                f"Few clusters inform {listing(few, quote=False)}. With under {FEW_DF} effective "
-                "degrees of freedom, intervals are wide and p-values unreliable.",
-                "Report that limit, or merge levels that few clusters have.",
-            )
+        yield from few_degrees_of_freedom(self, estimate, layout)
 
 
 def _ways(equations: EstimatingEquations) -> tuple[Grouping, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.linalg import SINGULAR_COVARIANCE, Linear
 from glmlogit.engine.maximize import Limit
 from glmlogit.engine.objective import Likelihood
+from glmlogit.errors import InferenceWarning, listing
 from glmlogit.families.base import Scores
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
@@ -82,6 +84,8 @@ class Variance:
 
     # Whether it takes the likelihood to be right, as profiles and ratio tests also do.
     trusts_model: ClassVar[bool] = True
+    # Whether each quantity has degrees of freedom of its own.
+    has_own_df: ClassVar[bool] = False
     # Whether it treats the covariates as drawn too, so that an average over them is uncertain.
     draws_covariates: ClassVar[bool] = False
 
@@ -97,11 +101,7 @@ class Variance:
 
     def errors(self, jacobian: Jacobian) -> Array:
         """Return the standard error of each quantity."""
-        if isinstance(jacobian, Matrix):
-            variances = jacobian.quadratic(self.matrix)
-        else:
-            variances = np.asarray((jacobian * (jacobian @ self.matrix)).sum(axis=1))
-        return np.asarray(np.sqrt(variances.clip(0)))
+        return np.asarray(np.sqrt(variances(self.matrix, jacobian).clip(0)))
 
     def degrees_of_freedom(self, jacobian: Jacobian) -> Array | float:
         """Return the degrees of freedom of each quantity, or those that all share."""
@@ -123,6 +123,14 @@ class Variance:
         if np.isinf(self.df):
             return TestResult.chi_squared(statistic, count, method)
         return TestResult.f(statistic / count if count else np.nan, count, self.df, method)
+
+    def ratio_test(self, statistic: float, rows: Array, method: str) -> TestResult:
+        """Test these restrictions, given twice the log-likelihood that they cost."""
+        return self.referred(statistic / self.dispersion, len(rows), method)
+
+    def ratio_cutoff(self, alpha: float, row: Array) -> float:
+        """Return the root of that statistic at which one restriction is just rejected."""
+        return float(critical_value(alpha, self.df) * np.sqrt(self.dispersion))
 
     def with_averages(self, bread: Array, terms: Source[Scores]) -> Variance:
         """Extend a variance that `draws_covariates` to some averages over the rows.
@@ -154,6 +162,33 @@ class Variance:
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         """Say where it cannot be relied on."""
         yield from ()
+
+
+def variances(covariance: Array, jacobian: Jacobian) -> Array:
+    """Return the diagonal of JVJ'."""
+    if isinstance(jacobian, Matrix):
+        return jacobian.quadratic(covariance)
+    return np.asarray((jacobian * (jacobian @ covariance)).sum(axis=1))
+
+
+def few_degrees_of_freedom(
+    variance: Variance, estimate: Estimate, layout: Layout
+) -> Iterator[Alert]:
+    """Warn of the slopes that rest on too few clusters."""
+    shown = (layout.slopes if layout.slopes.any() else True) & np.isfinite(estimate.values)
+    df = np.broadcast_to(
+        variance.degrees_of_freedom(estimate.coordinates.transform[shown]), shown.sum()
+    )
+    pairs = zip(compress(layout.parameters, shown), df, strict=True)
+    if few := [
+        f"{one.label} ({np.floor(10 * own) / 10:.1f})" for one, own in pairs if own < FEW_DF
+    ]:
+        yield Alert(
+            InferenceWarning,
+            f"Few clusters inform {listing(few, quote=False)}. With under {FEW_DF} effective "
+            "degrees of freedom, intervals are wide and p-values unreliable.",
+            "Report that limit, or merge levels that few clusters have.",
+        )
 
 
 def hotelling_test(statistic: float, count: int, df: float) -> TestResult:

@@ -16,7 +16,6 @@ from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.linalg import sandwich
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
-from glmlogit.variance.cluster import BiasReduced
 from glmlogit.variance.model import Jacobian, Variance
 
 
@@ -55,7 +54,7 @@ class Pooled(Variance):
             f"{first.label}, pooled over {m} imputations",
             df if np.isinf(first.df) else first.df,
         )
-        kept = tuple(within if isinstance(first, BiasReduced) else within[:1])
+        kept = tuple(within if first.has_own_df else within[:1])
         return cls(
             total,
             "pooled",

@@ -11,7 +11,7 @@ import zlib
 
 import numpy as np
 import pandas as pd
-from coverage_grid import clusters, counts, independent, missing, surveys
+from coverage_grid import clusters, counts, groups, independent, missing, surveys
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
@@ -19,7 +19,12 @@ from glmlogit import GlmlogitWarning
 
 REPEATS = 2000
 DESIGNS = (
-    independent.DESIGNS | clusters.DESIGNS | surveys.DESIGNS | counts.DESIGNS | missing.DESIGNS
+    independent.DESIGNS
+    | clusters.DESIGNS
+    | surveys.DESIGNS
+    | counts.DESIGNS
+    | missing.DESIGNS
+    | groups.DESIGNS
 )
 
 
@@ -30,7 +35,7 @@ def simulate(name, repeats, seed):
     with threadpool_limits(1):
         found = [DESIGNS[name](random) for _ in range(repeats)]
     cells = []
-    for label in found[0]:
+    for label in dict.fromkeys(label for one in found for label in one):
         held, df = pd.DataFrame(
             [one[label] for one in found if label in one], dtype=float
         ).T.to_numpy()

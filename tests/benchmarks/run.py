@@ -17,6 +17,7 @@ SECTIONS = [
     "intervals",
     "evaluation",
     "imputation",
+    "groups",
     "penalized",
     "large",
 ]

@@ -74,7 +74,7 @@ def test_curves_have_full_rank_and_keep_their_state(terms):
         ("x + z", "one '~'"),
         ("y ~ . - sitee", "Did you mean 'site'"),
         ("y ~ x | g", "cluster="),
-        ("y ~ x + (1 | g)", "cluster="),
+        ("y ~ x | g", "cluster="),
         ("y ~ x * x", r"I\(x\*\*2\)"),
         ("y ~ I(x.fillna(0))", "Make it a column"),
         ("y ~ I(1 < z < 3)", "brackets"),

@@ -1,0 +1,75 @@
+"""What random effects and estimating equations share: rows by group, and their refusals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmlogit.blocks.block import Block, concatenate
+from glmlogit.data.dataset import Dataset
+from glmlogit.engine.maximize import Limit, Supremum
+from glmlogit.engine.newton import Settings
+from glmlogit.errors import DataError, NotDefinedError
+from glmlogit.estimators.fit import Fit, Lacking, problem_of
+from glmlogit.estimators.likelihood import LikelihoodFit, MaximumLikelihood
+from glmlogit.estimators.maximum import Maximum
+
+
+@dataclass(frozen=True)
+class GroupedEstimator(MaximumLikelihood):
+    """Starts from the ordinary fit, which decides rank and separation for it too."""
+
+    def ordinary(self, dataset: Dataset) -> Maximum:
+        """Fit the rows as if they were independent."""
+        block = dataset.in_memory("A model of the correlation within groups")[1]
+        assert block.clusters is not None
+        if np.bincount(block.clusters, block.counts).max() <= 1:
+            raise DataError(
+                f"Every group of {dataset.recipe.roles.cluster!r} has one observation, so the data "
+                "say nothing of how a group's observations are alike. Fit the ordinary model, "
+                "without a random term or correlation=."
+            )
+        dataset.check_size()
+        return Maximum.find(problem_of(dataset), Settings())
+
+    def refit(self, dataset: Dataset) -> Fit:
+        raise NotDefinedError(
+            "Resampling does not refit random effects or a working correlation. Judge the model "
+            "on other groups with performance(data=), or validate() the ordinary model with "
+            "cluster=."
+        )
+
+
+NO_SINGLE_ROWS = Lacking(
+    "takes rows one at a time, but here each depends on the others in its group. Look at "
+    "influence() of the ordinary model with cluster=."
+)
+
+
+@dataclass(frozen=True)
+class GroupedFit(LikelihoodFit):
+    """A fit whose `_maximum` is the ordinary one that it started from."""
+
+    @property
+    def maximum(self) -> Maximum | Lacking:
+        return NO_SINGLE_ROWS
+
+    @property
+    def supremum(self) -> Supremum:
+        return self._maximum.supremum
+
+
+def by_group(limit: Limit) -> Block:
+    """Return the rows of an ordinary model with each group together, in order of any time."""
+    pieces = limit.likelihood.source.gather()
+    if limit.cone is not None:
+        pieces = [
+            one if one.mask is not None else replace(one, mask=np.zeros(len(one), bool))
+            for one in pieces
+        ]
+    block = concatenate(pieces)
+    assert block.clusters is not None
+    keys = [key for key in (block.covariate, block.clusters) if key is not None]
+    block = block.take(np.lexsort(keys))
+    return replace(block, groups=block.clusters)

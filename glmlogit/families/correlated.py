@@ -1,0 +1,161 @@
+"""The binary model's generalised estimating equations (Liang and Zeger, 1986).
+
+Each working correlation R is a way to whiten a cluster's rows, that is, to multiply them by a root
+of the inverse of R, at the cost of one pass. Whitened rows then count as independent ones do.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import optimize
+from scipy.linalg import lapack
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.families.base import Family, Scores, Sums
+from glmlogit.families.binary import Binary
+
+# A correlation stays within this share of the range in which its matrix can be inverted.
+SAFE = 0.99
+# A negative one may give a row of the largest cluster this many times the usual weight.
+HEAVIEST = 5
+# Log-odds beyond this would overflow a Pearson residual's square.
+FURTHEST = 300
+
+
+@dataclass(frozen=True)
+class Correlated(Binary):
+    """Estimating equations at one `correlation`. They have no likelihood.
+
+    A block holds whole `groups`, in order of time, and has its `trials` in place of weights.
+    """
+
+    correlation: float = 0.0
+
+    # Its name in `correlation=`, and in a sentence.
+    key: ClassVar[str]
+    name: ClassVar[str]
+
+    @abstractmethod
+    def whitened(self, block: Block, values: Array) -> Array:
+        """Whiten values that have the rows on their last axis."""
+
+    @abstractmethod
+    def fitted_to(self, block: Block, residuals: Array) -> Self:
+        """Return it with the correlation that matches these residuals of mean square 1."""
+
+    def bounds(self, block: Block) -> tuple[float, float]:
+        """Return the range that the correlation is kept in."""
+        return -SAFE, SAFE
+
+    def averaged(self, families: Sequence[Family]) -> Self:
+        values = [one.correlation for one in families if isinstance(one, Correlated)]
+        return replace(self, correlation=float(np.mean(values)))
+
+    def pearson(self, block: Block, parameters: Array) -> tuple[Array, Array]:
+        """Return each row's Pearson residual, and the root of its information."""
+        half = np.exp(block.predictor(parameters).clip(-FURTHEST, FURTHEST) / 2)
+        root = 1.0 if block.trials is None else np.sqrt(block.trials)
+        residuals = block.response / half - (1 - block.response) * half
+        return root * residuals, root / (half + 1 / half)
+
+    def _rows(self, block: Block, parameters: Array) -> tuple[Matrix, Array]:
+        """Return the whitened design and residuals."""
+        residuals, roots = self.pearson(block, parameters)
+        columns, rows = block.matrix.occupied()
+        matrix = Matrix(self.whitened(block, rows.T * roots), columns, (), block.matrix.width)
+        return matrix, self.whitened(block, residuals)
+
+    def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
+        matrix, residuals = self._rows(block, parameters)
+        return np.nan, matrix.transposed_times(residuals), matrix.gram() if information else None
+
+    def scores(self, block: Block, parameters: Array) -> Scores:
+        (matrix, residuals), starts = self._rows(block, parameters), block.set_starts()
+        sums = np.add.reduceat(matrix.dense * residuals, starts, 1)
+        return Scores(replace(matrix, dense=sums), block.take(starts))
+
+    def information_roots(self, block: Block, parameters: Array) -> Iterator[tuple[Matrix, Array]]:
+        yield self._rows(block, parameters)[0], np.arange(len(block))
+
+    def leverage(self, block: Block, parameters: Array, covariance: Array) -> Array:
+        return Family.leverage(self, block, parameters, covariance)
+
+
+@dataclass(frozen=True)
+class Exchangeable(Correlated):
+    """Any two rows of a cluster have the same correlation."""
+
+    key = name = "exchangeable"
+
+    def whitened(self, block: Block, values: Array) -> Array:
+        (starts, sizes), own = block.sets(), 1 - self.correlation
+        shares = (1 - np.sqrt(own / (own + sizes * self.correlation))) / sizes
+        means = np.repeat(np.add.reduceat(values, starts, -1) * shares, sizes, -1)
+        return np.asarray((values - means) / np.sqrt(own))
+
+    def bounds(self, block: Block) -> tuple[float, float]:
+        others = block.sets()[1] - 1
+        return -SAFE * (HEAVIEST - 1) / (HEAVIEST * others.max() - others.mean()), SAFE
+
+    def fitted_to(self, block: Block, residuals: Array) -> Self:
+        starts, sizes = block.sets()
+        products = (np.add.reduceat(residuals, starts) ** 2).sum() - residuals @ residuals
+        return replace(
+            self, correlation=float(np.clip(products / (sizes @ (sizes - 1)), *self.bounds(block)))
+        )
+
+
+@dataclass(frozen=True)
+class Autoregressive(Correlated):
+    """Rows that are k times `step` apart in time have the kth power of the correlation."""
+
+    step: float = 1.0
+
+    key, name = "ar1", "first-order autoregressive"
+
+    def _gaps(self, block: Block) -> Array:
+        """Return the steps since the row before; 0 for a cluster's first."""
+        assert block.covariate is not None
+        gaps = np.diff(block.covariate, prepend=0) / self.step
+        gaps[block.set_starts()] = 0
+        return np.asarray(gaps.round(9))
+
+    def whitened(self, block: Block, values: Array) -> Array:
+        links = _links(self.correlation, self._gaps(block))
+        return np.asarray((values - links * np.roll(values, 1, -1)) / np.sqrt(1 - links**2))
+
+    def bounds(self, block: Block) -> tuple[float, float]:
+        # A negative number has no fractional power.
+        return 0.0 if (self._gaps(block) % 1).any() else -SAFE, SAFE
+
+    def fitted_to(self, block: Block, residuals: Array) -> Self:
+        """Fit the products of all pairs of residuals by least squares, as geepack does."""
+        gaps, ones = self._gaps(block), np.ones(len(block))
+
+        def loss(correlation: float) -> float:
+            links = _links(correlation, gaps)
+            return _pairs(links**2, ones) - 2 * _pairs(links, residuals)
+
+        found = optimize.minimize_scalar(loss, bounds=self.bounds(block), options={"xatol": 1e-8})
+        return replace(self, correlation=float(found.x))
+
+
+def _links(correlation: float, gaps: Array) -> Array:
+    """Return each row's correlation with the one before."""
+    return np.asarray(np.sign(gaps) * correlation**gaps)
+
+
+def _pairs(links: Array, values: Array) -> float:
+    """Sum over pairs the product of their values and of all the links between them."""
+    # Each row's running sum is its value plus its link times the sum before: a banded system.
+    running = lapack.dtbtrs(np.array([links, -np.roll(links, -1)]), values, "L", diag="U")[0]
+    return float(values @ (running - values))
+
+
+CORRELATIONS: dict[str, type[Correlated]] = {one.key: one for one in (Exchangeable, Autoregressive)}

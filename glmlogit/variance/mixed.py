@@ -1,0 +1,155 @@
+"""The model-based covariance of a mixed model, with intervals and tests that allow for few groups.
+
+Maximum likelihood both underestimates the variance between groups and takes it as known. How much
+that matters to a quantity is found in the linearised model; docs/algorithm.md has the formulas.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.design.layout import Layout
+from glmlogit.data.roles import Roles
+from glmlogit.data.rows.survey import Sampling
+from glmlogit.engine.estimate import Estimate
+from glmlogit.engine.linalg import Curvature, Linear, covariance_root, sandwich
+from glmlogit.errors import DataError, counted
+from glmlogit.families.mixed import Linearised
+from glmlogit.records.description import Errors
+from glmlogit.records.findings import Alert, TestResult
+from glmlogit.variance.model import (
+    Jacobian,
+    Variance,
+    critical_value,
+    few_degrees_of_freedom,
+    variances,
+)
+
+# The level at which a standard error with its degrees of freedom equals the corrected test.
+MATCHED = 0.95
+# With less than this share of the information on a variance left, the fixed terms explain it all.
+ABSORBED = 1e-6
+
+
+@dataclass(frozen=True)
+class FewGroups(Variance):
+    """The inverse information, with degrees of freedom for each quantity.
+
+    Attributes
+    ----------
+    linearised
+        The coefficients' covariance in the linearised model.
+    bias
+        What restricted maximum likelihood would add to that.
+    swings
+        How it moves with each independent error, of unit variance, in the groups' covariance.
+    """
+
+    linearised: Array = field(kw_only=True)
+    bias: Array = field(kw_only=True)
+    swings: Array = field(kw_only=True)
+
+    has_own_df = True
+
+    @classmethod
+    def of(
+        cls, matrix: Array, model: Linearised, factor: Array, span: Linear | None, df: float
+    ) -> FewGroups:
+        """Find them for the groups' covariance LL', with the coefficients free within a `span`."""
+        between, effects = factor @ factor.T, len(factor)
+        shrinkage = np.linalg.inv(np.eye(effects) + model.random @ between)
+        cross, precision = shrinkage @ model.cross, shrinkage @ model.random
+        flat = -1, cross.shape[2]
+        covariance = Curvature(model.information(factor), span).inverse()
+        # One symmetric matrix for each entry of the groups' covariance.
+        units = np.zeros((effects * (effects + 1) // 2, effects, effects))
+        places, (row, column) = np.arange(len(units)), np.tril_indices(effects)
+        units[places, row, column] = units[places, column, row] = 1
+        losses = np.array(
+            [covariance @ cross.reshape(flat).T @ (unit @ cross).reshape(flat) for unit in units]
+        )
+        own, fitted = (
+            units[:, None] @ one
+            for one in (precision, cross @ covariance @ cross.transpose(0, 2, 1))
+        )
+        plain = np.einsum("jgab,kgba->jk", own, own) / 2
+        shared = np.einsum("jgab,kgba->jk", own, fitted)
+        restricted = plain - (shared + shared.T) / 2 + np.einsum("jab,kba->jk", losses, losses) / 2
+        if not restricted[0, 0] > ABSORBED * plain[0, 0]:
+            raise DataError(
+                "The variance between groups cannot be estimated: the other terms already give "
+                "each group a level of its own. Drop terms that are constant within groups, or "
+                "the random term."
+            )
+        spread, slopes = np.linalg.pinv(restricted, hermitian=True), losses @ covariance
+        slopes = np.pad(slopes, ((0, 0), (0, len(units)), (0, len(units))))
+        return cls(
+            matrix,
+            "mixed",
+            f"model-based, with degrees of freedom for {counted(len(cross), 'group')}",
+            df,
+            linearised=np.pad(covariance, (0, len(units))),
+            bias=np.tensordot(spread @ losses.trace(0, 1, 2) / 2, slopes, 1),
+            swings=np.tensordot(covariance_root(spread).T, slopes, 1),
+        )
+
+    def _each(self, jacobian: Jacobian) -> tuple[Array, Array]:
+        """Return each quantity's factor of bias in its variance, and its Satterthwaite df."""
+        with np.errstate(all="ignore"):
+            own = variances(self.linearised, jacobian)
+            bias, *swings = (
+                np.nan_to_num(variances(one, jacobian) / own, posinf=0, neginf=0)
+                for one in (self.bias, *self.swings)
+            )
+        return 1 + bias.clip(0), 1 / (np.square(swings).sum(axis=0) / 2).clip(1 / self.df, 1)
+
+    def _joint(self, rows: Array) -> tuple[float, float]:
+        """Return the same for several quantities together."""
+        rows = np.linalg.qr(rows.T)[0].T
+        precision = np.linalg.pinv(sandwich(rows, self.linearised), hermitian=True)
+        bias, *swings = (precision @ sandwich(rows, one) for one in (self.bias, *self.swings))
+        spread = sum((one * one.T).sum() for one in swings) / (2 * len(rows))
+        return 1 + max(bias.trace() / len(rows), 0), float(1 / np.clip(spread, 1 / self.df, 1))
+
+    def degrees_of_freedom(self, jacobian: Jacobian) -> Array:
+        inflation, df = self._each(jacobian)
+        # A search for each of many rows would be slow, and near rows need the same df.
+        critical = np.sqrt(inflation) * critical_value(1 - MATCHED, df)
+        table = np.geomspace(self.df, 0.2, 2000)
+        return np.asarray(1 / np.interp(critical, critical_value(1 - MATCHED, table), 1 / table))
+
+    def joint_test(self, rows: Array, distances: Array) -> TestResult:
+        count, statistic = len(rows), self.wald_statistic(rows, distances)
+        if np.isnan(statistic):
+            return TestResult.f(np.nan, count, np.nan, "Wald")
+        inflation, df = self._joint(rows)
+        matched = special.fdtridfd(count, MATCHED, inflation * special.fdtri(count, df, MATCHED))
+        return TestResult.f(statistic / count, count, min(matched, df), "Wald")
+
+    def ratio_test(self, statistic: float, rows: Array, method: str) -> TestResult:
+        """Turn a likelihood ratio into F, by the relation that is exact in a linear model."""
+        if not len(rows):
+            return super().ratio_test(statistic, rows, method)
+        inflation, df = self._joint(rows)
+        return TestResult.f(
+            np.expm1(statistic / (df * inflation)) * df / len(rows), len(rows), df, method
+        )
+
+    def ratio_cutoff(self, alpha: float, row: Array) -> float:
+        inflation, df = self._joint(row[None])
+        return float(np.sqrt(df * inflation * np.log1p(critical_value(alpha, df) ** 2 / df)))
+
+    def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
+        sentence = (
+            "Standard errors were model-based. Each estimate had its own degrees of freedom "
+            "(Satterthwaite, 1946), lowered for the bias of the variance between groups."
+        )
+        return Errors(self.label, sentence, "t")
+
+    def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
+        return few_degrees_of_freedom(self, estimate, layout)
