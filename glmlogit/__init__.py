@@ -14,7 +14,7 @@ from glmlogit.errors import (
     OptionError,
     SeparationWarning,
 )
-from glmlogit.models import Model, clogit, logit, mnlogit, ologit
+from glmlogit.models import Model, clogit, glm, logit, mnlogit, ologit
 from glmlogit.records.findings import Separation, TestResult
 from glmlogit.report.findings import Checks
 from glmlogit.report.table import Table
@@ -59,6 +59,7 @@ __all__ = [
     "clogit",
     "compare",
     "describe",
+    "glm",
     "impute",
     "load",
     "logit",

@@ -1,4 +1,4 @@
-"""The four models."""
+"""The models."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from glmlogit.data.design.outcomes import (
     OrdinalOutcome,
     Outcome,
 )
+from glmlogit.data.design.partial import PartialOutcome
 from glmlogit.data.labels import Labels, Levels
 from glmlogit.data.loading import read_dataset
 from glmlogit.data.roles import DesignOptions, design_roles
@@ -31,6 +32,7 @@ from glmlogit.errors import (
     check_choice,
     check_fraction,
 )
+from glmlogit.estimands.values import as_list
 from glmlogit.estimators.elastic_net import ElasticNet, PathFit
 from glmlogit.estimators.firth import FirthLikelihood
 from glmlogit.estimators.fit import Estimator, problem_of
@@ -40,6 +42,7 @@ from glmlogit.estimators.mixed import RandomEffects, with_random_slope
 from glmlogit.estimators.penalized.fits import solve_path, task_of
 from glmlogit.estimators.penalized.penalty import Penalty, term_names
 from glmlogit.estimators.pooling import Pooling
+from glmlogit.families.links import LINKS, ODDS_RATIO, Link
 from glmlogit.formula.random import split_random
 from glmlogit.records.findings import Separation
 from glmlogit.report.names import Names
@@ -83,7 +86,7 @@ class Model(Generic[Returned]):
         Parameters
         ----------
         method : {"ml", "firth"}
-            Maximum likelihood or, for a binary model, Firth's penalised likelihood.
+            Maximum likelihood, or Firth's penalised likelihood.
         cov_type : str, optional
             "model"; "HC0" to "HC3", robust; "quasi", for overdispersed counts; or with clusters
             "CR2", bias-reduced, "CR1", as in Stata, and "CR0". By default "CR2" with clusters,
@@ -135,6 +138,11 @@ class Model(Generic[Returned]):
 
     def _refuse_penalty(self) -> None:
         self._refuse_dependence("A penalty")
+        outcome = self._dataset.recipe.outcome
+        if isinstance(outcome, PartialOutcome) or outcome.measure != ODDS_RATIO:
+            raise NotDefinedError(
+                "A penalty is for the logit link, without nominal terms. Use fit()."
+            )
         if self._dataset.completions:
             raise NotDefinedError(
                 "Penalised estimates have no variance, so they cannot be pooled over imputations. "
@@ -387,13 +395,60 @@ def logit(
     >>> logit("passed ~ hours", study).fit().params.round(2).to_dict()
     {'Intercept': -4.25, 'hours': 1.21}
     """
-    outcome = partial(BinaryOutcome.learn, event=event, trials=trials)
-    return Model(
-        _dataset(
-            formula, data, outcome, options, correlation, trials=trials, offset=offset, time=time
-        ),
-        LogitResult,
+    return _binary(
+        formula, data, "logit", event, options, correlation, trials=trials, offset=offset, time=time
     )
+
+
+def glm(
+    formula: str,
+    data: Any,
+    link: str = "logit",
+    *,
+    event: Any = None,
+    trials: str | None = None,
+    offset: str | None = None,
+    **options: Unpack[Options],
+) -> Model[LogitResult]:
+    """Set up a regression of a binary response, with a choice of link.
+
+    Parameters
+    ----------
+    link : {"logit", "probit", "cloglog", "log"}
+        They give odds ratios, probit coefficients, hazard ratios and risk ratios. "log" is the
+        modified Poisson model, with robust errors.
+    formula, data, event, trials, offset, **options
+        As in `logit`.
+
+    Examples
+    --------
+    >>> from glmlogit import glm
+    >>> fitted = glm("low ~ smoke", births, link="log").fit()
+    >>> fitted.contrast("smoke")["risk_ratio"].round(2).tolist()
+    [1.61]
+    """
+    check_choice("link", link, LINKS)
+    if options.keys() & {"correlation", "time"}:
+        raise OptionError("A working correlation is for logit(). Here, pass cluster= alone.")
+    own = {"time": None} if link == "logit" else {}
+    return _binary(formula, data, link, event, options, None, trials=trials, offset=offset, **own)
+
+
+def _binary(
+    formula: str,
+    data: Any,
+    link: str,
+    event: Any,
+    options: Mapping[str, Any],
+    correlation: str | None,
+    **roles: str | None,
+) -> Model[LogitResult]:
+    outcome = partial(_with_link, event, roles["trials"], LINKS[link])
+    return Model(_dataset(formula, data, outcome, options, correlation, **roles), LogitResult)
+
+
+def _with_link(event: Any, trials: str | None, link: Link, name: str, column: Column) -> Outcome:
+    return replace(BinaryOutcome.learn(name, column, event, trials), link=link)
 
 
 def mnlogit(
@@ -428,6 +483,7 @@ def ologit(
     data: Any,
     *,
     order: Sequence[Any] | None = None,
+    nominal: str | Sequence[str] = (),
     offset: str | None = None,
     **options: Unpack[Options],
 ) -> Model[OrdinalResult]:
@@ -437,6 +493,9 @@ def ologit(
     ----------
     order : list, optional
         The classes from lowest to highest. Not needed for numbers or an ordered Categorical.
+    nominal : list of str, optional
+        Terms or columns that get a slope for each cutpoint. The model is then logit P(y > j) =
+        x'β_j.
     formula, data, offset, **options
         As in `logit`.
 
@@ -448,8 +507,13 @@ def ologit(
     >>> fitted.odds_ratios()["odds_ratio"].round(2).to_dict()
     {'Infl[T.Low]': 0.29, 'Infl[T.Medium]': 0.5}
     """
-    outcome = partial(OrdinalOutcome.learn, order=order)
-    return Model(_dataset(formula, data, outcome, options, offset=offset), OrdinalResult)
+    outcome: Callable[[str, Column], Outcome] = partial(OrdinalOutcome.learn, order=order)
+    if names := as_list(nominal or ()):
+        outcome = partial(PartialOutcome.freeing, order=order, nominal=names)
+    dataset = _dataset(formula, data, outcome, options, offset=offset)
+    if isinstance(dataset.recipe.outcome, PartialOutcome):
+        dataset.recipe.outcome.check_names(dataset.recipe.schema)
+    return Model(dataset, OrdinalResult)
 
 
 def clogit(

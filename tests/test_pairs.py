@@ -43,6 +43,9 @@ FITS = {
     "Loaded": saved_and_loaded,
     "Pooled": lambda: binary([FRAME.assign(z=np.roll(FRAME.z, k)) for k in range(3)]).fit(),
     "Mixed": lambda: logit(f"y ~ {TERMS} + (1 | site)", FRAME).fit(),
+    "Probit, cloglog": lambda: glmlogit.glm(f"y ~ {TERMS}", FRAME, "probit").fit(),
+    "Log link": lambda: glmlogit.glm(f"y ~ {TERMS}", FRAME, "log").fit(),
+    "Nominal": lambda: ologit(f"grade ~ {TERMS}", FRAME, nominal="h").fit(),
     "GEE": lambda: binary(cluster="site", correlation="exchangeable").fit(),
 }
 ANALYSES = {

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from glmlogit.diagnostics.impossible import impossible_risks
 from glmlogit.diagnostics.imputations import omissions
 from glmlogit.diagnostics.separation import describe_separation
 from glmlogit.errors import DesignWarning, SeparationWarning, listing, some, warn
@@ -27,7 +28,11 @@ def alerts(fit: Fit) -> list[Alert]:
             found.append(Alert(DesignWarning, message))
     if fit.variance:
         found += fit.variance.cautions(estimate, fit.layout)
-    return [*found, *omissions(fit)]
+    return [
+        *found,
+        *omissions(fit),
+        *fit.remember("impossible", lambda: list(impossible_risks(fit))),
+    ]
 
 
 def give_warnings(found: Iterable[Alert]) -> None:

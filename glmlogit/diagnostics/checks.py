@@ -13,6 +13,7 @@ from glmlogit.diagnostics.cells import sparse_cells
 from glmlogit.diagnostics.collinearity import variance_inflation
 from glmlogit.diagnostics.deletion import Deletion, deletions, newly_lost
 from glmlogit.diagnostics.description import describe_fit
+from glmlogit.diagnostics.impossible import impossible_risks
 from glmlogit.diagnostics.imputations import omissions
 from glmlogit.diagnostics.nonlinearity import screen_nonlinearity
 from glmlogit.diagnostics.separation import describe_separation, finite_method
@@ -32,7 +33,7 @@ from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.values import distribution
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.inference.nested import nonlinearity_test
-from glmlogit.inference.proportional import proportional_odds_test
+from glmlogit.inference.proportional import proportional_odds_test, proportional_terms
 from glmlogit.inference.statistics import model_df
 from glmlogit.inference.tables import limit_table, standard_errors
 from glmlogit.progress import progress
@@ -79,7 +80,7 @@ def _alerts(
 ) -> Found:
     """Repeat the warnings of one category, with a remedy for those that have none."""
     for alert in describe_fit(fit).alerts:
-        if alert.category is category and alert not in omissions(fit):
+        if alert.category is category and alert not in (*omissions(fit), *impossible_risks(fit)):
             yield status, alert.evidence, alert.remedy or remedy
 
 
@@ -89,7 +90,7 @@ def _separation(fit: Fit) -> Found:
         yield (
             "caution",
             found.finding,
-            f"{found.remedy} Report the separation, and the profile intervals.",
+            f"{found.remedy} Report the separation, and the method.",
         )
     elif fit.is_separated:
         yield "problem", found.finding, found.remedy
@@ -137,7 +138,7 @@ def _events(fit: Fit) -> Found:
     if not fit.variance:
         raise NotDefinedError("The penalty, not the count of parameters, limits this fit.")
     events, side = fit.recipe.outcome.limiting_events(need(fit.dataset, "check()").census.classes)
-    slopes = model_df(fit) // len(fit.layout.outcomes)
+    slopes = model_df(fit) // (1 if fit.recipe.outcome.is_ordered else len(fit.layout.outcomes))
     if events < EVENTS_PER_PARAMETER * slopes:
         grave = events < TOO_FEW_EVENTS * slopes and fit.estimator.is_maximum_likelihood
         yield (
@@ -194,7 +195,7 @@ def _p(value: float) -> str:
 
 def _suspects(fit: Fit, names: list[str], level: float) -> list[str]:
     """Choose the few variables of a large fit that are worth a refit."""
-    if fit.estimate.cone is not None or fit.recipe.roles.dependence:
+    if fit.estimate.cone is not None or fit.recipe.roles.dependence or len(fit.ties):
         raise NotDefinedError("A refit for each variable would be slow. Use nonlinearity_test().")
     screen = screen_nonlinearity(fit.imputations[0] if fit.imputations else fit, names)
     return sorted((name for name in names if screen[name] < level), key=screen.__getitem__)[:FEW]
@@ -231,7 +232,7 @@ def _non_linearity(fit: Fit) -> Found:
         written = bent[0] if bent[0].isidentifier() else f"`{bent[0]}`"
         yield (
             "caution",
-            f"The log-odds are not linear: a spline fits better than a straight line in {shown}.",
+            f"The effect is not linear: a spline fits better than a straight line in {shown}.",
             f"Model the curve, as with cr({written}, df=3), and look at plot.effect().",
         )
 
@@ -263,18 +264,21 @@ def _wald_and_profile(fit: Fit) -> Found:
         shifted = np.abs(first - second).max() > LIMIT_SHIFT * np.ptp(first) / 2
         if shifted or (first * second < 0).any():
             with np.errstate(over="ignore"):
-                one, other = ("{:.4g} to {:.4g}".format(*np.exp(v)) for v in (first, second))
+                one, other = (
+                    "{:.4g} to {:.4g}".format(*fit.recipe.outcome.measure.shown(v))
+                    for v in (first, second)
+                )
             cases.append(f"{fit.layout.parameters[k].label}, {one} against {other}")
     if cases:
         yield (
             "caution",
-            f"Wald and profile 95% intervals of an odds ratio disagree: {some(cases)}.",
+            f"Wald and profile 95% intervals disagree: {some(cases)}.",
             'Report the profile intervals: table(method="profile").',
         )
 
 
 def _proportional_odds(fit: Fit) -> Found:
-    if fit.layout.cutpoints.sum() < 2 or not model_df(fit):
+    if len(fit.recipe.outcome.levels) < 3 or not proportional_terms(fit):
         return
     if len(fit.layout.terms) > 10 * _affordable(fit):
         raise NotDefinedError("The refits would be slow. Use proportional_odds_test().")
@@ -284,7 +288,8 @@ def _proportional_odds(fit: Fit) -> Found:
         yield (
             "caution",
             f"The odds ratio differs between cutpoints for {shown}.",
-            "Read it as an average over the cutpoints, or use mnlogit().",
+            "Read it as an average over the cutpoints, or give it a slope for each with "
+            f"nominal={list(failed.index)!r}.",
         )
 
 
@@ -313,6 +318,11 @@ def _imputations(fit: Fit) -> Found:
         )
         yield "caution", evidence, f"Impute again with m={round(100 * lost.largest)} or more."
     for alert in omissions(fit):
+        yield "caution", alert.evidence, alert.remedy
+
+
+def _impossible(fit: Fit) -> Found:
+    for alert in impossible_risks(fit):
         yield "caution", alert.evidence, alert.remedy
 
 
@@ -349,7 +359,7 @@ def _checks(fit: Fit, name_rows: bool) -> dict[str, _Check]:
     may_separate = not fit.estimator.is_always_finite
     trusting = not fit.variance or fit.variance.trusts_model
     redundant = "Drop the redundant term, or merge levels."
-    roles = need(fit.dataset, "check()").recipe.roles
+    roles, family = need(fit.dataset, "check()").recipe.roles, fit.estimate.family
     return {
         "convergence": _Check(partial(_alerts, ConvergenceWarning, "problem", "")),
         "separation": _Check(_separation),
@@ -359,6 +369,7 @@ def _checks(fit: Fit, name_rows: bool) -> dict[str, _Check]:
             bool(roles.trials or roles.has_design),
         ),
         "imputations": _Check(_imputations, bool(fit.imputations)),
+        "impossible risks": _Check(_impossible, bool(family.gap_reason or not family.is_bounded)),
         "sparse cells": _Check(_sparse_cells),
         "events per parameter": _Check(_events),
         "rows lost": _Check(_rows_lost),

@@ -33,6 +33,11 @@ def variance_inflation(fit: Fit) -> pd.DataFrame:
     estimate, schema = fit.estimate, fit.recipe.schema
     if not schema.absorbs_constant:
         raise NotDefinedError("Variance inflation needs a model with an intercept.")
+    if len(fit.ties):
+        raise NotDefinedError(
+            "Variance inflation is for slopes that are all free. Use vif() of the fit without "
+            "nominal terms."
+        )
     transform, spans = dense(estimate.coordinates.transform), {}
     for group in _joined(fit):
         own = fit.layout.positions({name for p in group for name in p.term_names})

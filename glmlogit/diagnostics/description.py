@@ -45,6 +45,9 @@ def _describe(fit: Fit) -> Description:
 
 def _errors(variance: Variance, roles: Roles, sampling: Sampling | None) -> Errors:
     errors = variance.words(roles, sampling)
+    if variance.added is not None:
+        floor = "The covariance was raised where needed to that for independent observations."
+        errors = errors._replace(sentence=f"{errors.sentence} {floor}")
     if not variance.for_overdispersion:
         return errors
     return errors._replace(

@@ -4,7 +4,6 @@ from functools import singledispatch
 
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
@@ -34,18 +33,15 @@ def _row_figures(
 def _binary(family: Binary, estimate: Estimate, toward: Array, block: Block) -> dict[str, Array]:
     """Follow R's glm, which drops a whole row of counts and steps by its deviance residual."""
     working, covariance = estimate.working, estimate.covariance
-    share, predictor = block.response, linear_predictor(block, working)
-    rest, risk = family.class_probabilities(block, predictor[None])
-    residual, log_odds = share * rest - (1 - share) * risk, family.link.log_odds(predictor)[0]
-    losses = share * np.logaddexp(0, -log_odds) + (1 - share) * np.logaddexp(0, log_odds)
-    squares = 2 * block.weighted(losses + xlogy(share, share) + xlogy(1 - share, 1 - share))
-    deviance = np.sign(residual) * np.sqrt(squares.clip(0))
-    pearson = _pearson(block, residual, risk * rest)
+    predictor = linear_predictor(block, working)
+    residual, variance, losses = family.residual_terms(block, predictor)
+    deviance = np.sign(residual) * np.sqrt(2 * block.weighted(losses).clip(0))
+    pearson = _pearson(block, residual, variance)
     information = block.weighted(family.terms(block, working)[2])
     leverage = information * block.matrix.quadratic(covariance)
     spare = np.where(leverage < 1 - EXACT, 1 - leverage, np.nan)
     return {
-        "fitted": risk,
+        "fitted": family.link.inverse(predictor),
         "residual": residual,
         "pearson_residual": pearson,
         "deviance_residual": deviance,

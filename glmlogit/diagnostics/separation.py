@@ -18,7 +18,6 @@ from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.layout import Parameter
 from glmlogit.engine.estimate import informative_rows
 from glmlogit.errors import NotDefinedError, counted, listing
-from glmlogit.estimators.firth import FirthLikelihood
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.base import Family
 from glmlogit.families.binary import Binary
@@ -53,9 +52,8 @@ def finite_method(fit: Fit) -> str:
     if not fit.variance:
         return "a penalty on every term"
     if fit.recipe.roles.dependence:
-        return "fit_regularized() on the ordinary model"
-    firth = fit.variance.trusts_model and FirthLikelihood.serves(fit.recipe, None)
-    return 'fit(method="firth")' if firth else "fit_regularized()"
+        return 'fit(method="firth") with cluster= alone'
+    return 'fit(method="firth")' + (" without nominal terms" if len(fit.ties) else "")
 
 
 def need_finite(fit: Fit, purpose: str) -> None:
@@ -74,11 +72,9 @@ def _remedy(fit: Fit, lost: list[Parameter]) -> str:
         return "Firth's estimates are finite."
     if not fit.variance:
         return "For finite estimates, penalise these terms too, by a penalty above zero."
-    remedy = f"For finite estimates, merge sparse levels or use {finite_method(fit)}."
+    remedy = f"For a finite estimate, use {finite_method(fit)}."
     if fit.recipe.outcome.family != Binary():
         return remedy
-    if fit.likelihood and fit.maximum:
-        remedy = f"For a finite estimate, use {finite_method(fit)}."
     factors = {part.factor.name: part.factor for parameter in lost for part in parameter.parts}
     for factor in factors.values():
         columns, levels = factor.expression.columns, factor.levels or ()
@@ -150,8 +146,8 @@ def _effects(fit: Fit, parameters: list[Parameter], values: Array) -> str:
     """Say what becomes of the coefficients; intercepts are named only if nothing else is lost."""
     slopes = np.array([parameter.role == "slope" for parameter in parameters])
     noun, up, down = fit.recipe.outcome.measure.name, "infinite", "0 (coefficient -inf)"
-    if not slopes.any():
-        noun, up, down, slopes = "estimate", "+inf", "-inf", ~slopes
+    if not (slopes.any() and fit.recipe.outcome.measure.is_ratio):
+        noun, up, down, slopes = "estimate", "+inf", "-inf", slopes | ~slopes.any()
     states = {up: values > 0, down: values < 0, "not determined": np.isnan(values)}
     clauses = []
     for words, own in states.items():

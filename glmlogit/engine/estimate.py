@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy import linalg
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
@@ -36,6 +37,8 @@ class Problem:
         Whether the first column is the constant 1.
     totals
         The weight in each class.
+    ties
+        Any combinations of the user's parameters that are held at zero, as rows.
     """
 
     family: Family
@@ -44,6 +47,7 @@ class Problem:
     intercept: bool
     totals: Array
     has_offset: bool = False
+    ties: Array | None = None
 
     @property
     def width(self) -> int:
@@ -73,6 +77,18 @@ class Coordinates:
         lifted, aliased[own:] = lifted[:own], False
         kept = lifted[:, ~aliased] if aliased.any() else lifted
         return cls(basis, compact(kept), aliased[:own], lifted[:, aliased])
+
+    def working_ties(self, ties: Array | None) -> Array:
+        """Return orthonormal working rows for some ties of the user's parameters."""
+        rows = (
+            np.zeros((0, self.transform.shape[1])) if ties is None else dense(ties @ self.transform)
+        )
+        rows = rows[rows.any(axis=1)]
+        return (
+            np.asarray(linalg.orth((rows / np.linalg.norm(rows, axis=1, keepdims=True)).T).T)
+            if len(rows)
+            else rows
+        )
 
     def square(self) -> Array:
         """Return the invertible map to the estimated parameters, and then any ancillary ones."""

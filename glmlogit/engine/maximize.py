@@ -18,6 +18,10 @@ from glmlogit.families.base import Family
 
 # Steps before separation is suspected. Suspicion costs only time: the answer is the same.
 PATIENCE, PATIENCE_AFTER_PILOT = 9, 2
+# In a tail thinner than the logit's, steps toward infinity shrink, so they are only counted. A
+# row's information there is at most STEEPEST times its score, which the proof of overlap must allow
+# for.
+SCORING_STEPS, STEEPEST = 15, 1e3
 # The pilot's ridge, in observations: it keeps a separated subsample finite and moves little else.
 PILOT_RIDGE = 1.0
 # Its sampling error is far larger than what further steps would gain.
@@ -109,8 +113,16 @@ def maximize(
     """Maximise from a start along the columns of `span`, and decide separation."""
     large = is_large(likelihood.source, len(start))
     patience = PATIENCE_AFTER_PILOT if large else PATIENCE
-    first = newton(likelihood, start, settings, span=span, guess=guess, patience=patience)
-    if first.converged and proves_overlap(first, float(np.abs(first.step) @ likelihood.reach)):
+    brief, steepness = settings, 1.0
+    if not likelihood.exact:
+        brief, steepness = (
+            replace(settings, max_iter=min(settings.max_iter, SCORING_STEPS)),
+            STEEPEST,
+        )
+    first = newton(likelihood, start, brief, span=span, guess=guess, patience=patience)
+    if first.converged and proves_overlap(
+        first, steepness * float(np.abs(first.step) @ likelihood.reach)
+    ):
         return Supremum(first, Limit(likelihood, span))
     limit = find_limit(likelihood, span)
     remaining = replace(settings, max_iter=settings.max_iter - len(first.history))

@@ -44,7 +44,10 @@ class Likelihood:
     family: Family
     source: Source[Block]
     basis: Basis
-    exact: bool = True
+
+    @property
+    def exact(self) -> bool:
+        return self.family.is_exact
 
     @cached_property
     def blocks(self) -> Source[Block]:

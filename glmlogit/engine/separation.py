@@ -167,6 +167,12 @@ class Cone:
             pending &= ~self.rows.reduce(partial(_among, keys), np.logical_or)
         return np.where(self._never_negative(unit[first], pending)[inverse], signs, np.nan)
 
+    def within(self, span: Linear) -> Cone:
+        """Express a cone that was found along some orthonormal columns in the whole space."""
+        null = span @ self.null
+        null[np.linalg.norm(null, axis=1) <= self.tie] = 0
+        return replace(self, null=null, direction=span @ self.direction)
+
     def boundary(self) -> Cone:
         """Return the same cone with only the rows that bound it, which the signs depend on.
 

@@ -186,7 +186,7 @@ class Averaging:
                 working, np.nan_to_num(linear, posinf=CERTAIN, neginf=-CERTAIN)
             )
             gradients = [
-                matrix.transposed_times(factors * risk * (1 - risk))
+                matrix.transposed_times(factors * risk * (1 - risk * family.is_bounded))
                 for risk, (_, matrix) in zip(risks, log_odds, strict=True)
             ]
             values, pushed = (
@@ -266,7 +266,12 @@ def averages(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Ave
         one._replace(gradients=np.concatenate([one.gradients, columns], axis=-1))
         for one, columns in zip(found, own, strict=True)
     ]
-    return Averages(found, fit.variance.with_averages(fit.estimate.covariance, terms))
+    variance = fit.variance.with_averages(fit.estimate.covariance, terms)
+    if fit.variance.added is not None:
+        variance = replace(
+            variance, matrix=variance.matrix + np.pad(fit.variance.added, (0, means.size))
+        )
+    return Averages(found, variance)
 
 
 def as_quantities(

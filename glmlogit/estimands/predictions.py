@@ -14,7 +14,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.engine.basis import to_working
 from glmlogit.engine.estimate import Estimate, divergence
 from glmlogit.errors import NotDefinedError
-from glmlogit.estimands.quantities import LOG_ODDS, Quantities, status_of
+from glmlogit.estimands.quantities import LOG, LOG_ODDS, Quantities, status_of
 
 
 class Predicted(NamedTuple):
@@ -64,10 +64,14 @@ def risks(estimate: Estimate, block: Block, linear: Array) -> Iterator[Quantitie
     # At the limit the delta method would give an interval of no width.
     found = family.log_odds(working, np.where(finite, linear, np.nan))
     for limit, (values, gradient) in zip(family.probabilities(block, linear), found, strict=True):
-        values = np.where(finite, values, special.logit(limit))
+        values = np.where(
+            finite, values, special.logit(limit) if family.is_bounded else np.log(limit)
+        )
         status = status_of(values, np.ones(len(block), bool), ~finite)
         jacobian = gradient if finite.all() else gradient.scale_rows(np.where(finite, 1, np.nan))
-        yield Quantities(index, values, jacobian, status, LOG_ODDS, tested=False)
+        yield Quantities(
+            index, values, jacobian, status, LOG_ODDS if family.is_bounded else LOG, tested=False
+        )
 
 
 def portable(estimate: Estimate) -> Estimate:

@@ -12,7 +12,6 @@ import numpy as np
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.layout import Layout
-from glmlogit.data.recipe import Recipe
 from glmlogit.data.roles import Roles
 from glmlogit.engine.basis import is_large
 from glmlogit.engine.estimate import Estimate, constant_of
@@ -26,9 +25,10 @@ from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.maximum import Maximum, estimate_at
-from glmlogit.families.binary import Binary
 from glmlogit.records.description import Method
 from glmlogit.variance.choice import VARIANCES, variance_kind
+from glmlogit.variance.floor import at_least_independent
+from glmlogit.variance.model import EstimatingEquations, Variance
 
 # The penalty can give the restricted likelihood several maxima when events are this scarce for
 # each parameter, or when the data are separated and not much less so.
@@ -49,16 +49,18 @@ class FirthMaximum(Maximum):
         cls,
         likelihood: Likelihood,
         origin: Array,
+        ties: Array,
         climb: Callable[[Settings], Supremum],
         settings: Settings,
     ) -> Self:
         supremum = climb(Settings())
         # On large data the two estimates are close, if both exist.
         close = is_large(likelihood.source, len(origin)) and supremum.limit.cone is None
-        run = newton(Firth(likelihood), supremum.run.parameters if close else origin, settings)
+        start = supremum.run.parameters if close else origin
+        run = newton(Firth(likelihood), start, settings)
         plain = newton(likelihood, run.parameters, replace(settings, max_iter=0))
         estimate = estimate_at(likelihood, run, plain.point.value, plain.curvature, None)
-        return cls(estimate, run, likelihood, origin, supremum)
+        return cls(estimate, run, likelihood, origin, supremum, ties)
 
     def holding(self, rows: Array) -> Restricted:
         return _PenalizedRestricted(Limit(self.likelihood, free_directions(rows)), self)
@@ -108,12 +110,6 @@ class FirthLikelihood(MaximumLikelihood):
     is_maximum_likelihood = False
     maximum = FirthMaximum
 
-    @staticmethod
-    def serves(recipe: Recipe, cov_type: str | None) -> bool:
-        """Whether it is offered for this model and variance."""
-        variance = VARIANCES[variance_kind(recipe.roles, cov_type)]
-        return recipe.outcome.family == Binary() and variance.trusts_model
-
     def method(self, roles: Roles) -> Method:
         return Method(
             "Firth's penalised likelihood",
@@ -121,19 +117,20 @@ class FirthLikelihood(MaximumLikelihood):
             "with corrected intercept (FLIC)" if self.flic else "",
             "Puhr et al., 2017" if self.flic else "",
             "penalised ",
-            "profile",
+            "profile" if VARIANCES[variance_kind(roles, self.cov_type)].trusts_model else "wald",
         )
 
     def fit(self, dataset: Dataset) -> Fit:
-        recipe = dataset.recipe
-        if recipe.outcome.family != Binary():
-            raise NotDefinedError("Firth's method is for logit(). Here, use fit_regularized().")
-        if not self.serves(recipe, self.cov_type):
+        if dataset.recipe.outcome.ties(dataset.recipe.schema) is not None:
             raise NotDefinedError(
-                "Firth's method assumes independent rows, so it has no robust, clustered or survey "
-                "errors. Drop those, or use fit() and merge sparse levels."
+                "With nominal terms, Jeffreys' penalty is infinite where two curves touch, so "
+                "Firth's estimate does not exist. Use ologit() without them, or mnlogit()."
             )
         return super().fit(dataset)
+
+    def _variance(self, equations: EstimatingEquations) -> Variance:
+        variance = super()._variance(equations)
+        return variance if variance.trusts_model else at_least_independent(variance, equations)
 
     def for_risks(self, fit: Fit) -> Fit:
         if self.flic:
@@ -143,7 +140,8 @@ class FirthLikelihood(MaximumLikelihood):
             corrected._reported(need(fit.maximum, "A risk")),
             need(fit.variance, "A risk"),
         )
-        variance = replace(variance, matrix=estimate.covariance * variance.dispersion)
+        if variance.trusts_model:
+            variance = replace(variance, matrix=estimate.covariance * variance.dispersion)
         return replace(fit, estimator=corrected, estimate=estimate, variance=variance)
 
     def can_profile(self, layout: Layout) -> Array:
@@ -158,10 +156,10 @@ class FirthLikelihood(MaximumLikelihood):
         estimate, likelihood = maximum.estimate, maximum.likelihood
         if not self.flic or (constant := constant_of(likelihood)) is None:
             return estimate
-        run = newton(likelihood, estimate.working, Settings(), span=constant[:, None], bounded=True)
+        span = likelihood.family.lift(constant[:, None])
+        run = newton(likelihood, estimate.working, Settings(), span=span, bounded=True)
         assert run.point.information is not None
-        mean = run.point.information @ constant
-        through = np.eye(len(mean)) - np.outer(constant, mean / (mean @ constant))
+        through = np.eye(len(span)) - run.curvature.solve(run.point.information)
         covariance = sandwich(through, estimate.covariance) + run.curvature.inverse()
         return replace(
             estimate, working=run.parameters, inverse_information=covariance, loglik=run.value

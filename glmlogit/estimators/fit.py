@@ -27,6 +27,8 @@ from glmlogit.variance.model import Variance
 from glmlogit.variance.pooled import Pooled
 
 Value = TypeVar("Value")
+# A restriction with no more than this outside the ties is one of them.
+TIED = 1e-8
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,12 @@ class Lacking:
 NOT_POOLED = Lacking(
     "has no pooled meaning, since each imputation has a likelihood of its own. Test terms with "
     "anova() or wald_test(), or fit() one imputation alone."
+)
+
+
+NOT_A_LIKELIHOOD = Lacking(
+    "needs a likelihood, and the modified Poisson model only borrows one. Test terms with anova() "
+    "or wald_test()."
 )
 
 
@@ -143,6 +151,29 @@ class Fit:
         return self.recipe.layout
 
     @property
+    def ties(self) -> Array:
+        """Orthonormal combinations of the working parameters that the model holds at zero."""
+        recipe, coordinates = self.recipe, self.estimate.coordinates
+        return self.remember(
+            "ties", lambda: coordinates.working_ties(recipe.outcome.ties(recipe.schema))
+        )
+
+    def untied(self, rows: Array) -> Array:
+        """Reduce some restrictions to independent ones that the ties do not already impose."""
+        if not (len(self.ties) and len(rows)):
+            return rows
+        basis = np.linalg.qr(rows.T)[0]
+        vectors, sizes, _ = np.linalg.svd(
+            basis - self.ties.T @ (self.ties @ basis), full_matrices=False
+        )
+        return np.asarray(vectors[:, sizes > TIED].T)
+
+    @property
+    def n_free(self) -> int:
+        """The number of parameters that were estimated."""
+        return len(self.estimate.working) - len(self.ties)
+
+    @property
     def imputations(self) -> tuple[Fit, ...]:
         """The fits that this one pools, if it does."""
         return ()
@@ -152,7 +183,7 @@ class Fit:
         """The log-likelihood of the single trials."""
         if isinstance(self.variance, Pooled):
             return NOT_POOLED
-        return self.estimate.loglik
+        return self.estimate.loglik if self.estimate.family.is_likelihood else NOT_A_LIKELIHOOD
 
     @property
     def maximum(self) -> Maximum | Lacking:
@@ -281,4 +312,12 @@ def problem_of(dataset: Dataset) -> Problem:
     """Return what the engine needs of a dataset."""
     recipe, totals = dataset.recipe, dataset.census.totals
     family, intercept = recipe.outcome.family, recipe.schema.intercept
-    return Problem(family, dataset.source, dataset.extent, intercept, totals, dataset.has_offset)
+    return Problem(
+        family,
+        dataset.source,
+        dataset.extent,
+        intercept,
+        totals,
+        dataset.has_offset,
+        recipe.outcome.ties(recipe.schema),
+    )

@@ -11,12 +11,12 @@ from glmlogit.data.dataset import Dataset
 from glmlogit.data.roles import Roles
 from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.newton import Settings
-from glmlogit.errors import ConvergenceWarning, counted
+from glmlogit.errors import ConvergenceWarning, OptionError, counted
 from glmlogit.estimators.fit import Estimator, Fit, Lacking, problem_of
 from glmlogit.estimators.maximum import Maximum
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert
-from glmlogit.variance.choice import COV_TYPES, estimate_variance, variance_kind
+from glmlogit.variance.choice import COV_TYPES, VARIANCES, estimate_variance, variance_kind
 from glmlogit.variance.model import EstimatingEquations, Variance
 
 
@@ -36,13 +36,19 @@ class MaximumLikelihood(Estimator):
         return Method("weighted pseudo-likelihood" if roles.is_survey else "maximum likelihood")
 
     def fit(self, dataset: Dataset) -> Fit:
-        variance_kind(dataset.recipe.roles, self.cov_type)
-        return self._fit(
-            dataset,
-            partial(
-                estimate_variance, cov_type=self.cov_type, trusting=not self.is_maximum_likelihood
-            ),
-        )
+        roles = dataset.recipe.roles
+        kind = variance_kind(roles, self.cov_type)
+        if VARIANCES[kind].trusts_model and not dataset.recipe.outcome.family.is_likelihood:
+            if self.cov_type:
+                raise OptionError(
+                    "Events are no Poisson counts, so only robust errors are right. Drop cov_type=."
+                )
+            # Rows of counts are few units, which need their leverage allowed for.
+            return replace(self, cov_type="HC3" if roles.trials else "HC0").fit(dataset)
+        return self._fit(dataset, self._variance)
+
+    def _variance(self, equations: EstimatingEquations) -> Variance:
+        return estimate_variance(equations, self.cov_type, trusting=not self.is_maximum_likelihood)
 
     def refit(self, dataset: Dataset) -> Fit:
         return self._fit(dataset, partial(Variance.estimate, kind="model"))

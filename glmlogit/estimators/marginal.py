@@ -122,7 +122,15 @@ def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaxi
     )
     run = replace(run, point=point, step=point.score)
     origin = np.append(ordinary.origin, start[-family.ancillary :])
-    return MixedMaximum(estimate, run, limit.likelihood, origin, Supremum(run, limit), ordinary)
+    return MixedMaximum(
+        estimate,
+        run,
+        limit.likelihood,
+        origin,
+        Supremum(run, limit),
+        np.zeros((0, len(working))),
+        ordinary,
+    )
 
 
 def climb(limit: Limit, start: Array, settings: Settings) -> Run:

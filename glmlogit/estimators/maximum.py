@@ -6,17 +6,18 @@ Holding combinations fixed is the one mechanism behind profiles and likelihood-r
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy import linalg
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.basis import find_basis
 from glmlogit.engine.estimate import Coordinates, Estimate, Problem, fit_intercepts
-from glmlogit.engine.linalg import Curvature, free_directions
+from glmlogit.engine.linalg import Curvature, Linear, free_directions
 from glmlogit.engine.maximize import Limit, Supremum, find_limit, maximize, pilot
 from glmlogit.engine.newton import Run, Settings
 from glmlogit.engine.objective import Likelihood
@@ -39,6 +40,8 @@ class Maximum:
         The working parameters of a model without predictors.
     supremum
         That of the plain likelihood, which says how the data are separated.
+    ties
+        The working combinations that the model itself holds at zero.
     """
 
     estimate: Estimate
@@ -46,6 +49,7 @@ class Maximum:
     likelihood: Likelihood
     origin: Array
     supremum: Supremum
+    ties: Array
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
@@ -58,35 +62,49 @@ class Maximum:
             origin = family.start(problem.totals, basis.width, problem.intercept)
             if problem.has_offset and problem.intercept:
                 origin = fit_intercepts(likelihood, origin).parameters
-            start, guess = pilot(likelihood, origin, problem.totals.sum())
-            climb = partial(maximize, likelihood, start, guess=guess)
-            return cls._climb(likelihood, origin, climb, settings)
+            ties = np.zeros((0, len(origin)))
+            if problem.ties is not None:
+                ties = Coordinates.of(family, basis).working_ties(problem.ties)
+            start, guess = (
+                (origin, None) if len(ties) else pilot(likelihood, origin, problem.totals.sum())
+            )
+            climb = partial(maximize, likelihood, start, span=free_span(ties), guess=guess)
+            return cls._climb(likelihood, origin, ties, climb, settings)
 
     @classmethod
     def _climb(
         cls,
         likelihood: Likelihood,
         origin: Array,
+        ties: Array,
         climb: Callable[[Settings], Supremum],
         settings: Settings,
     ) -> Self:
         """Maximise the objective, given a way to `climb` the plain likelihood."""
         supremum = climb(settings)
+        if len(ties) and (cone := supremum.limit.cone):
+            supremum = replace(
+                supremum, limit=replace(supremum.limit, cone=cone.within(free_span(ties)))
+            )
         run = supremum.run
         estimate = estimate_at(likelihood, run, run.value, run.curvature, supremum.limit.cone)
-        return cls(estimate, run, likelihood, origin, supremum)
+        return cls(estimate, run, likelihood, origin, supremum, ties)
 
     @property
     def model(self) -> Limit:
         """The model that the estimate belongs to: under separation, the limit model."""
-        return self.supremum.limit if self.estimate.cone else Limit(self.likelihood)
+        return (
+            self.supremum.limit
+            if self.estimate.cone
+            else Limit(self.likelihood, free_span(self.ties))
+        )
 
     def holding(self, rows: Array) -> Restricted:
         """Return the objective with these independent combinations held.
 
         Separation is decided once for them, whatever the values at which they are held.
         """
-        span = free_directions(rows)
+        span = free_directions(np.vstack([self.ties, rows]))
         if self.supremum.kind == "none":
             return Restricted(Limit(self.likelihood, span))
         return Restricted(find_limit(self.likelihood, span))
@@ -103,6 +121,8 @@ class Maximum:
         return float(self._memo[key])
 
     def _start_at_zero(self, rows: Array) -> Array:
+        rows = np.vstack([self.ties, rows])
+
         def projected(parameters: Array) -> Array:
             return np.asarray(parameters - np.linalg.lstsq(rows, rows @ parameters)[0])
 
@@ -128,6 +148,11 @@ class Maximum:
         if (key := (row.tobytes(), critical)) not in self._memo:
             self._memo[key] = self.profile(row, value).limits(critical)
         return np.asarray(self._memo[key])
+
+
+def free_span(ties: Array) -> Linear | None:
+    """Return orthonormal directions that keep some ties, or None for all directions."""
+    return linalg.null_space(ties) if len(ties) else None
 
 
 def estimate_at(

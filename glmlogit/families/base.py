@@ -49,6 +49,19 @@ class Family(ABC):
     predicted: ClassVar[slice] = slice(None)
     # Whether an observation has one linear predictor, so that its leverage is a hat value.
     has_hat_values: ClassVar[bool] = False
+    # Whether its objective is a likelihood of the data, as model-based errors and AIC assume.
+    is_likelihood: ClassVar[bool] = True
+    # Whether its risks stay under 1. If not, `log_odds` gives their logarithms instead.
+    is_bounded: ClassVar[bool] = True
+    # Whether the information from `evaluate` depends on the response, so that its mean differs.
+    has_own_fisher: ClassVar[bool] = False
+    # Why a row may have no probabilities though its predictors are known, if it may.
+    gap_reason: ClassVar[str] = ""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the information from `evaluate` is minus the Hessian, and not just its mean."""
+        return True
 
     @property
     def n_classes(self) -> int:
@@ -118,6 +131,19 @@ class Family(ABC):
     @abstractmethod
     def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
         """Return the block's share of the likelihood and its derivatives."""
+
+    def fisher(self, block: Block, parameters: Array) -> Array:
+        """Return the expected information, for a family that `has_own_fisher`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def jeffreys(
+        self, block: Block, parameters: Array, covariance: Array, information: bool
+    ) -> tuple[Array, Array | None]:
+        """Return the slope of ½ log det of the expected information, given the inverse of that.
+
+        With `information`, a family may also return a guess at what the penalty adds to it.
+        """
 
     def curvature(self, block: Block, parameters: Array) -> Callable[[Array], Array]:
         """Return multiplication by the block's information, which is never formed.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import xlogy
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
@@ -12,6 +13,9 @@ from glmlogit.families.links import Link, Logit
 
 # Beyond this exp underflows to 0; infinity itself would make NaN of 0 × predictor.
 CERTAIN = 800.0
+# With every leverage below this, Firth's added events change a step too little to be worth a
+# product.
+SLIGHT = 0.02
 
 
 def linear_predictor(block: Block, parameters: Array) -> Array:
@@ -46,6 +50,10 @@ class Binary(Family):
     predicted = slice(1, None)
     has_hat_values = True
 
+    @property
+    def is_exact(self) -> bool:
+        return self.link.is_canonical
+
     def terms(self, block: Block, parameters: Array) -> tuple[float, Array, Array]:
         """Return the log-likelihood, and each row's unweighted score and information for η."""
         return self.link.terms(block, linear_predictor(block, parameters))
@@ -72,6 +80,31 @@ class Binary(Family):
         loglik, residual, variance = self.terms(block, parameters)
         score = block.matrix.transposed_times(block.weighted(residual))
         return loglik, score, block.matrix.gram(block.weighted(variance)) if information else None
+
+    def jeffreys(
+        self, block: Block, parameters: Array, covariance: Array, information: bool
+    ) -> tuple[Array, Array | None]:
+        # The guess is that of h/2 more events and non-events in a row of leverage h (Heinze and
+        # Schemper, 2002). For the logit, it is exact in a saturated model.
+        predictor = block.predictor(parameters)
+        variance = self.link.terms(block, predictor)[2]
+        share = variance * np.maximum(block.matrix.quadratic(covariance), 0)
+        leverage = block.weighted(share)
+        pull = block.matrix.transposed_times(leverage * self.link.information_slope(predictor) / 2)
+        if information and share.max(initial=0) < SLIGHT:
+            return pull, np.zeros_like(covariance)
+        return pull, block.matrix.gram(leverage * variance) if information else None
+
+    def residual_terms(self, block: Block, predictor: Array) -> tuple[Array, Array, Array]:
+        """Return a single trial's residual, its variance, and half its deviance."""
+        share, (rest, risk) = block.response, self.class_probabilities(block, predictor[None])
+        log_odds = self.link.log_odds(predictor)[0]
+        losses = share * np.logaddexp(0, -log_odds) + (1 - share) * np.logaddexp(0, log_odds)
+        return (
+            share * rest - (1 - share) * risk,
+            risk * rest,
+            losses + xlogy(share, share) + xlogy(1 - share, 1 - share),
+        )
 
     def curvature(self, block: Block, parameters: Array) -> Callable[[Array], Array]:
         variance = block.weighted(self.terms(block, parameters)[2])

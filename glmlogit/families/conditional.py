@@ -16,6 +16,8 @@ IMPOSSIBLE = -1e30
 CELLS = 2**21
 # A central difference moves log-odds by this much, which balances rounding against truncation.
 DIFFERENCE = 1e-4
+# The same for a second derivative from five points, which is then good to about nine digits.
+SECOND_DIFFERENCE = 0.02
 
 
 def _sets(block: Block) -> tuple[Array, Array, Array]:
@@ -193,6 +195,32 @@ class Conditional(Family):
             roots = (vectors * np.sqrt(values.clip(0))[:, None]).transpose(0, 2, 1)
             owners = np.repeat(live[rows][batch.set_starts()], len(steps))
             yield Matrix.of(roots.reshape(-1, len(steps))), owners
+
+    def jeffreys(
+        self, block: Block, parameters: Array, covariance: Array, information: bool
+    ) -> tuple[Array, Array | None]:
+        pull = np.zeros(len(parameters))
+        for rows, single in _batches(block):
+            batch = block.take(rows)
+            if single:
+                fitted = self.probabilities(batch, batch.predictor(parameters)[None])[0]
+                centred = _centred(batch, fitted)
+                pull += (
+                    centred.transposed_times(batch.weighted(fitted * centred.quadratic(covariance)))
+                    / 2
+                )
+                continue
+            # The pull is minus half the score's second derivative, summed over the columns of a
+            # root of V.
+            middle = self.evaluate(batch, parameters, False)[1]
+            for direction in np.linalg.cholesky(covariance).T:
+                step = SECOND_DIFFERENCE / np.abs(batch.matrix.times(direction)).max().clip(1e-9)
+                scores = [
+                    self.evaluate(batch, parameters + k * step * direction, False)[1] - middle
+                    for k in (-2, -1, 1, 2)
+                ]
+                pull += np.array([1, -16, -16, 1]) @ scores / (24 * step**2)
+        return pull, None
 
     def constraints(self, block: Block) -> Iterator[Constraints]:
         starts, sizes, counts = _sets(block)

@@ -13,7 +13,7 @@ from glmlogit.families.ordinal import LOWER, UPPER, Margins, Ordinal, margin_ter
 
 @dataclass(frozen=True)
 class Cumulative(Ordinal):
-    """logit P(y ≤ j) = x'γ_j - offset. Curves may cross, so it serves tests, not prediction."""
+    """logit P(y ≤ j) = x'γ_j - offset. `Partial` makes a model of it that predicts."""
 
     def size(self, width: int) -> int:
         return width * (self.classes - 1)

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, xlogy
+from scipy.special import erfcx, expit, exprel, log_ndtr, logit, ndtr, ndtri
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 
 # From this many rows, sharing one logarithm between many factors pays.
 MANY_ROWS = 4096
+# The exponential of more than this overflows, and that of under -FAINT is lost beside 1.
+HIGHEST, FAINT = 700, 37
 
 
 class EffectMeasure(NamedTuple):
@@ -28,6 +30,16 @@ class EffectMeasure(NamedTuple):
         """Its name as a column of a DataFrame, and as a `scale=`."""
         return self.name.replace(" ", "_")
 
+    def reworded(self, text: str) -> str:
+        """Turn a remark on odds ratios into the same on this measure."""
+        if self.of == "odds":
+            return text
+        text = text.replace(
+            "ratio of odds ratios", f"{'ratio' if self.is_ratio else 'difference'} of odds ratios"
+        )
+        text = text.replace("an odds ratio", "a odds ratio").replace("odds ratio", self.name)
+        return text.replace("odds", self.of).replace("Odds", self.of.capitalize())
+
     def shown(self, values: Sequence[float]) -> list[float]:
         """Turn estimates, as they were made, into this measure."""
         with np.errstate(over="ignore"):
@@ -37,6 +49,8 @@ class EffectMeasure(NamedTuple):
 ODDS_RATIO = EffectMeasure("odds ratio", "OR", "odds")
 RISK_RATIO = EffectMeasure("risk ratio", "RR", "risk")
 RISK_DIFFERENCE = EffectMeasure("risk difference", "RD", "risk", is_ratio=False)
+HAZARD_RATIO = EffectMeasure("hazard ratio", "HR", "hazard")
+PROBIT = EffectMeasure("probit coefficient", "Coef.", "probit", is_ratio=False)
 COEFFICIENT = EffectMeasure("coefficient", "Coefficient", "log-odds", is_ratio=False)
 
 
@@ -48,7 +62,13 @@ class Link(ABC):
     some links have F(-η) = 1 - F(η).
     """
 
+    # Its name in `link=`, that of its model, and any work to cite for that.
+    key: ClassVar[str]
+    title: ClassVar[str]
+    source: ClassVar[str] = ""
     measure: ClassVar[EffectMeasure]
+    # Whether the information for η is exactly minus the second derivative, whatever the outcome.
+    is_canonical: ClassVar[bool] = False
     # F written out for equation(), with {exp} and {eta} left to the notation.
     written: ClassVar[str]
 
@@ -68,17 +88,31 @@ class Link(ABC):
     def derivative(self, predictor: Array) -> Array:
         """Return F'(η)."""
 
+    def log_tails(self, predictor: Array) -> tuple[Array, Array]:
+        """Return the logarithms of F(η) and of 1 - F(η)."""
+        return np.log(self.inverse(predictor)), np.log(self.complement(predictor))
+
+    def hazards(self, predictor: Array) -> tuple[Array, Array]:
+        """Return F' over F, and F' over 1 - F: the size of an event's score, and a non-event's."""
+        density = self.derivative(predictor)
+        return density / self.inverse(predictor), density / self.complement(predictor)
+
+    @abstractmethod
+    def information_slope(self, predictor: Array) -> Array:
+        """Return the derivative by η of the logarithm of its information, for Firth's method."""
+
     def log_odds(self, predictor: Array) -> tuple[Array, Array]:
         """Return the log-odds of the event, and their derivative by η."""
-        risk, rest = self.inverse(predictor), self.complement(predictor)
-        return np.log(risk) - np.log(rest), self.derivative(predictor) / (risk * rest)
+        return np.subtract(*self.log_tails(predictor)), np.add(*self.hazards(predictor))
 
     def terms(self, block: Block, predictor: Array) -> tuple[float, Array, Array]:
         """Return the log-likelihood, and each row's unweighted score and information for η."""
-        events, density = block.response, self.derivative(predictor)
-        risk, rest = self.inverse(predictor), self.complement(predictor)
-        loglik = block.weighted(xlogy(events, risk) + xlogy(1 - events, rest)).sum()
-        up, down = (np.where(density > 0, density / tail, 0) for tail in (risk, rest))
+        events, (risk, rest), (up, down) = (
+            block.response,
+            self.log_tails(predictor),
+            self.hazards(predictor),
+        )
+        loglik = block.weighted(events * risk + (1 - events) * rest).sum()
         return float(loglik), events * up - (1 - events) * down, up * down
 
 
@@ -86,7 +120,9 @@ class Link(ABC):
 class Logit(Link):
     """The logit, whose score for η is the residual y - p and whose information is p(1 - p)."""
 
+    key, title = "logit", "Logistic regression"
     measure = ODDS_RATIO
+    is_canonical = True
     written = "1 / (1 + {exp}(-{eta}))"
 
     def predictor(self, probability: Array) -> Array:
@@ -100,6 +136,9 @@ class Logit(Link):
 
     def derivative(self, predictor: Array) -> Array:
         return self.inverse(predictor) * self.complement(predictor)
+
+    def information_slope(self, predictor: Array) -> Array:
+        return np.asarray(-np.tanh(predictor / 2))
 
     def log_odds(self, predictor: Array) -> tuple[Array, Array]:
         return predictor, np.ones(len(predictor))
@@ -125,3 +164,108 @@ def _sum_log1p(block: Block, odds: Array, total: Array) -> float:
     whole = len(total) // 64 * 64
     products = total[:whole].reshape(64, -1).prod(axis=0)
     return float(np.log(products).sum() + np.log(total[whole:]).sum())
+
+
+@dataclass(frozen=True)
+class Probit(Link):
+    """The normal distribution function."""
+
+    key, title = "probit", "Probit regression"
+    measure = PROBIT
+    written = "{Phi}({eta})"
+
+    def predictor(self, probability: Array) -> Array:
+        return np.asarray(ndtri(probability))
+
+    def inverse(self, predictor: Array) -> Array:
+        return np.asarray(ndtr(predictor))
+
+    def complement(self, predictor: Array) -> Array:
+        return np.asarray(ndtr(-predictor))
+
+    def derivative(self, predictor: Array) -> Array:
+        return np.asarray(np.exp(-(predictor**2) / 2) / np.sqrt(2 * np.pi))
+
+    def log_tails(self, predictor: Array) -> tuple[Array, Array]:
+        return log_ndtr(predictor), log_ndtr(-predictor)
+
+    def hazards(self, predictor: Array) -> tuple[Array, Array]:
+        scaled, peak = predictor / np.sqrt(2), np.sqrt(2 / np.pi)
+        return peak / erfcx(-scaled), peak / erfcx(scaled)
+
+    def information_slope(self, predictor: Array) -> Array:
+        return np.asarray(-2 * predictor - np.subtract(*self.hazards(predictor)))
+
+
+def _exp(predictor: Array) -> Array:
+    return np.asarray(np.exp(np.minimum(predictor, HIGHEST)))
+
+
+@dataclass(frozen=True)
+class Cloglog(Link):
+    """The chance of an event in a period, if exp(η) is its cumulative hazard."""
+
+    key, title = "cloglog", "Complementary log-log regression"
+    measure = HAZARD_RATIO
+    written = "1 - {exp}(-{exp}({eta}))"
+
+    def predictor(self, probability: Array) -> Array:
+        return np.asarray(np.log(-np.log1p(-probability)))
+
+    def inverse(self, predictor: Array) -> Array:
+        return np.asarray(-np.expm1(-_exp(predictor)))
+
+    def complement(self, predictor: Array) -> Array:
+        return np.asarray(np.exp(-_exp(predictor)))
+
+    def derivative(self, predictor: Array) -> Array:
+        return _exp(predictor) * self.complement(predictor)
+
+    def log_tails(self, predictor: Array) -> tuple[Array, Array]:
+        seen = np.maximum(predictor, -FAINT)
+        risk = np.where(
+            predictor > 0, np.log1p(-self.complement(seen.clip(0))), np.log(self.inverse(seen))
+        )
+        return np.where(predictor < -FAINT, predictor, risk), -_exp(predictor)
+
+    def hazards(self, predictor: Array) -> tuple[Array, Array]:
+        return 1 / exprel(_exp(predictor)), _exp(predictor)
+
+    def information_slope(self, predictor: Array) -> Array:
+        return np.asarray(2 - np.add(*self.hazards(predictor)))
+
+
+@dataclass(frozen=True)
+class Log(Link):
+    """The log link, which is no distribution function, with the terms of a Poisson likelihood."""
+
+    key, title, source = "log", "Modified Poisson regression", "Zou, 2004"
+    measure = RISK_RATIO
+    is_canonical = True
+    written = "{exp}({eta})"
+
+    def predictor(self, probability: Array) -> Array:
+        return np.asarray(np.log(probability))
+
+    def inverse(self, predictor: Array) -> Array:
+        return _exp(predictor)
+
+    def complement(self, predictor: Array) -> Array:
+        return np.asarray(-np.expm1(predictor))
+
+    def derivative(self, predictor: Array) -> Array:
+        return _exp(predictor)
+
+    def information_slope(self, predictor: Array) -> Array:
+        return np.ones(len(predictor))
+
+    def terms(self, block: Block, predictor: Array) -> tuple[float, Array, Array]:
+        risk = _exp(predictor)
+        return (
+            float(block.weighted(block.response * predictor - risk).sum()),
+            block.response - risk,
+            risk,
+        )
+
+
+LINKS: dict[str, Link] = {link.key: link for link in (Logit(), Probit(), Cloglog(), Log())}

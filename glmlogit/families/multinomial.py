@@ -66,6 +66,17 @@ class Multinomial(Family):
             residuals = (self.others == k)[:, None] - fitted[self.others]
             yield side_by_side(block.matrix, residuals * np.sqrt(chance)), np.arange(len(block))
 
+    def jeffreys(
+        self, block: Block, parameters: Array, covariance: Array, information: bool
+    ) -> tuple[Array, Array | None]:
+        # Each class gains half its share of the row's leverage as observations (Bull et al., 2002).
+        fitted = self._pointwise(block, parameters)[1]
+        shares = np.array(
+            [roots.quadratic(covariance) for roots, _ in self.information_roots(block, parameters)]
+        )
+        added = block.weighted(shares - fitted * shares.sum(axis=0)) / 2
+        return block.matrix.transposed_times(added[self.others]).ravel(), None
+
     def leverage(self, block: Block, parameters: Array, covariance: Array) -> Array:
         fitted, matrix = self._pointwise(block, parameters)[1][self.others], block.matrix
         by_class = covariance.reshape(len(fitted), matrix.width, len(fitted), matrix.width)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,8 @@ class Ordinal(Family):
     """
 
     classes: int
+
+    has_own_fisher = True
 
     @property
     def n_classes(self) -> int:
@@ -129,6 +132,42 @@ class Ordinal(Family):
                 self._by_margins(block.matrix, block.response, upper, lower),
                 np.arange(len(block)),
             )
+
+    def _by_class(
+        self, block: Block, parameters: Array
+    ) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Yield each class's code, probability, slopes of its log by its margins, and `tails`."""
+        linear = np.array([one.predictor(parameters) for one in self.predictors(block)])
+        for k, chance in enumerate(self.probabilities(block, linear)):
+            classes = np.full(len(block), k)
+            terms = self.terms(replace(block, response=classes), parameters)
+            yield classes, block.weighted(chance), terms.tails + terms.gap_slope, terms.tails
+
+    def fisher(self, block: Block, parameters: Array) -> Array:
+        found = self._by_class(block, parameters)
+        return reduce(
+            np.add,
+            (
+                self._by_margins(block.matrix, k, *slopes).gram(chance)
+                for k, chance, slopes, _ in found
+            ),
+        )
+
+    def jeffreys(
+        self, block: Block, parameters: Array, covariance: Array, information: bool
+    ) -> tuple[Array, Array | None]:
+        # With d the slope of log p, the information is Σ p dd', and the pull Σ ∇²p Vd - ½ p (d'Vd)
+        # d.
+        pull, ones = np.zeros(len(parameters)), np.ones(len(block))
+        for classes, chance, slopes, tails in self._by_class(block, parameters):
+            upper, lower, both = (
+                self._by_margins(block.matrix, classes, a * ones, b * ones).quadratic(covariance)
+                for a, b in ((1, 0), (0, 1), (1, 1))
+            )
+            toward = np.array([upper, lower]) * slopes + (both - upper - lower) / 2 * slopes[::-1]
+            moves = slopes * ((2 * tails - 1) * toward - (slopes * toward).sum(axis=0) / 2)
+            pull += self._by_margins(block.matrix, classes, *moves).transposed_times(chance)
+        return pull, None
 
     def constraints(self, block: Block) -> Iterator[Constraints]:
         above = np.flatnonzero(block.response < self.classes - 1)

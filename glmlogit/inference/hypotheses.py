@@ -90,7 +90,8 @@ def restriction_test(
     fit: Fit, rows: Array, method: str | None, given: Array | None = None
 ) -> TestResult:
     """Test that combinations of working parameters are zero, where any `given` ones already are."""
-    given, estimate = rows[:0] if given is None else given, fit.estimate
+    given, estimate = rows[:0] if given is None else fit.untied(given), fit.estimate
+    rows = fit.untied(rows)
     variance = need(fit.variance, "A test")
     if not use_likelihood(fit, method):
         return wald_result(variance, estimate.working, estimate.cone, rows, given)

@@ -66,7 +66,12 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
             "lr_test() needs the same random term in both fits. The test of a variance is in "
             "random_effects; otherwise fit() both with that term."
         )
-    kinds = [(one.recipe.outcome.model, one.estimator.key) for one in (larger, smaller)]
+    if len(larger.ties) or len(smaller.ties):
+        raise NotDefinedError(
+            "lr_test() does not compare fits with nominal terms. Use anova() for terms, and "
+            "proportional_odds_test() of the ordinary fit for their slopes."
+        )
+    kinds = [(one.recipe.outcome.title, one.estimator.key) for one in (larger, smaller)]
     if kinds[0] != kinds[1]:
         raise NotDefinedError(
             f"lr_test() needs one model and one method, not {kinds[0]} and {kinds[1]}."

@@ -13,6 +13,7 @@ from glmlogit.blocks.partitioned import is_dask, map_frame
 from glmlogit.blocks.threads import in_order
 from glmlogit.data.dask.partitions import select_columns
 from glmlogit.data.recipe import Rows
+from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import (
     InferenceWarning,
     OptionError,
@@ -66,11 +67,11 @@ def over_rows(
 
     found = list(in_order(visit, pieces))
     values = np.concatenate([part.values for part in found], axis=-1)
-    explain_gaps(int(np.isnan(values[0]).sum()), sum(part.aliased for part in found))
+    explain_gaps(int(np.isnan(values[0]).sum()), sum(part.aliased for part in found), fit.estimate)
     return values
 
 
-def explain_gaps(gaps: int, aliased: int) -> None:
+def explain_gaps(gaps: int, aliased: int, estimate: Estimate) -> None:
     """Warn of predictions that are NaN although their rows are complete."""
     if aliased:
         warn(
@@ -79,9 +80,14 @@ def explain_gaps(gaps: int, aliased: int) -> None:
             InferenceWarning,
         )
     if gaps > aliased:
+        separated = (
+            "under separation it differs between the separating directions, so the data do not "
+            "determine it"
+        )
+        reasons = filter(None, (estimate.family.gap_reason, separated if estimate.cone else ""))
         warn(
-            f"The prediction is NaN in {counted(gaps - aliased, 'row')}: under separation it "
-            "differs between the separating directions, so the data do not determine it.",
+            f"The prediction is NaN in {counted(gaps - aliased, 'row')}: "
+            f"{'; or '.join(reasons) or separated}.",
             InferenceWarning,
         )
 

@@ -48,7 +48,7 @@ def null_model_note(fit: Fit) -> str:
         return "keeps the offset, so R² is only what the terms add to it"
     if fit.recipe.schema.absorbs_constant or has_constant(fit):
         return ""
-    return "has no intercept either, so R² and the test are against even odds"
+    return "has no intercept either, so R² and the test are against coefficients of zero"
 
 
 def _null_problem(fit: Fit) -> Problem:
@@ -93,7 +93,7 @@ def mcfadden(fit: Fit) -> float:
 
 def _informative_mcfadden(fit: Fit) -> float:
     """Return the same on the rows that are not wholly separated; NaN if that is all or none."""
-    if not (fit.estimate.cone and fit.maximum and fit.estimate.loglik):
+    if not (fit.estimate.cone and fit.maximum and fit.loglik):
         return np.nan
     problem, family = _null_problem(fit), fit.estimate.family
     rows = need(fit.maximum, "R²").model.likelihood.source.map(partial(uncertain, family))
@@ -107,7 +107,7 @@ def model_df(fit: Fit) -> int:
     """Count the parameters that the null model lacks."""
     slopes = np.count_nonzero(fit.layout.slopes & ~fit.estimate.coordinates.aliased)
     implicit = has_constant(fit) and not fit.recipe.schema.intercept
-    return int(slopes - (len(fit.layout.outcomes) if implicit else 0))
+    return int(slopes - len(fit.ties) - (len(fit.layout.outcomes) if implicit else 0))
 
 
 def residual_df(fit: Fit) -> int:
@@ -116,7 +116,7 @@ def residual_df(fit: Fit) -> int:
     if not np.isinf(df):
         return int(np.nan_to_num(df))
     census = need(fit.dataset, "df_resid").census
-    return round(census.nobs - census.sets) - len(fit.estimate.working)
+    return round(census.nobs - census.sets) - fit.n_free
 
 
 def information_criterion(fit: Fit, name: str) -> float:
@@ -139,14 +139,14 @@ def information_criterion(fit: Fit, name: str) -> float:
             "anova() or lr_test(), or use fit(cov_type='model')."
         )
     price = 2 if name == "AIC" else np.log(need(fit.dataset, name).census.classes.sum())
-    return float(price * len(fit.estimate.working) - 2 * loglik(fit))
+    return float(price * fit.n_free - 2 * loglik(fit))
 
 
 def _all_slopes(fit: Fit) -> Array:
     """Return the restrictions that leave the null model."""
     if not fit.recipe.schema.absorbs_constant and (constant := _constant(fit)) is not None:
         return np.asarray(linalg.null_space(fit.estimate.family.lift(constant[:, None]).T).T)
-    return dropping(fit, np.flatnonzero(fit.layout.slopes))
+    return fit.untied(dropping(fit, np.flatnonzero(fit.layout.slopes)))
 
 
 def model_test(fit: Fit, method: str | None = None) -> TestResult:
@@ -175,8 +175,7 @@ def statistics(fit: Fit) -> Statistics:
 
     survey = fit.recipe.roles.is_survey
     return Statistics(
-        parameters=int(np.count_nonzero(~fit.estimate.coordinates.aliased))
-        + fit.estimate.family.ancillary,
+        parameters=fit.n_free,
         loglik=np.nan if survey else figure(loglik),
         null_loglik=np.nan if survey else figure(null_model_loglik),
         deviance=np.nan if survey else figure(deviance),

@@ -52,15 +52,18 @@ def effect_curves(
     limits: Any,
 ) -> EffectCurves:
     """Evaluate the probability, or the odds ratio, along a variable."""
-    check_choice("scale", scale, (None, "probability", "odds_ratio"))
+    measure = fit.recipe.outcome.measure
+    check_choice(
+        "scale", scale, (None, "probability", *([measure.column] if measure.is_ratio else ()))
+    )
     need(fit.dataset, "plot.effect()")
-    ratios = scale == "odds_ratio" or (
-        scale is None and (versus is not None or not fit.recipe.outcome.has_risks)
+    ratios = scale == measure.column or (
+        scale is None
+        and measure.is_ratio
+        and (versus is not None or not fit.recipe.outcome.has_risks)
     )
     if np.ndim(versus) or (versus is not None and not ratios):
-        raise OptionError(
-            "versus= is the one value that odds ratios are against. Drop it, or scale=."
-        )
+        raise OptionError("versus= is the one value that ratios are against. Drop it, or scale=.")
     fit = fit.against_baseline() if ratios else fit
     predictor, strata = find_predictors(fit).column(variable), _strata(fit, by)
     name, classes = predictor.name, fit.layout.outcomes if ratios else fit.recipe.outcome.predicted

@@ -63,10 +63,11 @@ def limit_table(
 def with_ratios(
     table: pd.DataFrame, measure: EffectMeasure, per: Array | float = 1.0
 ) -> pd.DataFrame:
-    """Put exp(`per` × estimate) in front, and the limits on that scale beside it."""
+    """Put the measure of `per` × estimate in front, and the limits on that scale beside it."""
     names = {"estimate": measure.column} | {name: name for name in LIMITS if name in table}
     with np.errstate(over="ignore"):
-        ratios = {new: np.exp(table[old].to_numpy() * per) for old, new in names.items()}
+        turn = np.exp if measure.is_ratio else np.asarray
+        ratios = {new: turn(table[old].to_numpy() * per) for old, new in names.items()}
     return pd.DataFrame(ratios | {n: table[n].array for n in table if n not in LIMITS}, table.index)
 
 
@@ -96,7 +97,12 @@ def odds_ratio_table(
     table = table.drop(
         columns=["estimate", "std_error", "statistic", "df", "fmi", "note"], errors="ignore"
     )
-    table = table.assign(per=per, note=notes(fit, found.status, compress(meanings(fit), slopes)))
+    table = table.assign(
+        per=per,
+        note=notes(
+            fit, found.status, map(outcome.measure.reworded, compress(meanings(fit), slopes))
+        ),
+    )
     table.attrs["odds_of"] = outcome.odds_of()
     return table
 

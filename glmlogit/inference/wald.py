@@ -11,7 +11,7 @@ from scipy import linalg
 
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.engine.estimate import divergence
-from glmlogit.engine.linalg import dense
+from glmlogit.engine.linalg import dense, free_directions
 from glmlogit.errors import NotDefinedError, OptionError, listing
 from glmlogit.estimands.quantities import combinations
 from glmlogit.estimators.fit import Fit, need
@@ -39,12 +39,16 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str] | Array) -> TestResult:
             "The hypothesis involves an infinite or undetermined estimate, which has no Wald test. "
             "Use the likelihood ratio, anova() or lr_test(), or fit(method='firth')."
         )
-    chosen = _independent(weights, targets)
+    ties = fit.recipe.outcome.ties(fit.recipe.schema)
+    chosen = _independent(
+        weights if ties is None else weights @ dense(free_directions(ties)), targets
+    )
     test = variance.joint_test(rows[chosen], (rows @ estimate.working - targets)[chosen])
     if np.isnan(test.statistic):
         raise NotDefinedError(
             f"A covariance that is {variance.label} is singular for these "
-            f"{len(chosen)} restrictions. Test fewer at once, and none that rests on one cluster."
+            f"{len(chosen)} restrictions. Give wald_test() fewer at once, and none that rests on "
+            "one cluster."
         )
     involved = [fit.layout.parameters[k].label for k in np.flatnonzero(weights.any(axis=0))]
     written = hypothesis if isinstance(hypothesis, str) and "=" in hypothesis else None

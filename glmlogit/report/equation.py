@@ -202,7 +202,7 @@ def _binary(writer: _Writer) -> tuple[list[Statement], list[str]]:
     event = _probability(writer, "=", outcome.levels[1])
     counts = writer.recipe.roles.trials is not None
     assert isinstance(outcome, BinaryOutcome)
-    risk = outcome.link.written.format(exp=exp, eta=eta)
+    risk = outcome.link.written.format(exp=exp, eta=eta, Phi=write.symbol("Φ"))
     link = (f"P({write.words('event')})" if counts else event, [risk])
     return [link, (eta, writer.predictor())], [
         f"The events are {outcome.modelled}."
@@ -231,16 +231,21 @@ def _multinomial(writer: _Writer) -> tuple[list[Statement], list[str]]:
 def _ordinal(writer: _Writer) -> tuple[list[Statement], list[str]]:
     write, recipe = writer.write, writer.recipe
     eta, exp, levels = write.symbol("η"), write.words("exp"), recipe.outcome.levels
-    cuts = writer.values[recipe.layout.cutpoints]
+    if recipe.layout.cutpoints.any():
+        cuts, etas = writer.values[recipe.layout.cutpoints], dict[Hashable, str]({None: eta})
+        powers = [write.less(eta, cut) for cut in cuts]
+    else:
+        etas = {level: write.subscripted("η", k) for k, level in enumerate(levels[:-1], 1)}
+        powers = list(etas.values())
     links = [
-        (_probability(writer, "≤", level), [f"1 / (1 + {exp}({write.less(eta, cut)}))"])
-        for level, cut in zip(levels[:-1], cuts, strict=True)
+        (_probability(writer, "≤", level), [f"1 / (1 + {exp}({power}))"])
+        for level, power in zip(levels[:-1], powers, strict=True)
     ]
     note = (
         f"The classes are {' < '.join(map(str, levels))}. Each has the difference between its "
         "cumulative probability and the one before; that of the last class is 1."
     )
-    return [*links, (eta, writer.predictor())], [note]
+    return [*links, *((own, writer.predictor(level)) for level, own in etas.items())], [note]
 
 
 _MODELS = {"logit": _binary, "clogit": _conditional, "mnlogit": _multinomial, "ologit": _ordinal}

@@ -1,6 +1,7 @@
 """A methods paragraph that says what one fit really did."""
 
 import platform
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from glmlogit._version import __version__
@@ -38,7 +39,7 @@ def _model(description: Description, names: Names) -> Iterator[str]:
     how = _cited(method.name, method.sources)
     if method.detail:
         how += f", {method.detail.removesuffix(')')}; {method.detail_source})"
-    title = outcome.title.lower().replace(" (proportional odds)", " with proportional odds")
+    title = re.sub(r" \((.*)\)", r" with \1", outcome.title[0].lower() + outcome.title[1:])
     yield (
         f"We modelled the {description.measure.of} of {outcome.odds_of()} by "
         f"{_cited(title, outcome.source)}, fitted by {how}."
@@ -46,6 +47,8 @@ def _model(description: Description, names: Names) -> Iterator[str]:
     yield printable(description.penalty)
     if alike := footnotes.alike_text(description, names):
         yield f"{alike.sentence} {alike.reading}"
+    if nominal := getattr(outcome, "nominal", ()):
+        yield f"We allowed a slope at each cutpoint for {named(list(map(names.column, nominal)))}."
     if description.recipe.roles.groups:
         yield "We conditioned on the matched sets by the exact likelihood."
 

@@ -20,7 +20,15 @@ _OPERATORS = {
     ast.Div: ("/", PRODUCT),
 }
 _LOGIC = {ast.BitAnd: "and", ast.BitOr: "or"}
-_SYMBOLS = {"×": r"\times", "≠": r"\neq", "≤": r"\leq", "≥": r"\geq", "η": r"\eta", "Σ": r"\sum"}
+_SYMBOLS = {
+    "×": r"\times",
+    "≠": r"\neq",
+    "≤": r"\leq",
+    "≥": r"\geq",
+    "η": r"\eta",
+    "Σ": r"\sum",
+    "Φ": r"\Phi",
+}
 # Characters of a line; in LaTeX its commands count too, which keeps it within a page.
 WIDTH = 72
 

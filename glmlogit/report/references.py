@@ -36,6 +36,8 @@ REFERENCES = {
     "Biometrika 81, 624–629.",
     "McCullagh, 1980": "McCullagh P (1980). Regression models for ordinal data. Journal of the "
     "Royal Statistical Society, Series B 42, 109–142.",
+    "Peterson and Harrell, 1990": "Peterson B, Harrell FE (1990). Partial proportional odds "
+    "models for ordinal response variables. Applied Statistics 39, 205–217.",
     "Puhr et al., 2017": "Puhr R, Heinze G, Nold M, Lusa L, Geroldinger A (2017). Firth's "
     "logistic regression with rare events: accurate effect estimates and predictions? Statistics "
     "in Medicine 36, 2302–2317.",
@@ -51,4 +53,6 @@ REFERENCES = {
     " equations: issues and guidance for practice. Statistics in Medicine 30, 377–399.",
     "White, 1982": "White H (1982). Maximum likelihood estimation of misspecified models. "
     "Econometrica 50, 1–25.",
+    "Zou, 2004": "Zou G (2004). A modified Poisson regression approach to prospective studies "
+    "with binary data. American Journal of Epidemiology 159, 702–706.",
 }

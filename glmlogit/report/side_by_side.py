@@ -131,7 +131,7 @@ def _comparability(contents: Mapping[str, Content], same_rows: bool) -> list[str
         found.append(
             f"The models were fitted on different rows ({'; '.join(sizes)}). Their fit "
             "statistics "
-            "cannot be compared, and odds ratios may differ because the samples do."
+            "cannot be compared, and estimates may differ because the samples do."
         )
     if len(with_rows) < len(contents):
         found.append(

@@ -11,6 +11,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.recipe import Recipe
 from glmlogit.errors import counted, listing
+from glmlogit.families.links import EffectMeasure
 from glmlogit.records.description import Description, Sample, Statistics
 from glmlogit.records.findings import TestResult
 from glmlogit.records.status import Meaning, Status
@@ -141,7 +142,7 @@ def _coefficients(
     for parameter, line in compress(zip(layout.parameters, table.itertuples(), strict=True), shown):
         if parameter.outcome != previous:
             previous = parameter.outcome
-            rows.append((f"{outcome.name} = {previous}", *[""] * 8))
+            rows.append((outcome.heading(previous), *[""] * 8))
         odd = line.method if line.method != usual and not np.isnan(line.estimate) else ""
         keys = [key for key in (line.meaning, line.status, odd) if key in _FOOTNOTES]
         letters = [marks.setdefault(key, chr(ord("a") + len(marks))) for key in keys]
@@ -149,13 +150,17 @@ def _coefficients(
             f" ({','.join(letters)})" if keys else ""
         )
         has_ratio = parameter.role == "slope" and line.meaning != Meaning.CURVE
-        rows.append((name if previous is None else f"  {name}", *_cells(line, has_ratio)))
+        rows.append((name if previous is None else f"  {name}", *_cells(line, has_ratio, measure)))
     header = ["", "coef", "std err", errors.statistic if errors else "", "df", "p", measure.name]
     header += [f"{100 * (1 - alpha):g}% interval", "FMI"]
     spoken = names.outcome(outcome) if names.labels or names.levels else outcome
     notes = [f"{measure.name.capitalize()}s are for the {measure.of} of {spoken.odds_of()}."]
     # Degrees of freedom that all coefficients share are stated above the table.
-    hidden = {"df": table["df"].nunique() < 2, "FMI": "fmi" not in table}
+    hidden = {
+        "df": table["df"].nunique() < 2,
+        "FMI": "fmi" not in table,
+        measure.name: not measure.is_ratio,
+    }
     kept: Sequence[int] = [k for k, name in enumerate(header) if not hidden.get(name)]
     if errors is None:
         symmetric = outcome.anchored() != outcome
@@ -169,7 +174,7 @@ def _coefficients(
         notes[0] += f" Intervals and p-values are from the {description.method.qualifier}profile"
         notes[0] += f" likelihood; {errors.statistic} is the signed root of its ratio test."
     notes += ["FMI is the fraction of missing information."] if "fmi" in table else []
-    notes += [f"({letter}) {_FOOTNOTES[key]}" for key, letter in marks.items()]
+    notes += [f"({letter}) {measure.reworded(_FOOTNOTES[key])}" for key, letter in marks.items()]
     if terms := {parameter.term: None for parameter in compress(layout.parameters, removed)}:
         notes.append(
             f"Matching leaves no effect of {listing(terms, quote=False)} itself to estimate."
@@ -187,11 +192,13 @@ def _penalty_notes(odds: str, symmetric: bool, zeros: Array, layout: Layout) -> 
     return notes
 
 
-def _cells(line: Any, has_ratio: bool) -> list[str]:
+def _cells(line: Any, has_ratio: bool, measure: EffectMeasure) -> list[str]:
     if np.isnan(line.estimate):
         return [str(line.status), *[""] * 7]
     ratio = interval = ""
-    if has_ratio:
+    if not measure.is_ratio:
+        interval = " to ".join(filter(None, map(number, (line.conf_low, line.conf_high))))
+    elif has_ratio:
         ratio, low, high = ratio_with_interval((line.ratio, line.conf_low, line.conf_high))
         interval = f"{low} to {high}" if low and high else ""
         if LARGEST_EXPONENT < abs(line.estimate) < np.inf:

@@ -86,7 +86,7 @@ class Trained:
         matrix = design.matrix(data)
         with np.errstate(all="ignore"):
             found = linear_predictors(estimate, Block(matrix, np.zeros(len(matrix))))
-        explain_gaps(int(np.isnan(found.values).any(axis=0).sum()), found.aliased)
+        explain_gaps(int(np.isnan(found.values).any(axis=0).sum()), found.aliased, estimate)
         return found.values
 
 

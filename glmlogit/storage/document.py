@@ -120,6 +120,7 @@ def _from_version_1(saved: Section) -> Section:
     entries = saved.entries | {
         "replicates": None,
         "dependence": None,
+        "response": saved.section("response").entries | {"link": "logit", "nominal": []},
         "centres_lonely": False,
         "wording": asdict(Wording()),
     }

@@ -147,7 +147,7 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
     estimator, profiles = estimators[method], None
     if isinstance(covariance, Pooled) and isinstance(estimator, MaximumLikelihood):
         estimator = Pooling(estimator)
-    elif method == "firth":
+    elif estimator.method(recipe.roles).interval == "profile":
         columns = (saved.section("profile").array(name, size, gaps=True) for name in _PROFILE)
         profiles = SavedProfiles(dense(coordinates.transform), *columns)
     parts = (

@@ -9,11 +9,13 @@ from typing import Any
 from glmlogit.data.design import outcomes
 from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.outcomes import MAX_CLASSES
+from glmlogit.data.design.partial import PartialOutcome
 from glmlogit.data.design.schema import Schema, Variable
 from glmlogit.data.labels import Wording
 from glmlogit.data.recipe import Recipe
 from glmlogit.data.roles import Replicates, Roles
 from glmlogit.errors import FormulaError
+from glmlogit.families.links import LINKS
 from glmlogit.formula.expressions import Expression, column_of, written_expression
 from glmlogit.formula.terms import MAX_TERMS, Formula
 from glmlogit.storage.allowlist import checked_tree
@@ -43,6 +45,8 @@ def write_recipe(recipe: Recipe) -> dict[str, Any]:
             "code": _code(formula.response, schema, labels),
             "levels": list(outcome.levels),
             "baseline": getattr(outcome.anchored(), "baseline", None),
+            "link": outcome.link.key if isinstance(outcome, outcomes.BinaryOutcome) else "logit",
+            "nominal": list(getattr(outcome, "nominal", ())),
         },
         "roles": replace(recipe.roles, replicates=None).named,
         "replicates": recipe.roles.replicates and asdict(recipe.roles.replicates),
@@ -221,14 +225,23 @@ def _outcome(saved: Section, response: Section, roles: Roles) -> outcomes.Outcom
     saved.check("roles", model != "mnlogit" or roles.offset is None)
     expect(2 <= len(levels) <= MAX_CLASSES, f"a response has from 2 to {MAX_CLASSES:,} classes")
     if model == "ologit":
-        return outcomes.OrdinalOutcome(name, levels)
+        nominal = tuple(response.items("nominal", str))
+        return (
+            PartialOutcome(name, levels, nominal)
+            if nominal
+            else outcomes.OrdinalOutcome(name, levels)
+        )
     if model == "mnlogit":
         outcome = outcomes.MultinomialOutcome(name, levels, response.whole("baseline", len(levels)))
         penalised = saved.section("fit").get("method", str) == "penalized"
         return outcome.symmetric() if penalised else outcome
     response.check("levels", len(levels) == 2)
     kind = outcomes.BinaryOutcome if model == "logit" else outcomes.MatchedOutcome
-    return kind(name, levels, roles.trials)
+    link = response.get("link", str)
+    response.check(
+        "link", link == "logit" or (link in LINKS and model == "logit" and not roles.dependence)
+    )
+    return kind(name, levels, roles.trials, LINKS[link])
 
 
 def _check_size(schema: Schema, outcome: outcomes.Outcome, names: list[str]) -> None:

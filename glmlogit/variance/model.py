@@ -73,6 +73,8 @@ class Variance:
         The most restrictions that it can test at once.
     for_overdispersion
         Whether overdispersed counts, and not the user, asked for it.
+    added
+        The part of the matrix that a floor added, if there is one.
     """
 
     matrix: Array
@@ -81,6 +83,7 @@ class Variance:
     df: float = np.inf
     rank: float = np.inf
     for_overdispersion: bool = field(default=False, kw_only=True)
+    added: Array | None = field(default=None, kw_only=True)
 
     # Whether it takes the likelihood to be right, as profiles and ratio tests also do.
     trusts_model: ClassVar[bool] = True

@@ -11,7 +11,7 @@ import zlib
 
 import numpy as np
 import pandas as pd
-from coverage_grid import clusters, counts, groups, independent, missing, surveys
+from coverage_grid import clusters, counts, groups, independent, missing, remedies, surveys
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
@@ -25,6 +25,7 @@ DESIGNS = (
     | counts.DESIGNS
     | missing.DESIGNS
     | groups.DESIGNS
+    | remedies.DESIGNS
 )
 
 

@@ -133,15 +133,13 @@ def test_likelihood_methods_refuse_a_sandwich(options):
         lambda: result.conf_int(method="profile"),
         lambda: result.lr_test(result),
         lambda: result.llr,
-        lambda: model.fit("firth", "HC0"),
+        lambda: model.fit("firth", "HC0").conf_int(method="profile"),
     ):
         with pytest.raises(NotDefinedError, match="independent rows"):
             refused()
 
 
 def test_methods_of_the_binary_model_alone():
-    with pytest.raises(NotDefinedError, match="fit_regularized"):
-        ologit("grade ~ x", FRAME).fit("firth")
     with pytest.raises(NotDefinedError, match="HC0"):
         mnlogit("grade ~ x", FRAME).fit(cov_type="HC3")
     with pytest.raises(NotDefinedError, match="lr_test"):

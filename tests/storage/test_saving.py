@@ -183,6 +183,17 @@ def test_version_1_files_load_for_good(name):
         close(loaded.predict_interval(rows), expect["intervals"], 1e-9)
 
 
+@pytest.mark.parametrize("name", json.loads((KEPT / "expected-v2.json").read_text()))
+def test_version_2_files_load_for_good(name):
+    """The expected values are those of the fits before they were saved."""
+    expect = json.loads((KEPT / "expected-v2.json").read_text())[name]
+    loaded, rows = glmlogit.load(KEPT / f"{name}-v2.json"), dataset(expect["data"]).dropna()[::40]
+    close(loaded.predict(rows), expect["predictions"], 1e-9)
+    close(loaded.conf_int(), expect["limits"], 1e-9)
+    close(loaded.predict_interval(rows).select_dtypes("number"), expect["intervals"], 1e-9)
+    assert expect["words"] in " ".join(str(loaded.table()).split())
+
+
 def test_the_file_holds_no_rows(path):
     sizes = []
     for rows in (300, 30_000):

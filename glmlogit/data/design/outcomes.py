@@ -20,9 +20,10 @@ from glmlogit.errors import DataError, OptionError, counted, listing
 from glmlogit.families.base import Family
 from glmlogit.families.binary import Binary
 from glmlogit.families.conditional import Conditional
-from glmlogit.families.links import ODDS_RATIO, EffectMeasure, Link, Logit
+from glmlogit.families.links import ODDS_RATIO, EffectMeasure, Link, Log, Logit
 from glmlogit.families.multinomial import Multinomial
 from glmlogit.families.ordinal import LOWER, UPPER, Ordinal
+from glmlogit.families.poisson import ModifiedPoisson
 from glmlogit.families.symmetric import Symmetric
 
 # Each class has a parameter or more, and a probability for every row.
@@ -49,16 +50,27 @@ class Outcome(ABC):
 
     # Whether it is spoken of as an author would, with no equals sign.
     in_prose: bool = field(default=False, compare=False, kw_only=True)
-    # The function that makes this model, and its name in prose.
+    # The function that makes this model.
     model: ClassVar[str]
-    title: ClassVar[str]
-    # The work that a methods section cites for it, if any.
-    source: ClassVar[str] = ""
     # What an event is called. A model of several classes has no one event.
     event_noun: ClassVar[str] = ""
     is_ordered: ClassVar[bool] = False
     # Whether it predicts risks. Matching leaves only each row's share of its set.
     has_risks: ClassVar[bool] = True
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """The model's name in prose."""
+
+    @property
+    def source(self) -> str:
+        """The work that a methods section cites for it, if any."""
+        return ""
+
+    def ties(self, schema: Schema) -> Array | None:
+        """Return any combinations of the parameters that the model holds at zero, as rows."""
+        return None
 
     @property
     def has_event(self) -> bool:
@@ -119,6 +131,10 @@ class Outcome(ABC):
         `apart` counts, for each class, its rows at each column of the limit model's mask.
         """
 
+    def heading(self, outcome: Hashable) -> str:
+        """Head the coefficients that one outcome has of its own."""
+        return f"{self.name} = {outcome}"
+
     def having(self, code: int) -> str:
         """Say what a row of this class has."""
         return f"{self.name} = {self.levels[code]}"
@@ -163,7 +179,6 @@ class BinaryOutcome(Outcome):
     link: Link = field(default_factory=Logit)
 
     model = "logit"
-    title = "Logistic regression"
     event_noun = "event"
 
     @classmethod
@@ -197,8 +212,16 @@ class BinaryOutcome(Outcome):
         return cls(name, levels if find_level(name, event, levels) else levels[::-1])
 
     @property
+    def title(self) -> str:
+        return self.link.title
+
+    @property
+    def source(self) -> str:
+        return self.link.source
+
+    @property
     def family(self) -> Family:
-        return Binary(self.link)
+        return ModifiedPoisson() if isinstance(self.link, Log) else Binary(self.link)
 
     @property
     def measure(self) -> EffectMeasure:

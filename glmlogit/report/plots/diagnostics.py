@@ -41,7 +41,7 @@ def separation(found: Overlap, recipe: Recipe, names: Names, ax: Axes | None) ->
     )
     ax.set_yticks(range(count), [canvas.wrapped(level, 14) for level in outcome.levels])
     ax.set_ylim(-0.5, count - 0.5)
-    axis = "Fitted log-odds, less the intercept"
+    axis = "Linear predictor, less the intercept"
     if found.separated.any():
         axis = "Separating combination of the predictors"
     if len(found.involved) == 1:

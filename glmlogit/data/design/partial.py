@@ -1,0 +1,75 @@
+"""The response of an ordinal model in which some terms have a slope for each cutpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.columns import Column
+from glmlogit.data.design.layout import Layout, Parameter
+from glmlogit.data.design.outcomes import OrdinalOutcome, Outcome
+from glmlogit.data.design.schema import Schema
+from glmlogit.errors import OptionError, suggestion
+from glmlogit.families.base import Family
+from glmlogit.families.partial import Partial
+
+
+@dataclass(frozen=True)
+class PartialOutcome(OrdinalOutcome):
+    """Each cutpoint has an intercept and every slope, under the name of the class below it.
+
+    Slopes are the same at all cutpoints unless they are `nominal`: named so, or made of columns
+    that all are.
+    """
+
+    nominal: tuple[str, ...] = ()
+
+    title = "Ordinal logistic regression (partial proportional odds)"
+    source = "Peterson and Harrell, 1990"
+
+    @classmethod
+    def freeing(
+        cls, name: str, column: Column, order: Sequence[Any] | None, nominal: Sequence[str]
+    ) -> PartialOutcome:
+        """Find the classes and their order."""
+        if len((outcome := cls.learn(name, column, order)).levels) < 3:
+            raise OptionError(f"{name!r} has two classes, and so one cutpoint. Drop nominal=.")
+        return cls(name, outcome.levels, tuple(nominal), absent=outcome.absent)
+
+    @property
+    def family(self) -> Family:
+        return Partial(len(self.levels))
+
+    def is_nominal(self, parameter: Parameter) -> bool:
+        """Whether a parameter differs between cutpoints, as an intercept does."""
+        return parameter.term in self.nominal or set(parameter.variables) <= set(self.nominal)
+
+    def check_names(self, schema: Schema) -> None:
+        """Refuse a name that is not in the formula."""
+        known = [*schema.term_widths, *schema.variables]
+        for name in self.nominal:
+            if name not in known:
+                raise OptionError(
+                    f"nominal= names {name!r}, which is no term or column of the "
+                    f"formula.{suggestion(name, known)}"
+                )
+
+    def ties(self, schema: Schema) -> Array:
+        shared = [not self.is_nominal(one) for one in Outcome.layout(self, schema).parameters]
+        return np.kron(np.diff(np.eye(len(self.levels) - 1), axis=0), np.eye(len(shared))[shared])
+
+    def layout(self, schema: Schema) -> Layout:
+        shared = Outcome.layout(self, schema).parameters
+        return Layout(
+            tuple(one._replace(outcome=level) for level in self.levels[:-1] for one in shared)
+        )
+
+    def heading(self, outcome: Hashable) -> str:
+        return f"{self.name} > {outcome}"
+
+    def odds_of(self, outcome: Hashable | None = None) -> str:
+        return f"{self.name} above {'each cutpoint' if outcome is None else outcome}"

@@ -1,0 +1,86 @@
+"""Fitted probabilities that cannot be: risks above 1 under a log link, and curves that cross."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.blocks.block import Block
+from glmlogit.data.columns import Columns
+from glmlogit.data.design.partial import PartialOutcome
+from glmlogit.engine.estimate import Estimate
+from glmlogit.errors import InferenceWarning, counted, listing
+from glmlogit.estimands.predictions import linear_predictors, portable
+from glmlogit.estimators.fit import Fit
+from glmlogit.families.partial import Partial
+from glmlogit.records.findings import Alert
+
+# A log risk above this is more than 1 by more than rounding.
+ABOVE = 1e-9
+
+
+def impossible_risks(fit: Fit) -> Iterator[Alert]:
+    """Count the fitted rows that have them."""
+    family = fit.estimate.family
+    if not fit.dataset or (family.is_bounded and not isinstance(family, Partial)):
+        return
+    pieces, estimate = fit.dataset.example.pieces, portable(fit.estimate)
+    if not isinstance(family, Partial):
+        if count := pieces.reduce(partial(_above_one, estimate)):
+            yield Alert(
+                InferenceWarning,
+                f"The fitted risk is above 1 in {counted(count, 'row')}.",
+                "The risk ratios still stand as averages, but do not use this model to predict.",
+            )
+    elif crossed := pieces.reduce(partial(_crossed, estimate, family, _nominal_columns(fit))):
+        rows, levels = pd.concat(crossed), fit.recipe.outcome.levels
+        classes = listing([levels[k] for k in np.unique(rows.index)], quote=False)
+        yield Alert(
+            InferenceWarning,
+            f"The fitted curves cross in {counted(len(rows), 'row')}, where "
+            f"{listing([_where(rows[name]) for name in rows], quote=False)}: the probability of "
+            f"{fit.recipe.outcome.name} = {classes} would be negative, so predictions there are "
+            "NaN.",
+            "Merge that class with a neighbour, or use mnlogit().",
+        )
+
+
+def _above_one(estimate: Estimate, piece: tuple[Columns, Block]) -> int:
+    return int(np.count_nonzero(linear_predictors(estimate, piece[1]).values > ABOVE))
+
+
+def _nominal_columns(fit: Fit) -> list[str]:
+    outcome = fit.recipe.outcome
+    assert isinstance(outcome, PartialOutcome)
+    return list(
+        dict.fromkeys(
+            name
+            for one in fit.layout.parameters
+            if outcome.is_nominal(one)
+            for name in one.variables
+        )
+    )
+
+
+def _crossed(
+    estimate: Estimate, family: Partial, names: list[str], piece: tuple[Columns, Block]
+) -> list[pd.DataFrame]:
+    """Return the values of these columns in the rows that cross, indexed by the class."""
+    crossings = family.crossings(linear_predictors(estimate, piece[1]).values)
+    if not len(rows := np.flatnonzero(crossings.any(axis=0))):
+        return []
+    columns = {name: piece[0][name].take(rows) for name in names}
+    values = {
+        name: one.values if one.levels is None else np.array(one.levels, object)[one.values]
+        for name, one in columns.items()
+    }
+    return [pd.DataFrame(values, 1 + crossings[:, rows].argmax(axis=0))]
+
+
+def _where(values: pd.Series) -> str:
+    if values.dtype.kind == "f" and values.nunique() > 1:
+        return f"{values.name} is from {values.min():.3g} to {values.max():.3g}"
+    return f"{values.name} is {listing(values.unique().tolist(), quote=False)}"

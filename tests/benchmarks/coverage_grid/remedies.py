@@ -1,0 +1,65 @@
+"""Other links, and Firth's method where the data are often separated."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, softmax
+
+from coverage_grid import correlated_noise, covers
+from glmlogit import clogit, glm, logit, mnlogit, ologit
+
+
+def links(random):
+    frame = pd.DataFrame({"x": random.integers(0, 2, 300), "z": random.uniform(-1, 1, 300)})
+    linear, found = 0.5 * frame.x + 0.3 * frame.z - 1.2, {}
+    for link, risk in {
+        "probit": ndtr(linear),
+        "cloglog": -np.expm1(-np.exp(linear)),
+        "log": np.exp(linear),
+    }.items():
+        result = glm("y ~ x + z", frame.assign(y=random.binomial(1, risk)), link).fit()
+        found[link] = covers(result.coefficients().loc["x"], 0.5)
+    return found
+
+
+def other_models(random):
+    frame = pd.DataFrame({"x": np.tile([0, 1], 15), "set": np.arange(30) // 2})
+    frame["kind"] = np.argmax(random.gumbel(size=(30, 3)) + np.outer(frame.x, [0, 2, 0]), axis=1)
+    frame["grade"] = np.digitize(3 * frame.x + random.logistic(size=30), [0, 1])
+    frame["case"] = random.multinomial(1, softmax([0, 2]), 15).ravel()
+    if min(frame.kind.nunique(), frame.grade.nunique()) < 3:
+        return {}
+    fits = {
+        "`mnlogit`": (mnlogit("kind ~ x", frame), 2),
+        "`ologit`": (ologit("grade ~ x", frame), 3),
+        "`clogit`": (clogit("case ~ x", frame, groups="set"), 2),
+    }
+    return {
+        name: covers(model.fit("firth").odds_ratios().iloc[0], np.exp(truth))
+        for name, (model, truth) in fits.items()
+    }
+
+
+def rare(random, clusters, size, survey=False):
+    """Those exposed, in whole clusters (`x`) or singly (`w`), have about one event between them."""
+    site = np.arange(clusters).repeat(size)
+    frame = pd.DataFrame(
+        {"site": site, "x": (site < clusters * 0.3) * 1, "w": random.binomial(1, 0.3, len(site))}
+    )
+    frame["y"] = (correlated_noise(random, (site, 0.2)) < -1.5 - 2 * (frame.x + frame.w)) * 1
+    if frame.y.sum() < 2:
+        return {}
+    options = {"sampling_weights": "weight", "strata": "stratum"} if survey else {}
+    frame = frame.assign(weight=random.lognormal(0, 0.6, len(site)), stratum=site // 2)
+    table = logit("y ~ x + w", frame, cluster="site", **options).fit("firth").coefficients()
+    return {"between clusters": covers(table.loc["x"], -2), "within": covers(table.loc["w"], -2)}
+
+
+DESIGNS = {
+    "Other links, 300 rows": links,
+    "Firth in other models, 30 rows": other_models,
+    "Firth, 10 clusters of 20": partial(rare, clusters=10, size=20),
+    "Firth, 50 clusters of 4": partial(rare, clusters=50, size=4),
+    "Firth, survey of 30 units of 7": partial(rare, clusters=30, size=7, survey=True),
+}
