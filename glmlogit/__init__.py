@@ -30,6 +30,7 @@ from glmlogit.results.kinds import (
 )
 from glmlogit.results.path import RegularizationPath
 from glmlogit.results.result import Result
+from glmlogit.screening import Screening, screen
 
 __all__ = [
     "Checks",
@@ -51,6 +52,7 @@ __all__ = [
     "OrdinalResult",
     "RegularizationPath",
     "Result",
+    "Screening",
     "Separation",
     "SeparationWarning",
     "Table",
@@ -65,4 +67,5 @@ __all__ = [
     "logit",
     "mnlogit",
     "ologit",
+    "screen",
 ]

@@ -114,17 +114,28 @@ class Model(Generic[Returned]):
             raise OptionError(f"max_iter= must be a whole number, not {max_iter!r}.")
         if flic and not (method == "firth" and self._dataset.recipe.schema.intercept):
             raise OptionError("flic=True corrects the intercept of a fit with method='firth'.")
-        settings = Settings(max_iter, tol)
+        return self._fit(self._estimator(method, cov_type, Settings(max_iter, tol), flic))
+
+    def _estimator(
+        self,
+        method: str = "ml",
+        cov_type: str | None = None,
+        settings: Settings | None = None,
+        flic: bool = False,
+    ) -> Estimator:
+        dependence, options = (
+            self._dataset.recipe.roles.dependence,
+            (cov_type, settings or Settings()),
+        )
+        estimator = MaximumLikelihood(*options)
         if method == "firth":
             self._refuse_dependence("Firth's method")
-            return self._fit(self._pooling(FirthLikelihood(cov_type, settings, flic)))
-        return self._fit(self._pooling(self._estimator(cov_type, settings)))
-
-    def _estimator(self, cov_type: str | None, settings: Settings) -> MaximumLikelihood:
-        if (dependence := self._dataset.recipe.roles.dependence) is None:
-            return MaximumLikelihood(cov_type, settings)
-        kind = RandomEffects if dependence.kind == "random" else GeneralisedEquations
-        return kind(cov_type, settings)
+            estimator = FirthLikelihood(*options, flic)
+        elif dependence:
+            estimator = (RandomEffects if dependence.kind == "random" else GeneralisedEquations)(
+                *options
+            )
+        return Pooling(estimator) if self._dataset.completions else estimator
 
     def _refuse_dependence(self, method: str) -> None:
         if self._dataset.recipe.roles.dependence:
@@ -132,9 +143,6 @@ class Model(Generic[Returned]):
                 f"{method} is not offered with random effects or a working correlation. Use fit(), "
                 "or drop those."
             )
-
-    def _pooling(self, estimator: MaximumLikelihood) -> Estimator:
-        return Pooling(estimator) if self._dataset.completions else estimator
 
     def _refuse_penalty(self) -> None:
         self._refuse_dependence("A penalty")
@@ -268,7 +276,7 @@ class Model(Generic[Returned]):
         >>> model.check_separation()
         No separation: the maximum-likelihood estimate exists.
         """
-        estimator = self._pooling(self._estimator(None, Settings()))
+        estimator = self._estimator()
         # Whether a variance between groups is finite shows only in its own fit.
         fit = estimator.fit if self._dataset.recipe.roles.dependence else estimator.refit
         return describe_separation(fit(self._dataset))

@@ -30,6 +30,7 @@ LAYERS = [
     "report",
     "results",
     "models",
+    "screening",
     "sklearn",
     "__init__",
 ]

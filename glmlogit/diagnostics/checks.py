@@ -11,7 +11,7 @@ import numpy as np
 from glmlogit.data.roles import role_key
 from glmlogit.diagnostics.cells import sparse_cells
 from glmlogit.diagnostics.collinearity import variance_inflation
-from glmlogit.diagnostics.deletion import Deletion, deletions, newly_lost
+from glmlogit.diagnostics.deletion import Deletion, deletions, newly_lost, row_work
 from glmlogit.diagnostics.description import describe_fit
 from glmlogit.diagnostics.impossible import impossible_risks
 from glmlogit.diagnostics.imputations import omissions
@@ -69,10 +69,7 @@ def _shrink(fit: Fit) -> str:
 
 def _affordable(fit: Fit) -> int:
     """Count the refits that a check may make."""
-    rows = need(fit.dataset, "check()").source.n_rows
-    # Random effects need each row at many nodes.
-    rows *= 1 + 20 * fit.estimate.family.ancillary**2
-    return int(MOST_WORK / (rows * max(len(fit.layout), 30) ** 2))
+    return int(MOST_WORK / (row_work(fit) * max(len(fit.layout), 30) ** 2))
 
 
 def _alerts(

@@ -105,6 +105,17 @@ class Deletion(NamedTuple):
     estimate: Estimate
 
 
+def row_work(fit: Fit) -> float:
+    """Count the rows of a fit, each as often as a pass over the likelihood goes through it."""
+    dataset = need(fit.dataset, "check()")
+    census, nodes = dataset.census, 1 + 20 * fit.estimate.family.ancillary**2
+    return float(
+        dataset.source.n_rows
+        * nodes
+        * max(census.classes.min() / (census.sets or np.inf), 1) ** 1.5
+    )
+
+
 def deletions(fit: Fit) -> list[Deletion]:
     """Refit without each of the strongest observations, and without the next strongest too.
 
@@ -116,7 +127,7 @@ def deletions(fit: Fit) -> list[Deletion]:
 def _search(fit: Fit) -> list[Deletion]:
     purpose = "Refitting without single rows"
     block = need(fit.dataset, purpose).in_memory(purpose)[1]
-    quick = len(block) * len(fit.layout) ** 2 < SLOW
+    quick = row_work(fit) * len(fit.layout) ** 2 < SLOW
     first, second = BREADTH if quick else BREADTH_IF_SLOW
     whole, found = Refit(need(fit.maximum, purpose), block, np.arange(len(block))), []
     for observation in _strongest(whole, first, quick):

@@ -1,5 +1,7 @@
 """Residuals, leverage, Cook's distance and DFBETAs by row (Pregibon, 1981)."""
 
+from collections import Counter
+from collections.abc import Sequence
 from functools import singledispatch
 
 import numpy as np
@@ -10,7 +12,9 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.roles import role_key
 from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.linalg import dense
+from glmlogit.errors import OptionError, suggestion
 from glmlogit.estimands.predictions import probabilities
+from glmlogit.estimands.values import as_list
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.base import Family
 from glmlogit.families.binary import Binary, linear_predictor
@@ -19,6 +23,8 @@ from glmlogit.records.figures import InfluencePoints
 
 # A row with leverage this near 1 is fitted exactly, and its scaled figures are 0/0.
 EXACT = 1e-10
+# In a model of over MANY parameters, a term of over WIDE gets its changes only on request.
+MANY, WIDE = 100, 20
 
 
 @singledispatch
@@ -107,12 +113,12 @@ def _deleted_deviation(figures: dict[str, Array], parameters: int) -> Array | fl
     return np.asarray(np.sqrt((residuals @ residuals - standardized**2) / spare))
 
 
-def row_figures(fit: Fit, *, changes: bool) -> dict[str, Array]:
-    """Return the diagnostics in the order of the block; "changes" has a row per parameter."""
+def row_figures(fit: Fit, chosen: Array) -> dict[str, Array]:
+    """Return the diagnostics in the order of the block; "changes" has a row for each chosen."""
     purpose, estimate = "influence()", fit.estimate
     block = need(fit.dataset, purpose).in_memory(purpose)[1]
     blocks = need(fit.maximum, purpose).model.likelihood.blocks
-    toward = dense(estimate.coordinates.transform @ estimate.covariance)[: None if changes else 0]
+    toward = dense(estimate.coordinates.transform[chosen]) @ estimate.covariance
     pieces = blocks.reduce(lambda piece: [_row_figures(estimate.family, estimate, toward, piece)])
     figures = {name: np.concatenate([p.pop(name) for p in pieces], -1) for name in [*pieces[0]]}
     with np.errstate(all="ignore"):
@@ -122,7 +128,7 @@ def row_figures(fit: Fit, *, changes: bool) -> dict[str, Array]:
 def influence_points(fit: Fit) -> InfluencePoints:
     """Return what the influence plot draws. The rows of a matched set go by its name."""
     rows, block = need(fit.dataset, "plot.influence()").in_memory("plot.influence()")
-    figures, labels = row_figures(fit, changes=False), rows.columns.index
+    figures, labels = row_figures(fit, np.zeros(0, int)), rows.columns.index
     if block.groups is not None:
         sets = rows.columns[role_key("groups")]
         labels = np.array([f"set {level}" for level in sets.levels or ()])[sets.values]
@@ -132,16 +138,32 @@ def influence_points(fit: Fit) -> InfluencePoints:
     )
 
 
-def influence(fit: Fit) -> pd.DataFrame:
+def _chosen(fit: Fit, terms: str | Sequence[str] | None) -> Array:
+    """Return the parameters of the terms or columns named; by default all, unless they are many."""
+    parameters = fit.layout.parameters
+    if terms is None:
+        widths = Counter(one.term for one in parameters)
+        return np.flatnonzero(
+            [len(parameters) <= MANY or widths[one.term] <= WIDE for one in parameters]
+        )
+    known = [{one.term, one.name, *one.variables} for one in parameters]
+    for name in set(as_list(terms)) - set().union(*known):
+        raise OptionError(
+            f"terms= names {name!r}, which is not in the model.{suggestion(name, fit.layout.terms)}"
+        )
+    return np.flatnonzero([not own.isdisjoint(as_list(terms)) for own in known])
+
+
+def influence(fit: Fit, terms: str | Sequence[str] | None = None) -> pd.DataFrame:
     """Tabulate the diagnostics of each row, under the caller's index."""
-    figures, estimate = row_figures(fit, changes=True), fit.estimate
+    figures, estimate = row_figures(fit, chosen := _chosen(fit, terms)), fit.estimate
     rows = need(fit.dataset, "influence()").in_memory("influence()")[0]
-    changes, transform = figures.pop("changes"), dense(estimate.coordinates.transform)
-    changes[~np.isfinite(estimate.values)] = np.nan
+    changes, transform = figures.pop("changes"), dense(estimate.coordinates.transform[chosen])
+    changes[~np.isfinite(estimate.values[chosen])] = np.nan
     with np.errstate(all="ignore"):
         errors = np.sqrt(np.einsum("ij,ij->i", transform @ estimate.covariance, transform))
         scaled = changes / errors[:, None] / _deleted_deviation(figures, len(estimate.working))
-    labels = [parameter.label for parameter in fit.layout.parameters]
+    labels = [fit.layout.parameters[k].label for k in chosen]
     names = [*figures, *(f"{kind}_{label}" for kind in ("dfbeta", "dfbetas") for label in labels)]
     values = rows.spread(np.vstack([*figures.values(), changes, scaled]))
     return pd.DataFrame(values.T, rows.index.copy(), names, copy=False)

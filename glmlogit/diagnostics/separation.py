@@ -16,7 +16,7 @@ from glmlogit.blocks.source import Source
 from glmlogit.data.columns import Column, clean_label, role_values
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.layout import Parameter
-from glmlogit.engine.estimate import informative_rows
+from glmlogit.engine.estimate import Estimate, informative_rows
 from glmlogit.errors import NotDefinedError, counted, listing
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.base import Family
@@ -115,11 +115,35 @@ def _describe(fit: Fit) -> Separation:
     return Separation(
         kind,
         finding,
-        _remedy(fit, lost),
+        _other_reference(fit, estimate) + _remedy(fit, lost),
         tuple(zip(layout.index[estimate.lost], values.tolist(), strict=True)),
         rows,
         pd.Series(direction / np.abs(direction).max(), layout.index, name="direction"),
     )
+
+
+def _other_reference(fit: Fit, estimate: Estimate) -> str:
+    """Name a reference that works, where the one in use has an outcome that never varies."""
+    dataset, schema = need(fit.dataset, "The verdict on separation"), fit.recipe.schema
+    if not (dataset.local and fit.recipe.outcome.has_risks) or fit.estimator.is_always_finite:
+        return ""
+    rows, separated = (
+        dataset.local[0].columns,
+        np.concatenate(need(fit.supremum, "This").limit.likelihood.source.reduce(separated_rows)),
+    )
+    for name, factor in schema.factors.items():
+        own = fit.layout.positions([name])
+        if factor.reference is None or len(own) < 2 or not estimate.lost[own].all():
+            continue
+        levels = factor.levels or ()
+        left = np.bincount(factor.values(rows, schema.scope), ~separated, len(levels))
+        if not left[factor.reference] and np.count_nonzero(left) > 1:
+            return (
+                f"The reference level, {levels[factor.reference]}, is itself separated, so no "
+                "comparison with it is finite. Pass "
+                f"reference={{{factor.expression.columns[0]!r}: {levels[left.argmax()]!r}}}. "
+            )
+    return ""
 
 
 def _describe_pooled(fit: Fit) -> Separation:

@@ -1,7 +1,12 @@
 """Many small binary fits at once, where one at a time would spend its time in Python."""
 
+from __future__ import annotations
+
+from typing import NamedTuple
+
 import numpy as np
 
+from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.engine.newton import RADIUS
 
@@ -13,6 +18,11 @@ SETTLED = 1e-6
 CONDITIONING = 1e-7
 # This much on the diagonal keeps one singular matrix from stopping all the others.
 FLOOR = 1e-13
+# A column on a scale beyond this, or under its inverse, is left to the guards of a single fit.
+WIDEST = 1e50
+# Without a line search, a Firth step moves no log-odds further than this. A start has arrived
+# within so many squared standard errors, and has so many steps to do so.
+LONGEST_MOVE, ARRIVED, FIRTH_STEPS = 5, 1e-3, 25
 
 
 def fit_many(
@@ -42,3 +52,123 @@ def fit_many(
             break
     smallest = np.linalg.eigvalsh(information)[..., 0]
     return estimates, settled & (smallest > CONDITIONING * weights.sum(axis=-1))
+
+
+class Shared(NamedTuple):
+    """A binary fit that others extend: its working `columns`, with their `products` in pairs."""
+
+    columns: Array
+    products: Array
+    response: Array
+    weights: Array
+    offset: Array | float
+    estimate: Array
+
+    @classmethod
+    def of(cls, block: Block, estimate: Array) -> Shared:
+        """Take them from a block in working coordinates."""
+        columns, (i, j) = block.matrix.to_array().T, np.triu_indices(block.matrix.width)
+        offset, weights = (
+            0.0 if block.offset is None else block.offset,
+            block.weighted(np.ones(len(block))),
+        )
+        return cls(columns, columns[i] * columns[j], block.response, weights, offset, estimate)
+
+
+def fit_each_added(shared: Shared, added: Array) -> tuple[Array, Array, Array]:
+    """Fit the shared columns with each row of `added` in turn, leaving out its NaNs.
+
+    Return its coefficient, the standard error, and whether the fit is proven as in `fit_many`.
+    """
+    columns, size, (i, j) = (
+        shared.columns,
+        len(shared.columns),
+        np.triu_indices(len(shared.columns)),
+    )
+    weights, values = (
+        shared.weights * ~np.isnan(added),
+        np.nan_to_num(added, posinf=np.nan, neginf=np.nan),
+    )
+    total, largest = weights.sum(axis=1), np.abs(values).max(axis=1)
+    values = (values - (np.vecdot(weights, values) / total)[:, None]) * (weights > 0)
+    scale = np.sqrt(np.vecdot(weights * values, values) / total)
+    usable = (scale > np.sqrt(CONDITIONING) * largest) & (largest < WIDEST) & (scale > 1 / WIDEST)
+    values = np.where(usable[:, None], values / scale[:, None], 0)
+    reach = np.column_stack(
+        [np.tile(np.abs(columns).max(axis=1), (len(added), 1)), np.abs(values).max(axis=1)]
+    )
+    estimates, information = (
+        np.tile(np.append(shared.estimate, 0), (len(added), 1)),
+        np.empty((len(added), size + 1, size + 1)),
+    )
+    halves, signs, floor = (
+        weights / 2,
+        2 * shared.response - 1,
+        FLOOR * (total[:, None, None] + 1) * np.eye(size + 1),
+    )
+    for _ in range(STEPS):
+        signed = np.tanh(
+            (estimates[:, :-1] @ columns + estimates[:, -1:] * values + shared.offset) / 2
+        )
+        residuals, variances = halves * (signs - signed), halves * (1 - signed**2) / 2
+        score = np.column_stack([residuals @ columns.T, np.vecdot(residuals, values)])
+        information[:, i, j] = information[:, j, i] = variances @ shared.products.T
+        variances *= values
+        information[:, -1, :-1] = information[:, :-1, -1] = variances @ columns.T
+        information[:, -1, -1] = np.vecdot(variances, values)
+        step = np.linalg.solve(information + floor, score[..., None])[..., 0].clip(-RADIUS, RADIUS)
+        estimates += step
+        # The errors come from before the last step, so that has to be negligible itself.
+        if (settled := np.vecdot(np.abs(step), reach) < SETTLED / 100)[usable].all():
+            break
+    spreads, directions = np.linalg.eigh(information)
+    errors = np.sqrt((directions[:, -1] ** 2 / spreads).sum(axis=1))
+    return (
+        estimates[:, -1] / scale,
+        errors / scale,
+        usable & settled & (spreads[:, 0] > CONDITIONING * total),
+    )
+
+
+@np.errstate(all="ignore")
+def lead_back(shared: Shared, starts: Array, span: Array, information: Array) -> Array:
+    """Return which starts Firth's steps within a span soon bring to `shared.estimate`.
+
+    Distance is measured by the `information` there. If all do, no full search is needed.
+    """
+    columns, size, (i, j) = (
+        shared.columns,
+        len(shared.columns),
+        np.triu_indices(len(shared.columns)),
+    )
+    places, back = starts.copy(), np.zeros(len(starts), bool)
+    pairs, twice = np.zeros((size, size), int), 2 - (i == j)
+    pairs[i, j] = pairs[j, i] = np.arange(len(i))
+    floor = FLOOR * shared.weights.sum() * np.eye(size)
+    for _ in range(FIRTH_STEPS):
+        signed = np.tanh((places @ columns + shared.offset) / 2)
+        variances = (1 - signed**2) / 4
+        weighted = shared.weights * variances
+        covariances = np.linalg.inv((weighted @ shared.products.T)[:, pairs] + floor)
+        leverages = weighted * (covariances[:, i, j] * twice @ shared.products)
+        scores = (
+            (shared.weights * (2 * shared.response - 1 - signed) - leverages * signed)
+            @ columns.T
+            @ span
+            / 2
+        )
+        curvatures = (
+            span.T
+            @ (((weighted + leverages * variances) @ shared.products.T)[:, pairs] + floor)
+            @ span
+        )
+        steps = np.linalg.solve(curvatures, scores[..., None])[..., 0] @ span.T
+        places += steps / (np.abs(steps @ columns).max(axis=1, keepdims=True) / LONGEST_MOVE).clip(
+            1
+        )
+        back |= (
+            np.vecdot((places - shared.estimate) @ information, places - shared.estimate) < ARRIVED
+        )
+        if back.all():
+            break
+    return back

@@ -157,16 +157,18 @@ class Estimate:
 def divergence(cone: Cone | None, combinations: Matrix) -> Array:
     """Return 0, ±inf or NaN for each combination of working parameters: what the limit adds."""
     added = np.zeros(len(combinations))
-    if cone is not None:
-        projected = combinations.times(cone.null.T).T
-        # Only parameters that move count, or a timestamp's shift would drown the intercept.
-        noise = cone.tie * combinations.absolute().times(np.asarray(cone.null.any(axis=1), float))
-        moving = np.linalg.norm(projected, axis=1) > noise
-        if moving.any():
-            try:
-                added[moving] = np.inf * cone.signs(projected[moving])
-            except UndecidedError:
-                added[moving] = np.nan
+    if cone is None:
+        return added
+    # Only parameters that move count, or a timestamp's shift would drown the intercept.
+    noise = cone.tie * combinations.absolute().times(np.asarray(cone.null.any(axis=1), float))
+    live, first, copies = cone.distinct(combinations, noise)
+    projected, found = combinations.take(first).times(cone.null.T).T, np.zeros(len(first))
+    if (moving := np.linalg.norm(projected, axis=1) > noise[first]).any():
+        try:
+            found[moving] = np.inf * cone.signs(projected[moving])
+        except UndecidedError:
+            found[moving] = np.nan
+    added[live] = found[copies]
     return added
 
 

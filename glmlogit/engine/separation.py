@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, stack
+from glmlogit.blocks.matrix import Array, Matrix, stack
 from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.engine.basis import Basis, pilot_rows, to_working
 from glmlogit.engine.geometry import (
@@ -166,6 +166,19 @@ class Cone:
         if len(keys) > 20:
             pending &= ~self.rows.reduce(partial(_among, keys), np.logical_or)
         return np.where(self._never_negative(unit[first], pending)[inverse], signs, np.nan)
+
+    def distinct(self, combinations: Matrix, noise: Array) -> tuple[Array, Array, Array]:
+        """Return the rows that may move along the cone, the distinct ones, and which each one is.
+
+        In a wide cone, three probes tell that without the full product.
+        """
+        rows = np.arange(len(combinations))
+        if self.null.shape[1] <= FEW_DIMENSIONS:
+            return rows, rows, rows
+        probed = combinations.times(_probes(self.null.shape[1]) @ self.null.T)
+        live = np.flatnonzero(np.linalg.norm(probed, axis=0) > noise / 100)
+        _, first, copies = np.unique(_key(probed[:, live]), True, True)
+        return live, live[first], copies
 
     def within(self, span: Linear) -> Cone:
         """Express a cone that was found along some orthonormal columns in the whole space."""

@@ -23,6 +23,7 @@ from glmlogit.estimands.averages import (
     shifted,
     slope,
 )
+from glmlogit.estimands.levels import level_averages
 from glmlogit.estimands.predictions import portable
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.quantities import (
@@ -112,7 +113,11 @@ class MarginPlan:
         averaging = Averaging(fit.recipe, portable(fit.estimate), self.within)
         average = partial(at_means if self.is_at_means else averages, fit, averaging)
         with np.errstate(all="ignore"):
-            found = self._compared(average) if self.pairs else self._slopes(fit, average)
+            found = (
+                self._compared(fit, averaging, average)
+                if self.pairs
+                else self._slopes(fit, average)
+            )
         outcome = fit.recipe.outcome
         labels: list[tuple[Hashable, ...]] = []
         classes = [None] if outcome.has_event else outcome.predicted
@@ -126,10 +131,17 @@ class MarginPlan:
         names = ["outcome", *(other.name for other in self.named), self.predictor.name]
         return as_quantities(fit, found, labelled_index(labels, names), _SCALES[self.scale])
 
-    def _compared(self, average: Callable[[list[Averand]], Averages]) -> Averages:
+    def _compared(
+        self, fit: Fit, averaging: Averaging, average: Callable[[list[Averand]], Averages]
+    ) -> Averages:
         values = dict.fromkeys(v for pair in self.pairs for v in pair if v is not None)
         cells = list(itertools.product(self.held, values))
-        totals, variance = average(
+        quick = (
+            None
+            if self.is_at_means or any(self.held)
+            else level_averages(fit, averaging, self.predictor, list(values))
+        )
+        totals, variance = quick or average(
             [partial(set_to, (*held, (self.predictor, v))) for held, v in cells]
         )
         turn = {"ratio": Totals.log, "risk": Totals.log_odds}.get(self.scale, lambda own: own)

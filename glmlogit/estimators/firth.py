@@ -9,14 +9,16 @@ from typing import Self
 
 import numpy as np
 
+from glmlogit.blocks.block import concatenate
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.engine.basis import is_large
+from glmlogit.engine.batch import Shared, lead_back
 from glmlogit.engine.estimate import Estimate, constant_of
 from glmlogit.engine.firth import Firth
-from glmlogit.engine.linalg import free_directions, sandwich
+from glmlogit.engine.linalg import dense, free_directions, sandwich
 from glmlogit.engine.maximize import Limit, Supremum
 from glmlogit.engine.newton import Run, Settings, newton
 from glmlogit.engine.objective import Likelihood
@@ -25,6 +27,7 @@ from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.maximum import Maximum, estimate_at
+from glmlogit.families.binary import Binary
 from glmlogit.records.description import Method
 from glmlogit.variance.choice import VARIANCES, variance_kind
 from glmlogit.variance.floor import at_least_independent
@@ -66,6 +69,13 @@ class FirthMaximum(Maximum):
         return _PenalizedRestricted(Limit(self.likelihood, free_directions(rows)), self)
 
     @cached_property
+    def shared(self) -> Shared | None:
+        """The rows in a form for trying many starts at once, which the binary logit has."""
+        if self.likelihood.family != Binary() or not self.likelihood.source.in_memory:
+            return None
+        return Shared.of(concatenate(self.likelihood.blocks.gather()), self.run.parameters)
+
+    @cached_property
     def may_have_several(self) -> bool:
         """Whether the objective may have several maxima once a combination is held."""
         source, size = self.likelihood.source, len(self.origin)
@@ -88,11 +98,16 @@ class _PenalizedRestricted(Restricted):
         random, first = np.random.default_rng(0), run
         spread = np.linalg.cholesky(self.maximum.estimate.covariance)
         assert first.point.information is not None
-        for attempt in range(EXTRA_STARTS):
-            # Other maxima lie further out, in the directions that separate the data best.
-            move = spread @ random.standard_normal(len(spread)) * (1 + attempt % 2)
-            move += self.maximum.run.parameters * (attempt % 4) / 2
-            start = first.parameters + first.curvature.solve(first.point.information @ move)
+        # Other maxima lie further out, in the directions that separate the data best.
+        attempts = np.arange(EXTRA_STARTS)[:, None]
+        moves = random.standard_normal((EXTRA_STARTS, len(spread))) @ spread.T * (1 + attempts % 2)
+        moves += self.maximum.run.parameters * (attempts % 4) / 2
+        starts = first.parameters + first.curvature.solve(first.point.information @ moves.T).T
+        if first.converged and (shared := self.maximum.shared):
+            shared = shared._replace(estimate=first.parameters)
+            if lead_back(shared, starts, dense(self.limit.span), first.point.information).all():
+                return run
+        for start in starts:
             other = self.maximize(start)
             if other.converged and (other.value > run.value + HIGHER or not run.converged):
                 run = other

@@ -13,11 +13,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg
 
-from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.basis import find_basis
-from glmlogit.engine.estimate import Coordinates, Estimate, Problem, fit_intercepts
-from glmlogit.engine.linalg import Curvature, Linear, free_directions
+from glmlogit.engine.estimate import Coordinates, Estimate, Problem, divergence, fit_intercepts
+from glmlogit.engine.linalg import Curvature, Linear, dense, free_directions
 from glmlogit.engine.maximize import Limit, Supremum, find_limit, maximize, pilot
 from glmlogit.engine.newton import Run, Settings
 from glmlogit.engine.objective import Likelihood
@@ -104,6 +104,12 @@ class Maximum:
 
         Separation is decided once for them, whatever the values at which they are held.
         """
+        limit = self.supremum.limit
+        if limit.cone is not None and not divergence(limit.cone, Matrix.of(rows)).any():
+            # Holding what is finite leaves the same rows separated.
+            return Restricted(
+                replace(limit, span=limit.span @ free_directions(dense(rows @ limit.span)))
+            )
         span = free_directions(np.vstack([self.ties, rows]))
         if self.supremum.kind == "none":
             return Restricted(Limit(self.likelihood, span))

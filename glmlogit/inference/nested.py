@@ -21,6 +21,8 @@ from glmlogit.records.findings import TestResult
 
 # A column lies in a span when this share of its square, or less, lies outside.
 NESTED = 1e-9
+# An entry this small, in a restriction of length 1, would only tie it to unrelated parameters.
+ROUNDING = 1e-12
 ROWS_AT_ONCE = 2**14
 
 
@@ -42,7 +44,8 @@ def _restrictions(larger: Fit, smaller: Dataset, basis: Basis, purpose: str) -> 
     embedding = Curvature(gram).solve(cross.T)
     if (squares - np.einsum("ij,ji->j", embedding, cross) > NESTED * squares).any():
         return None
-    return np.asarray(linalg.null_space(family.lift(embedding).T, 1e-12).T)
+    rows = linalg.null_space(family.lift(embedding).T, 1e-12).T
+    return np.where(np.abs(rows) > ROUNDING, rows, 0)
 
 
 def _same(first: Block, second: Block, name: str) -> bool:

@@ -16,7 +16,7 @@ from glmlogit.estimands.quantities import Quantities
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.progress import progress
 from glmlogit.records.effects import Effect
-from glmlogit.records.status import NOT_CONVERGED
+from glmlogit.records.status import MANY_INFINITE, NOT_CONVERGED
 from glmlogit.variance.model import Variance, critical_value, two_sided_p
 from glmlogit.variance.pooled import Pooled, Within
 
@@ -93,6 +93,8 @@ def _profiled(fit: Fit, quantities: Quantities, method: str | None) -> Array:
         return np.zeros(0, int)
     values = quantities.values
     everywhere = (method or fit.estimator.method(fit.recipe.roles).interval) == "profile"
+    if not everywhere and np.count_nonzero(np.isinf(fit.estimate.values)) > MANY_INFINITE:
+        return np.zeros(0, int)
     return np.flatnonzero(
         quantities.can_profile & (~np.isnan(values) if everywhere else np.isinf(values))
     )

@@ -13,6 +13,7 @@ from glmlogit.data.recipe import Recipe
 from glmlogit.data.rows.selection import Exclusions
 from glmlogit.families.links import EffectMeasure
 from glmlogit.records.findings import Alert, Separation
+from glmlogit.records.status import MANY_INFINITE
 
 
 class Method(NamedTuple):
@@ -160,6 +161,13 @@ class Description:
     def measure(self) -> EffectMeasure:
         """What exp(β) is."""
         return self.recipe.outcome.measure
+
+    @property
+    def profiles_infinite(self) -> bool:
+        """Whether infinite estimates get a profile limit by default."""
+        return self.has_likelihood and not (
+            self.separation and len(self.separation.infinite) > MANY_INFINITE
+        )
 
     @property
     def is_separated(self) -> bool:

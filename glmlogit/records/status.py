@@ -6,6 +6,10 @@ NOT_CONVERGED = "not converged"
 IN_SAMPLE = "in-sample"
 
 
+# Beyond this many infinite estimates, they are shown together, and profiled only on request.
+MANY_INFINITE = 20
+
+
 class Status(StrEnum):
     """How separation, aliasing or the formula bears on a quantity."""
 

@@ -18,7 +18,7 @@ MOST_CLASSES = 6
 
 def event_class(outcome: Outcome, line: Line) -> int | None:
     """Return the class whose count is the line's events; an ordinal model has none."""
-    if line.outcome is not None:
+    if line.outcome is not None and not outcome.is_ordered:
         return outcome.levels.index(line.outcome)
     return 1 if outcome.has_event else None
 

@@ -274,7 +274,8 @@ def mark_notes(
     notes: list[tuple[str, str]] = []
     infinite = [effect for effect in effects if effect.status == Status.INFINITE]
     if infinite:
-        text = f"Separation: the log {descriptions[0].measure.name} is infinite."
+        measure = descriptions[0].measure
+        text = f"Separation: the {'log ' * measure.is_ratio}{measure.name} is infinite."
         if any(effect.method == "profile" for effect in infinite):
             text += " The interval is by profile likelihood and the p-value by likelihood ratio."
         if any(np.isnan(effect.p_value) for effect in infinite):

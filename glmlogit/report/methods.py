@@ -196,7 +196,11 @@ def _inference(
     inference = description.inference(method if own else "wald", "confidence intervals")
     kinds = "crude and adjusted " if crude else ""
     yield f"We report {kinds}{ratios} with {100 * (1 - alpha):g}% {inference}."
-    if likelihood and method is None and any(p.role == "slope" for p in description.lost):
+    if (
+        description.profiles_infinite
+        and method is None
+        and any(p.role == "slope" for p in description.lost)
+    ):
         yield "Infinite estimates have profile-likelihood limits and likelihood-ratio p-values."
     if crude:
         added = "" if description.recipe.schema.absorbs_constant else ", each with an intercept"

@@ -14,7 +14,7 @@ from glmlogit.errors import counted, listing
 from glmlogit.families.links import EffectMeasure
 from glmlogit.records.description import Description, Sample, Statistics
 from glmlogit.records.findings import TestResult
-from glmlogit.records.status import Meaning, Status
+from glmlogit.records.status import MANY_INFINITE, Meaning, Status
 from glmlogit.report.footnotes import alike_text
 from glmlogit.report.names import Names
 from glmlogit.report.numbers import fixed, number, p_value, ratio_with_interval
@@ -137,6 +137,13 @@ def _coefficients(
     zeros = layout.slopes & (table["estimate"].to_numpy() == 0) & (errors is None)
     removed = table["meaning"].to_numpy() == Meaning.MATCHED
     shown = ~(removed | (zeros & (zeros.sum() > MOST_ZEROS)))
+    lost = (
+        ~np.isfinite(table["estimate"].to_numpy())
+        & (table["status"] != Status.ALIASED).to_numpy()
+        & layout.slopes
+    )
+    together = lost & (usual == "wald" and np.isinf(table["estimate"]).sum() > MANY_INFINITE)
+    shown &= ~together
     marks: dict[str, str] = {}
     rows, previous = [], None
     for parameter, line in compress(zip(layout.parameters, table.itertuples(), strict=True), shown):
@@ -173,6 +180,9 @@ def _coefficients(
     else:
         notes[0] += f" Intervals and p-values are from the {description.method.qualifier}profile"
         notes[0] += f" likelihood; {errors.statistic} is the signed root of its ratio test."
+    notes += _lost_notes(
+        layout, names, table["estimate"].to_numpy(), together, description.has_likelihood
+    )
     notes += ["FMI is the fraction of missing information."] if "fmi" in table else []
     notes += [f"({letter}) {measure.reworded(_FOOTNOTES[key])}" for key, letter in marks.items()]
     if terms := {parameter.term: None for parameter in compress(layout.parameters, removed)}:
@@ -180,6 +190,29 @@ def _coefficients(
             f"Matching leaves no effect of {listing(terms, quote=False)} itself to estimate."
         )
     return tuple(header[k] for k in kept), tuple(tuple(row[k] for k in kept) for row in rows), notes
+
+
+def _lost_notes(
+    layout: Layout, names: Names, values: Array, together: Array, can_profile: bool
+) -> list[str]:
+    """Count the estimates that separation takes, by their limit, and name the first few."""
+    notes = []
+    for limit, own in {
+        "-inf": values < 0,
+        "+inf": values > 0,
+        "not determined": np.isnan(values),
+    }.items():
+        if labels := [names.parameter(one) for one in compress(layout.parameters, together & own)]:
+            notes.append(
+                f"Not listed, {counted(len(labels), 'slope')} {limit}: "
+                f"{listing(labels, 8, quote=False)}."
+            )
+    more = (
+        " For their limits and p-values, which take a while, pass method='profile'."
+        if can_profile
+        else ""
+    )
+    return [*notes, f"result.separation has them all.{more}"] if notes else []
 
 
 def _penalty_notes(odds: str, symmetric: bool, zeros: Array, layout: Layout) -> list[str]:

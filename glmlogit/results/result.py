@@ -866,8 +866,14 @@ class Result:
         """
         return outputs.checks(self._fit)
 
-    def influence(self) -> pd.DataFrame:
+    def influence(self, terms: str | Sequence[str] | None = None) -> pd.DataFrame:
         """Tabulate how much each row bears on the fit; for a binary model, as R's glm does.
+
+        Parameters
+        ----------
+        terms : list of str, optional
+            The terms or columns whose changes are wanted. By default all, except that a model of
+            over 100 parameters leaves out any term of over 20.
 
         Returns
         -------
@@ -882,7 +888,7 @@ class Result:
         >>> print(result.influence()["cooks_distance"].max().round(3))
         0.04
         """
-        return influence(checked(self._fit))
+        return influence(checked(self._fit), terms)
 
     def vif(self) -> pd.DataFrame:
         """Tabulate generalised variance-inflation factors; variables that interact share one.

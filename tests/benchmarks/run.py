@@ -18,6 +18,7 @@ SECTIONS = [
     "evaluation",
     "imputation",
     "groups",
+    "workloads",
     "penalized",
     "large",
 ]

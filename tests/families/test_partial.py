@@ -80,6 +80,7 @@ def test_outputs_designs_and_files(tmp_path):
     assert "Sat > Medium" in str(result.summary()) and "above Medium" in str(
         result.table(crude=True)
     )
+    assert str(result.table()).count("79/87/229") == 2
     assert "slope at each cutpoint for Cont" in result.methods_text()
     result.save(tmp_path / "model.json")
     loaded = glmlogit.load(tmp_path / "model.json")

@@ -1,0 +1,48 @@
+"""The volcano plot of a screen of exposures."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from glmlogit.report.plots import canvas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_NAMED = 5
+
+
+def volcano(table: pd.DataFrame, alpha: float, ax: Axes | None) -> Axes:
+    """Draw each p-value against its odds ratio, and mark those with an `fdr` under alpha."""
+    ax, finite = canvas.axes(ax), table["odds_ratio"].between(0, np.inf, "neither")
+    rows = table[finite & table["p_value"].notna()].sort_values("p_value")
+    ratios, heights = (
+        rows["odds_ratio"].to_numpy(),
+        -np.log10(rows["p_value"].to_numpy().clip(1e-300)),
+    )
+    found = (rows["fdr"] < alpha).to_numpy()
+    ax.axvline(1, color="0.6", linewidth=0.6, linestyle="--")
+    ax.plot(ratios[~found], heights[~found], "o", color="0.65", markersize=2)
+    ax.plot(ratios[found], heights[found], "D", color=canvas.COLOURS[2], markersize=3)
+    for k in np.flatnonzero(found)[:MOST_NAMED]:
+        side = "right" if ratios[k] > 1 else "left"
+        ax.annotate(
+            canvas.plain(f" {rows['term'].iloc[k]} "),
+            (ratios[k], heights[k]),
+            ha=side,
+            va="center",
+            fontsize=canvas.FONT_SIZE - 1,
+        )
+    ax.set_xscale("log")
+    ticks = canvas.ratio_ticks(*np.log(ax.get_xlim()), 0.14)
+    ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    ax.minorticks_off()
+    canvas.label(ax, "Odds ratio", "−log₁₀ p")
+    text = f"Diamonds have a false discovery rate under {alpha:g}."
+    if left := len(table) - len(rows):
+        text += f" Not drawn: {left:,} without a finite odds ratio and a p-value."
+    canvas.caption(ax, text)
+    return ax

@@ -1,0 +1,128 @@
+"""`screen()`, and the table that it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Unpack
+
+import pandas as pd
+
+from glmlogit.errors import DataError, OptionError, check_choice, check_fraction, no_column
+from glmlogit.estimands.values import as_list
+from glmlogit.estimators.fit import Fit, need
+from glmlogit.inference.screening import screen_exposures
+from glmlogit.models import Options, logit
+from glmlogit.report.plots.canvas import finish
+from glmlogit.report.plots.volcano import volcano
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Screening:
+    """The odds ratios of many exposures. It prints as its table.
+
+    Examples
+    --------
+    >>> from glmlogit import screen
+    >>> found = screen("low ~ age", births, ["smoke", "ht", "ui"])
+    """
+
+    _table: pd.DataFrame
+    _alpha: float
+
+    def __repr__(self) -> str:
+        return repr(self._table)
+
+    def _repr_html_(self) -> str:
+        return str(self._table.to_html(max_rows=60))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each coefficient, under the name of its exposure.
+
+        The columns are `term`, `odds_ratio`, `conf_low`, `conf_high`, `p_value`, `fdr`, `n`,
+        `separation` and `note`. `fdr` is Benjamini and Hochberg's, over the rows with a p-value.
+
+        Examples
+        --------
+        >>> from glmlogit import screen
+        >>> screen("low ~ age", births, ["smoke", "ht"]).to_frame()["odds_ratio"].round(1).tolist()
+        [2.0, 3.4]
+        """
+        return self._table.copy()
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw a volcano plot, which names the strongest discoveries.
+
+        Examples
+        --------
+        >>> from glmlogit import screen
+        >>> axes = screen("low ~ age", births, ["smoke", "ht", "ui"]).plot()
+        """
+        return finish(volcano(self._table, self._alpha, ax))
+
+
+def screen(
+    formula: str,
+    data: Any,
+    exposures: Sequence[str],
+    *,
+    method: str = "ml",
+    alpha: float = 0.05,
+    event: Any = None,
+    trials: str | None = None,
+    offset: str | None = None,
+    **options: Unpack[Options],
+) -> Screening:
+    """Fit one logistic model for each exposure, adjusted for the formula's terms.
+
+    Each model uses the rows that have its own exposure. One that cannot be fitted gets a note, and
+    stops nothing.
+
+    Parameters
+    ----------
+    formula : str
+        The response and the covariates, such as "case ~ age + sex".
+    exposures : list of str
+        Columns of numbers or labels. A number's odds ratio is per unit.
+    method : {"ml", "firth"}
+        Firth's method serves rare exposures.
+    alpha : float
+        One minus the confidence level, and the false discovery rate that the plot marks.
+    data, event, trials, offset, **options
+        As in `logit`.
+
+    Examples
+    --------
+    >>> from glmlogit import screen
+    >>> screen("low ~ age", births, ["smoke", "ht"]).to_frame()["n"].tolist()
+    [189, 189]
+    """
+    check_fraction("alpha", alpha)
+    check_choice("method", method, ("ml", "firth"))
+    if not (names := list(dict.fromkeys(map(str, as_list(exposures))))):
+        raise OptionError("exposures= takes a list of column names.")
+    references = dict(options.get("reference") or {})
+
+    def fit_with(*added: str) -> Fit:
+        own = {
+            name: level for name, level in references.items() if name in added or name not in names
+        }
+        terms = "".join(f" + `{name}`" for name in added)
+        model = logit(
+            formula + terms,
+            data,
+            event=event,
+            trials=trials,
+            offset=offset,
+            **options | {"reference": own},
+        )
+        return model._estimator(method).fit(model._dataset)
+
+    base = fit_with()
+    known = set(headers := need(base.dataset, "screen()").headers)
+    for name in (name for name in names if name not in known):
+        raise DataError(no_column(name, headers))
+    return Screening(screen_exposures(base, data, names, fit_with, alpha), alpha)
