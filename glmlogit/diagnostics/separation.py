@@ -133,7 +133,12 @@ def _other_reference(fit: Fit, estimate: Estimate) -> str:
     )
     for name, factor in schema.factors.items():
         own = fit.layout.positions([name])
-        if factor.reference is None or len(own) < 2 or not estimate.lost[own].all():
+        if (
+            factor.levels is None
+            or factor.reference is None
+            or len(own) < 2
+            or not estimate.lost[own].all()
+        ):
             continue
         levels = factor.levels or ()
         left = np.bincount(factor.values(rows, schema.scope), ~separated, len(levels))

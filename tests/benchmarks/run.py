@@ -19,6 +19,8 @@ SECTIONS = [
     "imputation",
     "groups",
     "workloads",
+    "growth",
+    "weak",
     "penalized",
     "large",
 ]
