@@ -148,15 +148,12 @@ class FirthLikelihood(MaximumLikelihood):
         return variance if variance.trusts_model else at_least_independent(variance, equations)
 
     def for_risks(self, fit: Fit) -> Fit:
-        if self.flic:
-            return fit
-        corrected = replace(self, flic=True)
-        estimate, variance = (
-            corrected._reported(need(fit.maximum, "A risk")),
-            need(fit.variance, "A risk"),
-        )
+        corrected, variance = replace(self, flic=True), need(fit.variance, "A risk")
+        estimate = corrected._reported(need(fit.maximum, "A risk"))
         if variance.trusts_model:
-            variance = replace(variance, matrix=estimate.covariance * variance.dispersion)
+            # A risk's variance is in proportion to the events, and so has twice as many df.
+            df = min(variance.df, 2 * need(fit.dataset, "A risk").census.classes.min())
+            variance = replace(variance, matrix=estimate.covariance * variance.dispersion, df=df)
         return replace(fit, estimator=corrected, estimate=estimate, variance=variance)
 
     def can_profile(self, layout: Layout) -> Array:

@@ -183,6 +183,12 @@ def test_version_1_files_load_for_good(name):
         close(loaded.predict_interval(rows), expect["intervals"], 1e-9)
 
 
+@pytest.mark.parametrize("name", ["clustered", "survey"])
+def test_version_1_files_keep_the_limits_that_their_release_gave(name):
+    expect = json.loads((KEPT / "limits-v1.json").read_text())[name]
+    close(glmlogit.load(KEPT / f"{name}-v1.json").conf_int(), expect, 1e-12)
+
+
 @pytest.mark.parametrize("name", json.loads((KEPT / "expected-v2.json").read_text()))
 def test_version_2_files_load_for_good(name):
     """The expected values are those of the fits before they were saved."""
