@@ -33,6 +33,8 @@ ENDLESS = 20
 BURST = 8
 # Rows in a block, which has many nodes for each.
 ROWS = 2**15
+# Large data start from a fit of one block in this many.
+PILOT = 8
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,8 @@ def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaxi
     start = family.with_factor(
         np.pad(start, (0, family.ancillary)), np.diag([0.7, 0.3][: family.effects])
     )
+    if limit.likelihood.source.n_rows > PILOT * ROWS / 2:
+        start = _piloted(limit, start)
     run = climb(limit, start, settings)
     factor = family.factor(run.parameters)
     if np.abs(factor).max() > ENDLESS:
@@ -131,6 +135,23 @@ def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaxi
         np.zeros((0, len(working))),
         ordinary,
     )
+
+
+def _piloted(limit: Limit, start: Array) -> Array:
+    """Improve a start by fitting a few blocks, which tell L and how much the coefficients grow."""
+    few = MemorySource.of(*limit.likelihood.source.gather()[::PILOT])
+    pilot = climb(
+        replace(limit, likelihood=replace(limit.likelihood, source=few)),
+        start,
+        Settings(BURST, 0.05),
+    )
+    (own, factor), (ordinary, _) = (
+        np.split(one, [-family_of(limit).ancillary]) for one in (pilot.parameters, start)
+    )
+    if not (pilot.converged and ordinary.any()):
+        return start
+    growth = np.clip(own @ ordinary / (ordinary @ ordinary), 1, ENDLESS)
+    return np.append(growth * ordinary, np.copysign(np.abs(factor).clip(NUDGE), factor))
 
 
 def climb(limit: Limit, start: Array, settings: Settings) -> Run:

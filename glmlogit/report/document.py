@@ -28,6 +28,8 @@ from glmlogit.report.table import Table, extension
 
 FORMATS = (".docx", ".html")
 # The calibration slope and intercept are left out: in the sample they are 1 and 0 by construction.
+# A forest plot of more inches than this, about 100 lines, could not be read on a page.
+TALLEST = 20
 MEASURES = {
     "auc": "C statistic (AUC)",
     "brier": "Brier score",
@@ -100,6 +102,8 @@ def _forest(content: Content, style: Style) -> Iterator[Exhibit]:
     try:
         width, height = forest.size(content, style)
     except NotDefinedError:
+        return
+    if height > TALLEST:
         return
     image = canvas.png(partial(forest.forest, content, style), width + 1.5, height)
     yield Exhibit(Picture(image, width + 1.5, ""), Legend(caption_of(content)))

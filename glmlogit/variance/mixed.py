@@ -45,7 +45,7 @@ class FewGroups(Variance):
     linearised
         The coefficients' covariance in the linearised model.
     bias
-        What restricted maximum likelihood would add to that.
+        What that lacks, because the groups' covariance is estimated, and too low.
     swings
         How it moves with each independent error, of unit variance, in the groups' covariance.
     """
@@ -87,6 +87,11 @@ class FewGroups(Variance):
                 "the random term."
             )
         spread, slopes = np.linalg.pinv(restricted, hermitian=True), losses @ covariance
+        bias = np.tensordot(spread @ losses.trace(0, 1, 2) / 2, slopes, 1)
+        # Estimated weights add variance of their own, twice over (Kenward and Roger, 1997).
+        for j, k in np.ndindex(spread.shape):
+            through = cross.reshape(flat).T @ (own[j] @ units[k] @ cross).reshape(flat)
+            bias += 2 * spread[j, k] * (covariance @ through @ covariance - losses[j] @ slopes[k])
         slopes = np.pad(slopes, ((0, 0), (0, len(units)), (0, len(units))))
         return cls(
             matrix,
@@ -94,7 +99,7 @@ class FewGroups(Variance):
             f"model-based, with degrees of freedom for {counted(len(cross), 'group')}",
             df,
             linearised=np.pad(covariance, (0, len(units))),
-            bias=np.tensordot(spread @ losses.trace(0, 1, 2) / 2, slopes, 1),
+            bias=np.pad(bias, (0, len(units))),
             swings=np.tensordot(covariance_root(spread).T, slopes, 1),
         )
 

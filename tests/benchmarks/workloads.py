@@ -101,6 +101,7 @@ def screening():
 
 def main(sizes=(200, 1000, 2000)):
     warnings.simplefilter("ignore", GlmlogitWarning)
+    ANALYSES["report"](small_firth()())  # imports matplotlib, which is no part of the job
     lines = [line(f"{levels:,} levels", hospitals(levels), ANALYSES) for levels in sizes]
     lines += [
         line("50 classes", classes(), ["influence"]),

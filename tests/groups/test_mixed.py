@@ -20,6 +20,7 @@ from glmlogit import (
     SeparationWarning,
     logit,
 )
+from glmlogit.estimators import marginal
 
 R = json.loads((ROOT / "tests" / "reference" / "groups.json").read_text())
 CHILDREN = dataset("bacteria").assign(
@@ -152,6 +153,13 @@ def test_order_counts_and_labels_change_nothing():
         expected.predict(),
         1e-6,
     )
+
+
+def test_blocks_and_a_pilot_change_nothing(monkeypatch):
+    model = logit("y ~ x + w + (1 | site)", sites(groups=100))
+    expected = model.fit().conf_int()
+    monkeypatch.setattr(marginal, "ROWS", 100)
+    close(model.fit().conf_int(), expected, 1e-6)
 
 
 def test_a_variance_of_zero_is_a_result():

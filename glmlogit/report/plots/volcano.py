@@ -37,7 +37,8 @@ def volcano(table: pd.DataFrame, alpha: float, ax: Axes | None) -> Axes:
             fontsize=canvas.FONT_SIZE - 1,
         )
     ax.set_xscale("log")
-    ticks = canvas.ratio_ticks(*np.log(ax.get_xlim()), 0.14)
+    low, high = np.log(ax.get_xlim())
+    ticks = canvas.ratio_ticks(low, high, 0.14)
     ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     ax.minorticks_off()
     canvas.label(ax, "Odds ratio", "−log₁₀ p")
