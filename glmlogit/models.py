@@ -26,7 +26,6 @@ from glmlogit.diagnostics.alerts import alerts, give_warnings, path_alerts
 from glmlogit.diagnostics.separation import describe_separation
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import (
-    FormulaError,
     NotDefinedError,
     OptionError,
     check_choice,
@@ -298,6 +297,7 @@ def _dataset(
     outcome: Callable[[str, Column], Outcome],
     options: Mapping[str, Any],
     correlation: str | None = None,
+    takes_random: bool = False,
     **own_roles: str | None,
 ) -> Dataset:
     if "weights" in options:
@@ -315,9 +315,7 @@ def _dataset(
     check_choice("missing", missing, ("drop", "raise"))
     if not isinstance(reference, Mapping | None):
         raise OptionError("reference= takes a dict, such as reference={'race': 'white'}.")
-    random = split_random(formula)[1] if isinstance(formula, str) else None
-    if random and "time" not in own_roles:
-        raise FormulaError("A random term is for logit(). Here, drop it and pass cluster=.")
+    random = split_random(formula)[1] if takes_random and isinstance(formula, str) else None
     roles = design_roles(options, **own_roles).with_dependence(random, correlation)
     specification = Specification(formula, outcome, roles, dict(reference or {}), missing == "drop")
     dataset = read_dataset(specification, data)
@@ -438,8 +436,7 @@ def glm(
     check_choice("link", link, LINKS)
     if options.keys() & {"correlation", "time"}:
         raise OptionError("A working correlation is for logit(). Here, pass cluster= alone.")
-    own = {"time": None} if link == "logit" else {}
-    return _binary(formula, data, link, event, options, None, trials=trials, offset=offset, **own)
+    return _binary(formula, data, link, event, options, None, trials=trials, offset=offset)
 
 
 def _binary(
@@ -452,7 +449,10 @@ def _binary(
     **roles: str | None,
 ) -> Model[LogitResult]:
     outcome = partial(_with_link, event, roles["trials"], LINKS[link])
-    return Model(_dataset(formula, data, outcome, options, correlation, **roles), LogitResult)
+    return Model(
+        _dataset(formula, data, outcome, options, correlation, link == "logit", **roles),
+        LogitResult,
+    )
 
 
 def _with_link(event: Any, trials: str | None, link: Link, name: str, column: Column) -> Outcome:

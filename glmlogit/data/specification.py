@@ -21,6 +21,7 @@ from glmlogit.data.rows.matching import informative_sets
 from glmlogit.data.rows.selection import BROKEN, CONCORDANT, Exclusions, select_rows
 from glmlogit.errors import DataError, FormulaError, counted, listing
 from glmlogit.formula.expressions import Expression
+from glmlogit.formula.random import split_random
 from glmlogit.formula.scope import Scope
 from glmlogit.formula.terms import Formula, parse_formula
 
@@ -47,7 +48,13 @@ class Specification:
 
     def parse(self, frame: Frame) -> Formula:
         """Read the formula against a frame's columns."""
-        return read_formula(self.formula, frame, self.roles)
+        formula = read_formula(self.formula, frame, self.roles)
+        if self.roles.dependence is None and split_random(formula.text)[1]:
+            raise FormulaError(
+                "A random term is for logit(). Here, drop it and pass cluster=, where that is "
+                "offered."
+            )
+        return formula
 
     def select(self, formula: Formula, scope: Scope, given: Columns) -> tuple[Columns, Exclusions]:
         """Return the rows to fit: those that are complete and, if matched, in informative sets."""

@@ -21,6 +21,7 @@ from glmlogit import (
     logit,
 )
 from glmlogit.estimators import marginal
+from glmlogit.sklearn import LogitClassifier
 
 R = json.loads((ROOT / "tests" / "reference" / "groups.json").read_text())
 CHILDREN = dataset("bacteria").assign(
@@ -311,8 +312,13 @@ def test_what_is_not_offered(sloped):
     ):
         with pytest.raises(NotDefinedError):
             attempt()
-    with pytest.raises(FormulaError, match="for logit"):
-        glmlogit.ologit("y ~ x + (1 | site)", sites())
+    for attempt in (
+        lambda: glmlogit.ologit("y ~ x + (1 | site)", sites()),
+        lambda: glmlogit.glm("y ~ x + (1 | site)", sites(), "probit"),
+        lambda: LogitClassifier(formula="x + (1 | site)").fit(sites()[["x", "site"]], sites().y),
+    ):
+        with pytest.raises(FormulaError, match="for logit"):
+            attempt()
     assert len(logit("y ~ I((x > 2) | (w > 0))", sites()).fit().params) == 2
 
 
