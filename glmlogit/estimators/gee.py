@@ -106,6 +106,7 @@ class GeneralisedEquations(GroupedEstimator):
         basis, parameters = limit.likelihood.basis, start.working
         working = to_working(family, basis, block)
         source, history = in_blocks(family, block), list[Iteration]()
+        share, previous = 1.0, np.zeros(len(parameters))
         while True:
             residuals = family.pearson(working, parameters)[0]
             family = family.fitted_to(block, residuals / np.sqrt((residuals**2).mean()))
@@ -117,7 +118,9 @@ class GeneralisedEquations(GroupedEstimator):
             converged = size <= max(self.settings.tol, FINEST) and not curvature.damped
             if converged or len(history) >= self.settings.max_iter or not np.isfinite(size):
                 break
-            length = min(1, LONGEST_STEP / max(size, TINY))
+            # Steps that swing back and forth, as the correlation follows them, are shortened.
+            share /= 2 if step @ previous < -(previous @ previous) / 2 else 1
+            length, previous = share * min(1, LONGEST_STEP / max(size, TINY)), step
             parameters = parameters + length * step
             history.append(Iteration(np.nan, size, length))
         estimate = replace(

@@ -113,6 +113,10 @@ class Maximum:
         span = free_directions(np.vstack([self.ties, rows]))
         if self.supremum.kind == "none":
             return Restricted(Limit(self.likelihood, span))
+        if self.likelihood.family.gap_reason:
+            # A level with none of the classes beside a cutpoint says nothing of its slope there.
+            information = self.likelihood.evaluate(self.origin, True).information
+            span = span @ linalg.orth(dense(span.T @ information @ span), SINGULAR)
         return Restricted(find_limit(self.likelihood, span))
 
     def value_at_zero(self, rows: Array) -> float:

@@ -97,6 +97,17 @@ def test_outputs_designs_and_files(tmp_path):
     close(first.anova().p_value, second.anova().p_value, 1e-6)
 
 
+def test_a_level_in_the_top_class_alone_has_a_limit_at_the_last_cutpoint():
+    frame = pd.DataFrame({"y": [0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2], "x": [0] * 10 + [1] * 3})
+    with pytest.warns(SeparationWarning):
+        result, binary = (
+            ologit("y ~ x", frame, nominal="x").fit(),
+            glmlogit.logit("I(y > 1) ~ x", frame).fit(),
+        )
+    assert np.isnan(result.params[0, "x"])
+    close(result.conf_int().loc[(1, "x"), :], binary.conf_int().loc["x"], 1e-5)
+
+
 def test_separation_and_refusals():
     frame = simulated().assign(grade=lambda f: f.grade.where((f.h == "p") | (f.grade < 3), 2))
     with pytest.warns(SeparationWarning, match="without nominal terms"):
