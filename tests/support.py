@@ -34,7 +34,8 @@ def close(actual, expected, rtol=1e-9, atol=1e-12):
 def same_fit(first, second, rtol=1e-9):
     close(first.params, second.params, rtol, rtol / 10)
     close(first.bse, second.bse, rtol)
-    close(first.llf, second.llf, rtol)
+    if first._fit.estimate.family.is_likelihood:
+        close(first.llf, second.llf, rtol)
 
 
 def simulated(seed=0, rows=300):

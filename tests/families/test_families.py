@@ -1,4 +1,4 @@
-"""The contract that all four families keep, and where they must agree with each other."""
+"""The contract that all families keep, and where they must agree with each other."""
 
 import itertools
 from dataclasses import replace
@@ -9,7 +9,7 @@ import pytest
 from scipy.special import logsumexp
 from support import close, dataset, quietly, same_fit, simulated
 
-from glmlogit import DataError, DesignWarning, NotDefinedError, clogit, logit, mnlogit, ologit
+from glmlogit import DataError, DesignWarning, NotDefinedError, clogit, glm, logit, mnlogit, ologit
 from glmlogit.blocks.source import MemorySource
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.families.cumulative import Cumulative
@@ -19,7 +19,13 @@ MODELS = {
     "mnlogit": (mnlogit, "grade", {"baseline": 1}),
     "ologit": (ologit, "grade", {"offset": "shift"}),
     "clogit": (clogit, "y", {"groups": "set", "offset": "shift"}),
+    "probit": (glm, "y", {"link": "probit", "offset": "shift"}),
+    "cloglog": (glm, "y", {"link": "cloglog", "offset": "shift"}),
+    "log": (glm, "y", {"link": "log", "offset": "shift"}),
+    "nominal": (ologit, "grade", {"nominal": "x", "offset": "shift"}),
 }
+# Under the log link these data have a few, of which test_links.py checks the count.
+pytestmark = pytest.mark.filterwarnings("ignore:The fitted risk is above 1")
 every_family = pytest.mark.parametrize("name", MODELS)
 
 
@@ -38,7 +44,8 @@ def check_derivatives(family, block, at):
     for k, step in enumerate(1e-5 * np.eye(len(at))):
         above, below = (family.evaluate(block, at + sign * step, False) for sign in (1, -1))
         close((above[0] - below[0]) / 2e-5, score[k], 1e-6, 1e-6)
-        close((below[1] - above[1]) / 2e-5, information[k], 1e-6, 1e-6)
+        if family.is_exact:
+            close((below[1] - above[1]) / 2e-5, information[k], 1e-6, 1e-6)
     return score
 
 
@@ -61,7 +68,8 @@ def test_score_and_information_are_the_derivatives(name):
     family = data.recipe.outcome.family
     block = family.prepare(data.local[1])
     at = family.start(data.census.totals, block.matrix.width, False)
-    at += np.random.default_rng(0).normal(0, 0.2, len(at))
+    # A larger move would make the curves of the cutpoints cross.
+    at += np.random.default_rng(0).normal(0, 0.03 if name == "nominal" else 0.2, len(at))
     score = check_derivatives(family, block, at)
     scores, units = family.scores(block, at)
     close(scores.transposed_times(units.weights), score)
@@ -89,7 +97,8 @@ def test_weights_against_repeated_rows(name, cov_type):
     weighted = model(name, frame, freq_weights="w").fit(cov_type=cov_type)
     plain = model(name, repeated).fit(cov_type=cov_type)
     same_fit(weighted, plain)
-    for figure in ("nobs", "df_resid", "llnull", "aic", "bic", "prsquared"):
+    of_likelihood = () if name == "log" else ("llnull", "aic", "bic", "prsquared")
+    for figure in ("nobs", "df_resid", *of_likelihood):
         close(getattr(weighted, figure), getattr(plain, figure))
 
 
