@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from glmlogit.blocks.threads import in_order
 from glmlogit.data.reading.dtypes import read_column
@@ -61,6 +60,9 @@ def screen_exposures(
     table = pd.DataFrame([line for name in exposures for line in found[name]], columns=COLUMNS)
     rates, tested = np.full(len(table), np.nan), table["p_value"].notna().to_numpy()
     if tested.any():
+        # Importing scipy.stats takes longer than most fits.
+        from scipy import stats
+
         rates[tested] = stats.false_discovery_control(table["p_value"][tested])
     table.insert(COLUMNS.index("p_value") + 1, "fdr", rates)
     return table.astype({"n": "Int64"}).set_index("exposure")
