@@ -126,6 +126,12 @@ class Block:
 _PER_ROW = tuple(field.name for field in fields(Block))[1:]
 
 
+def rows_of(starts: Array, sizes: Array) -> Array:
+    """Return the rows of these sets, one set after another."""
+    rows: Array = np.arange(sizes.sum()) + np.repeat(starts - np.cumsum(sizes) + sizes, sizes)
+    return rows
+
+
 def concatenate(blocks: Sequence[Block]) -> Block:
     """Join blocks of one design."""
     if len(blocks) == 1:

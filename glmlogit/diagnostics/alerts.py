@@ -28,11 +28,7 @@ def alerts(fit: Fit) -> list[Alert]:
             found.append(Alert(DesignWarning, message))
     if fit.variance:
         found += fit.variance.cautions(estimate, fit.layout)
-    return [
-        *found,
-        *omissions(fit),
-        *fit.remember("impossible", lambda: list(impossible_risks(fit))),
-    ]
+    return [*found, *omissions(fit), *impossible_risks(fit)]
 
 
 def give_warnings(found: Iterable[Alert]) -> None:

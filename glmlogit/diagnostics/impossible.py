@@ -22,8 +22,12 @@ from glmlogit.records.findings import Alert
 ABOVE = 1e-9
 
 
-def impossible_risks(fit: Fit) -> Iterator[Alert]:
-    """Count the fitted rows that have them."""
+def impossible_risks(fit: Fit) -> list[Alert]:
+    """Count the fitted rows that have them, which takes a pass over the data the first time."""
+    return fit.remember("impossible", lambda: list(_find(fit)))
+
+
+def _find(fit: Fit) -> Iterator[Alert]:
     family = fit.estimate.family
     if not fit.dataset or (family.is_bounded and not isinstance(family, Partial)):
         return

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 
-from glmlogit.blocks.block import Block
+from glmlogit.blocks.block import Block, rows_of
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.families.base import Constraints, Family, Scores, Sums
 
@@ -37,12 +37,6 @@ def _centred(block: Block, shares: Array) -> Matrix:
     (starts, sizes), columns = block.sets(), block.matrix.dense
     means = np.add.reduceat(columns * shares, starts, axis=1)
     return replace(block.matrix, dense=columns - np.repeat(means, sizes, axis=1))
-
-
-def _rows_of(starts: Array, sizes: Array) -> Array:
-    """Return the rows of these sets, one set after another."""
-    rows: Array = np.arange(sizes.sum()) + np.repeat(starts - np.cumsum(sizes) + sizes, sizes)
-    return rows
 
 
 def _one_case(block: Block, linear: Array, information: bool) -> Sums:
@@ -123,7 +117,7 @@ def _batches(block: Block) -> Iterator[tuple[Array, bool]]:
     informative = (cases > 0) & (cases < sizes)
     single = informative & (cases == 1)
     if single.any():
-        yield _rows_of(starts[single], sizes[single]), True
+        yield rows_of(starts[single], sizes[single]), True
     several = np.flatnonzero(informative & ~single)
     shapes = np.ceil(2 * np.log2(sizes[several]))
     for shape in np.unique(shapes):
@@ -132,7 +126,7 @@ def _batches(block: Block) -> Iterator[tuple[Array, bool]]:
         step = max(1, CELLS // int(sizes[alike].max() * fewer.max()))
         for first in range(0, len(alike), step):
             batch = alike[first : first + step]
-            yield _rows_of(starts[batch], sizes[batch]), False
+            yield rows_of(starts[batch], sizes[batch]), False
 
 
 @dataclass(frozen=True)
@@ -232,7 +226,7 @@ class Conditional(Family):
         for first in range(0, len(cases), step):
             piece = slice(first, first + step)
             case = np.repeat(cases[piece], rivals[piece])
-            control = controls[_rows_of(first_rival[piece], rivals[piece])]
+            control = controls[rows_of(first_rival[piece], rivals[piece])]
             yield Constraints(Matrix.of(rows[case] - rows[control]), case, control)
 
     def limit(self, block: Block, owners: Array, slots: Array) -> Block:

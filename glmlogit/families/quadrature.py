@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from glmlogit.blocks.block import Block
+from glmlogit.blocks.block import Block, rows_of
 from glmlogit.blocks.matrix import Array
 
 # The rules to try, by their nodes along each effect, for one effect and for two.
@@ -146,8 +146,7 @@ def posteriors(block: Block, fixed: Array, factor: Array) -> Iterator[Posterior]
         ready = np.flatnonzero(pending & ((wanted <= nodes) | is_last))
         batches = np.cumsum(sizes[ready]) * nodes ** len(factor) // CELLS
         for groups in np.split(ready, np.flatnonzero(np.diff(batches)) + 1) if len(ready) else ():
-            own = sizes[groups]
-            rows = np.arange(own.sum()) + np.repeat(starts[groups] + own - np.cumsum(own), own)
+            rows = rows_of(starts[groups], sizes[groups])
             near = Modes(modes.centres[groups], modes.roots[groups])
             found = _posterior(block.take(rows), fixed[rows], factor, near, nodes)
             pending[groups] = again = (found.errors > ACCURACY) & (not is_last)
