@@ -43,6 +43,7 @@ from glmlogit.estimators.penalized.penalty import Penalty, term_names
 from glmlogit.estimators.pooling import Pooling
 from glmlogit.families.links import LINKS, ODDS_RATIO, Link
 from glmlogit.formula.random import split_random
+from glmlogit.progress import showing_progress
 from glmlogit.records.findings import Separation
 from glmlogit.report.names import Names
 from glmlogit.results.imputations import Imputations
@@ -79,6 +80,7 @@ class Model(Generic[Returned]):
         flic: bool = False,
         max_iter: int = Settings.max_iter,
         tol: float = Settings.tol,
+        disp: bool | int = True,
     ) -> Returned:
         """Fit the model, and decide whether its maximum-likelihood estimate exists.
 
@@ -97,6 +99,8 @@ class Model(Generic[Returned]):
             The most Newton steps.
         tol : float
             The size of the last step, on centred and scaled columns.
+        disp : bool
+            Whether a fit that takes over two seconds may show a progress bar.
 
         Warns
         -----
@@ -113,7 +117,8 @@ class Model(Generic[Returned]):
             raise OptionError(f"max_iter= must be a whole number, not {max_iter!r}.")
         if flic and not (method == "firth" and self._dataset.recipe.schema.intercept):
             raise OptionError("flic=True corrects the intercept of a fit with method='firth'.")
-        return self._fit(self._estimator(method, cov_type, Settings(max_iter, tol), flic))
+        with showing_progress(bool(disp)):
+            return self._fit(self._estimator(method, cov_type, Settings(max_iter, tol), flic))
 
     def _estimator(
         self,

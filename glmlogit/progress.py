@@ -1,13 +1,19 @@
 """The one thing that prints unasked: a bar on long work, in a terminal or a notebook."""
 
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import chain, count, islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
 # Seconds of work before a bar appears.
 DELAY = 2.0
+
+_shown = ContextVar("shown", default=True)
 
 
 def is_watched() -> bool:
@@ -20,10 +26,38 @@ def is_watched() -> bool:
         return False
 
 
-def progress(items: Iterable[Item], description: str) -> Iterator[Item]:
-    """Iterate, showing a bar if that turns out to take long."""
-    if not is_watched():
-        return iter(items)
-    from tqdm import tqdm
+@contextmanager
+def showing_progress(shown: bool) -> Iterator[None]:
+    """Allow or forbid bars within a block."""
+    token = _shown.set(shown)
+    try:
+        yield
+    finally:
+        _shown.reset(token)
 
-    return iter(tqdm(items, description, delay=DELAY, leave=False))
+
+def silence_thread() -> None:
+    """Forbid bars on a worker thread, whose work the caller's bar already counts."""
+    _shown.set(False)
+
+
+def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    """Iterate, showing a bar if that turns out to take long. Until then it costs nothing."""
+    deadline, rest = time.monotonic() + DELAY, iter(items)
+    total = len(items) if isinstance(items, Sized) else total
+    for done, item in enumerate(rest):
+        if time.monotonic() >= deadline:
+            late = chain([item], rest)
+            if _shown.get() and is_watched():
+                from tqdm import tqdm
+
+                yield from tqdm(late, description, total, leave=False, initial=done)
+            else:
+                yield from late
+            return
+        yield item
+
+
+def steps(most: int | None = None, description: str = "Fitting") -> Iterator[int]:
+    """Count the steps of a fit. How many it will take is not known, so the bar has no end."""
+    return progress(islice(count(), most), description)

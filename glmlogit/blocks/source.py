@@ -12,6 +12,7 @@ import numpy as np
 
 from glmlogit.blocks.block import Block, concatenate
 from glmlogit.blocks.threads import in_order
+from glmlogit.progress import progress
 
 Item_co = TypeVar("Item_co", covariant=True)
 Result = TypeVar("Result")
@@ -94,7 +95,10 @@ class MemorySource(Source[Item_co]):
         self, function: Callable[[Item_co], Result], combine: Callable[[Any, Any], Any] = add
     ) -> Result:
         visit: Callable[[Any], Result] = functools.partial(chain, (*self.steps, function))
-        return functools.reduce(combine, in_order(visit, self.items))
+        if len(self.items) == 1:
+            return visit(self.items[0])
+        found = in_order(visit, self.items)
+        return functools.reduce(combine, progress(found, "Summing over rows", len(self.items)))
 
     def sample(self, size: int) -> Source[Item_co]:
         if len(self.items) == 1 and self.n_rows <= size:

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks)
 from threadpoolctl import ThreadpoolController
 
+from glmlogit.progress import silence_thread
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -89,7 +91,7 @@ def in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Itera
         if threads == 1:
             yield from map(function, items)
             return
-        with ThreadPoolExecutor(threads, "glmlogit") as pool:
+        with ThreadPoolExecutor(threads, "glmlogit", silence_thread) as pool:
             waiting: deque[Future[Result]] = deque()
             for item in items:
                 waiting.append(pool.submit(function, item))

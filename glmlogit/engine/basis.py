@@ -101,6 +101,14 @@ def is_large(source: Source[Block], parameters: int) -> bool:
     return source.n_rows >= 3 * pilot_rows(parameters) or not source.in_memory
 
 
+def glance(sample: Block) -> Block:
+    """Thin a sample of many dense columns to the rows that a rough Gram matrix needs."""
+    matrix = sample.matrix
+    if len(matrix.dense) <= 64 or matrix.indicators:
+        return sample
+    return sample.thinned(6 * matrix.width / len(sample), 0)
+
+
 @np.errstate(all="ignore")
 def find_basis(family: Family, source: Source[Block], extent: Array, intercept: bool) -> Basis:
     """Centre, scale and test the rank of a design whose columns have this `Matrix.extent`."""
@@ -125,9 +133,16 @@ def find_basis(family: Family, source: Source[Block], extent: Array, intercept: 
     return basis
 
 
-def _is_sound(rounding: Array, block: Block) -> bool:
-    gram = MemorySource.of(*block.for_threads()).reduce(lambda part: part.matrix.gram(part.weights))
-    return is_sound(gram, ROUNDINGS * rounding * np.sqrt(len(block)))
+def _is_sound(rounding: Array, sample: Block) -> bool:
+    """Whether some rows show that the columns have full rank; first the fewest that might."""
+
+    def shows(block: Block) -> bool:
+        parts = MemorySource.of(*block.for_threads())
+        gram = parts.reduce(lambda part: part.matrix.gram(part.weights))
+        return is_sound(gram, ROUNDINGS * rounding * np.sqrt(len(block)))
+
+    few = glance(sample)
+    return shows(few) or (few is not sample and shows(sample))
 
 
 def _working_extent(family: Family, basis: Basis, block: Block) -> Array:

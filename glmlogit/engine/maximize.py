@@ -8,7 +8,7 @@ import numpy as np
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
-from glmlogit.engine.basis import Basis, is_large, pilot_rows, to_working
+from glmlogit.engine.basis import Basis, glance, is_large, pilot_rows, to_working
 from glmlogit.engine.geometry import UndecidedError
 from glmlogit.engine.linalg import Curvature, Linear, compact, dense, pivots
 from glmlogit.engine.newton import Run, Settings, newton, proves_overlap
@@ -93,11 +93,20 @@ def _fit_sample(
 ) -> tuple[Array, Array]:
     weight = family.totals(sample).sum()
     strength = np.full(len(start), PILOT_RIDGE * weight / len(sample))
-    working = MemorySource.of(*to_working(family, basis, sample).for_threads())
-    objective = Ridge(Likelihood(family, working, Basis.identity(basis.width)), strength, start)
-    first = objective.evaluate(start, True).information
+    working = to_working(family, basis, sample)
+
+    def ridged(block: Block) -> Ridge:
+        source = MemorySource.of(*block.for_threads())
+        share = len(block) / len(working)
+        return Ridge(
+            Likelihood(family, source, Basis.identity(basis.width)), share * strength, start
+        )
+
+    few = glance(working)
+    first = ridged(few).evaluate(start, True).information
     assert first is not None
-    run = newton(objective, start, ROUGHLY, guess=Curvature(first))
+    guess = Curvature(first * (len(working) / len(few)))
+    run = newton(ridged(working), start, ROUGHLY, guess=guess)
     assert run.point.information is not None
     return run.parameters, run.point.information * (total / weight)
 

@@ -1,5 +1,6 @@
 """Newton's method with a line search. For these likelihoods it is also IRLS and Fisher scoring."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from glmlogit.blocks.matrix import Array
 from glmlogit.engine.linalg import TINY, Curvature, Linear
 from glmlogit.engine.objective import Objective, Point
+from glmlogit.progress import steps
 
 # Armijo's share of the promised gain that a step must deliver.
 SUFFICIENT = 1e-4
@@ -91,10 +93,10 @@ def newton(
     heading for infinity. If the maximum is known to be `bounded`, steps may be lengthened.
     """
     point = objective.evaluate(start, guess is None)
-    curvature, previous, exact_travel = guess, np.inf, np.inf
+    curvature, previous, exact_travel, errors = guess, np.inf, np.inf, np.inf
     secants: list[tuple[Array, Array]] = []
     history: list[Iteration] = []
-    while True:
+    for _ in steps():
         fresh = point.information is not None
         if point.information is not None:
             curvature = Curvature(point.information, span)
@@ -111,7 +113,10 @@ def newton(
         exact_travel = travel if fresh else exact_travel
         rate = size / previous if previous else np.inf
         refresh = guess is None or (travel > 1 and len(history) + 1 >= patience)
-        refresh = refresh or _worth_refreshing(size, rate, settings.tol, len(step), fresh)
+        # A step's largest entry shrinks unevenly. Its length in standard errors does not.
+        earlier, errors = errors, np.sqrt(abs(point.score @ step))
+        rates = rate, min(rate, errors / earlier)
+        refresh = refresh or _worth_refreshing(size, *rates, settings.tol, len(step), fresh)
         point = point._replace(information=None)  # frees p × p numbers for the pass
         found = _line_search(objective, point, step, refresh, bounded and rate > 0.5)
         if found is None:
@@ -126,6 +131,7 @@ def newton(
         assert point.information is not None
         curvature = Curvature(point.information, span)
         step = curvature.solve(point.score)
+    assert curvature is not None
     return Run(point, step, curvature, converged and np.isfinite(point.value), tuple(history))
 
 
@@ -138,13 +144,18 @@ def proves_overlap(run: Run, movement: float) -> bool:
     return movement < 0.5 and run.curvature.conditioning > TRUSTED
 
 
-def _worth_refreshing(size: float, rate: float, tol: float, parameters: int, fresh: bool) -> bool:
-    """Whether to compute the information anew: at the end, or if reusing it has become slow."""
+def _worth_refreshing(
+    size: float, rate: float, steady: float, tol: float, parameters: int, fresh: bool
+) -> bool:
+    """Whether to compute the information anew: at the end, or if reusing it has become slow.
+
+    `rate` is how fast the steps' size is shrinking, and `steady` is a less erratic measure of that.
+    """
     if fresh or not rate:
         return size * size <= tol
     # Measured: such a pass costs about this many that give the score alone.
     price = min(2 + parameters / 30, 15)
-    return bool(2 * size * rate <= tol or size * min(rate, 1) ** (price + 5) > tol)
+    return bool(2 * size * rate <= tol or size * min(steady, 1) ** (price + 5) > tol)
 
 
 def _size(step: Array, point: Point, reach: Array) -> float:
@@ -172,11 +183,11 @@ def _corrected_step(
     return step
 
 
-def trial_lengths(parameters: Array, step: Array) -> tuple[list[float], float]:
+def trial_lengths(parameters: Array, step: Array) -> tuple[Iterator[float], float]:
     """Return the multiples of a step to try in turn, and the largest that `RADIUS` allows."""
-    longest = np.abs(step).max(initial=0)
-    limit = float(max(RADIUS, np.abs(parameters).max(initial=0)) / max(longest, TINY))
-    return [min(1, limit) * share for share in SHARES] if np.isfinite(longest) else [], limit
+    longest = float(np.abs(step).max(initial=0))
+    limit = max(RADIUS, float(np.abs(parameters).max(initial=0))) / max(longest, TINY)
+    return (min(1, limit) * share for share in (SHARES if longest < np.inf else ())), limit
 
 
 def _line_search(

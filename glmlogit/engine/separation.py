@@ -28,6 +28,7 @@ from glmlogit.engine.linalg import EPSILON, Linear, dense
 from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.rank import Recombination
 from glmlogit.families.base import Constraints, Family
+from glmlogit.progress import steps
 
 # Rows of length 1 that agree this closely are tied: some thousand roundings, to cover the
 # error of a null space. It is raised for columns whose own rounding is larger.
@@ -275,7 +276,7 @@ def find_cone(
         return None
     projected = source.keep(partial(rows.project, outer))
     working, found = np.zeros((0, size)), Split(np.eye(size), np.zeros(size))
-    for _ in range(ROUNDS):
+    for _ in steps(ROUNDS, "Deciding separation"):
         worst = _Worst(found.direction)
         violated = projected.reduce(partial(worst.unseparated, found.null, tie), worst)
         if not len(violated):

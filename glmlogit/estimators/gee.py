@@ -21,6 +21,7 @@ from glmlogit.estimators.fit import Fit, Lacking
 from glmlogit.estimators.grouped import GroupedEstimator, GroupedFit, by_group
 from glmlogit.estimators.maximum import SINGULAR
 from glmlogit.families.correlated import Autoregressive, Correlated, Exchangeable
+from glmlogit.progress import steps
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert
 from glmlogit.variance.choice import estimate_variance, variance_kind
@@ -107,7 +108,7 @@ class GeneralisedEquations(GroupedEstimator):
         working = to_working(family, basis, block)
         source, history = in_blocks(family, block), list[Iteration]()
         share, previous = 1.0, np.zeros(len(parameters))
-        while True:
+        for _ in steps():
             residuals = family.pearson(working, parameters)[0]
             family = family.fitted_to(block, residuals / np.sqrt((residuals**2).mean()))
             likelihood = Likelihood(family, source, basis)

@@ -31,6 +31,7 @@ from glmlogit.estimands.predictions import (
 )
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.inference.tabulation import infer
+from glmlogit.progress import progress
 
 # Cells of design that are built at once.
 CELLS = 2**19
@@ -65,7 +66,7 @@ def over_rows(
         with np.errstate(all="ignore"):
             return compute(recipe.predictors(piece) if block is None else piece)
 
-    found = list(in_order(visit, pieces))
+    found = list(progress(in_order(visit, pieces), "Predicting", len(pieces)))
     values = np.concatenate([part.values for part in found], axis=-1)
     explain_gaps(int(np.isnan(values[0]).sum()), sum(part.aliased for part in found), fit.estimate)
     return values

@@ -109,7 +109,7 @@ def _together(
         max(CELLS // len(block), 1),
     )
     batches = [names[start : start + size] for start in range(0, len(names), size)]
-    for _, lines in zip(progress(batches, "Screening"), in_order(fit_batch, batches), strict=True):
+    for lines in progress(in_order(fit_batch, batches), "Screening", len(batches)):
         yield from ((line[0], [line]) for line in lines)
 
 

@@ -199,7 +199,7 @@ def impute(
         np.random.SeedSequence(seed).spawn(m),
     )
     running = in_order(partial(run_chain, plan), seeds)
-    chains = [chain for _, chain in zip(progress(seeds, "Imputing"), running, strict=True)]
+    chains = list(progress(running, "Imputing", len(seeds)))
     frames = tuple(
         frame.with_copies({one.name: (one.missing, chain.donors[one.name]) for one in plan.targets})
         for chain in chains

@@ -22,7 +22,7 @@ from glmlogit.formula.decimals import EXACT_INTEGERS, typed_constant, unwidened
 from glmlogit.formula.terms import Formula
 
 # From this many columns, taking a short frame's floats as one array beats a Series for each.
-WIDE = 32
+WIDE = 4
 
 
 class Frame:
@@ -30,8 +30,9 @@ class Frame:
 
     def __init__(self, data: Any) -> None:
         self._data = data = _as_table(data)
-        schema = data.columns if isinstance(data, pd.DataFrame) else data.collect_schema()
-        headers = list(schema)
+        headers = (
+            data.columns.tolist() if isinstance(data, pd.DataFrame) else list(data.collect_schema())
+        )
         self._headers: dict[str, list[Any]] = {}
         exact = set(map(str, headers))
         for header in headers:
@@ -160,11 +161,11 @@ def _exact(values: Any) -> Any:
 
 
 def _floats(frame: pd.DataFrame, headers: Mapping[str, Any]) -> dict[str, Column]:
-    """Return the float64 columns among these at once, if the frame is wide and short."""
+    """Return the float64 columns among these at once, if they are several and short."""
     if len(headers) < WIDE or len(frame) >= LONG_COLUMN:
         return {}
     places = {header: place for place, header in enumerate(frame.columns.tolist())}
-    plain = (frame.dtypes == np.dtype(float)).tolist()
+    plain = [isinstance(dtype, np.dtypes.Float64DType) for dtype in frame.dtypes.tolist()]
     chosen = {name: places[header] for name, header in headers.items() if plain[places[header]]}
-    values = np.ascontiguousarray(frame.iloc[:, list(chosen.values())].to_numpy().T)
+    values = np.ascontiguousarray(frame.take(list(chosen.values()), axis=1).to_numpy().T)
     return {name: Column("number", row) for name, row in zip(chosen, values, strict=True)}

@@ -11,6 +11,7 @@ from glmlogit.engine.objective import Point
 from glmlogit.estimators.penalized.objective import Penalized, PenalizedRun, Start, search
 from glmlogit.estimators.penalized.solvers.newton import newton_cg
 from glmlogit.estimators.penalized.solvers.quadratic import Quadratic
+from glmlogit.progress import steps
 
 # With up to this many parameters, and more rows, choosing columns costs more than it saves.
 NARROW = 256
@@ -98,7 +99,7 @@ def proximal_newton(objective: Penalized, start: Start, settings: Settings) -> P
     model: Quadratic | None = start.carried
     point, previous = objective.evaluate(start.parameters, model is None), np.inf
     history: list[Iteration] = []
-    while True:
+    for _ in steps():
         if fresh := point.information is not None:
             model = Quadratic(np.asarray(point.information))
         violation = objective.violation(point)

@@ -16,6 +16,7 @@ from glmlogit.estimators.penalized.objective import (
     rounding,
 )
 from glmlogit.families.base import Family
+from glmlogit.progress import steps
 
 # A step of gradient descent need only beat the worst of this many before it.
 MEMORY = 10
@@ -33,7 +34,9 @@ def gradient_descent(objective: Penalized, start: Start, settings: Settings) -> 
     point, rate = objective.smooth.penalize(plain), fixed or 1.0
     recent = [objective.value(point)]
     history: list[Iteration] = []
-    while len(history) < settings.max_iter and objective.violation(point) > settings.tol:
+    for _ in steps(settings.max_iter):
+        if not objective.violation(point) > settings.tol:
+            break
         for _ in range(60):
             moved = objective.shrunk(plain.parameters, plain.score, rate)
             trial, move = objective.likelihood.evaluate(moved, False), moved - plain.parameters
@@ -101,7 +104,9 @@ def _epochs(
     """Pass over the data until convergence. A pass that loses is undone, and cuts the rate."""
     point = objective.evaluate(start.parameters)
     history: list[Iteration] = []
-    while len(history) < settings.max_iter and objective.violation(point) > settings.tol:
+    for _ in steps(settings.max_iter):
+        if not objective.violation(point) > settings.tol:
+            break
         trial, value = objective.evaluate(epoch(point.parameters, rate)), objective.value(point)
         better = objective.value(trial) >= value - rounding(value)
         history.append(objective.record(point, trial if better else point, rate))

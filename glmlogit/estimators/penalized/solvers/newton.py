@@ -13,6 +13,7 @@ from glmlogit.engine.linalg import compact
 from glmlogit.engine.newton import Settings
 from glmlogit.engine.objective import Point
 from glmlogit.estimators.penalized.objective import Penalized, PenalizedRun, Start, search
+from glmlogit.progress import steps
 
 MOST_PRODUCTS = 500
 # Times that a step is solved again without the parameters that it took across zero.
@@ -41,7 +42,7 @@ def newton_cg(objective: Penalized, start: Start, settings: Settings) -> Penaliz
     """
     point, damping = objective.evaluate(start.parameters), float(objective.lasso.any())
     history: list[engine.Iteration] = []
-    while len(history) < settings.max_iter:
+    for _ in steps(settings.max_iter):
         if (violation := objective.violation(point)) <= settings.tol:
             break
         slope, parameters = objective.slope(point), point.parameters
