@@ -33,3 +33,6 @@ school_columns <- c("dnum", "stype", "pw", "awards", "meals", "ell", "mobility")
 for (name in c("apistrat", "apiclus1")) {
   export(name, from_package(name, "survey", bundle = "api")[school_columns])
 }
+
+export("pima_train", from_package("Pima.tr", "MASS"))
+export("pima_test", from_package("Pima.te", "MASS"))

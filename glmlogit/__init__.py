@@ -1,5 +1,7 @@
 """Logistic regression from formula to paper, with separation decided exactly."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from glmlogit._version import __version__
 from glmlogit.errors import (
     ConvergenceWarning,
@@ -14,8 +16,10 @@ from glmlogit.errors import (
     OptionError,
     SeparationWarning,
 )
+from glmlogit.external import Predictions, from_coefficients, predictions
+from glmlogit.hints import missing_name as _missing_name
 from glmlogit.models import Model, clogit, glm, logit, mnlogit, ologit
-from glmlogit.records.findings import Separation, TestResult
+from glmlogit.records.findings import AucTest, Separation, TestResult
 from glmlogit.report.findings import Checks
 from glmlogit.report.table import Table
 from glmlogit.results.compare import compare
@@ -33,6 +37,7 @@ from glmlogit.results.result import Result
 from glmlogit.screening import Screening, screen
 
 __all__ = [
+    "AucTest",
     "Checks",
     "ConditionalResult",
     "ConvergenceWarning",
@@ -50,6 +55,7 @@ __all__ = [
     "NotDefinedError",
     "OptionError",
     "OrdinalResult",
+    "Predictions",
     "RegularizationPath",
     "Result",
     "Screening",
@@ -61,11 +67,17 @@ __all__ = [
     "clogit",
     "compare",
     "describe",
+    "from_coefficients",
     "glm",
     "impute",
     "load",
     "logit",
     "mnlogit",
     "ologit",
+    "predictions",
     "screen",
 ]
+
+
+if not _TYPE_CHECKING:
+    __getattr__ = _missing_name

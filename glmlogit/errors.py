@@ -52,7 +52,7 @@ class DesignWarning(GlmlogitWarning):
 
 
 class InferenceWarning(GlmlogitWarning):
-    """A requested figure cannot be estimated, or rests on too little."""
+    """A requested figure cannot be estimated, rests on too little, or is an extrapolation."""
 
 
 def caller() -> tuple[FrameType, int]:

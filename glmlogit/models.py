@@ -5,23 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from inspect import signature
 from numbers import Integral
-from typing import Any, Generic, TypeVar, Unpack
+from typing import Any, Generic, Never, TypeVar, Unpack
 
 from glmlogit.data.columns import Column
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.outcomes import (
-    BinaryOutcome,
     MatchedOutcome,
     MultinomialOutcome,
     OrdinalOutcome,
     Outcome,
 )
 from glmlogit.data.design.partial import PartialOutcome
-from glmlogit.data.labels import Labels, Levels
 from glmlogit.data.loading import read_dataset
-from glmlogit.data.roles import DesignOptions, design_roles
-from glmlogit.data.specification import Specification
 from glmlogit.diagnostics.alerts import alerts, give_warnings, path_alerts
 from glmlogit.diagnostics.separation import describe_separation
 from glmlogit.engine.newton import Settings
@@ -41,14 +38,13 @@ from glmlogit.estimators.mixed import RandomEffects, with_random_slope
 from glmlogit.estimators.penalized.fits import solve_path, task_of
 from glmlogit.estimators.penalized.penalty import Penalty, term_names
 from glmlogit.estimators.pooling import Pooling
-from glmlogit.families.links import LINKS, ODDS_RATIO, Link
-from glmlogit.formula.random import split_random
+from glmlogit.families.links import LINKS, ODDS_RATIO
+from glmlogit.hints import Hinting, refuse_options, refuse_value
+from glmlogit.options import Options, binary_outcome, specify, worded
 from glmlogit.progress import showing_progress
 from glmlogit.records.findings import Separation
-from glmlogit.report.names import Names
 from glmlogit.results.imputations import Imputations
 from glmlogit.results.kinds import ConditionalResult, LogitResult, MultinomialResult, OrdinalResult
-from glmlogit.results.options import check_options
 from glmlogit.results.path import RegularizationPath
 from glmlogit.results.result import Result
 
@@ -56,7 +52,7 @@ Returned = TypeVar("Returned", bound=Result)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Model(Generic[Returned]):
+class Model(Hinting, Generic[Returned]):
     """A formula bound to checked rows, ready to fit.
 
     Examples
@@ -81,6 +77,7 @@ class Model(Generic[Returned]):
         max_iter: int = Settings.max_iter,
         tol: float = Settings.tol,
         disp: bool | int = True,
+        **unknown: Never,
     ) -> Returned:
         """Fit the model, and decide whether its maximum-likelihood estimate exists.
 
@@ -111,6 +108,9 @@ class Model(Generic[Returned]):
         >>> print(model.fit(method="firth").params["smoke"].round(2))
         1.02
         """
+        refuse_value("method", method)
+        refuse_value("cov_type", cov_type)
+        refuse_options("fit()", unknown, signature(self.fit).parameters if unknown else ())
         check_choice("method", method, ("ml", "firth"))
         check_fraction("tol", tol)
         if not isinstance(max_iter, Integral) or max_iter < 0:
@@ -178,6 +178,8 @@ class Model(Generic[Returned]):
         folds: int = Penalty.folds,
         rule: str = Penalty.rule,
         seed: int = Penalty.seed,
+        disp: bool | int = True,
+        **unknown: Never,
     ) -> Returned:
         """Minimise the mean log loss + alpha (l1_ratio ‖w‖₁ + ½ (1 - l1_ratio) ‖w‖²).
 
@@ -210,6 +212,8 @@ class Model(Generic[Returned]):
             For alpha="cv": the least loss, or the strongest penalty within one standard error.
         seed : int
             For the folds and the batches.
+        disp : bool
+            As in `fit`.
 
         Warns
         -----
@@ -221,12 +225,18 @@ class Model(Generic[Returned]):
         >>> print(model.fit_regularized(0.05, l1_ratio=1).params["age"])
         0.0
         """
+        refuse_options(
+            "fit_regularized()",
+            unknown,
+            signature(self.fit_regularized).parameters if unknown else (),
+        )
         self._refuse_penalty()
         shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
         penalty = Penalty(
             alpha, C, *shape, solver, max_iter, tol, learning_rate, batch_size, folds, rule, seed
         )
-        return self._fit(ElasticNet(penalty))
+        with showing_progress(bool(disp)):
+            return self._fit(ElasticNet(penalty))
 
     def regularization_path(
         self,
@@ -286,16 +296,6 @@ class Model(Generic[Returned]):
         return describe_separation(fit(self._dataset))
 
 
-class Options(DesignOptions, total=False):
-    """The options that all models share. `logit` explains them."""
-
-    reference: Mapping[str, Any] | None
-    missing: str
-    labels: Labels
-    levels: Levels
-    unit: str
-
-
 def _dataset(
     formula: str,
     data: Any,
@@ -305,27 +305,10 @@ def _dataset(
     takes_random: bool = False,
     **own_roles: str | None,
 ) -> Dataset:
-    if "weights" in options:
-        raise OptionError(
-            "Which weights are meant? freq_weights= repeats each row, sampling_weights= is for "
-            "survey or inverse-probability weights, and trials= makes the response a count."
-        )
-    for name in options.keys() & {"trials", "offset"}:
-        raise TypeError(
-            f"This model has no option {name}=. Give counts as rows with freq_weights=, and an "
-            "offset as a term."
-        )
-    check_options("This model", options, Options)
-    reference, missing = options.get("reference"), options.get("missing", "drop")
-    check_choice("missing", missing, ("drop", "raise"))
-    if not isinstance(reference, Mapping | None):
-        raise OptionError("reference= takes a dict, such as reference={'race': 'white'}.")
-    random = split_random(formula)[1] if takes_random and isinstance(formula, str) else None
-    roles = design_roles(options, **own_roles).with_dependence(random, correlation)
-    specification = Specification(formula, outcome, roles, dict(reference or {}), missing == "drop")
-    dataset = read_dataset(specification, data)
-    names = Names.of_frame(data, options, dataset.recipe.names, dataset.headers)
-    recipe = replace(with_random_slope(dataset.recipe), wording=names.kept_with(dataset.recipe))
+    dataset = read_dataset(
+        specify(formula, outcome, options, correlation, takes_random, **own_roles), data
+    )
+    recipe = worded(with_random_slope(dataset.recipe), data, options, dataset.headers)
     dataset = dataset.changed(partial(replace, recipe=recipe))
     return replace(dataset, imputed=data._imputed) if isinstance(data, Imputations) else dataset
 
@@ -453,15 +436,11 @@ def _binary(
     correlation: str | None,
     **roles: str | None,
 ) -> Model[LogitResult]:
-    outcome = partial(_with_link, event, roles["trials"], LINKS[link])
+    outcome = partial(binary_outcome, event, roles["trials"], LINKS[link])
     return Model(
         _dataset(formula, data, outcome, options, correlation, link == "logit", **roles),
         LogitResult,
     )
-
-
-def _with_link(event: Any, trials: str | None, link: Link, name: str, column: Column) -> Outcome:
-    return replace(BinaryOutcome.learn(name, column, event, trials), link=link)
 
 
 def mnlogit(

@@ -12,7 +12,8 @@ from glmlogit.errors import DataError, OptionError, check_choice, check_fraction
 from glmlogit.estimands.values import as_list
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.inference.screening import screen_exposures
-from glmlogit.models import Options, logit
+from glmlogit.models import logit
+from glmlogit.options import Options
 from glmlogit.report.plots.canvas import finish
 from glmlogit.report.plots.volcano import volcano
 

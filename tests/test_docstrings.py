@@ -10,8 +10,10 @@ from support import ROOT, quietly
 import glmlogit
 from glmlogit.report.summary import Summary
 from glmlogit.results.imputations import ImputationPlots
+from glmlogit.results.judging import Judged, JudgedBinary
 from glmlogit.results.path import PathPlots
-from glmlogit.results.plots import Plots
+from glmlogit.results.plots import Plots, PredictionPlots
+from glmlogit.results.writing import Writing
 from glmlogit.sklearn import LogitClassifier
 
 FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
@@ -22,6 +24,10 @@ def public():
     for one in [
         *(getattr(glmlogit, name) for name in glmlogit.__all__),
         Plots,
+        PredictionPlots,
+        Judged,
+        JudgedBinary,
+        Writing,
         PathPlots,
         ImputationPlots,
         Summary,
@@ -29,7 +35,7 @@ def public():
         if inspect.isfunction(one):
             yield one
         elif inspect.isclass(one) and not issubclass(one, Exception):
-            yield one
+            yield from [] if one in (Judged, JudgedBinary, Writing) else [one]
             for name, member in vars(one).items():
                 if inspect.isfunction(member) and not name.startswith("_"):
                     yield from [] if member.__doc__.startswith("Not defined") else [member]

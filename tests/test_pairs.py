@@ -13,10 +13,11 @@ from support import ROOT, quietly, simulated
 
 import glmlogit
 from glmlogit import NotDefinedError, clogit, logit, mnlogit, ologit
-from glmlogit.models import Options
+from glmlogit.options import Options
 from glmlogit.results.options import TableOptions
 
 FRAME = simulated(2, 150).assign(n=lambda f: f.w + 1)
+NEW = simulated(3, 150).assign(n=lambda f: f.w + 1)
 TERMS = "x + z + h"
 
 
@@ -27,6 +28,21 @@ def binary(frame=FRAME, **options):
 def saved_and_loaded():
     binary().fit().save("saved.json")
     return glmlogit.load("saved.json")
+
+
+def rival(result):
+    roles = result._fit.recipe.roles
+    return logit("y ~ z", FRAME, freq_weights=roles.freq_weights, trials=roles.trials).fit()
+
+
+def use(updated):
+    """All that an updated model is for must work, whatever it came from."""
+    try:
+        updated.save("updated.json")
+        assert glmlogit.load("updated.json").predict(NEW).equals(updated.predict(NEW))
+        return str(updated.summary()), updated.methods_text(), updated.performance(NEW)
+    except NotDefinedError as error:
+        raise AssertionError from error
 
 
 FITS = {
@@ -47,6 +63,8 @@ FITS = {
     "Log link": lambda: glmlogit.glm(f"y ~ {TERMS}", FRAME, "log").fit(),
     "Nominal": lambda: ologit(f"grade ~ {TERMS}", FRAME, nominal="h").fit(),
     "GEE": lambda: binary(cluster="site", correlation="exchangeable").fit(),
+    "Given": lambda: glmlogit.from_coefficients(f"y ~ {TERMS}", binary().fit().params, FRAME),
+    "Updated": lambda: binary().fit().shrink(0.9),
 }
 ANALYSES = {
     "`summary`, `odds_ratios`, `predict`": lambda r: (
@@ -85,6 +103,12 @@ ANALYSES = {
     "`performance`": lambda r: r.performance(),
     "`thresholds`": lambda r: r.thresholds(),
     "`validate`": lambda r: r.validate(bootstrap=10, seed=0),
+    "`auc_test`": lambda r: r.auc_test(rival(r), NEW),
+    "`shrink`": lambda r: use(r.shrink(bootstrap=10)),
+    "`shrink(slope)`": lambda r: use(r.shrink(0.9)),
+    "`recalibrate`": lambda r: use(r.recalibrate(NEW)),
+    "`report(data=)`": lambda r: r.report("report.html", data=NEW, diagnostics=False),
+    "`plot.nomogram`, `points`": lambda r: (r.plot.nomogram(), r.points()),
     "`equation`": lambda r: r.equation(),
     "`save`": lambda r: r.save("model.json"),
 }
@@ -122,6 +146,11 @@ def works(analysis, result):
         analysis(result)
     except NotDefinedError as error:
         assert names_a_way_on(str(error)), error
+        return False
+    except AttributeError as error:
+        # Only the result of a binary model has these at all.
+        assert error.name in ("auc_test", "shrink", "recalibrate")
+        assert not isinstance(result, glmlogit.LogitResult)
         return False
     return True
 

@@ -14,6 +14,7 @@ from scipy.special import gammaln, xlogy
 from glmlogit.blocks.block import Block, block_rows
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource, Source
+from glmlogit.data.bounds import Bounds, Span, spans_of, widest
 from glmlogit.data.columns import LARGEST, Columns, role_values
 from glmlogit.data.imputed import Imputed
 from glmlogit.data.recipe import Recipe, Rows
@@ -92,6 +93,8 @@ class Dataset:
     completions, imputed
         For multiple imputations, the dataset of each and how they were made. The rest then
         describes their average, and serves for counts but not for a fit.
+    spans
+        On Dask, the extremes of the numeric columns, which would otherwise take another pass.
     """
 
     recipe: Recipe
@@ -108,6 +111,7 @@ class Dataset:
     headers: tuple[str, ...] = ()
     completions: tuple[Dataset, ...] = ()
     imputed: Imputed | None = None
+    spans: Mapping[str, Span] | None = None
 
     @property
     def has_offset(self) -> bool:
@@ -118,6 +122,13 @@ class Dataset:
     def example(self) -> Dataset:
         """Rows to study the design on: these, or those of the first imputation."""
         return self.completions[0] if self.completions else self
+
+    def bounds(self) -> dict[str, Bounds]:
+        """Return round bounds on the numeric columns."""
+        schema, spans = self.recipe.schema, self.spans
+        if spans is None:
+            spans = self.pieces.reduce(lambda piece: spans_of(schema, piece[0]), widest)
+        return {name: span.rounded() for name, span in spans.items() if name in schema.variables}
 
     def changed(self, change: Callable[[Dataset], Dataset]) -> Dataset:
         """Apply a change to this dataset, or to each of its imputations."""

@@ -26,7 +26,7 @@ from glmlogit.data.design.schema import Schema, learn_schema
 from glmlogit.data.imputed import Imputed
 from glmlogit.data.reading.frames import Frame, read_columns
 from glmlogit.data.recipe import Recipe, Rows
-from glmlogit.data.rows.selection import Exclusions, refuse_empty
+from glmlogit.data.rows.selection import Exclusions, refuse_empty, select_rows
 from glmlogit.data.rows.survey import find_sampling, nest_clusters
 from glmlogit.data.specification import (
     Specification,
@@ -48,6 +48,27 @@ def read_dataset(specification: Specification, data: Any) -> Dataset:
         return _read_completed(specification, data)
     selected = _select(specification, Frame(data))
     return _encode(selected, *_learn(specification, selected, selected.rows))
+
+
+def learn_recipe(specification: Specification, frame: Frame) -> tuple[Recipe, Columns]:
+    """Learn a recipe without making a design, and also return the complete rows."""
+    selected = _select(specification, frame)
+    return _learn(specification, selected, selected.rows)[0], selected.rows
+
+
+def read_by_recipe(recipe: Recipe, data: Any) -> Dataset:
+    """Read other rows with the levels, knots and means of an earlier fit."""
+    frame, schema = Frame(data), recipe.schema
+    recipe = replace(
+        recipe, roles=replace(recipe.reads(response=True)[1].within(frame.names), dependence=None)
+    )
+    given = nest_clusters(read_columns(frame, schema.formula, recipe.roles))
+    rows, exclusions = select_rows(given, recipe.roles)
+    refuse_empty(exclusions)
+    rows = schema.recast(rows)
+    known = {name: f.values(rows, schema.scope) for name, f in schema.factors.items() if f.levels}
+    selected = _Selected(frame.names, schema.formula, schema.scope, given, rows, exclusions)
+    return _encode(selected, recipe, known)
 
 
 class _Selected(NamedTuple):

@@ -28,7 +28,10 @@ def alerts(fit: Fit) -> list[Alert]:
             found.append(Alert(DesignWarning, message))
     if fit.variance:
         found += fit.variance.cautions(estimate, fit.layout)
-    return [*found, *omissions(fit), *impossible_risks(fit)]
+    own = {"imputations": omissions(fit), "impossible risks": impossible_risks(fit)}
+    return found + [
+        alert._replace(check=check) for check, listed in own.items() for alert in listed
+    ]
 
 
 def give_warnings(found: Iterable[Alert]) -> None:

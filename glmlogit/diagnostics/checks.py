@@ -13,8 +13,6 @@ from glmlogit.diagnostics.cells import sparse_cells
 from glmlogit.diagnostics.collinearity import variance_inflation
 from glmlogit.diagnostics.deletion import Deletion, deletions, newly_lost, row_work
 from glmlogit.diagnostics.description import describe_fit
-from glmlogit.diagnostics.impossible import impossible_risks
-from glmlogit.diagnostics.imputations import omissions
 from glmlogit.diagnostics.nonlinearity import screen_nonlinearity
 from glmlogit.diagnostics.separation import describe_separation, finite_method
 from glmlogit.errors import (
@@ -73,11 +71,11 @@ def _affordable(fit: Fit) -> int:
 
 
 def _alerts(
-    category: type[GlmlogitWarning], status: Literal["problem", "caution"], remedy: str, fit: Fit
+    kind: type[GlmlogitWarning] | str, status: Literal["problem", "caution"], remedy: str, fit: Fit
 ) -> Found:
-    """Repeat the warnings of one category, with a remedy for those that have none."""
+    """Repeat the warnings of one check or category, with a remedy for those that have none."""
     for alert in describe_fit(fit).alerts:
-        if alert.category is category and alert not in (*omissions(fit), *impossible_risks(fit)):
+        if (alert.check or alert.category) == kind:
             yield status, alert.evidence, alert.remedy or remedy
 
 
@@ -229,7 +227,8 @@ def _non_linearity(fit: Fit) -> Found:
         written = bent[0] if bent[0].isidentifier() else f"`{bent[0]}`"
         yield (
             "caution",
-            f"The effect is not linear: a spline fits better than a straight line in {shown}.",
+            "The effect is not linear on the model's scale: a spline fits better than a straight "
+            f"line in {shown}.",
             f"Model the curve, as with cr({written}, df=3), and look at plot.effect().",
         )
 
@@ -314,13 +313,7 @@ def _imputations(fit: Fit) -> Found:
             f"only {lost.m} imputations."
         )
         yield "caution", evidence, f"Impute again with m={round(100 * lost.largest)} or more."
-    for alert in omissions(fit):
-        yield "caution", alert.evidence, alert.remedy
-
-
-def _impossible(fit: Fit) -> Found:
-    for alert in impossible_risks(fit):
-        yield "caution", alert.evidence, alert.remedy
+    yield from _alerts("imputations", "caution", "", fit)
 
 
 def _in_imputations(run: Callable[[Fit], Found], fit: Fit) -> Found:
@@ -366,7 +359,10 @@ def _checks(fit: Fit, name_rows: bool) -> dict[str, _Check]:
             bool(roles.trials or roles.has_design),
         ),
         "imputations": _Check(_imputations, bool(fit.imputations)),
-        "impossible risks": _Check(_impossible, bool(family.gap_reason or not family.is_bounded)),
+        "impossible risks": _Check(
+            partial(_alerts, "impossible risks", "caution", ""),
+            bool(family.gap_reason or not family.is_bounded),
+        ),
         "sparse cells": _Check(_sparse_cells),
         "events per parameter": _Check(_events),
         "rows lost": _Check(_rows_lost),
@@ -384,7 +380,7 @@ def run_checks(fit: Fit, *, name_rows: bool = True) -> list[Finding]:
 
     Row labels may be patient numbers, so a document that is passed on does not `name_rows`.
     """
-    findings = []
+    findings, fit = [], need(fit.original, "check()")
     for name, check in _checks(fit, name_rows).items():
         if not check.applies:
             continue

@@ -30,6 +30,7 @@ def _describe(fit: Fit) -> Description:
         course=fit.course,
         converged=estimate.converged,
         penalty=fit.penalty_note,
+        updates=" ".join(fit.updates),
         errors=_errors(fit.variance, roles, sampling) if fit.variance else None,
         sample=sample,
         separation=describe_separation(fit) if fit.supremum or fit.imputations else None,

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.columns import Columns
 from glmlogit.data.design.schema import Schema
 from glmlogit.engine.linalg import dense
 from glmlogit.estimands.quantities import Quantities, combinations, status_of
 from glmlogit.estimands.values import column_of
 from glmlogit.estimators.fit import Fit
+from glmlogit.formula.terms import Term
 from glmlogit.records.effects import Predictor, Section
 from glmlogit.records.status import Status
+
+Settings: TypeAlias = list[dict[Predictor, Hashable]]
 
 
 def contrasts(fit: Fit, sections: Sequence[Section], index: pd.Index | None = None) -> Quantities:
@@ -39,7 +43,7 @@ def table_contrasts(fit: Fit, sections: Sequence[Section]) -> Quantities:
     absorbs &= ~estimate.coordinates.aliased[column]
     values[absorbs] = weights[absorbs, column[absorbs]] * estimate.values[column[absorbs]]
     status = status_of(values, np.ones(len(values), bool))
-    status[(values == 0) & (not fit.variance)] = Status.UNSELECTED
+    status[(values == 0) & bool(fit.penalty_note)] = Status.UNSELECTED
     status[absorbs & np.isfinite(values)] = Status.ABSORBS
     status[aliased & ~absorbs] = Status.ALIASED
     status[~weights.any(axis=1)] = Status.FIXED
@@ -59,10 +63,23 @@ def contrast_weights(fit: Fit, sections: Sequence[Section]) -> Array:
 def _differences(schema: Schema, sections: Sequence[Section]) -> Array:
     """Return the difference of design rows that each comparison makes.
 
-    Factors outside a predictor's own terms cancel, so they are left at zero, and no typical
-    value is needed for them.
+    Factors outside a predictor's own terms cancel, so no typical value is needed for them.
     """
-    size = 2 * sum(len(section.comparisons) for section in sections)
+    parts = []
+    for section in sections:
+        settings = [
+            dict(section.held) | dict(comparison.within) | {section.predictor: value}
+            for comparison in section.comparisons
+            for value in (comparison.value, comparison.versus)
+        ]
+        parts.append((section.predictor.terms, settings))
+    design = design_at(schema, parts).to_array()
+    return np.asarray(design[::2] - design[1::2])
+
+
+def design_at(schema: Schema, parts: Sequence[tuple[Sequence[Term], Settings]]) -> Matrix:
+    """Return a design row for each setting of some terms. Other factors are left at zero."""
+    size = sum(len(settings) for _, settings in parts)
     known: dict[str, Array] = {
         name: np.zeros(size, np.intp)
         if factor.levels is not None
@@ -70,22 +87,14 @@ def _differences(schema: Schema, sections: Sequence[Section]) -> Array:
         for name, factor in schema.factors.items()
     }
     start = 0
-    for section in sections:
-        settings = [
-            dict(section.held) | dict(comparison.within) | {section.predictor: value}
-            for comparison in section.comparisons
-            for value in (comparison.value, comparison.versus)
-        ]
-        for name, values in _factor_values(schema, section, settings).items():
+    for terms, settings in parts:
+        for name, values in _factor_values(schema, terms, settings).items():
             known[name][..., start : start + len(settings)] = values
         start += len(settings)
-    design = schema.matrix(Columns({}, pd.RangeIndex(size)), known).to_array()
-    return np.asarray(design[::2] - design[1::2])
+    return schema.matrix(Columns({}, pd.RangeIndex(size)), known)
 
 
-def _factor_values(
-    schema: Schema, section: Section, settings: list[dict[Predictor, Hashable]]
-) -> dict[str, Array]:
+def _factor_values(schema: Schema, terms: Sequence[Term], settings: Settings) -> dict[str, Array]:
     columns, values = {}, {}
     for predictor in settings[0]:
         chosen = [setting[predictor] for setting in settings]
@@ -95,5 +104,5 @@ def _factor_values(
             levels = predictor.derived.levels
             values[predictor.name] = np.array([levels.index(v) if levels else v for v in chosen])
     rows = Columns(columns, pd.RangeIndex(len(settings)))
-    names = {factor.name for term in section.predictor.terms for factor in term} - set(values)
+    names = {factor.name for term in terms for factor in term} - set(values)
     return values | {name: schema.factors[name].values(rows, schema.scope) for name in names}

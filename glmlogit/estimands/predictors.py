@@ -119,15 +119,17 @@ def _survey_values(
 
 
 def _without_rows(fit: Fit, predictors: list[Predictor]) -> list[Predictor]:
-    """In a model of matched sets, take as matched whatever has no estimate of its own."""
-    if fit.recipe.roles.groups is None:
-        return predictors
+    """Tell 0/1 columns by their bounds. In matched sets, what has no estimate was matched on."""
 
-    def is_matched(predictor: Predictor) -> bool:
+    def learned(predictor: Predictor) -> Predictor:
+        if predictor.levels is None and fit.bounds.get(predictor.name) == (0, 1, 1):
+            predictor = replace(predictor, levels=(0, 1), reference=0)
+        if fit.recipe.roles.groups is None:
+            return predictor
         own = fit.layout.positions(term_name(term) for term in predictor.terms if len(term) == 1)
-        return bool(fit.estimate.coordinates.aliased[own].all())
+        return replace(predictor, matched=bool(fit.estimate.coordinates.aliased[own].all()))
 
-    return [replace(predictor, matched=is_matched(predictor)) for predictor in predictors]
+    return list(map(learned, predictors))
 
 
 def matched_terms(fit: Fit) -> set[str]:

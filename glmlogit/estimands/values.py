@@ -60,7 +60,8 @@ def distribution(fit: Fit, predictor: Predictor) -> Distribution:
     """Return the distribution of a numeric predictor over the rows of the fit."""
     if not fit.dataset:
         raise NotDefinedError(
-            f"A saved model does not know the values of {predictor.name!r}. Give those to use: in "
+            f"A model without rows does not know the values of {predictor.name!r}. Give those to "
+            "use: in "
             f"table(), at={{{predictor.name!r}: [reference, ...]}}; in contrast(), at= "
             "and versus=, "
             "or a dict in by=."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.data.bounds import Bounds
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.recipe import Recipe
@@ -179,6 +180,20 @@ class Fit:
         return ()
 
     @property
+    def original(self) -> Fit | Lacking:
+        """The fit as it was estimated from these rows, before any shrinkage."""
+        return self
+
+    @property
+    def bounds(self) -> Mapping[str, Bounds]:
+        """Round bounds on the numeric columns that the coefficients came from, if known."""
+        return self.remember("bounds", self.dataset.bounds if self.dataset else dict)
+
+    def data_or_own(self, data: Any) -> Any:
+        """Return `data=` or, without it, any frame that came with a fit which has no rows."""
+        return data
+
+    @property
     def loglik(self) -> float | Lacking:
         """The log-likelihood of the single trials."""
         if isinstance(self.variance, Pooled):
@@ -221,6 +236,13 @@ class Fit:
         return bool(self.verdict or (self.supremum and self.supremum.kind != "none"))
 
     @property
+    def is_finite(self) -> bool:
+        """Whether the estimate is known to exist, and was reached."""
+        return self.estimate.converged and (
+            self.estimator.is_always_finite or not self.is_separated
+        )
+
+    @property
     def verdict(self) -> Separation | None:
         """Any separation that the design's columns alone do not show."""
         return None
@@ -248,6 +270,11 @@ class Fit:
     def penalty_note(self) -> str:
         """The same in sentences, or nothing."""
         return str(self.penalty) if self.penalty else ""
+
+    @property
+    def updates(self) -> tuple[str, ...]:
+        """Sentences on what was done to the coefficients after they were estimated."""
+        return ()
 
     @property
     def course(self) -> str:
@@ -278,7 +305,9 @@ class Fit:
     def without_rows(self) -> Fit:
         """Return just what predictions need, light enough to send to a worker."""
         variance = self.variance and self.variance.without_rows()
-        return Fit(self.recipe, self.estimator, self.estimate, no_rows("a worker"), variance)
+        light = Fit(self.recipe, self.estimator, self.estimate, no_rows("a worker"), variance)
+        light.remember("bounds", lambda: self.bounds)
+        return light
 
     def against_baseline(self) -> Fit:
         """Return the fit with slopes that are log odds ratios, as most fits' are already.

@@ -22,11 +22,12 @@ from glmlogit.variance.totals import covariance_of_totals
 TIED = 1e-11
 
 
-def bin_edges(spread: Distribution, bins: int) -> Array:
+def bin_edges(spread: Distribution, bins: int, count: float) -> Array:
     """Return the top of each bin but the last: a quantile, with every prediction tied to it."""
     values = spread.values
     last_of_tie = np.append(np.flatnonzero(np.diff(values) > TIED * values[1:]), len(values) - 1)
-    running = np.cumsum(spread.weights)[last_of_tie]
+    # Ranks count observations, so the scale of any sampling weights must not matter.
+    running = np.cumsum(spread.weights)[last_of_tie] * (count / spread.weights.sum())
     ranks = np.floor(np.round((running[-1] - 1) * np.arange(1, bins) / bins, 6))
     ends = np.searchsorted(running, ranks + 1e-6, "right")
     return np.unique(values[last_of_tie[ends[ends < len(running) - 1]]] * (1 + TIED / 2))
@@ -95,9 +96,14 @@ class _Bins:
         return pd.DataFrame(table, pd.RangeIndex(1, len(total) + 1, name="bin"))
 
 
-def _spreads(limit: int | None, scored: Scored) -> tuple[Distribution, ...]:
-    weights = scored.block.weighted(np.ones(len(scored.block)))
-    return tuple(Distribution.of(row, weights, limit) for row in scored.predicted)
+def _spreads(limit: int | None, scored: Scored) -> tuple[float, tuple[Distribution, ...]]:
+    """Return the number of observations, and the distribution of each class's predictions."""
+    block = scored.block
+    weights, count = (
+        block.weighted(np.ones(len(block))),
+        len(block) if block.counts is None else block.counts.sum(),
+    )
+    return count, tuple(Distribution.of(row, weights, limit) for row in scored.predicted)
 
 
 def _binned(edges: list[Array], scored: Scored) -> tuple[_Bins, ...]:
@@ -112,8 +118,12 @@ def calibration_table(
         raise OptionError(f"bins= must be a whole number from 1 to 10,000, not {bins!r}.")
     check_fraction("alpha", alpha)
     source, sampling = scored_source(fit, data, "A calibration table")
-    spreads = source.reduce(partial(_spreads, None if source.in_memory else SKETCH))
-    edges, tables, outcome = [bin_edges(spread, bins) for spread in spreads], [], fit.recipe.outcome
+    count, spreads = source.reduce(partial(_spreads, None if source.in_memory else SKETCH))
+    edges, tables, outcome = (
+        [bin_edges(spread, bins, count) for spread in spreads],
+        [],
+        fit.recipe.outcome,
+    )
     for k, found in enumerate(source.reduce(partial(_binned, edges))):
         variances = None
         if sampling and sampling.df:

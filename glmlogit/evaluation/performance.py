@@ -80,11 +80,8 @@ class Judge:
                 sides = (np.arange(len(parts)) == k) * 1
                 estimate += share / len(parts)
                 influence += part.ranking.unsorted(own)[sides] / len(parts)
-        if len(parts) == 1 and self.sample.sampling is None:
-            # DeLong's variance within each class divides by one less than its size.
-            counts = self.sample.counts(forecast)[:, None]
-            influence *= np.sqrt(counts / (counts - 1))
-        variance = self.sample.variance(forecast, influence)
+        find = self.sample.delong_variance if len(parts) == 1 else self.sample.variance
+        variance = find(forecast, influence)
         return self._interval(float(estimate), variance if variance < np.inf else np.nan, 0, 1)
 
     def average_precision(self, forecast: Forecast) -> Measure:

@@ -19,7 +19,7 @@ from glmlogit.errors import InferenceWarning, NotDefinedError, counted, warn
 from glmlogit.estimands.predictions import portable, probabilities
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.base import Family
-from glmlogit.inference.prediction import over_rows
+from glmlogit.inference.prediction import over_rows, read_new
 
 
 class Scored(NamedTuple):
@@ -35,9 +35,9 @@ class Scored(NamedTuple):
 
 def rows_to_judge(fit: Fit, data: Any, purpose: str) -> tuple[Rows, Block]:
     """Return the rows of the fit, or the complete rows of new data that hold the response."""
-    if data is None:
+    if (data := fit.data_or_own(data)) is None:
         return need(fit.dataset, purpose).in_memory(purpose)
-    rows = fit.recipe.read(data, response=True)
+    rows = read_new(fit, data, response=True)
     refuse_empty(rows.exclusions)
     if any(rows.exclusions.missing.values()):
         warn(f"Left out of data=: {rows.exclusions}.", InferenceWarning)
@@ -55,7 +55,7 @@ def is_in_sample(fit: Fit, data: Any) -> bool:
     """Whether these are the rows of the fit, also if they are passed again in any order."""
     own = fit.dataset and fit.dataset.local
     if data is None or not own or is_dask(data):
-        return data is None
+        return data is None and bool(fit.dataset)
     rows = fit.recipe.read(data, response=True).columns
     if rows.n_rows != len(own[1]):
         return False
@@ -70,7 +70,7 @@ def is_in_sample(fit: Fit, data: Any) -> bool:
 
 def scored_source(fit: Fit, data: Any, purpose: str) -> tuple[Source[Scored], Sampling | None]:
     """Predict those rows, for an analysis that is a sum and so can run on Dask."""
-    if is_dask(data):
+    if is_dask(data := fit.data_or_own(data)):
         names, roles = fit.recipe.reads(response=True)
         roles = replace(roles.within(data.columns), strata=None, fpc=None)
         # Cluster codes would not hold across partitions.

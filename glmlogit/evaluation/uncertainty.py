@@ -12,6 +12,7 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.partitioned import is_dask
 from glmlogit.blocks.source import MemorySource
+from glmlogit.data.recipe import Rows
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.errors import NotDefinedError, counted
 from glmlogit.estimands.predictions import linear_predictors
@@ -63,10 +64,22 @@ class SamplingUnits:
             return float(np.einsum("kn,kn->", self.squares(weighted), influence))
         if not self.df:
             return np.nan
-        terms = Scores(Matrix.of((weighted.sum(axis=0) / forecast.weights)[:, None]), self.block)
+        terms = Scores(
+            Matrix.of(
+                (weighted.sum(axis=0) / self.block.weighted(np.ones(len(self.block))))[:, None]
+            ),
+            self.block,
+        )
         return float(
             covariance_of_totals(MemorySource([terms], len(self.block)), self.sampling)[0, 0]
         )
+
+    def delong_variance(self, forecast: Forecast, influence: Array) -> float:
+        """Return the same for an AUC. DeLong's divides by one less than the size of each class."""
+        if self.sampling is None:
+            counts = self.counts(forecast)[:, None]
+            influence = influence * np.sqrt(counts / (counts - 1))
+        return self.variance(forecast, influence)
 
     def design_effect(self, forecast: Forecast) -> float:
         """Return how far the design inflates the variance of the mean residual; at least 1."""
@@ -83,8 +96,8 @@ class SamplingUnits:
         return np.inf if self.sampling is None else float(self.sampling.df)
 
 
-def forecast_rows(fit: Fit, data: Any, purpose: str) -> tuple[Forecast, SamplingUnits]:
-    """Return the forecast of the fitted rows or of new data, and how they were drawn."""
+def labelled_forecast(fit: Fit, data: Any, purpose: str) -> tuple[Forecast, SamplingUnits, Rows]:
+    """Return the forecast of the fitted rows or of new data, how they were drawn, and the rows."""
     need_risks(fit, purpose)
     if is_dask(data):
         raise NotDefinedError(
@@ -101,6 +114,10 @@ def forecast_rows(fit: Fit, data: Any, purpose: str) -> tuple[Forecast, Sampling
             f"{counted(gaps, 'row')}. Leave out those where predict() is NaN, or use "
             "fit_regularized()."
         )
-    return Forecast(probabilities, block.weighted(family.class_shares(block))), SamplingUnits(
-        block, sampling_of(fit, rows, block)
-    )
+    forecast = Forecast(probabilities, block.weighted(family.class_shares(block)))
+    return forecast, SamplingUnits(block, sampling_of(fit, rows, block)), rows
+
+
+def forecast_rows(fit: Fit, data: Any, purpose: str) -> tuple[Forecast, SamplingUnits]:
+    """Return the same without the rows."""
+    return labelled_forecast(fit, data, purpose)[:2]

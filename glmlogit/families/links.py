@@ -268,4 +268,28 @@ class Log(Link):
         )
 
 
+@dataclass(frozen=True)
+class Identity(Link):
+    """Passes on risks that were predicted elsewhere. No model is fitted with it."""
+
+    key, title = "identity", "Predictions"
+    measure = RISK_DIFFERENCE
+    written = "{eta}"
+
+    def predictor(self, probability: Array) -> Array:
+        return probability
+
+    def inverse(self, predictor: Array) -> Array:
+        return predictor
+
+    def complement(self, predictor: Array) -> Array:
+        return 1 - predictor
+
+    def derivative(self, predictor: Array) -> Array:
+        return np.ones_like(predictor)
+
+    def information_slope(self, predictor: Array) -> Array:
+        return np.asarray(1 / (1 - predictor) - 1 / predictor)
+
+
 LINKS: dict[str, Link] = {link.key: link for link in (Logit(), Probit(), Cloglog(), Log())}

@@ -21,7 +21,7 @@ from glmlogit.errors import InferenceWarning, check_choice, check_fraction, coun
 from glmlogit.estimands.predictions import Predicted, linear_predictors, risks
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.quadrature import effect_columns
-from glmlogit.inference.prediction import INTERVAL, over_rows
+from glmlogit.inference.prediction import INTERVAL, over_rows, read_new
 from glmlogit.inference.random_effects import mixed_family
 from glmlogit.variance.model import critical_value
 
@@ -37,7 +37,7 @@ def _rows(fit: Fit, data: Any, average: bool) -> tuple[Rows, Block]:
         return rows, replace(
             block, clusters=places if fit.groups and not average else np.full(len(block), -1)
         )
-    rows, frame, name = fit.recipe.read(data), Frame(data), fit.recipe.roles.cluster or ""
+    rows, frame, name = read_new(fit, data), Frame(data), fit.recipe.roles.cluster or ""
     places = np.full(rows.columns.n_rows, -1)
     if name in frame.names and not average:
         column = read_labels(name, frame.read([], Roles(cluster=name))[0][name])

@@ -56,6 +56,12 @@ def _same(first: Block, second: Block, name: str) -> bool:
     return bool(np.array_equal(one, other))
 
 
+def is_within(smaller: Fit, larger: Fit) -> bool:
+    """Whether one fit's columns are combinations of another's, given the same rows."""
+    basis = smaller.estimate.coordinates.basis
+    return _restrictions(larger, need(smaller.dataset, "This"), basis, "This") is not None
+
+
 def lr_test(larger: Fit, smaller: Fit) -> TestResult:
     """Test a smaller fit against a larger one on the same rows."""
     purpose = "lr_test()"

@@ -20,6 +20,7 @@ from glmlogit.errors import (
     check_choice,
     check_fraction,
     counted,
+    some,
     warn,
 )
 from glmlogit.estimands.predictions import (
@@ -93,8 +94,29 @@ def explain_gaps(gaps: int, aliased: int, estimate: Estimate) -> None:
         )
 
 
+def read_new(fit: Fit, data: Any, *, response: bool = False) -> Rows:
+    """Read rows to predict, and warn of values far outside those of the fit."""
+    rows, found = fit.recipe.read(data, response=response), []
+    for name, bounds in fit.bounds.items() if rows.columns.n_rows else ():
+        values = rows.columns[name].values
+        if bounds.far(np.array([values.min(), values.max()])).any():
+            far = values[bounds.far(values)]
+            found.append(
+                f"{name!r} lay within {bounds.low:.14g} to {bounds.high:.14g}, but here is far "
+                f"outside in {counted(len(far), 'row')}, such as {far[0]:g}"
+            )
+    if found:
+        warn(
+            f"In the model's own data, {some(found)}. Check the units and any codes for missing: "
+            "those predictions are extrapolations.",
+            InferenceWarning,
+        )
+    return rows
+
+
 def wherever(analysis: Callable[..., Any], fit: Fit, data: Any, *options: Any) -> Any:
     """Apply a row-by-row analysis at once or, if the rows are a Dask frame's, lazily."""
+    data = fit.data_or_own(data)
     lazily = fit.dataset.lazily if data is None and fit.dataset else None
     if lazily is None and not is_dask(data):
         return analysis(fit, data, *options)
@@ -120,7 +142,7 @@ def _frame(
     if data is None:
         rows, block = need(fit.dataset, "Predicting without data=").in_memory("This prediction")
     else:
-        rows, block = fit.recipe.read(data), None
+        rows, block = read_new(fit, data), None
     values = np.zeros((len(labels), 0))
     if rows.columns.n_rows:
         values = over_rows(fit, rows, compute, block)

@@ -29,6 +29,10 @@ class Method(NamedTuple):
         What goes before "likelihood" in the name of a profile or a ratio test.
     interval
         "wald" or "profile": what finite estimates get by default.
+    without_errors
+        What a fit is called when it has no standard errors.
+    is_fitted
+        False if the coefficients were given, so that `name` names them and no method.
     """
 
     name: str
@@ -37,6 +41,8 @@ class Method(NamedTuple):
     detail_source: str = ""
     qualifier: str = ""
     interval: str = "wald"
+    without_errors: str = "a penalised fit"
+    is_fitted: bool = True
 
 
 class Errors(NamedTuple):
@@ -127,6 +133,8 @@ class Description:
         How the fit went, such as "converged in 5 steps".
     penalty
         Any penalty, in sentences.
+    updates
+        Any shrinkage or recalibration, in sentences.
     errors
         None for a fit without standard errors.
     sample
@@ -146,6 +154,7 @@ class Description:
     course: str
     converged: bool
     penalty: str
+    updates: str
     errors: Errors | None
     sample: Sample | None
     separation: Separation | None

@@ -64,6 +64,50 @@ class TestResult:
     __repr__ = __str__
 
 
+@dataclass(frozen=True, repr=False, kw_only=True)
+class AucTest(TestResult):
+    """A paired test of two AUCs. Its `statistic` is the square of `z`.
+
+    Attributes
+    ----------
+    auc, other_auc, difference : float
+        The two areas, and the first less the second.
+    conf_low, conf_high, alpha : float
+        The limits of that difference, at a confidence level of 1 - alpha.
+
+    Examples
+    --------
+    >>> scored = births.assign(risk=1 - births["lwt"] / 250)
+    >>> round(result.auc_test(predictions(scored, outcome="low", risk="risk")).difference, 2)
+    0.07
+    """
+
+    auc: float
+    other_auc: float
+    conf_low: float
+    conf_high: float
+    alpha: float
+
+    @property
+    def difference(self) -> float:
+        """The first AUC less the second."""
+        return self.auc - self.other_auc
+
+    @property
+    def z(self) -> float:
+        """The difference over its standard error."""
+        return float(np.copysign(np.sqrt(self.statistic), self.difference))
+
+    @property
+    def text(self) -> str:
+        """The two areas and the test, in one line."""
+        return (
+            f"AUC {self.auc:.3f} against {self.other_auc:.3f}, a difference of "
+            f"{self.difference:.3f} ({100 * (1 - self.alpha):g}% CI {self.conf_low:.3f} to "
+            f"{self.conf_high:.3f}). {super().text}"
+        )
+
+
 @dataclass(frozen=True, repr=False)
 class Separation:
     """Whether the maximum-likelihood estimate exists. It prints in words.
@@ -135,11 +179,15 @@ class Finding(NamedTuple):
 
 
 class Alert(NamedTuple):
-    """Something wrong with a fit: a warning when it is made, and a note in every output."""
+    """Something wrong with a fit: a warning when it is made, and a note in every output.
+
+    `check` names the entry of check() that repeats it, where its category does not settle that.
+    """
 
     category: type[GlmlogitWarning]
     evidence: str
     remedy: str = ""
+    check: str = ""
 
     @property
     def message(self) -> str:

@@ -2,48 +2,39 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from glmlogit.errors import NotDefinedError, OptionError
 from glmlogit.files import PathLike, write_atomically
-from glmlogit.records.figures import CalibrationCurve
+from glmlogit.records.assessment import Assessment
 from glmlogit.records.findings import Finding
-from glmlogit.report.cells import INTERVALS, Style
+from glmlogit.report.cells import Style
 from glmlogit.report.findings import Checks
 from glmlogit.report.footnotes import caption_of, table_alerts
 from glmlogit.report.formats import html, word
 from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
-from glmlogit.report.grid import Cell, Column, Grid, Legend, Row, printable
+from glmlogit.report.grid import Grid, Legend, printable
 from glmlogit.report.lines import Content
 from glmlogit.report.methods import methods
-from glmlogit.report.numbers import fixed
 from glmlogit.report.odds_table import effects_table
 from glmlogit.report.plots import canvas, evaluation, forest
 from glmlogit.report.table import Table, extension
+from glmlogit.report.validation import performance_grid, validation_methods
 
 FORMATS = (".docx", ".html")
-# The calibration slope and intercept are left out: in the sample they are 1 and 0 by construction.
 # A forest plot of more inches than this, about 100 lines, could not be read on a page.
 TALLEST = 20
-MEASURES = {
-    "auc": "C statistic (AUC)",
-    "brier": "Brier score",
-    "ici": "Integrated calibration index",
-    "nagelkerke_r2": "Nagelkerke R²",
-}
-APPARENT = "These figures come from the sample that the model was fitted to, which flatters it."
 NOT_AVAILABLE = "Not available for this model."
 
 
-class Diagnostics(NamedTuple):
-    """Calibration curves with the table of performance, and the checks; None if a fit lacks one."""
+class Closing(NamedTuple):
+    """What follows the results. A part is None if not asked for, and empty if the fit lacks it."""
 
-    calibration: tuple[Mapping[str, CalibrationCurve], pd.DataFrame] | None
+    equation: str | None
+    performance: Sequence[Assessment] | None
     findings: Sequence[Finding] | None
 
 
@@ -109,27 +100,26 @@ def _forest(content: Content, style: Style) -> Iterator[Exhibit]:
     yield Exhibit(Picture(image, width + 1.5, ""), Legend(caption_of(content)))
 
 
-def _calibration(
-    curves: Mapping[str, CalibrationCurve], table: pd.DataFrame, style: Style
-) -> Iterator[Exhibit]:
-    size = (canvas.COLUMN_WIDTH, 3.4)
+def _performance(found: Sequence[Assessment], content: Content, style: Style) -> Iterator[Exhibit]:
+    """Yield the table, and the calibration of the most telling sample."""
+    if not found:
+        return
+    yield Exhibit(performance_grid(found, content, style), Legend("Performance"))
+    last = [one for one in found if one.curves][-1]
+    size, in_sample = (canvas.COLUMN_WIDTH, 3.4), last.kind == "apparent"
     image = canvas.png(
-        lambda ax: evaluation.calibration(curves, True, style.alpha, None, ax), *size
+        partial(evaluation.calibration, last.curves or {}, in_sample, style.alpha, None), *size
     )
-    yield Exhibit(Picture(image, size[0], ""), Legend("Observed against predicted probabilities"))
-    rows = []
-    for name in (name for name in MEASURES if name in table.index):
-        estimate, low, high = (
-            fixed(value, 3) for value in table.loc[name, ["estimate", "conf_low", "conf_high"]]
-        )
-        text = f"{estimate} {INTERVALS[style.interval].format(low, high)}" if low else estimate
-        rows.append(Row(MEASURES[name], (Cell(text or "Not defined"),)))
-    columns = (Column(f"Estimate ({style.confidence} CI)"),)
-    yield Exhibit(Grid("", "Measure", columns, tuple(rows), (), (APPARENT,)), Legend("Performance"))
+    where = "" if in_sample else " in the external validation"
+    yield Exhibit(
+        Picture(image, size[0], ""), Legend(f"Observed against predicted probabilities{where}")
+    )
 
 
 def _findings(findings: Sequence[Finding], content: Content) -> Iterator[Part]:
     """Give the verdict and the evidence. The remedies are for the analyst, in check()."""
+    if not findings:
+        return
     checks, readable = (
         Checks(tuple(findings)),
         partial(content.names.readable, content.description.recipe),
@@ -140,11 +130,21 @@ def _findings(findings: Sequence[Finding], content: Content) -> Iterator[Part]:
     yield from checks.paragraphs()[1 + len(checks) :]
 
 
+def _statements(equation: str, content: Content) -> Iterator[Part]:
+    """Make a paragraph of each statement of an equation, and say what its names stand for."""
+    yield from filter(None, map(printable, re.sub(r"\n +", " ", equation).splitlines()))
+    labels = {
+        name: content.names.column(name) for name in content.description.recipe.schema.variables
+    }
+    if equation and (key := [f"{name}, {text}" for name, text in labels.items() if text != name]):
+        yield printable(f"Names: {'; '.join(key)}.")
+
+
 def write_report(
     path: PathLike,
     content: Content,
     further: Sequence[Exhibit],
-    diagnostics: Diagnostics | None,
+    closing: Closing,
     style: Style,
     title: str | None,
 ) -> None:
@@ -163,7 +163,8 @@ def write_report(
             any(one is other for other in further),
         )
     )
-    sentences = [sentence for one in results for sentence in one.legend.methods]
+    sentences = [*validation_methods(closing.performance or (), content)]
+    sentences += [sentence for one in results for sentence in one.legend.methods]
     paragraph, sources = methods(
         description,
         content.numbers.predictors,
@@ -182,16 +183,15 @@ def write_report(
         Heading("Results"),
         *map(numbered, results),
     ]
-    if diagnostics:
-        calibration, findings = diagnostics
-        parts += [
-            Heading("Calibration"),
-            *(map(numbered, _calibration(*calibration, style)) if calibration else [NOT_AVAILABLE]),
-        ]
-        parts += [
-            Heading("Checks"),
-            *(_findings(findings, content) if findings else [NOT_AVAILABLE]),
-        ]
+    sections: dict[str, Iterable[Part] | None] = {
+        "The model": None if closing.equation is None else _statements(closing.equation, content),
+        "Performance": None
+        if closing.performance is None
+        else map(numbered, _performance(closing.performance, content, style)),
+        "Checks": None if closing.findings is None else _findings(closing.findings, content),
+    }
+    for heading, own in sections.items():
+        parts += [] if own is None else [Heading(heading), *(list(own) or [NOT_AVAILABLE])]
     parts += [Heading("References"), *sources] if sources else []
     is_word = extension(path, FORMATS) == ".docx"
     write_atomically(

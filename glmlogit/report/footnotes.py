@@ -56,10 +56,11 @@ def sample_text(sample: Sample, roles: Roles, names: Names, outcome: Outcome) ->
         text += f" in {counted(sample.census.nobs, 'group')}"
     if roles.groups:
         text += f" in {counted(sample.census.sets, 'matched set')}"
-    return text + _by_class(sample.census.classes, outcome)
+    return text + by_class(sample.census.classes, outcome)
 
 
-def _by_class(counts: Array, outcome: Outcome) -> str:
+def by_class(counts: Array, outcome: Outcome) -> str:
+    """Follow a count of observations with that of the events, or of each class."""
     if outcome.has_event:
         return f", with {counted(counts[1], outcome.event_noun)}"
     classes = [f"{level}: {n:,.0f}" for level, n in zip(outcome.levels, counts, strict=True)]
@@ -71,7 +72,7 @@ def informative_text(description: Description, names: Names) -> str:
     if not (description.sample and (left := description.sample.informative)):
         return ""
     clusters = f" in {counted(left.clusters, 'cluster')}" if left.clusters else ""
-    classes = _by_class(left.classes, names.outcome(description.recipe.outcome))
+    classes = by_class(left.classes, names.outcome(description.recipe.outcome))
     return (
         "The finite estimates rest on what separation leaves: "
         f"{names.count(left.classes.sum())}{clusters}{classes}."
@@ -159,11 +160,12 @@ def alike_text(description: Description, names: Names) -> Alike | None:
 
 def method_text(description: Description, names: Names, method: str | None) -> str:
     """Name the model, how it was fitted, and where intervals and p-values come from."""
-    text = f"{description.recipe.outcome.title} by {description.method.name}"
+    how = description.method
+    text = f"{description.recipe.outcome.title} {'by' if how.is_fitted else 'with'} {how.name}"
     if description.errors is None:
-        return (
-            f"{text}. {printable(description.penalty)} A penalised fit has no intervals or "
-            "p-values."
+        lack = f"{how.without_errors.capitalize()} has no intervals or p-values."
+        return printable(
+            " ".join(filter(None, (f"{text}.", description.penalty, description.updates, lack)))
         )
     text += f"; {description.inference(method)}"
     if description.errors.sentence:

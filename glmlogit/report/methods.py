@@ -42,9 +42,10 @@ def _model(description: Description, names: Names) -> Iterator[str]:
     title = re.sub(r" \((.*)\)", r" with \1", outcome.title[0].lower() + outcome.title[1:])
     yield (
         f"We modelled the {description.measure.of} of {outcome.odds_of()} by "
-        f"{_cited(title, outcome.source)}, fitted by {how}."
+        f"{_cited(title, outcome.source)}, {'fitted by' if method.is_fitted else 'with'} {how}."
     )
     yield printable(description.penalty)
+    yield printable(description.updates)
     if alike := footnotes.alike_text(description, names):
         yield f"{alike.sentence} {alike.reading}"
     if nominal := getattr(outcome, "nominal", ()):
@@ -228,7 +229,10 @@ def methods(
     sentences = [*_model(description, names), *_terms(description, predictors, names)]
     sentences += [*_sample(description, names), *_separation(description, names)]
     if description.errors is None:
-        sentences.append("We give no intervals or p-values, which a penalised fit lacks.")
+        sentences.append(
+            "We give no intervals or p-values for the coefficients, which "
+            f"{description.method.without_errors} lacks."
+        )
     else:
         columns = {
             role: names.column(name) for role, name in description.recipe.roles.named.items()
@@ -240,7 +244,11 @@ def methods(
     sentences += footnotes.caveats(description, names)
     software = f"glmlogit {__version__} with Python {platform.python_version()}"
     # A saved model may have been fitted by another version.
-    use = "Analyses used" if description.sample else "The saved model was read by"
+    use = (
+        "Analyses used"
+        if description.sample or not description.method.is_fitted
+        else "The saved model was read by"
+    )
     paragraph = (
         "\n".join(footnotes.paragraphs(sentences, dict.fromkeys(further))) + f" {use} {software}."
     )

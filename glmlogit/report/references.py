@@ -13,6 +13,11 @@ REFERENCES = {
     "Volume 1: The Analysis of Case-Control Studies. IARC.",
     "Cameron et al., 2011": "Cameron AC, Gelbach JB, Miller DL (2011). Robust inference with "
     "multiway clustering. Journal of Business & Economic Statistics 29, 238–249.",
+    "DeLong et al., 1988": "DeLong ER, DeLong DM, Clarke-Pearson DL (1988). Comparing the areas "
+    "under two or more correlated receiver operating characteristic curves: a nonparametric "
+    "approach. Biometrics 44, 837–845.",
+    "Efron, 1983": "Efron B (1983). Estimating the error rate of a prediction rule: improvement "
+    "on cross-validation. Journal of the American Statistical Association 78, 316–331.",
     "Firth, 1993": "Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika "
     "80, 27–38.",
     "Heinze and Schemper, 2002": "Heinze G, Schemper M (2002). A solution to the problem of "
@@ -47,6 +52,9 @@ REFERENCES = {
     "Rubin, 1987": "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",
     "Satterthwaite, 1946": "Satterthwaite FE (1946). An approximate distribution of estimates of "
     "variance components. Biometrics Bulletin 2, 110–114.",
+    "Steyerberg et al., 2004": "Steyerberg EW, Borsboom GJJM, van Houwelingen HC, Eijkemans MJC, "
+    "Habbema JDF (2004). Validation and updating of predictive logistic regression models: a "
+    "study on sample size and shrinkage. Statistics in Medicine 23, 2567–2586.",
     "Wedderburn, 1974": "Wedderburn RWM (1974). Quasi-likelihood functions, generalized linear "
     "models, and the Gauss–Newton method. Biometrika 61, 439–447.",
     "White et al., 2011": "White IR, Royston P, Wood AM (2011). Multiple imputation using chained"
@@ -55,4 +63,6 @@ REFERENCES = {
     "Econometrica 50, 1–25.",
     "Zou, 2004": "Zou G (2004). A modified Poisson regression approach to prospective studies "
     "with binary data. American Journal of Epidemiology 159, 702–706.",
+    "van Houwelingen and le Cessie, 1990": "van Houwelingen JC, le Cessie S (1990). Predictive "
+    "value of statistical models. Statistics in Medicine 9, 1303–1325.",
 }

@@ -61,7 +61,7 @@ def summarize(
     facts |= _fit_facts(statistics, sample) if sample else {}
     if model_test is not None and np.isfinite(model_test.p_value):
         facts["All slopes zero"] = model_test.text
-    facts["Penalty"] = description.penalty
+    facts |= {"Penalty": description.penalty, "Updated": description.updates}
     facts["Standard errors"] = description.errors.label if description.errors else ""
     if lost := description.missing_information:
         fraction = f"up to {lost.largest:.0%}, for {lost.parameter.label}"
@@ -173,7 +173,7 @@ def _coefficients(
         symmetric = outcome.anchored() != outcome
         kept, notes = (
             (0, 1) if symmetric else (0, 1, 6),
-            _penalty_notes(notes[0], symmetric, zeros, layout),
+            _notes_without_errors(description, notes[0], symmetric, zeros),
         )
     elif usual == "wald":
         notes[0] += " Intervals and p-values are Wald."
@@ -215,10 +215,13 @@ def _lost_notes(
     return [*notes, f"result.separation has them all.{more}"] if notes else []
 
 
-def _penalty_notes(odds: str, symmetric: bool, zeros: Array, layout: Layout) -> list[str]:
+def _notes_without_errors(
+    description: Description, odds: str, symmetric: bool, zeros: Array
+) -> list[str]:
     if symmetric:
         odds = "Only differences between classes are log odds ratios; odds_ratios() gives those."
-    notes = [odds, "A penalised fit has no standard errors, intervals or p-values."]
+    subject, layout = description.method.without_errors.capitalize(), description.recipe.layout
+    notes = [odds, f"{subject} has no standard errors, intervals or p-values."]
     if count := zeros.sum():
         unlisted = ", and not listed" if count > MOST_ZEROS else ""
         notes.append(f"Exactly zero{unlisted}: {count:,} of {layout.slopes.sum():,} slopes.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from tabulate import tabulate
 
+from glmlogit.hints import Hinting
 from glmlogit.printing import for_console
 
 WIDTH = 100
@@ -15,7 +16,7 @@ PADDING = "padding: 0.15em 0.6em;"
 
 
 @dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(Hinting):
     """A fit at a glance. It shows itself at the prompt and in a notebook; every cell is text.
 
     Examples

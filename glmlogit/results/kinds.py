@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from glmlogit.data.labels import Labels, Levels
 from glmlogit.errors import NotDefinedError
-from glmlogit.evaluation import calibration, performance
+from glmlogit.evaluation import updating
 from glmlogit.families.correlated import Correlated
 from glmlogit.files import PathLike
 from glmlogit.inference import (
@@ -17,13 +18,18 @@ from glmlogit.inference import (
     proportional,
     random_effects,
 )
-from glmlogit.records.findings import TestResult
+from glmlogit.inference.points import find_points
+from glmlogit.report.names import as_dict
+from glmlogit.report.points import points_table
+from glmlogit.report.table import Table
+from glmlogit.results.judging import JudgedBinary
+from glmlogit.results.options import At, names_for
 from glmlogit.results.outputs import checked
 from glmlogit.results.result import Result
 from glmlogit.storage import document
 
 
-class LogitResult(Result):
+class LogitResult(Result, JudgedBinary):
     """A fitted binary model.
 
     Examples
@@ -115,25 +121,87 @@ class LogitResult(Result):
             return prediction.classes_of(self._fit, self.predict(data).to_frame(), threshold)
         return prediction.classify(checked(self._fit), data, threshold)
 
-    def hosmer_lemeshow(self, data: Any = None, bins: int = 10) -> TestResult:
-        """Test calibration in the bins of `calibration_table`.
+    def shrink(
+        self, slope: float | None = None, *, bootstrap: int = 500, seed: int | None = 0
+    ) -> LogitResult:
+        """Correct for overfitting: multiply the slopes by one factor, and refit the intercept.
+
+        Parameters
+        ----------
+        slope : float, optional
+            The factor. By default, the calibration slope of `validate`.
+        bootstrap, seed
+            As in `validate`.
+
+        Returns
+        -------
+        LogitResult
+            It predicts, is judged and saves, but has no standard errors.
 
         Examples
         --------
-        >>> result.hosmer_lemeshow()
-        Hosmer-Lemeshow: χ²(8) = 10.84, p = 0.211
+        >>> print((result.shrink().params["smoke"] / result.params["smoke"]).round(1))
+        0.8
         """
-        return calibration.hosmer_lemeshow(checked(self._fit), data, bins)
+        return LogitResult(updating.shrink(self._fit, slope, bootstrap, seed))
 
-    def spiegelhalter_test(self, data: Any = None) -> TestResult:
-        """Test calibration on new rows, without bins. The rows of the fit give no p-value.
+    def recalibrate(self, data: Any = None, *, slope: bool = True) -> LogitResult:
+        """Adapt the model to another population, by regressing its outcomes on the predictions.
+
+        Parameters
+        ----------
+        data : DataFrame
+            Its rows, with their response.
+        slope : bool
+            Whether to fit one factor for all slopes, as well as the intercept.
+
+        Returns
+        -------
+        LogitResult
+            As from `shrink`. Its own rows are now these.
 
         Examples
         --------
-        >>> logit("low ~ lwt", births[::2]).fit().spiegelhalter_test(births[1::2])
-        Spiegelhalter: χ²(1) = 0.05, p = 0.826
+        >>> updated = logit("low ~ lwt + smoke", births[::2]).fit().recalibrate(births[1::2])
+        >>> print(updated.performance().loc["calibration_slope", "estimate"].round(6))
+        1.0
         """
-        return performance.spiegelhalter_test(checked(self._fit), data)
+        return LogitResult(updating.recalibrate(self._fit, data, slope))
+
+    def points(
+        self,
+        *,
+        at: At = None,
+        labels: Labels = None,
+        levels: Levels = None,
+        title: str | None = None,
+    ) -> Table:
+        """Tabulate the points of `plot.nomogram`, and the risk that goes with their total.
+
+        Parameters
+        ----------
+        at, labels, levels
+            As in `plot.nomogram`.
+        title : str, optional
+            A caption.
+
+        Returns
+        -------
+        Table
+            Its `to_frame` has `variable`, `level`, any `within`, and `points`; the rows for totals
+            have a `risk`.
+
+        Examples
+        --------
+        >>> found = result.points().to_frame()
+        >>> found.loc[found["variable"] == "smoke", "points"].round().tolist()
+        [0.0, 47.0]
+        """
+        found, names = (
+            find_points(self._fit, as_dict("at", at)),
+            names_for([self._fit], labels, levels),
+        )
+        return points_table(found, names, title)
 
 
 class MultinomialResult(Result):

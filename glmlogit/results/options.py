@@ -7,11 +7,12 @@ from dataclasses import fields
 from typing import Any, TypeAlias, TypedDict
 
 from glmlogit.data.labels import Labels, Levels
-from glmlogit.errors import OptionError, suggestion
+from glmlogit.errors import OptionError
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.sections import share_out
 from glmlogit.estimands.values import as_list, refuse_named_codes
 from glmlogit.estimators.fit import Fit
+from glmlogit.hints import refuse_options
 from glmlogit.inference.effects import Request
 from glmlogit.inference.trends import trend_scores
 from glmlogit.report.cells import Style
@@ -47,10 +48,7 @@ class TableOptions(EffectOptions, total=False):
 
 def check_options(purpose: str, options: Mapping[str, Any], known: type) -> None:
     """Refuse an option that is not one of a TypedDict's."""
-    for name in options.keys() - known.__annotations__:
-        raise TypeError(
-            f"{purpose} has no option {name}=.{suggestion(name, known.__annotations__)}"
-        )
+    refuse_options(purpose, options.keys() - known.__annotations__, known.__annotations__)
 
 
 def style_of(options: Mapping[str, Any]) -> Style:

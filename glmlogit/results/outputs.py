@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from glmlogit.diagnostics.alerts import give_warnings
 from glmlogit.diagnostics.checks import run_checks
@@ -15,15 +14,14 @@ from glmlogit.errors import NotDefinedError, OptionError, check_choice, check_fr
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.sections import By
 from glmlogit.estimators.fit import Fit, need
-from glmlogit.evaluation.curves import calibration_curves
-from glmlogit.evaluation.performance import performance
+from glmlogit.evaluation.assessment import assessments
 from glmlogit.evaluation.same_rows import same_rows
-from glmlogit.files import PathLike
 from glmlogit.inference import statistics, tables
 from glmlogit.inference.effects import estimate_effects
 from glmlogit.inference.modification import joint_effects, subgroup_effects
 from glmlogit.printing import Text
-from glmlogit.report.document import Diagnostics, Exhibit, write_report
+from glmlogit.records.findings import Finding
+from glmlogit.report.document import Closing
 from glmlogit.report.equation import equation
 from glmlogit.report.findings import Checks
 from glmlogit.report.grid import printable
@@ -44,6 +42,8 @@ from glmlogit.results.options import (
     shared_out,
     style_of,
 )
+
+Value = TypeVar("Value")
 
 
 def checked(fit: Fit) -> Fit:
@@ -151,34 +151,23 @@ def written_equation(fit: Fit, form: str, digits: int | None) -> str:
     return equation(describe_fit(fit), estimate.finite, centres, form, digits)
 
 
-def report(
-    fit: Fit,
-    path: PathLike,
-    options: Mapping[str, Any],
-    crude: bool,
-    further: Sequence[Exhibit],
-    diagnostics: bool,
-    title: str | None,
-) -> None:
-    """Write the whole document."""
-    style, calibration, findings = style_of(options), None, None
-    table = content(fit, options, crude=crude)
-    if diagnostics:
-        with suppress(NotDefinedError):
-            calibration = (
-                calibration_curves(fit, None, 10, style.alpha),
-                performance(fit, None, style.alpha),
-            )
-        with suppress(NotDefinedError):
-            findings = run_checks(fit, name_rows=False)
-    write_report(
-        path,
-        table,
-        further,
-        Diagnostics(calibration, findings) if diagnostics else None,
-        style,
-        title,
+def closing(fit: Fit, data: Any, bootstrap: int | None, diagnostics: bool, alpha: float) -> Closing:
+    """Return the last sections of a report. A model that is validated is also written out."""
+    validated = data is not None or bootstrap is not None
+    return Closing(
+        _if_defined(lambda: written_equation(fit, "text", None), "") if validated else None,
+        assessments(fit, data, bootstrap, alpha) if validated or diagnostics else None,
+        _if_defined(lambda: run_checks(fit, name_rows=False), list[Finding]())
+        if diagnostics
+        else None,
     )
+
+
+def _if_defined(compute: Callable[[], Value], otherwise: Value) -> Value:
+    try:
+        return compute()
+    except NotDefinedError:
+        return otherwise
 
 
 def checks(fit: Fit) -> Checks:

@@ -15,6 +15,7 @@ from glmlogit.estimands.sections import By
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.curves import calibration_curves, net_benefits, ranking_curves
 from glmlogit.evaluation.scored import is_in_sample
+from glmlogit.inference.points import find_points
 from glmlogit.inference.profile_curve import profile_curve
 from glmlogit.inference.random_effects import effect_names, group_effects, mixed_family
 from glmlogit.inference.statistics import history_frame
@@ -23,6 +24,7 @@ from glmlogit.report.names import Names, as_dict
 from glmlogit.report.plots import boundary, diagnostics, effects, evaluation, forest
 from glmlogit.report.plots.canvas import finish
 from glmlogit.report.plots.groups import caterpillar
+from glmlogit.report.plots.nomogram import nomogram
 from glmlogit.results.options import (
     At,
     EffectOptions,
@@ -38,18 +40,112 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Plots:
+class PredictionPlots:
+    """Figures that judge predictions. Each draws on `ax`, or on a new figure, and returns the axes.
+
+    Examples
+    --------
+    >>> axes = predictions(births.assign(risk=0.3), outcome="low", risk="risk").plot.roc()
+    """
+
+    _fit: Fit
+
+    def __repr__(self) -> str:
+        return f"<plots: {', '.join(name for name in dir(self) if name[0] != '_')}>"
+
+    def calibration(
+        self,
+        data: Any = None,
+        *,
+        ax: Axes | None = None,
+        bins: int = 10,
+        alpha: float = 0.05,
+        label: str | None = None,
+    ) -> Axes:
+        """Draw observed against predicted rates: in bins, and as a smooth curve.
+
+        Parameters
+        ----------
+        data, bins, alpha
+            As in `calibration_table`.
+        label : str, optional
+            The model's name in the legend, when several share the axes.
+
+        Examples
+        --------
+        >>> axes = result.plot.calibration(bins=5)
+        """
+        found = calibration_curves(checked(self._fit), data, bins, alpha)
+        return finish(
+            evaluation.calibration(found, is_in_sample(self._fit, data), alpha, label, ax)
+        )
+
+    def roc(
+        self,
+        data: Any = None,
+        *,
+        ax: Axes | None = None,
+        alpha: float = 0.05,
+        label: str | None = None,
+    ) -> Axes:
+        """Draw the ROC curve with its area. The arguments are as in `calibration`.
+
+        Examples
+        --------
+        >>> axes = result.plot.roc(label="Full model")
+        """
+        found = ranking_curves(checked(self._fit), data, alpha, "A ROC curve")
+        return finish(evaluation.roc(found, is_in_sample(self._fit, data), label, ax))
+
+    def precision_recall(
+        self,
+        data: Any = None,
+        *,
+        ax: Axes | None = None,
+        alpha: float = 0.05,
+        label: str | None = None,
+    ) -> Axes:
+        """Draw precision against recall. The arguments are as in `calibration`.
+
+        Examples
+        --------
+        >>> axes = result.plot.precision_recall()
+        """
+        found = ranking_curves(checked(self._fit), data, alpha, "A precision-recall curve")
+        return finish(evaluation.precision_recall(found, is_in_sample(self._fit, data), label, ax))
+
+    def decision_curve(
+        self,
+        data: Any = None,
+        *,
+        ax: Axes | None = None,
+        limits: tuple[float, float] | None = None,
+        label: str | None = None,
+    ) -> Axes:
+        """Draw net benefit against the threshold, beside treating everyone and no one.
+
+        Parameters
+        ----------
+        data, label
+            As in `calibration`.
+        limits : tuple, optional
+            The lowest and highest threshold to draw.
+
+        Examples
+        --------
+        >>> axes = result.plot.decision_curve(limits=(0.1, 0.5))
+        """
+        found = net_benefits(checked(self._fit), data, limits)
+        return finish(evaluation.decision_curve(found, is_in_sample(self._fit, data), label, ax))
+
+
+class Plots(PredictionPlots):
     """Figures on matplotlib. Each draws on `ax`, or on a new figure, and returns the axes.
 
     Examples
     --------
     >>> result.plot.forest().figure.savefig("forest.pdf")
     """
-
-    _fit: Fit
-
-    def __repr__(self) -> str:
-        return f"<plots: {', '.join(name for name in vars(Plots) if name[0] != '_')}>"
 
     def _names(self, labels: Labels, levels: Levels) -> Names:
         return names_for([self._fit], labels, levels)
@@ -213,90 +309,23 @@ class Plots:
         """
         return diagnostics.convergence(history_frame(self._fit), describe_fit(self._fit), ax)
 
-    def calibration(
-        self,
-        data: Any = None,
-        *,
-        ax: Axes | None = None,
-        bins: int = 10,
-        alpha: float = 0.05,
-        label: str | None = None,
+    def nomogram(
+        self, *, ax: Axes | None = None, at: At = None, labels: Labels = None, levels: Levels = None
     ) -> Axes:
-        """Draw observed against predicted rates: in bins, and as a smooth curve.
+        """Draw a scale of points for each variable of a binary model, and the risk of their total.
 
         Parameters
         ----------
-        data, bins, alpha
-            As in `calibration_table`.
-        label : str, optional
-            The model's name in the legend, when several share the axes.
+        at : dict, optional
+            The values to mark on a variable's scale. By default, round ones across its range.
+        labels, levels
+            As in `table`.
 
         Examples
         --------
-        >>> axes = result.plot.calibration(bins=5)
+        >>> axes = result.plot.nomogram(at={"age": [15, 25, 35, 45]})
         """
-        found = calibration_curves(checked(self._fit), data, bins, alpha)
-        return finish(
-            evaluation.calibration(found, is_in_sample(self._fit, data), alpha, label, ax)
-        )
-
-    def roc(
-        self,
-        data: Any = None,
-        *,
-        ax: Axes | None = None,
-        alpha: float = 0.05,
-        label: str | None = None,
-    ) -> Axes:
-        """Draw the ROC curve with its area. The arguments are as in `calibration`.
-
-        Examples
-        --------
-        >>> axes = result.plot.roc(label="Full model")
-        """
-        found = ranking_curves(checked(self._fit), data, alpha, "A ROC curve")
-        return finish(evaluation.roc(found, is_in_sample(self._fit, data), label, ax))
-
-    def precision_recall(
-        self,
-        data: Any = None,
-        *,
-        ax: Axes | None = None,
-        alpha: float = 0.05,
-        label: str | None = None,
-    ) -> Axes:
-        """Draw precision against recall. The arguments are as in `calibration`.
-
-        Examples
-        --------
-        >>> axes = result.plot.precision_recall()
-        """
-        found = ranking_curves(checked(self._fit), data, alpha, "A precision-recall curve")
-        return finish(evaluation.precision_recall(found, is_in_sample(self._fit, data), label, ax))
-
-    def decision_curve(
-        self,
-        data: Any = None,
-        *,
-        ax: Axes | None = None,
-        limits: tuple[float, float] | None = None,
-        label: str | None = None,
-    ) -> Axes:
-        """Draw net benefit against the threshold, beside treating everyone and no one.
-
-        Parameters
-        ----------
-        data, label
-            As in `calibration`.
-        limits : tuple, optional
-            The lowest and highest threshold to draw.
-
-        Examples
-        --------
-        >>> axes = result.plot.decision_curve(limits=(0.1, 0.5))
-        """
-        found = net_benefits(checked(self._fit), data, limits)
-        return finish(evaluation.decision_curve(found, is_in_sample(self._fit, data), label, ax))
+        return nomogram(find_points(self._fit, as_dict("at", at)), self._names(labels, levels), ax)
 
     def caterpillar(
         self, term: str = "Intercept", *, ax: Axes | None = None, alpha: float = 0.05

@@ -2,50 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.labels import Labels, Levels
 from glmlogit.diagnostics.collinearity import variance_inflation
 from glmlogit.diagnostics.influence import influence
 from glmlogit.diagnostics.separation import describe_separation
 from glmlogit.errors import OptionError
 from glmlogit.estimands.coefficients import coefficients
 from glmlogit.estimands.sections import By
-from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.fit import need
 from glmlogit.estimators.penalized.penalty import AppliedPenalty
-from glmlogit.evaluation import calibration, performance, thresholds, validation
+from glmlogit.evaluation import validation
 from glmlogit.files import PathLike
 from glmlogit.inference import hypotheses, nested, prediction, statistics, tables, wald
 from glmlogit.inference.tabulation import tabulate
 from glmlogit.records.findings import Separation, TestResult
-from glmlogit.report.document import FORMATS, exhibits
 from glmlogit.report.findings import Checks
-from glmlogit.report.odds_table import effects_table
-from glmlogit.report.subgroups import subgroup_table
 from glmlogit.report.summary import Summary
-from glmlogit.report.table import Table, extension
 from glmlogit.results import outputs
-from glmlogit.results.describe import DescribeOptions, describe_fit_rows
+from glmlogit.results.judging import Judged
 from glmlogit.results.options import (
-    EffectOptions,
-    TableOptions,
     Units,
-    check_options,
-    names_for,
-    style_of,
 )
 from glmlogit.results.outputs import checked
 from glmlogit.results.plots import Plots
+from glmlogit.results.writing import Writing
 from glmlogit.storage import document
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result:
+class Result(Judged, Writing):
     """A fitted model: what all four models share.
 
     Examples
@@ -54,12 +45,11 @@ class Result:
 
     >>> import pandas as pd
     >>> from glmlogit import clogit, compare, impute, load, logit, mnlogit, ologit
+    >>> from glmlogit import from_coefficients, predictions
     >>> births = pd.read_csv("datasets/birthwt.csv")
     >>> model = logit("low ~ age + lwt + C(race) + smoke", births)
     >>> result = model.fit()
     """
-
-    _fit: Fit
 
     def _series(self, values: Any, name: str) -> pd.Series:
         return pd.Series(values, self._fit.layout.index, name=name, copy=True)
@@ -511,132 +501,6 @@ class Result:
         """
         return prediction.predict_interval(checked(self._fit), data, alpha)
 
-    def calibration_table(
-        self, data: Any = None, bins: int = 10, alpha: float = 0.05
-    ) -> pd.DataFrame:
-        """Compare observed with predicted rates in bins of about equal size.
-
-        Parameters
-        ----------
-        data : DataFrame, optional
-            New rows with their response; by default, those of the fit.
-        bins : int
-            The most bins. Tied predictions share one, so there may be fewer.
-        alpha : float
-            One minus the confidence level of the Wilson interval on each observed rate.
-
-        Returns
-        -------
-        DataFrame
-            By bin, and with several classes by class: the range `low` to `high`, `n`, `events`,
-            `expected`, the rates `predicted` and `observed`, `conf_low` and `conf_high`.
-
-        Examples
-        --------
-        >>> result.calibration_table(bins=3)["observed"].round(2).tolist()
-        [0.17, 0.3, 0.46]
-        """
-        return calibration.calibration_table(checked(self._fit), data, bins, alpha)
-
-    def performance(self, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
-        """Measure discrimination, calibration and overall accuracy.
-
-        Parameters
-        ----------
-        data : DataFrame, optional
-            New rows with their response. By default those of the fit, which flatter it; see
-            `validate`.
-        alpha : float
-            One minus the confidence level.
-
-        Returns
-        -------
-        DataFrame
-            `estimate`, `conf_low`, `conf_high` and `note` for `auc`, `average_precision`, `brier`,
-            `log_loss`, `calibration_intercept`, `calibration_slope`, `observed_expected`, `ici`,
-            `mcfadden_r2`, `nagelkerke_r2` and `tjur_r2`; and `spiegelhalter_z` with its `p_value`.
-            With several classes, calibration is by class or by cutpoint.
-
-        Warns
-        -----
-        InferenceWarning
-            Naming any measure that these rows leave undefined, which is NaN.
-
-        Examples
-        --------
-        >>> result.performance().loc[["auc"]][["estimate", "conf_low", "conf_high"]].round(2)
-                 estimate  conf_low  conf_high
-        measure
-        auc          0.68      0.61       0.76
-        """
-        return performance.performance(checked(self._fit), data, alpha)
-
-    def thresholds(self, data: Any = None, at: Any = None) -> pd.DataFrame:
-        """Tabulate what predicting the event at `p >= threshold` does, for a binary model.
-
-        Parameters
-        ----------
-        data : DataFrame, optional
-            New rows with their response; by default, those of the fit.
-        at : float or list of float, optional
-            The thresholds; by default every distinct prediction, in ascending order.
-
-        Returns
-        -------
-        DataFrame
-            `threshold`, the counts `tp`, `fp`, `fn` and `tn`, `sensitivity`, `specificity`,
-            `precision`, `npv`, `f1`, `net_benefit` and `in_sample`. A rate of no rows is NaN.
-
-        Examples
-        --------
-        >>> result.thresholds(at=0.3)[["sensitivity", "specificity"]].round(2)
-           sensitivity  specificity
-        0         0.76          0.5
-        """
-        return thresholds.thresholds(checked(self._fit), data, at)
-
-    def best_threshold(
-        self,
-        method: str | None = None,
-        data: Any = None,
-        *,
-        miss_cost: float | None = None,
-        false_alarm_cost: float | None = None,
-        recall: float | None = None,
-        precision: float | None = None,
-    ) -> float:
-        """Choose the threshold for `classify` by one rule, for a binary model.
-
-        Parameters
-        ----------
-        method : {"youden", "f1"}, optional
-            The cut with the largest sensitivity plus specificity, or the largest F1.
-        data : DataFrame, optional
-            The rows to choose on; by default those of the fit, on which the cut will do better
-            than on others.
-        miss_cost, false_alarm_cost : float, optional
-            What each error costs, 1 if left out. The cut of least expected cost for calibrated
-            probabilities needs no rows: `miss_cost=10` gives 1/11.
-        recall : float, optional
-            The highest cut with at least this sensitivity.
-        precision : float, optional
-            The most sensitive cut with at least this precision.
-
-        Examples
-        --------
-        >>> result.best_threshold(miss_cost=4)
-        0.2
-        """
-        return thresholds.best_threshold(
-            checked(self._fit),
-            method,
-            data,
-            miss_cost=miss_cost,
-            false_alarm_cost=false_alarm_cost,
-            recall=recall,
-            precision=precision,
-        )
-
     def validate(
         self,
         bootstrap: int | None = None,
@@ -682,25 +546,6 @@ class Result:
         """
         return validation.validate(self._fit, bootstrap, folds, repeats, seed, alpha)
 
-    def equation(self, format: str = "text", digits: int | None = None) -> str:
-        """Write the model out, with splines as polynomials, so that it can be worked by hand.
-
-        Parameters
-        ----------
-        format : {"text", "latex"}
-            The LaTeX needs amsmath.
-        digits : int, optional
-            Significant digits, or decimals if that keeps more. By default 6, and more where
-            large terms cancel.
-
-        Examples
-        --------
-        >>> print(logit("low ~ smoke", births).fit().equation(digits=3))
-        P(low = 1) = 1 / (1 + exp(-η))
-        η = -1.087 + 0.704 × smoke
-        """
-        return outputs.written_equation(self._fit, format, digits)
-
     def save(self, path: PathLike, *, group_ids: bool = False) -> None:
         """Write the model, without its rows, to a JSON file that `glmlogit.load` reads.
 
@@ -723,129 +568,6 @@ class Result:
         >>> result.save("model.json")
         """
         document.save(self._fit, path, group_ids)
-
-    def table(
-        self, *, crude: bool = False, title: str | None = None, **options: Unpack[TableOptions]
-    ) -> Table:
-        """Tabulate effects as journals print them, with counts, references and footnotes.
-
-        Parameters
-        ----------
-        crude : bool
-            Also give each variable's effects when it is fitted alone, on the same rows.
-        keep : list of str, optional
-            The variables to show. A footnote names the others.
-        trend : list of str, optional
-            Ordered categories that get a p for trend.
-        scale : {"odds_ratio", "risk_ratio", "risk_difference", "coefficient"}, optional
-            Risks are adjusted by averaging over the rows. Coefficients have their errors beneath.
-        stars : bool or list of float
-            Mark p-values under 0.05, 0.01 and 0.001, or under these.
-        counts : {"events", "case_control", "none"}, optional
-            By default Events/N, or for matched sets the cases and controls with percentages.
-        labels, levels : dict, optional
-            As in `logit`, in addition to those given there.
-        units : dict, optional
-            For a linear predictor, the increase to report: a number, "sd" or "iqr".
-        at : dict, optional
-            The values at which to show a curve or a modifier, the reference first:
-            {"lwt": [120, 100, 150]}. By default, round values near some percentiles.
-        alpha, method
-            As in `conf_int`.
-        digits, p_digits : int
-            Decimals of ratios, 2, and of p-values, 3. Differences have one fewer than ratios, and
-            coefficients one more. All estimates get more if rounding would make one mislead.
-        interval : {"to", "dash", "comma", "brackets"}
-            (1.2 to 3.4), (1.2–3.4), (1.2, 3.4) or [1.2, 3.4].
-        title : str, optional
-            A caption.
-
-        Returns
-        -------
-        Table
-            It prints, and has `to_frame`, `to_markdown`, `to_html`, `to_latex` and `save`.
-
-        Examples
-        --------
-        >>> result.table(crude=True, units={"lwt": 10}).save("table.docx")
-        """
-        check_options("table()", options, TableOptions)
-        style = style_of(options)
-        return effects_table(outputs.content(self._fit, options, crude=crude), style, title)
-
-    def subgroups(
-        self, variable: str, by: By, *, title: str | None = None, **options: Unpack[EffectOptions]
-    ) -> Table:
-        """Tabulate a variable's effect overall and in subgroups, with tests of interaction.
-
-        Each modifier gets a model of its own: this one, with its interaction with the variable.
-
-        Parameters
-        ----------
-        variable : str
-            The exposure.
-        by : str, list or dict
-            Categorical predictors of the model, or a dict of the values to read each at.
-        title, **options
-            As in `table`, but without `keep` and `trend`.
-
-        Examples
-        --------
-        >>> found = result.subgroups("smoke", by=["race"]).to_frame()
-        >>> found["odds_ratio"].round(1).tolist(), found["p_interaction"].round(2).iloc[-1].item()
-        ([2.9, 4.8, 3.5, 1.3], 0.32)
-        """
-        return subgroup_table(
-            outputs.subgroups(self._fit, variable, by, options), style_of(options), title
-        )
-
-    def interaction(
-        self, first: str, second: str, *, title: str | None = None, **options: Unpack[EffectOptions]
-    ) -> Table:
-        """Tabulate two exposures together, and their interaction on both scales.
-
-        The table has the effects against one joint reference, those of each exposure within the
-        other, the ratio of ratios, and RERI and AP. If the model lacks their product, it is added.
-
-        Parameters
-        ----------
-        first, second : str
-            Categorical predictors of the model.
-        title, **options
-            As in `table`. With a common outcome, pass scale="risk_ratio".
-
-        Returns
-        -------
-        Table
-            Its `to_frame` has each row's `measure` and `estimate`.
-
-        Examples
-        --------
-        >>> both = logit("low ~ smoke + ui + age", births).fit()
-        >>> found = both.interaction("smoke", "ui", scale="risk_ratio").to_frame()
-        >>> found.set_index("measure")["estimate"].tail(3).round(2).to_dict()
-        {'ratio_of_risk_ratios': 0.62, 'RERI': -0.58, 'AP': -0.26}
-        """
-        return outputs.interaction(self._fit, [first, second], options, title)
-
-    def describe(
-        self,
-        variables: str | Sequence[str] | None = None,
-        by: str | None = None,
-        **options: Unpack[DescribeOptions],
-    ) -> Table:
-        """Describe the response and the predictors in the rows of the fit, under its design.
-
-        Parameters
-        ----------
-        variables, by, **options
-            As in `glmlogit.describe`.
-
-        Examples
-        --------
-        >>> result.describe(by="low").save("table1.docx")
-        """
-        return describe_fit_rows(self._fit, variables, by, options)
 
     def check(self) -> Checks:
         """Look for what would embarrass a paper, and say what to do about it.
@@ -909,65 +631,3 @@ class Result:
     def plot(self) -> Plots:
         """The figures: `plot.forest()`, `plot.effect("age")`, `plot.calibration()` and more."""
         return Plots(self._fit)
-
-    def methods_text(
-        self,
-        *,
-        crude: bool = False,
-        labels: Labels = None,
-        levels: Levels = None,
-        alpha: float = 0.05,
-        method: str | None = None,
-    ) -> str:
-        """Write a paragraph on what this fit did and, after a blank line, its references.
-
-        Parameters
-        ----------
-        crude, labels, levels, alpha, method
-            As given to `table`.
-
-        Examples
-        --------
-        >>> print(result.methods_text(labels={"low": "low birth weight"}))
-        We modelled the odds of low birth weight by logistic regression, ...
-        """
-        names = names_for([self._fit], labels, levels)
-        return outputs.methods_text(self._fit, names, alpha, method, crude)
-
-    def report(
-        self,
-        path: PathLike,
-        *,
-        tables: Sequence[Table] | Mapping[str, Table] | None = None,
-        figures: Sequence[Any] | Mapping[str, Any] | None = None,
-        diagnostics: bool = True,
-        crude: bool = False,
-        title: str | None = None,
-        **options: Unpack[TableOptions],
-    ) -> None:
-        """Write the methods, the table and its forest plot, and any others, to one file.
-
-        Tables and figures are numbered in order, with a description of the sample first. The
-        methods say how each was made.
-
-        Parameters
-        ----------
-        path : str or path
-            Ending in .docx, or in .html for a page that needs no other file.
-        tables, figures : list or dict, optional
-            Further tables, and matplotlib axes or figures. The keys of a dict are their captions.
-        diagnostics : bool
-            Whether to add calibration and the findings of `check`.
-        title : str, optional
-            That of the document.
-        crude, **options
-            As in `table`.
-
-        Examples
-        --------
-        >>> result.report("paper.html", tables=[result.describe(by="low")], crude=True)
-        """
-        extension(path, FORMATS)
-        check_options("report()", options, TableOptions)
-        further = exhibits("tables", tables) + exhibits("figures", figures)
-        outputs.report(self._fit, path, options, crude, further, diagnostics, title)

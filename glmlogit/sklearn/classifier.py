@@ -65,6 +65,9 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Whether to penalise coefficients per standard deviation. `coef_` is in original units.
     unpenalized, class_weight, solver, max_iter, tol, folds, rule
         As in `Model.fit_regularized`.
+    handle_unknown : {"error", "reference"}
+        For a level that the training rows lacked: refuse to predict, or predict as for the
+        reference level.
     random_state : int or RandomState, optional
         For folds and batches; by default 0.
 
@@ -72,8 +75,8 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     classes_ : array
     coef_, intercept_ : array
-        One row for two classes, and otherwise one for each class. With a formula, the columns are
-        those of `result_.params`.
+        One row for two classes, and otherwise one for each class. `get_feature_names_out` names the
+        columns.
     alpha_ : float
     solver_ : str
     n_iter_ : array
@@ -93,6 +96,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     # The fit is to the classes that are `_present`, and is None if only one of them is.
     _trained: Trained | None
     _present: Array
+    _columns: Design
     _scope: Scope
 
     def __init__(
@@ -111,6 +115,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tol: float | None = None,
         folds: int = 10,
         rule: str = "min",
+        handle_unknown: str = "error",
         random_state: Any = None,
     ) -> None:
         self.C = C
@@ -126,6 +131,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.tol = tol
         self.folds = folds
         self.rule = rule
+        self.handle_unknown = handle_unknown
         self.random_state = random_state
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -211,6 +217,23 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise NotDefinedError("sample_weight left only one class, so nothing was estimated.")
         return (LogitResult if self._present.sum() == 2 else MultinomialResult)(self._trained.fit)
 
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the columns of `coef_`, such as "race[T.Black]".
+
+        `input_features` names the columns of an array. After a DataFrame, it must equal its own.
+        """
+        check_is_fitted(self)
+        own = getattr(self, "feature_names_in_", None)
+        if input_features is not None and (
+            len(input_features) != self.n_features_in_
+            or (own is not None and list(input_features) != list(own))
+        ):
+            raise OptionError(
+                "input_features is not equal to feature_names_in_, or differs in length."
+            )
+        given = input_features is not None and isinstance(self._columns, ArrayDesign)
+        return np.array(list(input_features) if given else self._columns.names, object)
+
     def decision_function(self, X: Any) -> Array:
         """Return the log-odds of the second class or, with more classes, a score for each."""
         scores = self._by_class(self._predictors(X), ABSENT)
@@ -246,7 +269,9 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if self._trained is None:
             return np.zeros((1, X.shape[0] if hasattr(X, "shape") else len(X)))
-        if not isinstance(self._trained.design, FormulaDesign):
+        if isinstance(design := self._trained.design, FormulaDesign):
+            X = design.with_known_levels(X, refuse=self.handle_unknown != "reference")
+        else:
             X = validate_data(self, X, reset=False, **_NUMBERS)
         return self._trained.predictors(X)
 
@@ -268,6 +293,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _penalty(self) -> Penalty:
         check_choice("fit_intercept", self.fit_intercept, (True, False))
+        check_choice("handle_unknown", self.handle_unknown, ("error", "reference"))
         seed = self.random_state or 0
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -333,6 +359,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, trained: Trained | None, design: Design, classes: Array, present: Array
     ) -> Self:
         self._trained, self._present, self.classes_ = trained, present, classes
+        self._columns = design
         if isinstance(design, FormulaDesign):
             # Names that the formula turned out not to use, such as y, may hold the user's rows.
             self._scope = design.recipe.schema.scope

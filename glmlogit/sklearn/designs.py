@@ -23,7 +23,10 @@ from glmlogit.data.dataset import Dataset, in_blocks
 from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.outcomes import BinaryOutcome, MultinomialOutcome, Outcome
 from glmlogit.data.design.schema import Schema, Variable
+from glmlogit.data.design.shapes import Shape, shape_of
 from glmlogit.data.loading import read_dataset
+from glmlogit.data.reading.dtypes import read_column
+from glmlogit.data.reading.frames import Frame
 from glmlogit.data.recipe import Recipe
 from glmlogit.data.roles import Roles
 from glmlogit.data.specification import Specification
@@ -124,6 +127,31 @@ class FormulaDesign:
     def intercept(self) -> bool:
         """Whether the first column is the constant 1."""
         return self.recipe.schema.intercept
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns, but for the intercept."""
+        return [column.name for column in self.recipe.schema.columns if column.parts]
+
+    def with_known_levels(self, data: Any, *, refuse: bool) -> Any:
+        """Replace levels that the fit has not seen by their factor's reference, or refuse them."""
+        for factor in self.recipe.schema.factors.values() if isinstance(data, pd.DataFrame) else ():
+            if not factor.levels or shape_of(factor.expression) not in (Shape.COLUMN, Shape.CODED):
+                continue
+            header = Frame(data).header(name := factor.expression.columns[0])
+            column = read_column(name, data[header], is_id=True).labelled()
+            if (unseen := (column.recoded(factor.levels).values < 0) & (column.values >= 0)).any():
+                reference = factor.levels[factor.reference]
+                if refuse:
+                    raise DataError(
+                        f"{name!r} has {listing(column.take(unseen).labelled().levels or ())}, "
+                        "which the model does not know: "
+                        "the training rows lacked it. Merge rare levels or, to predict as for "
+                        f"{reference!r}, pass handle_unknown='reference'."
+                    )
+                data = data.copy(deep=False)
+                data[header] = data[header].astype(object).mask(unseen, reference)
+        return data
 
     def matrix(self, frame: Any) -> Matrix:
         """Return the design of some rows."""

@@ -19,7 +19,7 @@ from glmlogit.storage.estimates import read_estimates, write_estimates
 from glmlogit.storage.reading import DamageError, Section, expect
 from glmlogit.storage.recipes import read_recipe, write_recipe
 
-FORMAT, VERSION = "glmlogit", 2
+FORMAT, VERSION = "glmlogit", 3
 MAX_BYTES = 2**28
 # With no more levels than this, a column is categories however few the rows are.
 FEW_LEVELS = 10
@@ -103,6 +103,8 @@ def _model(saved: Section) -> Fit:
     written = saved
     if saved.get("version", int) == 1:
         saved = _from_version_1(saved)
+    if saved.get("version", int) <= 2:
+        saved = _from_version_2(saved)
     # The allow-list comes first, as code in a file is worth naming; a checksum is easy to forge.
     recipe = read_recipe(saved, saved.section("coefficients").items("names", str))
     with np.errstate(all="ignore"):
@@ -132,3 +134,8 @@ def _from_version_1(saved: Section) -> Section:
             covariance["kind"] = "CR1"
         entries["covariance"] = covariance
     return Section(entries, saved.name)
+
+
+def _from_version_2(saved: Section) -> Section:
+    """Add what version 3 added."""
+    return Section(saved.entries | {"bounds": {}, "history": None}, saved.name)

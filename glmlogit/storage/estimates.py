@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.data.bounds import Bounds
+from glmlogit.data.design.schema import Schema
 from glmlogit.data.recipe import Recipe
 from glmlogit.engine.basis import Basis
 from glmlogit.engine.estimate import Coordinates, Estimate
@@ -16,6 +18,7 @@ from glmlogit.estimands.coefficients import coefficients
 from glmlogit.estimators.elastic_net import NO_VARIANCE, ElasticNet
 from glmlogit.estimators.firth import FirthLikelihood
 from glmlogit.estimators.fit import Estimator, Fit, no_rows
+from glmlogit.estimators.fixed import Fixed
 from glmlogit.estimators.gee import GeneralisedEquations
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.mixed import RandomEffects
@@ -24,6 +27,7 @@ from glmlogit.estimators.penalized.penalty import Penalty
 from glmlogit.estimators.pooling import Pooling
 from glmlogit.families.correlated import CORRELATIONS
 from glmlogit.inference.tabulation import tabulate
+from glmlogit.records.description import Method
 from glmlogit.storage.dependence import read_family, read_groups
 from glmlogit.storage.reading import Section, expect, with_gaps
 from glmlogit.storage.saved_fit import SavedFit, SavedProfiles
@@ -37,9 +41,12 @@ MAX_COVARIED = 3_000
 _OPTIONS = {"cov_type": None, "flic": False}
 # The methods that go with each kind of dependence.
 _METHODS: dict[Any, tuple[str, ...]] = {
-    None: ("ml", "firth", "penalized"),
+    None: ("ml", "firth", "penalized", "fixed"),
     "random": ("mixed",),
 } | dict.fromkeys(CORRELATIONS, ("gee",))
+_ORIGIN = dict.fromkeys(("name", "sources", "detail", "detail_source", "without_errors"), str) | {
+    "is_fitted": bool
+}
 _PROFILE = ("statistic", "p_value", "conf_low", "conf_high")
 
 
@@ -59,6 +66,8 @@ def write_estimates(fit: Fit) -> dict[str, Any]:
             "penalty": fit.penalty_note,
             "loglik": float(estimate.loglik),
         },
+        "history": _write_history(fit) if estimator.key == Fixed.key else None,
+        "bounds": {name: list(own) for name, own in fit.bounds.items()},
         "coefficients": {
             "names": [parameter.label for parameter in fit.layout.parameters],
             "estimates": with_gaps(estimate.values),
@@ -69,6 +78,25 @@ def write_estimates(fit: Fit) -> dict[str, Any]:
         if fit.estimator.method(fit.recipe.roles).interval == "profile"
         else None,
     }
+
+
+def _write_history(fit: Fit) -> dict[str, Any]:
+    """Tell where coefficients came from that were not simply fitted."""
+    origin = fit.estimator.method(fit.recipe.roles)
+    return {name: getattr(origin, name) for name in _ORIGIN} | {"updates": list(fit.updates)}
+
+
+def _read_fixed(saved: Section, estimate: Estimate, bounds: dict[str, Bounds]) -> Fixed:
+    origin = Method(**{name: saved.get(name, kind) for name, kind in _ORIGIN.items()})
+    return Fixed(estimate, origin, tuple(saved.items("updates", str)), bounds)
+
+
+def _read_bounds(saved: Section, schema: Schema) -> dict[str, Bounds]:
+    found = {name: Bounds(*saved.array(name, 3).tolist()) for name in saved.entries}
+    for name, (low, high, step) in found.items():
+        is_number = name in schema.variables and schema.variables[name].kind == "number"
+        saved.check(name, is_number and 0 <= high - low < 100 * step and abs(high) < 1e15 * step)
+    return found
 
 
 def _write_covariance(estimate: Estimate, covariance: Variance) -> dict[str, Any]:
@@ -116,7 +144,7 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
         method in _METHODS[recipe.roles.dependence and recipe.roles.dependence.kind]
         and cov_type in COV_TYPES,
     )
-    saved.check("covariance", saved.has("covariance") == (method != "penalized"))
+    saved.check("covariance", saved.has("covariance") == (method not in ("penalized", "fixed")))
     family, covariance, aliased = read_family(saved, recipe), None, np.isnan(estimates)
     coordinates, working = (
         plain_coordinates(recipe.outcome.family, recipe.schema.width),
@@ -136,6 +164,11 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
     matrix = None if covariance is None else covariance.matrix
     estimate = Estimate(family, coordinates, working, matrix, about.number("loglik"), True)
     _check_agreement(estimate, estimates)
+    bounds = _read_bounds(saved.section("bounds"), recipe.schema)
+    if method == Fixed.key:
+        saved.check("model", recipe.outcome.model == "logit")
+        fixed = _read_fixed(saved.section("history"), estimate, bounds)
+        return fixed.without_rows(recipe, "a saved model")
     estimators: dict[str, Estimator] = {
         "ml": MaximumLikelihood(cov_type),
         "mixed": RandomEffects(cov_type),
@@ -158,7 +191,7 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
         covariance or NO_VARIANCE,
     )
     return SavedFit(
-        *parts, about.get("penalty", str), profiles, *read_groups(saved, recipe, estimate)
+        *parts, bounds, about.get("penalty", str), profiles, *read_groups(saved, recipe, estimate)
     )
 
 

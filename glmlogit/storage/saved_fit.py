@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.data.bounds import Bounds
 from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.fit import Fit, Lacking, Profiles
 from glmlogit.estimators.penalized.penalty import AppliedPenalty
@@ -56,10 +58,15 @@ class SavedProfiles(NamedTuple):
 class SavedFit(Fit):
     """A fit with its penalty in words, and with any profiles that were saved."""
 
+    _bounds: Mapping[str, Bounds]
     _penalty_note: str
     _profiles: SavedProfiles | None
     _components: Components | None
     _groups: GroupEffects | None
+
+    @property
+    def bounds(self) -> Mapping[str, Bounds]:
+        return self._bounds
 
     @property
     def components(self) -> Components | None:

@@ -146,6 +146,7 @@ def test_pooling_hardly_moves_the_smooth_curve(monkeypatch):
     close(pooled, result.performance().loc["ici", "estimate"], 0, 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:In the model's own data")
 def test_a_wild_row_keeps_its_finite_loss():
     result, new = glmlogit.logit("y ~ x", simulated()).fit(), simulated(1)
     new.loc[0, ["x", "y"]] = 200, 0

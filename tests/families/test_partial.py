@@ -65,6 +65,7 @@ def crossing():
     )
 
 
+@pytest.mark.filterwarnings("ignore:In the model's own data")
 def test_curves_that_cross_give_no_prediction():
     assert "nominal=['x']" in " ".join(str(ologit("y ~ x", crossing()).fit().check()).split())
     with pytest.warns(InferenceWarning, match=r"cross in \d+ rows, where x is from .* y = 1 would"):

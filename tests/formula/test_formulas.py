@@ -231,6 +231,7 @@ def test_a_transform_may_not_lose_rows(term):
         logit(f"y ~ {term}", FRAME)
 
 
+@pytest.mark.filterwarnings("ignore:In the model's own data")
 def test_a_spline_explains_values_outside_its_range():
     with pytest.raises(DataError, match="extrapolation="):
         logit("y ~ bs(x, df=4)", FRAME).fit().predict({"x": [99]})

@@ -55,6 +55,7 @@ def worked(result, frame):
         "cr(when, df=3) + center(year)",
     ],
 )
+@pytest.mark.filterwarnings("ignore:In the model's own data")
 def test_binary(right):
     def rows(seed, stretch):
         frame = simulated(seed).assign(x=lambda f: f.x * stretch, z=lambda f: f.z * stretch)

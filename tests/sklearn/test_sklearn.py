@@ -180,3 +180,39 @@ def test_bagging_with_a_class_that_some_bags_miss(classes):
     close(bag.predict_proba(X).sum(axis=1), 1)
     assert np.isfinite(bag.decision_function(X)).all()
     close(np.exp(bag.predict_log_proba(X)), bag.predict_proba(X))
+
+
+@pytest.mark.parametrize("formula", [None, "x + g", "x * C(g)"])
+def test_an_unseen_level_is_refused_or_by_choice_is_the_reference(formula):
+    frame = simulated()
+    X = frame[["x", "g"]]
+    new = X.assign(g=X.g.replace("c", "rare"))
+    classifier = LogitClassifier(formula=formula).fit(X, frame.y)
+    with pytest.raises(DataError, match="'rare'.*handle_unknown='reference'"):
+        classifier.predict(new)
+    classifier.set_params(handle_unknown="reference")
+    wanted = classifier.predict_proba(X.assign(g=X.g.replace("c", "a")))
+    close(classifier.predict_proba(new), wanted)
+    close(classifier.predict_proba(new.astype({"g": "category"})), wanted)
+    assert "rare" in set(new.g)
+    with pytest.raises(DataError, match="missing"):
+        classifier.predict(new.assign(g=new.g.where(new.x > 0)))
+
+
+def test_an_unseen_code_is_the_reference_too():
+    frame = simulated()
+    classifier = LogitClassifier(formula="x + C(w)", handle_unknown="reference").fit(frame, frame.y)
+    close(*(classifier.predict_proba(frame.assign(w=frame.w.replace(3, code))) for code in (9, 1)))
+
+
+def test_feature_names_are_those_of_the_coefficients():
+    frame = simulated()
+    classifier = LogitClassifier().fit(frame[["x", "g"]], frame.y)
+    names = classifier.get_feature_names_out()
+    assert names.tolist() == ["x", "g[T.b]", "g[T.c]"]
+    close(classifier.coef_[0], classifier.result_.params[names])
+    with pytest.raises(ValueError, match="input_features"):
+        classifier.get_feature_names_out(["g", "x"])
+    classifier.fit(frame[["x", "z"]].to_numpy(), frame.y)
+    assert classifier.get_feature_names_out().tolist() == ["x0", "x1"]
+    assert classifier.get_feature_names_out(["a", "b"]).tolist() == ["a", "b"]

@@ -200,6 +200,17 @@ def test_version_2_files_load_for_good(name):
     assert expect["words"] in " ".join(str(loaded.table()).split())
 
 
+@pytest.mark.parametrize("name", json.loads((KEPT / "expected-v3.json").read_text()))
+def test_version_3_files_load_for_good(name):
+    expect = json.loads((KEPT / "expected-v3.json").read_text())[name]
+    loaded, rows = glmlogit.load(KEPT / f"{name}-v3.json"), dataset("pima_test")[::40]
+    close(loaded.predict(rows), expect["predictions"], 1e-9)
+    close(loaded.points().to_frame()["points"], expect["points"], 1e-9, 1e-9)
+    assert expect["words"] in loaded.methods_text()
+    with pytest.warns(glmlogit.InferenceWarning, match="'glu'"):
+        loaded.predict(rows.assign(glu=5.5))
+
+
 def test_the_file_holds_no_rows(path):
     sizes = []
     for rows in (300, 30_000):

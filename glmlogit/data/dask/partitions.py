@@ -16,6 +16,7 @@ from glmlogit.blocks.block import Block, block_rows
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import DaskSource, map_frame
 from glmlogit.blocks.source import Source, add
+from glmlogit.data.bounds import spans_of, widest
 from glmlogit.data.columns import Column, Columns
 from glmlogit.data.dask.first_pass import Findings, FirstPass
 from glmlogit.data.dataset import MAX_PARAMETERS, Census, Dataset, take_census
@@ -194,8 +195,8 @@ def _design_codes(found: Findings, roles: Roles) -> _DesignCodes | None:
     return _DesignCodes(names, ids, np.sort(strata * len(ids) + clusters), drawn, present)
 
 
-# The extent, the census and the counts of levels; and blocks for the sample.
-_Summary = tuple[tuple[Any, Any, Any], list[Block]]
+# The extent, the census, the counts of levels and the spans; and blocks for the sample.
+_Summary = tuple[tuple[Any, Any, Any, Any], list[Block]]
 
 
 def _summarize(recipe: Recipe, share: float, piece: tuple[Columns, Block]) -> _Summary:
@@ -203,12 +204,14 @@ def _summarize(recipe: Recipe, share: float, piece: tuple[Columns, Block]) -> _S
     check_extent(schema, rows, block, extent := block.matrix.extent())
     codes = {name: f.values(rows, schema.scope) for name, f in schema.factors.items() if f.levels}
     census = tuple(take_census(recipe.outcome.family, block, rows))
-    return (extent, census, count_levels(schema, codes, block)), [block.thinned(share, len(block))]
+    found = extent, census, count_levels(schema, codes, block), spans_of(schema, rows)
+    return found, [block.thinned(share, len(block))]
 
 
 def _merge(first: _Summary, second: _Summary) -> _Summary:
-    extents, censuses, counts = zip(first[0], second[0], strict=True)
-    return (np.maximum(*extents), add(*censuses), summed(*counts)), first[1] + second[1]
+    extents, censuses, counts, spans = zip(first[0], second[0], strict=True)
+    merged = np.maximum(*extents), add(*censuses), summed(*counts), widest(*spans)
+    return merged, first[1] + second[1]
 
 
 def read_partitions(specification: Specification, data: Any) -> Dataset:
@@ -230,7 +233,7 @@ def read_partitions(specification: Specification, data: Any) -> Dataset:
     encoder = _Encoder(first_pass, recipe, found.sizes, codes, piece_rows)
     pieces: DaskSource[tuple[Columns, Block]] = DaskSource(partitions, encoder, n_rows)
     summarize = partial(_summarize, recipe, pilot_rows(min(size, MAX_PARAMETERS)) / n_rows)
-    (extent, census, counts), sample = pieces.reduce_and_sample(summarize, _merge)
+    (extent, census, counts, spans), sample = pieces.reduce_and_sample(summarize, _merge)
     return Dataset(
         recipe,
         DaskSource(partitions, encoder.blocks, n_rows, held_sample=sample),
@@ -244,4 +247,5 @@ def read_partitions(specification: Specification, data: Any) -> Dataset:
         None,
         partial(encoder.lazily, frame),
         header.names,
+        spans=spans,
     )

@@ -1,7 +1,7 @@
 """The caller's frame, whichever library made it, and the checked columns read from it."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -73,6 +73,19 @@ class Frame:
             plain = not any(header == "*" or header.startswith("^") for header in headers.values())
             frame = (frame.select([*{*headers.values()}]) if headers and plain else frame).collect()
         return {n: from_narwhals(frame, h) for n, h in headers.items()}, pd.RangeIndex(len(frame))
+
+    def copy_of(self, names: Iterable[str]) -> Any:
+        """Return a frame of those of these columns that are there, safe from later changes."""
+        headers = [self.header(name) for name in dict.fromkeys(names) if name in self.names]
+        if isinstance(self._data, pd.DataFrame):
+            return self._data[headers].copy()
+        return self._data.select(headers).lazy().collect().to_native()
+
+    def with_zeros(self, name: str) -> Any:
+        """Return the data with a further column, of zeros."""
+        if isinstance(self._data, pd.DataFrame):
+            return self._data.assign(**{name: 0})
+        return self._data.with_columns(narwhals.lit(0).alias(name)).to_native()
 
     def with_copies(self, donors: Mapping[str, tuple[Array, Array]]) -> Any:
         """Return a copy, in which some rows of each column have the values of other rows."""

@@ -103,7 +103,11 @@ def _widths(columns: dict[str, list[list[str]]]) -> list[float]:
 
 def _small_print(content: Content, style: Style) -> str:
     description, names = content.description, content.names
-    penalised = "" if description.errors else "Penalised estimates, without intervals."
+    bare = (
+        ""
+        if description.errors
+        else f"{description.method.without_errors.capitalize()} has no intervals."
+    )
     key = "Grey circles are crude, and black squares adjusted." if content.crude else ""
     hidden = terms_text(description, content.numbers.predictors, names, content.numbers.hidden)
     marks = mark_notes(content.effects, [description], style)
@@ -111,7 +115,7 @@ def _small_print(content: Content, style: Style) -> str:
         key,
         content.numbers.hidden and f"Adjusted for {hidden}.",
         *table_alerts(description, names),
-        penalised,
+        bare,
         *marks,
     ]
     return " ".join(map(str, filter(None, [*notes, informative_text(description, names)])))

@@ -1,0 +1,172 @@
+"""Models whose coefficients have no variance: given ones, and those shrunk or recalibrated."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.data.bounds import Bounds
+from glmlogit.data.dataset import Dataset
+from glmlogit.data.recipe import Recipe
+from glmlogit.data.roles import Roles
+from glmlogit.engine.estimate import Estimate
+from glmlogit.engine.newton import Settings
+from glmlogit.errors import DataError
+from glmlogit.estimators.fit import Estimator, Fit, Lacking, need, no_rows, problem_of
+from glmlogit.estimators.maximum import Maximum
+from glmlogit.estimators.penalized.exempt import plain_coordinates
+from glmlogit.records.description import Method
+
+NO_VARIANCE = Lacking(
+    "is not defined for coefficients that were given, shrunk or recalibrated, since they have no "
+    "variance. For inference use fit()."
+)
+NOT_ESTIMATED = Lacking(
+    "is about estimating coefficients, and these came from other rows. Judge the model with "
+    "performance()."
+)
+GIVEN = Method("given coefficients", without_errors="a given equation", is_fitted=False)
+
+
+def in_own_terms(recipe: Recipe, values: Array, like: Estimate | None = None) -> Estimate:
+    """Return an estimate that has these parameters, and the aliased columns of one `like` it."""
+    family = recipe.outcome.family
+    coordinates = plain_coordinates(family, recipe.schema.width)
+    if like is not None:
+        old = like.coordinates
+        coordinates = replace(coordinates, aliased=old.aliased, invisible=old.invisible)
+    return Estimate(family, coordinates, values, None, 0.0, True)
+
+
+@dataclass(frozen=True)
+class Fixed(Estimator):
+    """Gives one estimate whatever the rows. The other fields tell where that came from."""
+
+    estimate: Estimate
+    origin: Method = GIVEN
+    updates: tuple[str, ...] = ()
+    bounds: Mapping[str, Bounds] = field(default_factory=dict)
+
+    key = "fixed"
+
+    @classmethod
+    def of(cls, fit: Fit) -> Fixed:
+        """Hold a fit's estimate, and leave its rows behind."""
+        estimate = in_own_terms(fit.recipe, fit.estimate.finite, fit.estimate)
+        history = tuple(filter(None, (fit.penalty_note, *fit.updates)))
+        return cls(estimate, fit.estimator.method(fit.recipe.roles), history, fit.bounds)
+
+    def method(self, roles: Roles) -> Method:
+        return self.origin
+
+    def fit(self, dataset: Dataset) -> Fit:
+        return FixedFit(dataset.recipe, self, self.estimate, dataset, NO_VARIANCE, self)
+
+    def without_rows(self, recipe: Recipe, owner: str, data: Any = None) -> Fit:
+        """Return a fit that predicts any `data` by default, although it was not fitted to them."""
+        return FixedFit(recipe, self, self.estimate, no_rows(owner), NO_VARIANCE, self, data)
+
+
+@dataclass(frozen=True)
+class FixedFit(Fit):
+    """A fit without a variance, and its history."""
+
+    _fixed: Fixed
+    _data: Any = None
+    _original: Fit | Lacking = NOT_ESTIMATED
+
+    @property
+    def original(self) -> Fit | Lacking:
+        return self._original
+
+    @property
+    def bounds(self) -> Mapping[str, Bounds]:
+        return self._fixed.bounds
+
+    @property
+    def updates(self) -> tuple[str, ...]:
+        return self._fixed.updates
+
+    @property
+    def loglik(self) -> float | Lacking:
+        return (
+            self.estimate.loglik
+            if self.dataset and self.estimate.family.is_likelihood
+            else NO_VARIANCE
+        )
+
+    @property
+    def course(self) -> str:
+        return "then updated" if self.updates else "not fitted here"
+
+    def data_or_own(self, data: Any) -> Any:
+        return self._data if data is None else data
+
+
+@dataclass(frozen=True)
+class Updating(Estimator):
+    """Multiplies the slopes of a `base` estimator by one factor, and refits the intercept.
+
+    Without a `factor`, that is fitted too. `sentence` says what was done, with a place for each.
+    """
+
+    base: Estimator
+    factor: float | None
+    sentence: str
+
+    key = "fixed"
+
+    def method(self, roles: Roles) -> Method:
+        return self.base.method(roles)._replace(interval="wald", without_errors="an updated model")
+
+    def fit(self, dataset: Dataset) -> Fit:
+        base = self.base.refit(dataset)
+        # Whoever refits to a resample must see for itself that there is nothing to update.
+        return self.updated(base) if base.is_finite else base
+
+    def updated(self, base: Fit) -> Fit:
+        """Update a finite fit, in its own rows."""
+        dataset, old = need(base.dataset, "Updating"), Fixed.of(base)
+        slopes = np.append(0, base.estimate.finite[1:])
+        source = dataset.source.keep(partial(_on_predictor, slopes, self.factor))
+        extent = source.reduce(_extent, np.maximum)
+        problem = replace(problem_of(dataset), source=source, extent=extent, has_offset=True)
+        line = Maximum.find(problem, Settings()).estimate
+        if not (line.converged and np.isfinite(line.values).all()):
+            raise DataError(
+                "In these rows the predictions are constant or separate the classes, so no slope "
+                "can be fitted. Use more rows, or recalibrate(data, slope=False)."
+            )
+        factor = line.values[1] if self.factor is None else self.factor
+        values = np.append(line.values[0], factor * slopes[1:])
+        estimate = replace(old.estimate, working=values, loglik=line.loglik)
+        shift = values[0] - factor * base.estimate.finite[0]
+        told = (*old.updates, self.sentence.format(factor=factor, shift=shift))
+        own = dataset.bounds()
+        bounds = {
+            name: one.joined(old.bounds[name]) if one != old.bounds.get(name, one) else one
+            for name, one in own.items()
+        }
+        fixed = Fixed(estimate, self.method(dataset.recipe.roles), told, bounds)
+        return FixedFit(
+            dataset.recipe, self, estimate, dataset, NO_VARIANCE, fixed, None, base.original
+        )
+
+
+def _on_predictor(slopes: Array, factor: float | None, block: Block) -> Block:
+    """Reduce the design to the linear predictor: as a column, or with a factor as an offset."""
+    ones, linear = np.ones(len(block)), block.matrix.times(slopes)
+    if factor is None:
+        return replace(block, matrix=Matrix.of(np.array([ones, linear]).T))
+    offset = factor * linear + (0 if block.offset is None else block.offset)
+    return replace(block, matrix=Matrix.of(ones[:, None]), offset=offset)
+
+
+def _extent(block: Block) -> Array:
+    return block.matrix.extent()

@@ -1,0 +1,80 @@
+"""Shrinking a model's slopes, and recalibrating it to another population."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any
+
+from glmlogit.data.loading import read_by_recipe
+from glmlogit.diagnostics.separation import need_finite
+from glmlogit.errors import NotDefinedError, OptionError, check_choice, counted
+from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.fixed import Fixed, Updating
+from glmlogit.evaluation.uncertainty import forecast_rows
+from glmlogit.evaluation.validation import validate
+from glmlogit.families.links import ODDS_RATIO
+
+
+def _need_equation(fit: Fit, purpose: str) -> None:
+    if fit.estimate.family.ancillary:
+        raise NotDefinedError(
+            f"{purpose} rescales an equation, and with random effects a risk is an integral. Use "
+            "fit() with cluster= in place of the random term."
+        )
+    if not fit.recipe.schema.intercept:
+        raise NotDefinedError(
+            f"{purpose} refits the intercept, and this formula has none. Add it, and fit() again."
+        )
+    need_finite(fit, "to update")
+
+
+def shrink(fit: Fit, slope: float | None, bootstrap: int, seed: int | None) -> Fit:
+    """Multiply the slopes by a factor, by default the validated calibration slope."""
+    _need_equation(fit, "shrink()")
+    dataset, source = need(fit.dataset, "shrink()"), ""
+    if fit.recipe.roles.dependence:
+        raise NotDefinedError(
+            "shrink() is not offered with a working correlation. Use fit() with cluster= alone."
+        )
+    if slope is None:
+        if dataset.local is None or fit.recipe.outcome.measure != ODDS_RATIO:
+            raise NotDefinedError(
+                "shrink() validates its factor only for the logit link, in one frame in memory. "
+                "Give the factor, as in shrink(slope=0.9)."
+            )
+        table = validate(fit, bootstrap, seed=seed)
+        slope = float(table.loc["calibration_slope", "estimate"])
+        if not slope > 0:
+            raise NotDefinedError(
+                f"The validated calibration slope is {slope:.2f}, so the model predicts nothing "
+                "beyond the overall rate. Use fewer terms, or fit_regularized()."
+            )
+        source = (
+            ", the calibration slope validated in "
+            f"{counted(table.attrs['used'], 'bootstrap sample')},"
+        )
+    elif isinstance(slope, bool) or not isinstance(slope, Real) or not 0 < slope <= 1:
+        raise OptionError(f"slope= must be above 0 and at most 1, not {slope!r}.")
+    sentence = (
+        f"The slopes were then multiplied by {{factor:.3f}}{source} and the intercept was "
+        "refitted (van Houwelingen and le Cessie, 1990)."
+    )
+    return Updating(fit.estimator, float(slope), sentence).updated(fit)
+
+
+def recalibrate(fit: Fit, data: Any, slope: bool) -> Fit:
+    """Refit the intercept, and perhaps one factor for all slopes, to other rows."""
+    _need_equation(fit, "recalibrate()")
+    check_choice("slope", slope, (True, False))
+    if (data := fit.data_or_own(data)) is None:
+        raise OptionError("recalibrate() needs data=, the rows of the new population.")
+    # This warns of rows that are left out or far outside, and refuses any without a prediction.
+    forecast_rows(fit, data, "recalibrate()")
+    dataset = read_by_recipe(fit.recipe, data)
+    done = "multiplied by {factor:.3f} and " if slope else ""
+    sentence = (
+        "The model was then recalibrated in a further sample of "
+        f"{dataset.census.classes.sum():,.0f}: its linear predictor was "
+        f"{done}shifted by {{shift:.3f}} (Steyerberg et al., 2004)."
+    )
+    return Updating(Fixed.of(fit), None if slope else 1.0, sentence).fit(dataset)

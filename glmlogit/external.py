@@ -1,0 +1,159 @@
+"""Predictions and equations that were made elsewhere."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Unpack
+
+from glmlogit.data.columns import Column, Columns
+from glmlogit.data.design.outcomes import BinaryOutcome, Outcome, truth_of
+from glmlogit.data.loading import learn_recipe
+from glmlogit.data.reading.frames import Frame
+from glmlogit.data.recipe import Recipe
+from glmlogit.data.roles import DesignOptions
+from glmlogit.data.specification import Specification
+from glmlogit.errors import DataError, OptionError, check_choice
+from glmlogit.estimators.given import GivenRisks, given_equation
+from glmlogit.families.links import LINKS, Identity, Link
+from glmlogit.options import Options, binary_outcome, specify, worded
+from glmlogit.results.judging import JudgedBinary
+from glmlogit.results.kinds import LogitResult
+from glmlogit.results.plots import PredictionPlots
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Predictions(JudgedBinary):
+    """Predicted risks beside what happened, to be judged as a model's are.
+
+    Examples
+    --------
+    >>> predictions(births.assign(risk=0.3), outcome="low", risk="risk")
+    <predictions of low = 1 by 'risk'; see .performance()>
+    """
+
+    def __repr__(self) -> str:
+        recipe = self._fit.recipe
+        (risk,) = recipe.schema.variables
+        return f"<predictions of {recipe.outcome.modelled} by {risk!r}; see .performance()>"
+
+    @property
+    def plot(self) -> PredictionPlots:
+        """The figures: `calibration`, `roc`, `precision_recall` and `decision_curve`."""
+        return PredictionPlots(self._fit)
+
+
+def _read(specification: Specification, frame: Frame, given: Frame) -> tuple[Recipe, Columns, Any]:
+    """Learn a recipe from a frame; also return its rows, and a copy of the columns `given`."""
+    recipe, rows = learn_recipe(specification, frame)
+    if recipe.roles.subset:
+        raise OptionError("subset= is for a fit. Select the rows of the data instead.")
+    return (
+        recipe,
+        rows,
+        given.copy_of([*recipe.schema.formula.columns, *recipe.roles.named.values()]),
+    )
+
+
+def _outcome(event: Any, trials: str | None, link: Link, name: str, column: Column) -> Outcome:
+    """Learn a response that, unlike a fit's, may be all yes or all no."""
+    truths = set(map(truth_of, column.labelled().levels or ()))
+    if event is None and truths in ({False}, {True}):
+        return BinaryOutcome(name, (0, 1), trials, link)
+    return binary_outcome(event, trials, link, name, column)
+
+
+def predictions(
+    data: Any,
+    *,
+    outcome: str,
+    risk: str,
+    event: Any = None,
+    trials: str | None = None,
+    **options: Unpack[DesignOptions],
+) -> Predictions:
+    """Judge the risks that any tool has predicted.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Rows that lack an outcome or a risk are left out, with a warning.
+    outcome, risk : str
+        The columns of what happened, and of the predicted probability of the event.
+    event, trials, **options
+        As in `logit`: weights, clusters and the rest of a design.
+
+    Returns
+    -------
+    Predictions
+        It has `performance`, `calibration_table`, `thresholds`, `auc_test` and `plot`.
+
+    Examples
+    --------
+    >>> scored = births.assign(risk=1 - births["lwt"] / 250)
+    >>> judged = predictions(scored, outcome="low", risk="risk")
+    >>> judged.performance().loc[["auc", "observed_expected"], "estimate"].round(2).tolist()
+    [0.61, 0.65]
+    """
+    frame = Frame(data)
+    for option, name in {"outcome": outcome, "risk": risk}.items():
+        if not isinstance(name, str):
+            raise OptionError(
+                f"{option}= takes the name of a column of data=, not {type(name).__name__}."
+            )
+    formula, learn = f"`{outcome}` ~ `{risk}`", partial(_outcome, event, trials, Identity())
+    recipe, _, own = _read(specify(formula, learn, options, trials=trials), frame, frame)
+    if any(variable.levels for variable in recipe.schema.variables.values()):
+        raise DataError(f"{risk!r} holds labels. It must be a number: the risk, from 0 to 1.")
+    return Predictions(GivenRisks.of(recipe, own))
+
+
+def from_coefficients(
+    formula: str,
+    coefficients: Mapping[str, float],
+    data: Any,
+    *,
+    link: str = "logit",
+    event: Any = None,
+    trials: str | None = None,
+    offset: str | None = None,
+    **options: Unpack[Options],
+) -> LogitResult:
+    """Turn a published equation into a model that predicts, is judged and saves.
+
+    Parameters
+    ----------
+    formula : str
+        Its terms. Write out any knots and means, as in rcs(age, [40, 55, 70]) or I(age - 50).
+    coefficients : dict
+        On the log-odds scale, under the names that a fit's `params` would have.
+    data : DataFrame
+        Rows with every level of each factor; the outcome may be absent. Nothing is fitted to them.
+        They are predicted and judged when a method is given no `data=`.
+    link, event, trials, offset, **options
+        As in `glm`.
+
+    Raises
+    ------
+    OptionError
+        Naming any coefficient that is missing or unknown.
+
+    Examples
+    --------
+    >>> published = {"Intercept": 0.6, "lwt": -0.013, "smoke": 0.7}
+    >>> equation = from_coefficients("low ~ lwt + smoke", published, births)
+    >>> equation.predict({"lwt": 120, "smoke": 1}).round(2).tolist()
+    [0.44]
+    """
+    check_choice("link", link, LINKS)
+    learn = partial(_outcome, event, trials, LINKS[link])
+    specification = specify(formula, learn, options, trials=trials, offset=offset)
+    frame = given = Frame(data)
+    response = re.match(r"\s*(?:(\w+)|`(.+?)`)\s*~", str(formula))
+    if response and event is None and (name := response[1] or response[2]) not in given.names:
+        frame = Frame(given.with_zeros(name))
+    recipe, rows, own = _read(specification, frame, given)
+    recipe = worded(recipe, data, options, given.names)
+    return LogitResult(given_equation(recipe, rows, coefficients, own))

@@ -1,0 +1,89 @@
+"""What to write in place of statsmodels' names. One name for one thing, so errors point the way."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NoReturn
+
+from glmlogit.errors import OptionError, suggestion
+
+# statsmodels' names, and ours. docs/migrating.md prints the same table.
+INSTEAD = {
+    "Logit api formula": "logit('y ~ x', data).fit()",
+    "GLM families family=": "logit(), or glm() with link=",
+    "Probit probit": "glm('y ~ x', data, link='probit')",
+    "MNLogit": "mnlogit()",
+    "OrderedModel": "ologit()",
+    "ConditionalLogit": "clogit() with groups=",
+    "GEE gee cov_struct= groups=": "cluster= and correlation=; for matched sets, clogit()",
+    "add_constant": "nothing, since a formula has an intercept",
+    "var_weights=": "trials=, freq_weights= or sampling_weights=",
+    "exposure=": "offset=, with the column of its logarithm",
+    "maxiter=": "max_iter=",
+    "start_params= full_output= callback= skip_hessian=": "nothing; result.history has the steps",
+    "method='newton' method='irls' method='IRLS' method='bfgs' method='lbfgs'": "fit() alone",
+    "cov_type='cluster' cov_kwds=": "cluster='site' in logit(), and fit(cov_type='CR1')",
+    "cov_type='nonrobust'": "cov_type='model'",
+    "scale= use_t=": "cov_type='quasi' for a dispersion; t is used where it is needed",
+    "L1_wt= method=": "l1_ratio=1 for a lasso, and alpha= on the scale of the mean loss",
+    "get_margeff": "margins()",
+    "pred_table": "thresholds(at=0.5), or classify()",
+    "fittedvalues": "predict(scale='logit'), or predict() for a GLM's",
+    "get_prediction": "predict_interval()",
+    "resid resid_response": "influence()['residual']",
+    "resid_dev resid_deviance": "influence()['deviance_residual']",
+    "resid_pearson pearson_chi2": "influence()['pearson_residual']",
+    "get_influence get_hat_matrix_diag": "influence()",
+    "variance_inflation_factor": "vif()",
+    "summary2 tables as_latex as_csv": "coefficients() for a DataFrame, or table() for a paper",
+    "summary_col": "compare()",
+    "t_test": "estimate('a - b')",
+    "t_test_pairwise": "contrast('g', pairwise=True)",
+    "f_test": "wald_test()",
+    "wald_test_terms": "anova('wald')",
+    "pseudo_rsquared": "prsquared, or performance()",
+    "null_deviance": "llnull",
+    "mle_retvals": "converged and history",
+    "model exog endog exog_names": "formula and params.index",
+    "remove_data load_pickle": "save() and glmlogit.load()",
+}
+_BY_NAME = {name: ours for names, ours in INSTEAD.items() for name in names.split()}
+
+
+def hint(name: str) -> str:
+    """Name our equivalent of one of statsmodels' names, as a sentence to append; or nothing."""
+    return f" For statsmodels' {name}, use {_BY_NAME[name]}." if name in _BY_NAME else ""
+
+
+def refuse_options(purpose: str, names: Iterable[str], known: Iterable[str]) -> None:
+    """Refuse options that do not exist, and say what may have been meant."""
+    for name in names:
+        raise TypeError(
+            f"{purpose} has no option {name}=.{hint(f'{name}=') or suggestion(name, known)}"
+        )
+
+
+def refuse_value(name: str, value: object) -> None:
+    """Refuse a value that an option has only in statsmodels."""
+    if advice := hint(f"{name}={value!r}"):
+        raise OptionError(f"{name}= cannot be {value!r}.{advice}")
+
+
+def missing_name(name: str) -> NoReturn:
+    """Refuse a name that the package lacks."""
+    message = f"module 'glmlogit' has no attribute {name!r}.{hint(name)}"
+    # "from glmlogit import Logit" would replace the message of an AttributeError with its own.
+    importing = sys._getframe(1).f_code.co_name == "_handle_fromlist"
+    raise (ImportError if importing and hint(name) else AttributeError)(message)
+
+
+class Hinting:
+    """Adds a `hint` to the error for an attribute that is not there."""
+
+    if not TYPE_CHECKING:  # To a type checker, this method would make every name valid.
+
+        def __getattr__(self, name):
+            if advice := hint(name):
+                raise AttributeError(f"{type(self).__name__} has no {name}.{advice}")
+            return object.__getattribute__(self, name)

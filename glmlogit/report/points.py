@@ -1,0 +1,76 @@
+"""The table of a model's points."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from glmlogit.records.points import Axis, Points
+from glmlogit.report.grid import Cell, Column, Figure, Grid, Legend, Row, printable
+from glmlogit.report.names import Names
+from glmlogit.report.table import Table, frame_of
+
+METHOD = (
+    "We turned the model into points, in proportion to what each variable adds to the linear "
+    "predictor, with 100 for the variable that adds most."
+)
+
+
+def axis_name(axis: Axis, names: Names) -> str:
+    """Name an axis by its variable and any setting that it is for."""
+    return ", ".join(filter(None, (names.variable(axis.predictor), names.setting(axis.within))))
+
+
+def risk_name(found: Points, names: Names) -> str:
+    """Say what the risk is of."""
+    return f"Risk of {names.outcome(found.outcome, in_prose=True).odds_of()}"
+
+
+def percent(risk: float) -> str:
+    """Write a round risk."""
+    return f"{100 * risk:.6g}%"
+
+
+def _row(label: str, points: float | None = None) -> Row:
+    """Return a line with points, or without them a heading."""
+    if points is None:
+        return Row(label, (Cell(),), bold=True)
+    return Row(label, (Cell(f"{points:.0f}", (Figure(points, f"{points:.0f}"),)),), 1)
+
+
+def points_table(found: Points, names: Names, title: str | None) -> Table:
+    """Lay out the points of each value, and then the totals of some risks."""
+    rows, records = [], list[dict[str, Any]]()
+    for axis in found.axes:
+        rows.append(_row(axis_name(axis, names)))
+        shared = {"variable": names.variable(axis.predictor), "within": names.setting(axis.within)}
+        for value, points in zip(axis.values, axis.points.tolist(), strict=True):
+            rows.append(_row(level := names.level(axis.predictor, value), points))
+            records.append(shared | {"level": level, "points": points})
+    rows.append(_row(f"{risk_name(found, names)}, at a total of")._replace(ruled=True))
+    for risk, total in zip(found.risks.tolist(), found.totals.tolist(), strict=True):
+        rows.append(_row(percent(risk), total))
+        records.append(
+            {
+                "variable": "Total",
+                "within": "",
+                "level": percent(risk),
+                "points": total,
+                "risk": risk,
+            }
+        )
+    link = found.outcome.link.written.format(exp="exp", eta="η", Phi="Φ")
+    choice = " Where a variable has several lists, use the one that applies."
+    notes = (
+        "Add the points of each variable, reading between the values shown."
+        + choice * any(axis.within for axis in found.axes),
+        f"The risk is {link}, where η = {found.origin:.5g} + {found.per_point:.5g} × the total.",
+    )
+    grid = Grid(
+        printable(title or ""),
+        "Variable",
+        (Column("Points", "", ("Points",)),),
+        tuple(rows),
+        (),
+        notes,
+    )
+    return Table(grid, frame_of(records), Legend("Points for each variable", (METHOD,)))
