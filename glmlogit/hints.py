@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Mapping
+from inspect import signature
 from typing import TYPE_CHECKING, NoReturn
 
 from glmlogit.errors import OptionError, suggestion
@@ -26,10 +27,11 @@ INSTEAD = {
     "cov_type='cluster' cov_kwds=": "cluster='site' in logit(), and fit(cov_type='CR1')",
     "cov_type='nonrobust'": "cov_type='model'",
     "scale= use_t=": "cov_type='quasi' for a dispersion; t is used where it is needed",
-    "L1_wt= method=": "l1_ratio=1 for a lasso, and alpha= on the scale of the mean loss",
+    "L1_wt= method='l1' method='elastic_net'": "l1_ratio=, with alpha= on the mean loss",
     "get_margeff": "margins()",
     "pred_table": "thresholds(at=0.5), or classify()",
     "fittedvalues": "predict(scale='logit'), or predict() for a GLM's",
+    "linear= which= exog=": "predict(data, scale='logit'), or predict(data)",
     "get_prediction": "predict_interval()",
     "resid resid_response": "influence()['residual']",
     "resid_dev resid_deviance": "influence()['deviance_residual']",
@@ -56,12 +58,19 @@ def hint(name: str) -> str:
     return f" For statsmodels' {name}, use {_BY_NAME[name]}." if name in _BY_NAME else ""
 
 
-def refuse_options(purpose: str, names: Iterable[str], known: Iterable[str]) -> None:
-    """Refuse options that do not exist, and say what may have been meant."""
-    for name in names:
-        raise TypeError(
-            f"{purpose} has no option {name}=.{hint(f'{name}=') or suggestion(name, known)}"
-        )
+def refuse_options(purpose: str, options: Mapping[str, object], known: Collection[str]) -> None:
+    """Refuse an option that is not `known`, and say what may have been meant."""
+    for name in options.keys() - known:
+        written = f"{name}={options[name]!r}" if isinstance(options[name], str) else ""
+        advice = hint(written) or hint(f"{name}=") or suggestion(name, known)
+        raise TypeError(f"{purpose} has no option {name}=.{advice}")
+
+
+def refuse_extra(method: Callable[..., object], unknown: Mapping[str, object]) -> None:
+    """Refuse the keywords that a method's signature lacks."""
+    if unknown:
+        known = signature(method).parameters.keys() - {"unknown"}
+        refuse_options(f"{method.__name__}()", unknown, known)
 
 
 def refuse_value(name: str, value: object) -> None:

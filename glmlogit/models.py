@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from inspect import signature
 from numbers import Integral
 from typing import Any, Generic, Never, TypeVar, Unpack
 
@@ -39,7 +38,7 @@ from glmlogit.estimators.penalized.fits import solve_path, task_of
 from glmlogit.estimators.penalized.penalty import Penalty, term_names
 from glmlogit.estimators.pooling import Pooling
 from glmlogit.families.links import LINKS, ODDS_RATIO
-from glmlogit.hints import Hinting, refuse_options, refuse_value
+from glmlogit.hints import Hinting, refuse_extra, refuse_value
 from glmlogit.options import Options, binary_outcome, specify, worded
 from glmlogit.progress import showing_progress
 from glmlogit.records.findings import Separation
@@ -110,7 +109,7 @@ class Model(Hinting, Generic[Returned]):
         """
         refuse_value("method", method)
         refuse_value("cov_type", cov_type)
-        refuse_options("fit()", unknown, signature(self.fit).parameters if unknown else ())
+        refuse_extra(self.fit, unknown)
         check_choice("method", method, ("ml", "firth"))
         check_fraction("tol", tol)
         if not isinstance(max_iter, Integral) or max_iter < 0:
@@ -225,11 +224,7 @@ class Model(Hinting, Generic[Returned]):
         >>> print(model.fit_regularized(0.05, l1_ratio=1).params["age"])
         0.0
         """
-        refuse_options(
-            "fit_regularized()",
-            unknown,
-            signature(self.fit_regularized).parameters if unknown else (),
-        )
+        refuse_extra(self.fit_regularized, unknown)
         self._refuse_penalty()
         shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
         penalty = Penalty(

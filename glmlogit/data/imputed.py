@@ -29,3 +29,5 @@ class Imputed:
     design: tuple[str, ...] = ()
     # Each product of columns that they allowed for.
     crossed: tuple[frozenset[str], ...] = ()
+    # The column of clusters whose other rows were predictors.
+    cluster: str | None = None

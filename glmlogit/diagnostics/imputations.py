@@ -42,13 +42,8 @@ def omissions(fit: Fit) -> Iterator[Alert]:
             columns <= known for known in imputed.crossed
         ):
             lacking.append(term_name(term))
-    if roles.dependence and roles.dependence.kind == "random":
-        yield Alert(
-            InferenceWarning,
-            f"The missing values were imputed without regard to the groups of {roles.cluster}, "
-            "which may bias the estimates, and most of all their SD.",
-            "If many values are missing, pass frames from a multilevel imputer.",
-        )
+    if roles.cluster and roles.cluster != imputed.cluster:
+        lacking.append(f"the clusters of {roles.cluster}")
     if lacking:
         yield Alert(
             InferenceWarning,

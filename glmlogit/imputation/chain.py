@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Columns
 from glmlogit.data.design.factors import response_column
 from glmlogit.imputation.draws import drawn_classes, matched, predicted_means
+from glmlogit.imputation.groups import neighbours
 from glmlogit.imputation.plan import Plan, Target, filled
 from glmlogit.records.figures import ImputedValues
 
@@ -56,10 +57,28 @@ class _State:
         (Tilling et al., 2016). So the outcome is crossed with whatever the formula crosses x with.
         """
         own, outcome = self.design[target.columns], self.outcome[0]
+        if self.plan.clusters is not None:
+            own = np.vstack([own, *self._of_clusters(target, self.plan.clusters)])
         if target.is_outcome:
             return own
         crossed = (outcome[:, None] * self.design[target.partners]).reshape(-1, own.shape[1])
         return np.vstack([own, outcome, crossed])
+
+    def _of_clusters(self, target: Target, clusters: Array) -> Iterator[Array]:
+        """Yield what the rest of each row's cluster has of the target, and of the outcome."""
+        everywhere = np.ones(len(clusters), bool)
+        observed = np.bincount(target.observed, minlength=len(clusters)) > 0
+        classes = np.arange(1, target.family.n_classes)[:, None] if target.family else None
+        values = np.zeros(len(clusters))
+        values[target.observed] = target.values
+        for row in (
+            values[None] / (values[observed].std() or 1)
+            if classes is None
+            else (values == classes) * 1.0
+        ):
+            yield neighbours(row, observed, clusters)
+        for row in () if target.is_outcome else self.outcome[0]:
+            yield neighbours(row, everywhere, clusters)
 
     def copy(self, target: Target, donors: Array) -> None:
         """Fill a target's gaps from these rows."""

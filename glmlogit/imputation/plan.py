@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Column, Columns
+from glmlogit.data.columns import Column, Columns, role_values
 from glmlogit.data.design.factors import response_column
 from glmlogit.data.design.schema import Schema, learn_schema
 from glmlogit.data.design.shapes import Shape, shape_of
 from glmlogit.data.imputed import Imputed
-from glmlogit.data.reading.frames import Frame, read_columns
+from glmlogit.data.reading.frames import Frame, read_columns, read_roles
 from glmlogit.data.roles import Roles
+from glmlogit.data.rows.survey import nest_clusters
 from glmlogit.data.specification import read_formula
 from glmlogit.errors import DataError, counted, listing
 from glmlogit.families.base import Family
@@ -25,6 +26,7 @@ from glmlogit.families.binary import Binary
 from glmlogit.families.multinomial import Multinomial
 from glmlogit.families.ordinal import Ordinal
 from glmlogit.formula.expressions import column_expression, written_expression
+from glmlogit.formula.random import split_random
 from glmlogit.formula.scope import capture_scope
 from glmlogit.formula.terms import Formula
 
@@ -76,7 +78,7 @@ class Plan(NamedTuple):
     """The columns with their gaps, a schema of all that predicts them, and the targets in turn.
 
     Design columns are made alike in size by `shift` and `scale`. `classes` are the outcome's, or
-    None if it is a number with many values.
+    None if it is a number with many values. `clusters` has each row's code, if there are any.
     """
 
     given: Columns
@@ -86,6 +88,7 @@ class Plan(NamedTuple):
     classes: tuple[Hashable, ...] | None
     targets: list[Target]
     imputed: Imputed
+    clusters: Array | None
 
 
 def make_plan(
@@ -93,6 +96,8 @@ def make_plan(
 ) -> Plan:
     """Read the formula's columns and the others, and choose a model for each that has gaps."""
     formula = read_formula(text, frame, roles)
+    if random := split_random(formula.text)[1]:
+        roles = replace(roles, cluster=random.group)
     design = [name for name in (roles.sampling_weights, roles.strata) if name]
     auxiliary = [
         name for name in dict.fromkeys(auxiliary) if name not in (*formula.columns, *design)
@@ -151,6 +156,7 @@ def make_plan(
         tuple(auxiliary),
         tuple(design),
         crossed,
+        roles.cluster,
     )
     return Plan(
         given,
@@ -160,7 +166,15 @@ def make_plan(
         classes,
         targets,
         imputed,
+        _clusters(frame, roles),
     )
+
+
+def _clusters(frame: Frame, roles: Roles) -> Array | None:
+    own = Roles(cluster=roles.cluster, strata=roles.strata)
+    series, index = frame.read([], own)
+    codes = role_values(nest_clusters(Columns(read_roles(series, index, own), index)), "cluster")
+    return None if codes is None else codes.astype(np.intp)
 
 
 def filled(given: Columns, donors: Mapping[str, tuple[Array, Array]]) -> Columns:

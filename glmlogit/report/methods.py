@@ -134,6 +134,14 @@ def _imputation(imputed: Imputed, names: Names) -> Iterator[str]:
         "the other variables of the analysis",
         *(["their interactions"] if imputed.crossed else []),
         *more,
+        *(
+            [
+                "the means of the outcome and of the imputed variable in the rest of each "
+                f"{names.column(imputed.cluster)}"
+            ]
+            if imputed.cluster
+            else []
+        ),
     ]
     yield f"Each imputation model included {named(included)}."
 

@@ -157,8 +157,9 @@ def impute(
         too.
     cycles : int
         How often each chain goes through the variables.
-    sampling_weights, strata, **options
-        As in `logit`. The weights and the strata are predictors in every model.
+    sampling_weights, strata, cluster, **options
+        As in `logit`. The weights and the strata are predictors in every model. So are the other
+        rows of a cluster, or of the group of a random term.
 
     Returns
     -------

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Never
 
 import pandas as pd
 
@@ -12,6 +12,7 @@ from glmlogit.errors import NotDefinedError
 from glmlogit.evaluation import updating
 from glmlogit.families.correlated import Correlated
 from glmlogit.files import PathLike
+from glmlogit.hints import refuse_extra
 from glmlogit.inference import (
     group_prediction,
     prediction,
@@ -70,7 +71,12 @@ class LogitResult(Result, JudgedBinary):
         return random_effects.group_effects(self._fit, alpha)
 
     def predict(
-        self, data: Any = None, scale: str = "probability", *, average: bool = False
+        self,
+        data: Any = None,
+        scale: str = "probability",
+        *,
+        average: bool = False,
+        **unknown: Never,
     ) -> pd.Series:
         """Predict the probability of the event, or its log-odds.
 
@@ -88,6 +94,7 @@ class LogitResult(Result, JudgedBinary):
         >>> result.predict({"age": 25, "lwt": 120, "race": 1, "smoke": 1}).round(2).tolist()
         [0.34]
         """
+        refuse_extra(self.predict, unknown)
         if self._fit.estimate.family.ancillary:
             return group_prediction.predict(checked(self._fit), data, scale, average)
         return prediction.predict_one(checked(self._fit), data, scale)

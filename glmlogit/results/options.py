@@ -48,7 +48,7 @@ class TableOptions(EffectOptions, total=False):
 
 def check_options(purpose: str, options: Mapping[str, Any], known: type) -> None:
     """Refuse an option that is not one of a TypedDict's."""
-    refuse_options(purpose, options.keys() - known.__annotations__, known.__annotations__)
+    refuse_options(purpose, options, known.__annotations__)
 
 
 def style_of(options: Mapping[str, Any]) -> Style:

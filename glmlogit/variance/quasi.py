@@ -29,6 +29,8 @@ CLEARLY = 0.01
 LARGE_ENOUGH = 1.0
 # One dispersion will not do if the rows that carry the estimates have this many times the average.
 UNEVEN = 1.5
+# Where the trials have this coefficient of variation, a smaller excess is enough, without a test.
+UNEVEN_TRIALS, SLIGHTLY_UNEVEN = 0.5, 1.1
 
 
 class Pearson(NamedTuple):
@@ -40,6 +42,8 @@ class Pearson(NamedTuple):
         Pearson's statistic, the number of rows, and their leverage.
     weighted, squared_leverage
         The terms of that statistic, each times its row's leverage; and the leverages squared.
+    trials, squared_trials
+        The trials, and their squares.
     """
 
     statistic: float
@@ -47,6 +51,8 @@ class Pearson(NamedTuple):
     leverage: float
     weighted: float
     squared_leverage: float
+    trials: float
+    squared_trials: float
 
 
 @dataclass(frozen=True)
@@ -128,6 +134,8 @@ def has_one_dispersion(equations: EstimatingEquations) -> bool:
     """
     sums = _pearson(equations, 0)
     ratio = sums.weighted / sums.leverage / (sums.statistic / sums.rows)
+    if sums.squared_trials * sums.rows / sums.trials**2 - 1 > UNEVEN_TRIALS**2:
+        return bool(ratio < SLIGHTLY_UNEVEN)
     error = np.sqrt(max(2 * (sums.squared_leverage / sums.leverage**2 - 1 / sums.rows), 0))
     return bool(ratio < max(UNEVEN, 1 - special.ndtri(CLEARLY) * error))
 
@@ -156,4 +164,5 @@ def _sums(
     squares = each * np.where(misses > 0, misses / (rest * risk), 0)
     leverage = each * family.leverage(block, parameters, bread)
     terms = [squares, np.ones(len(block)), leverage, squares * leverage, leverage**2]
+    terms += [block.trials, block.trials**2]
     return tuple(np.array(terms) @ (block.copies() * used))

@@ -11,7 +11,7 @@ import zlib
 
 import numpy as np
 import pandas as pd
-from coverage_grid import clusters, counts, groups, independent, missing, remedies, surveys
+from coverage_grid import clusters, counts, groups, independent, missing, paired, remedies, surveys
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
@@ -26,6 +26,7 @@ DESIGNS = (
     | missing.DESIGNS
     | groups.DESIGNS
     | remedies.DESIGNS
+    | paired.DESIGNS
 )
 
 

@@ -101,7 +101,7 @@ def test_complete_separation_by_one_variable():
     assert (found.kind, list(found.rows), result.llf) == ("complete", list("abcdef"), 0)
     assert 3 < -found.direction["Intercept"] / found.direction["size"] < 4
     with pytest.warns(InferenceWarning, match="NaN in 1 row"):
-        close(result.predict({"size": [0, 3, 3.5, 4, 9]}), [0, 0, np.nan, 1, 1])
+        close(result.predict({"size": [0, 3, 3.5, 4, 8]}), [0, 0, np.nan, 1, 1])
 
 
 def test_two_points_leave_the_intercept_undetermined():

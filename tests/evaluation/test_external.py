@@ -233,10 +233,9 @@ def test_shrinking_uses_the_validated_slope_and_keeps_the_rate(options):
 
 
 def test_a_model_of_noise_is_not_shrunk_past_zero():
+    noise = pd.DataFrame({"x": np.arange(80) // 2 % 4, "y": np.arange(80) % 2})
     with pytest.raises(NotDefinedError, match="predicts nothing"), quietly():
-        logit(
-            "y ~ x", {"x": [1, 2, 3, 4] * 20, "y": [0, 1, 1, 0] * 19 + [0, 1, 0, 1]}
-        ).fit().shrink()
+        logit("y ~ x", noise).fit().shrink(bootstrap=50)
     with pytest.raises(OptionError, match="slope="):
         logit("y ~ x", OLD).fit().shrink(80)
 

@@ -112,3 +112,25 @@ def test_what_cannot_be_imputed(options, error, message):
     )
     with pytest.raises(error, match=message):
         impute(with_gaps(frame, ["x", "v"]), "y ~ x", **options)
+
+
+def test_imputed_values_follow_their_cluster():
+    random = np.random.default_rng(0)
+    site = np.repeat(np.arange(30), 10)
+    level = random.normal(size=30)[site]
+    whole = pd.DataFrame(
+        {"site": site, "x": level + 0.3 * random.normal(size=300), "y": np.arange(300) % 2}
+    )
+    whole["kind"] = np.where(level > 0, "urban", "rural")
+    gaps = random.random(300) < 0.3
+    frame = whole.assign(x=whole.x.mask(gaps), kind=whole.kind.mask(gaps))
+    for formula, options in (
+        ("y ~ x + kind + (1 | site)", {}),
+        ("y ~ x + kind", {"cluster": "site"}),
+    ):
+        completed = impute(frame, formula, m=2, **options)
+        assert np.corrcoef(completed[0].x[gaps], whole.x[gaps])[0, 1] > 0.8
+        assert (completed[0].kind == whole.kind)[gaps].mean() > 0.9
+    assert "in the rest of each site" in logit(formula, completed, **options).fit().methods_text()
+    with pytest.warns(InferenceWarning, match="without regard to the clusters of site"):
+        logit(formula, impute(frame, formula, m=2), **options).fit()

@@ -89,3 +89,15 @@ def test_too_few_rows_are_refused(options, cov_type):
 def test_single_outcomes_have_no_dispersion():
     with pytest.raises(OptionError, match="trials="):
         logit("y ~ x", simulated()).fit(cov_type="quasi")
+
+
+def test_very_uneven_counts_get_robust_errors_once_the_large_rows_vary_more():
+    kinds, random = [], np.random.default_rng(0)
+    frame = pd.DataFrame({"n": np.geomspace(20, 200, 40).round(), "x": np.arange(40) % 2})
+    for _ in range(40):
+        events = random.binomial(frame.n.astype(int), random.beta(6, 13, 40))
+        with quietly():
+            kinds.append(
+                logit("y ~ x", frame.assign(y=events), trials="n").fit()._fit.variance.kind
+            )
+    assert kinds.count("HC3") > 28

@@ -39,7 +39,25 @@ def imputed(random, formula, truth):
     }
 
 
+def clustered_gaps(random, groups=40, size=10):
+    site = np.repeat(np.arange(groups), size)
+    x = (random.normal(size=groups)[site] + random.normal(size=len(site))) / np.sqrt(2)
+    z = random.normal(size=len(site))
+    y = random.binomial(1, expit(0.8 * x + 0.5 * z + 1.2 * random.normal(size=groups)[site]))
+    gaps = random.random(len(site)) < expit(-1 + 0.7 * y + 0.5 * z)
+    frame = pd.DataFrame({"y": y, "x": np.where(gaps, np.nan, x), "z": z, "site": site})
+    formula = "y ~ x + z + (1 | site)"
+    result = logit(formula, impute(frame, formula, m=10, seed=int(random.integers(2**31)))).fit()
+    table = result.coefficients()
+    return {
+        "`x`": covers(table.loc["x"], 0.8),
+        "`z`": covers(table.loc["z"], 0.5),
+        "SD": covers(result.random_effects.loc["sd(Intercept)"], 1.2),
+    }
+
+
 DESIGNS = {
     "Imputed, m = 10": partial(imputed, formula=PLAIN[0], truth=PLAIN[1]),
     "Imputed with an interaction": partial(imputed, formula=CROSSED[0], truth=CROSSED[1]),
+    "Imputed in 40 groups of 10, with random intercepts": clustered_gaps,
 }
