@@ -11,9 +11,10 @@ from typing import Any, Unpack
 from glmlogit.data.columns import Column, Columns
 from glmlogit.data.design.outcomes import BinaryOutcome, Outcome, truth_of
 from glmlogit.data.loading import learn_recipe
+from glmlogit.data.reading.dtypes import read_column
 from glmlogit.data.reading.frames import Frame
 from glmlogit.data.recipe import Recipe
-from glmlogit.data.roles import DesignOptions
+from glmlogit.data.roles import DesignOptions, Roles
 from glmlogit.data.specification import Specification
 from glmlogit.errors import DataError, OptionError, check_choice
 from glmlogit.estimators.given import GivenRisks, given_equation
@@ -55,6 +56,21 @@ def _read(specification: Specification, frame: Frame, given: Frame) -> tuple[Rec
         rows,
         given.copy_of([*recipe.schema.formula.columns, *recipe.roles.named.values()]),
     )
+
+
+def _with_outcome(frame: Frame, formula: str, event: Any) -> Frame:
+    """Stand in for an outcome that has not been observed yet, so that the formula can be read."""
+    if not (left := re.match(r"\s*(?:(\w+)|`(.+?)`)\s*~", formula)):
+        return frame
+    if (name := left[1] or left[2]) in frame.names:
+        gaps = read_column(name, frame.read([name], Roles())[0][name]).missing()
+        if gaps is None or not gaps.all():
+            return frame
+    if event is not None:
+        raise OptionError(
+            f"event= chooses among the values of {name!r}, and the data have none. Drop it."
+        )
+    return Frame(frame.with_zeros(name))
 
 
 def _outcome(event: Any, trials: str | None, link: Link, name: str, column: Column) -> Outcome:
@@ -150,10 +166,7 @@ def from_coefficients(
     check_choice("link", link, LINKS)
     learn = partial(_outcome, event, trials, LINKS[link])
     specification = specify(formula, learn, options, trials=trials, offset=offset)
-    frame = given = Frame(data)
-    response = re.match(r"\s*(?:(\w+)|`(.+?)`)\s*~", str(formula))
-    if response and event is None and (name := response[1] or response[2]) not in given.names:
-        frame = Frame(given.with_zeros(name))
-    recipe, rows, own = _read(specification, frame, given)
+    given = Frame(data)
+    recipe, rows, own = _read(specification, _with_outcome(given, str(formula), event), given)
     recipe = worded(recipe, data, options, given.names)
     return LogitResult(given_equation(recipe, rows, coefficients, own))

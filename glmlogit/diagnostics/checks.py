@@ -381,7 +381,7 @@ def run_checks(fit: Fit, *, name_rows: bool = True) -> list[Finding]:
     Row labels may be patient numbers, so a document that is passed on does not `name_rows`.
     """
     findings, fit = [], need(fit.original, "check()")
-    for name, check in _checks(fit, name_rows).items():
+    for name, check in progress(_checks(fit, name_rows).items(), "Checking"):
         if not check.applies:
             continue
         try:

@@ -100,7 +100,7 @@ def unit_size(fit: Fit, name: str, unit: float | str) -> float:
     return size
 
 
-def _coded(fit: Fit, predictor: Predictor, numbers: Any) -> dict[Expression, Array]:
+def factor_values(fit: Fit, predictor: Predictor, numbers: Any) -> dict[Expression, Array]:
     """Evaluate the factors that read this column alone, each as rows of values."""
     schema, name = fit.recipe.schema, predictor.name
     rows = Columns({name: Column("number", np.array(numbers, float))}, pd.RangeIndex(len(numbers)))
@@ -116,7 +116,7 @@ def spread_values(fit: Fit, predictor: Predictor) -> list[Hashable]:
     found = distribution(fit, predictor)
     for tail in (0.25, 0.1, 0):
         values = list(map(clean_label, found.quantiles([tail, 0.5, 1 - tail])))
-        coded = _coded(fit, predictor, values)
+        coded = factor_values(fit, predictor, values)
         changed = any((one[:, 0] != one[:, 2]).any() for one in coded.values())
         if changed or (len(coded) < len(predictor.expressions) and values[0] != values[2]):
             return list(dict.fromkeys(values))
@@ -130,7 +130,7 @@ def landmarks(fit: Fit, predictor: Predictor, quantiles: tuple[float, ...]) -> l
     found = distribution(fit, predictor)
     values = round_values(found, quantiles)
     places = np.append(np.array(values, float), found.values)
-    coded = {} if predictor.linear else _coded(fit, predictor, places)
+    coded = {} if predictor.linear else factor_values(fit, predictor, places)
     factors = fit.recipe.schema.factors
     steps = [
         rows

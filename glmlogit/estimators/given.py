@@ -27,6 +27,13 @@ ROWS_FOR_BOUNDS = 30
 def given_equation(recipe: Recipe, rows: Columns, coefficients: Any, data: Any) -> Fit:
     """Return a model with these coefficients, which predicts `data` by default."""
     _refuse_learned(recipe.schema, rows)
+    for factor in recipe.schema.factors.values():
+        if factor.levels and len(factor.levels) < 2:
+            raise DataError(
+                f"{factor.name} is {factor.levels[0]!r} in every row, so its reference is not "
+                "known. "
+                "Pass data that have each of its levels, and then predict() any rows."
+            )
     estimate = in_own_terms(recipe, _in_order(recipe, coefficients))
     spans = spans_of(recipe.schema, rows) if rows.n_rows >= ROWS_FOR_BOUNDS else {}
     bounds = {name: span.rounded() for name, span in spans.items()}

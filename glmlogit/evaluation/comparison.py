@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.data.reading.frames import Frame
 from glmlogit.errors import (
     DataError,
     InferenceWarning,
@@ -17,6 +18,7 @@ from glmlogit.errors import (
     warn,
 )
 from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.given import GivenRisks
 from glmlogit.evaluation.forecast import Forecast, need_risks
 from glmlogit.evaluation.ranking import Ranking, concordance
 from glmlogit.evaluation.scored import is_in_sample
@@ -40,11 +42,11 @@ class _Side(NamedTuple):
     in_sample: bool
 
     @classmethod
-    def of(cls, fit: Fit, data: Any) -> _Side:
+    def of(cls, fit: Fit, data: Any, by_position: bool) -> _Side:
         need_risks(fit, PURPOSE, binary=True)
         forecast, sample, rows = labelled_forecast(fit, data, PURPOSE)
         keys = rows.columns.index
-        if data is not None:
+        if by_position:
             keys = pd.RangeIndex(len(keys)) if rows.positions is None else pd.Index(rows.positions)
         return cls(fit, forecast, sample, keys, is_in_sample(fit, data))
 
@@ -52,6 +54,13 @@ class _Side(NamedTuple):
     def counts(self) -> Array:
         """The single observations of each class in each row."""
         return np.asarray(self.forecast.tallies / self.sample.block.sampling_weights())
+
+
+def _data_for(fit: Fit, data: Any) -> Any:
+    """Let another tool's predictions keep their own rows, unless `data` has their column."""
+    if data is not None and isinstance(fit, GivenRisks):
+        return data if set(fit.recipe.schema.variables) <= set(Frame(data).names) else None
+    return data
 
 
 def _pair(lead: _Side, other: _Side) -> Array:
@@ -109,7 +118,9 @@ def _check_sample(first: _Side, second: _Side) -> None:
 def auc_test(first: Fit, second: Fit, data: Any, alpha: float) -> AucTest:
     """Compare two AUCs in the rows that both predict, under any design that either has."""
     check_fraction("alpha", alpha)
-    sides = _Side.of(first, data), _Side.of(second, data)
+    one, another = _data_for(first, data), _data_for(second, data)
+    alike = one is not None and another is not None
+    sides = _Side.of(first, one, alike), _Side.of(second, another, alike)
     lead, other = sorted(sides, key=lambda side: side.sample.is_simple)
     places = _pair(lead, other)
     _check_sample(*sides)

@@ -53,6 +53,8 @@ def sampling_of(fit: Fit, rows: Rows, block: Block) -> Sampling | None:
 
 def is_in_sample(fit: Fit, data: Any) -> bool:
     """Whether these are the rows of the fit, also if they are passed again in any order."""
+    if pooled := fit.original and fit.original.imputations:
+        return any(is_in_sample(one, data) for one in pooled)
     own = fit.dataset and fit.dataset.local
     if data is None or not own or is_dask(data):
         return data is None and bool(fit.dataset)

@@ -18,7 +18,7 @@ def neighbours(values: Array, known: Array, clusters: Array) -> Array:
         return np.zeros(len(values))
     centred = np.where(known, values - values[known].mean(), 0)
     counts, sums = (np.bincount(clusters[known], own, size) for own in (None, centred[known]))
-    prior = _rows_of_prior(centred @ centred, counts[counts > 0], sums[counts > 0])
+    prior = _rows_of_prior(float(centred @ centred), counts[counts > 0], sums[counts > 0])
     found = (sums[clusters] - centred) / (counts[clusters] - known + prior)
     return np.asarray(np.where(clusters >= 0, found, 0))
 

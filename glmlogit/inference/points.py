@@ -13,11 +13,10 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.bounds import Span
 from glmlogit.data.columns import clean_label
 from glmlogit.data.design.outcomes import BinaryOutcome
-from glmlogit.data.design.shapes import inner_text, outer_function
-from glmlogit.errors import NotDefinedError, listing
+from glmlogit.errors import DataError, NotDefinedError, listing
 from glmlogit.estimands.contrasts import design_at
 from glmlogit.estimands.predictors import find_predictors
-from glmlogit.estimands.values import checked_values, distribution
+from glmlogit.estimands.values import checked_values, distribution, factor_values
 from glmlogit.estimators.fit import Fit
 from glmlogit.formula.terms import term_name
 from glmlogit.records.effects import Predictor, Predictors
@@ -61,13 +60,21 @@ def _values(fit: Fit, predictor: Predictor, at: Mapping[Predictor, Any]) -> list
             f"This model does not know the range of {predictor.name!r}. Give the values to mark, "
             f"as in at={{{predictor.name!r}: [...]}}."
         )
-    # A B-spline has no value beyond its outer knots.
-    factors = [fit.recipe.schema.factors[one.name] for one in predictor.expressions]
-    for factor in factors:
-        if outer_function(factor.expression) == "bs" and not inner_text(factor.expression):
-            low, high = max(bounds.low, factor.knots[0]), min(bounds.high, factor.knots[-1])
-            bounds = bounds._replace(low=low, high=high)
-    return list(map(clean_label, bounds.ticks))
+    ticks = list(map(clean_label, bounds.ticks))
+    # Rounding outward may pass a B-spline's last knot, or leave a logarithm's domain.
+    defined = [tick for tick in ticks if predictor.derived or _is_defined(fit, predictor, tick)]
+    if len(defined) < len(ticks) and fit.dataset:
+        low, high = distribution(fit, predictor).values[[0, -1]]
+        defined = [low] * (ticks[0] not in defined) + defined + [high] * (ticks[-1] not in defined)
+    return list(dict.fromkeys(map(clean_label, defined)))
+
+
+def _is_defined(fit: Fit, predictor: Predictor, value: Hashable) -> bool:
+    try:
+        factor_values(fit, predictor, [value])
+    except DataError:
+        return False
+    return True
 
 
 def _groups(predictors: Predictors) -> list[list[Predictor]]:
@@ -116,7 +123,7 @@ def find_points(fit: Fit, at: Mapping[str, Any]) -> Points:
         axis._replace(points=(axis.points - own.min()) / per_point)
         for group, own in zip(groups, heights, strict=True)
         for axis in group
-        if np.ptp(own)
+        if np.ptp(own) or axis.predictor in asked
     ]
     if len(axes) > MOST_AXES:
         raise NotDefinedError(f"{PURPOSE} has no room for {len(axes):,} scales. Use equation().")

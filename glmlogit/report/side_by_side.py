@@ -135,7 +135,7 @@ def _comparability(contents: Mapping[str, Content], same_rows: bool) -> list[str
         )
     if len(with_rows) < len(contents):
         found.append(
-            "A saved model does not keep its sample, so that may differ between these models."
+            "A saved or given model has no sample, so that may differ between these models."
         )
     recipes = [content.description.recipe for content in contents.values()]
     kinds = {

@@ -278,3 +278,25 @@ def test_the_prediction_paper_takes_at_most_15_statements():
 def test_the_bins_of_new_rows_do_not_depend_on_the_scale_of_their_weights():
     result = logit("y ~ x", OLD, sampling_weights="w").fit()
     close(*(result.calibration_table(NEW.assign(w=NEW.w * scale)) for scale in (1, 1e-4)))
+
+
+def test_an_equation_takes_an_empty_outcome_but_no_factor_of_one_level():
+    close(published(NEW.assign(y=np.nan)).predict(), published().predict())
+    with pytest.raises(DataError, match="reference is not known"):
+        from_coefficients("y ~ x + g", {"Intercept": 0, "x": 1}, NEW[NEW.g == "b"])
+
+
+def test_predictions_keep_their_rows_beside_data_that_lack_their_column():
+    result, other = logit("y ~ x", OLD).fit(), judged(NEW[::-1], expit(-NEW.z))
+    close(result.auc_test(other, NEW).z, judged(NEW, result.predict(NEW)).auc_test(other).z)
+
+
+def test_an_imputed_frame_is_in_the_sample_of_its_pooled_fit():
+    frames = [OLD.assign(z=np.roll(OLD.z, k)) for k in range(2)]
+    with quietly():
+        pooled = logit("y ~ x + z", frames).fit()
+    for model in (pooled, pooled.shrink(0.9)):
+        assert [model.performance(one).attrs["in_sample"] for one in (frames[1], NEW)] == [
+            True,
+            False,
+        ]

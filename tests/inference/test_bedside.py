@@ -121,3 +121,10 @@ def test_bounds_hold_their_values_at_any_scale(seed):
     assert bounds.low - slack <= values.min() and values.max() <= bounds.high + slack
     assert not bounds.far(values).any()
     assert len(bounds.ticks) <= 17 and (bounds.low > 0) == (values.min() > 0)
+
+
+def test_marked_values_stay_where_the_terms_are_defined():
+    frame = FRAME.assign(u=FRAME.z - 1.9)
+    found = logit("y ~ x + log(u + 1)", frame).fit().points(at={"x": [1]}).to_frame()
+    levels = found.groupby("variable")["level"].first()
+    close([float(levels["u"]), float(levels["x"])], [frame.u.min(), 1], 1e-3)

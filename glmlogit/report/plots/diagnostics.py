@@ -116,7 +116,7 @@ def influence(points: InfluencePoints, ax: Axes | None) -> Axes:
 def convergence(history: pd.DataFrame, description: Description, ax: Axes | None) -> Axes:
     """Draw the size of each step; under Newton's method its exponent doubles near the end."""
     if history.empty:
-        raise NotDefinedError("This fit has no steps to draw. A saved model keeps none.")
+        raise NotDefinedError("This model has no steps to draw: it was loaded, given or updated.")
     sizes = history["step_size"].to_numpy().clip(1e-17)
     ax = canvas.axes(ax, height=2.5)
     marker = "o" if len(history) <= 50 else ""
