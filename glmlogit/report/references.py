@@ -13,9 +13,6 @@ REFERENCES = {
     "Volume 1: The Analysis of Case-Control Studies. IARC.",
     "Cameron et al., 2011": "Cameron AC, Gelbach JB, Miller DL (2011). Robust inference with "
     "multiway clustering. Journal of Business & Economic Statistics 29, 238–249.",
-    "DeLong et al., 1988": "DeLong ER, DeLong DM, Clarke-Pearson DL (1988). Comparing the areas "
-    "under two or more correlated receiver operating characteristic curves: a nonparametric "
-    "approach. Biometrics 44, 837–845.",
     "Efron, 1983": "Efron B (1983). Estimating the error rate of a prediction rule: improvement "
     "on cross-validation. Journal of the American Statistical Association 78, 316–331.",
     "Firth, 1993": "Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika "

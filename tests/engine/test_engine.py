@@ -5,7 +5,8 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from support import close, same_fit, simulated
+from scipy.special import expit
+from support import close, quietly, same_fit, simulated
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from glmlogit import ConvergenceWarning, DesignWarning, InferenceWarning, NotDefinedError, logit
@@ -151,3 +152,19 @@ def test_rounding_does_not_draw_a_bystander_into_an_alias():
     with pytest.warns(DesignWarning, match=r"huge is collinear with the intercept and t\."):
         result = logit("y ~ tiny + t + huge", frame).fit()
     close(result.predict(), logit("y ~ x + z", frame).fit().predict(), 1e-7)
+
+
+@pytest.mark.parametrize("aliased", [False, True])
+def test_a_wide_fit_is_exact_although_its_first_glance_misses_a_rare_column(aliased):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(50_000, 70))).add_prefix("x")
+    frame["rare"] = (frame.index % 2000 == 7) * 1.0
+    design = np.column_stack([np.ones(len(frame)), frame])
+    frame["y"] = random.binomial(1, expit(frame.x0 - frame.x1 + frame.rare - 1))
+    with quietly():
+        result = logit("y ~ .", frame.assign(twin=frame.x3 - frame.x4) if aliased else frame).fit()
+    assert result.aliased == ["twin"] * aliased
+    risks = expit(design @ result.params.dropna())
+    covariance = np.linalg.inv(design.T * (risks * (1 - risks)) @ design)
+    close(covariance @ design.T @ (frame.y - risks), 0, atol=1e-10)
+    close(result.bse.dropna(), np.sqrt(covariance.diagonal()), 1e-8)
