@@ -1,4 +1,4 @@
-"""Round bounds on each numeric column of a fit. They give away no row's value."""
+"""Round bounds on each numeric column of a fit. Rounding hides the exact extremes."""
 
 from __future__ import annotations
 
@@ -44,6 +44,8 @@ class Bounds(NamedTuple):
 
     def joined(self, other: Bounds) -> Bounds:
         """Return bounds around both."""
+        if other == self:
+            return self
         whole = min(self.step, other.step) >= 1
         return Span(min(self.low, other.low), max(self.high, other.high), whole).rounded()
 

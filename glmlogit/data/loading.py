@@ -26,7 +26,7 @@ from glmlogit.data.design.schema import Schema, learn_schema
 from glmlogit.data.imputed import Imputed
 from glmlogit.data.reading.frames import Frame, read_columns
 from glmlogit.data.recipe import Recipe, Rows
-from glmlogit.data.rows.selection import Exclusions, refuse_empty, select_rows
+from glmlogit.data.rows.selection import Exclusions, refuse_empty
 from glmlogit.data.rows.survey import find_sampling, nest_clusters
 from glmlogit.data.specification import (
     Specification,
@@ -59,16 +59,11 @@ def learn_recipe(specification: Specification, frame: Frame) -> tuple[Recipe, Co
 def read_by_recipe(recipe: Recipe, data: Any) -> Dataset:
     """Read other rows with the levels, knots and means of an earlier fit."""
     frame, schema = Frame(data), recipe.schema
-    recipe = replace(
-        recipe, roles=replace(recipe.reads(response=True)[1].within(frame.names), dependence=None)
-    )
-    given = nest_clusters(read_columns(frame, schema.formula, recipe.roles))
-    rows, exclusions = select_rows(given, recipe.roles)
+    roles, given, rows, exclusions = recipe.select(frame, response=True)
     refuse_empty(exclusions)
-    rows = schema.recast(rows)
-    known = {name: f.values(rows, schema.scope) for name, f in schema.factors.items() if f.levels}
+    rows, recipe = schema.recast(rows), replace(recipe, roles=replace(roles, dependence=None))
     selected = _Selected(frame.names, schema.formula, schema.scope, given, rows, exclusions)
-    return _encode(selected, recipe, known)
+    return _encode(selected, recipe, schema.level_codes(rows))
 
 
 class _Selected(NamedTuple):

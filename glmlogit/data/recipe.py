@@ -75,12 +75,15 @@ class Recipe:
             return formula.variables, Roles(offset=self.roles.offset, groups=self.roles.groups)
         return formula.columns, replace(self.roles, subset=None)
 
+    def select(self, frame: Frame, response: bool) -> tuple[Roles, Columns, Columns, Exclusions]:
+        """Return the roles and columns of new data, their complete rows, and what was left out."""
+        roles = self.reads(response=response)[1].within(frame.names)
+        columns = nest_clusters(read_columns(frame, self.schema.formula, roles, response))
+        return roles, columns, *select_rows(columns, roles)
+
     def read(self, data: Any, *, response: bool = False) -> Rows:
         """Read new data: the predictors and, on request, the response and its weights too."""
-        frame, roles = Frame(data), self.reads(response=response)[1]
-        roles = roles.within(frame.names)
-        columns = nest_clusters(read_columns(frame, self.schema.formula, roles, response))
-        rows, exclusions = select_rows(columns, roles)
+        roles, columns, rows, exclusions = self.select(Frame(data), response)
         assert not isinstance(rows.rows, slice)
         sampling = find_sampling(columns, rows, roles) if rows.n_rows else None
         return Rows(self.schema.recast(rows), columns.index, rows.rows, exclusions, sampling)

@@ -148,12 +148,7 @@ class Updating(Estimator):
         estimate = replace(old.estimate, working=values, loglik=line.loglik)
         shift = values[0] - factor * base.estimate.finite[0]
         told = (*old.updates, self.sentence.format(factor=factor, shift=shift))
-        own = dataset.bounds()
-        bounds = {
-            name: one.joined(old.bounds[name]) if one != old.bounds.get(name, one) else one
-            for name, one in own.items()
-        }
-        fixed = Fixed(estimate, self.method(dataset.recipe.roles), told, bounds)
+        fixed = Fixed(estimate, self.method(dataset.recipe.roles), told, old.bounds)
         return FixedFit(
             dataset.recipe, self, estimate, dataset, NO_VARIANCE, fixed, None, base.original
         )

@@ -31,8 +31,7 @@ def given_equation(recipe: Recipe, rows: Columns, coefficients: Any, data: Any) 
         if factor.levels and len(factor.levels) < 2:
             raise DataError(
                 f"{factor.name} is {factor.levels[0]!r} in every row, so its reference is not "
-                "known. "
-                "Pass data that have each of its levels, and then predict() any rows."
+                "known. Pass data that have each of its levels, and then predict() any rows."
             )
     estimate = in_own_terms(recipe, _in_order(recipe, coefficients))
     spans = spans_of(recipe.schema, rows) if rows.n_rows >= ROWS_FOR_BOUNDS else {}
@@ -127,7 +126,6 @@ class GivenRisks(FixedFit):
             )
             raise DataError(
                 f"{name!r} must be a risk from 0 to 1, but is "
-                f"{listing(risks[outside].tolist(), 3)} "
-                f"in {rows.where(outside)}. {advice}"
+                f"{listing(risks[outside].tolist(), 3)} in {rows.where(outside)}. {advice}"
             )
         return data

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -77,4 +78,7 @@ def recalibrate(fit: Fit, data: Any, slope: bool) -> Fit:
         f"{dataset.census.classes.sum():,.0f}: its linear predictor was "
         f"{done}shifted by {{shift:.3f}} (Steyerberg et al., 2004)."
     )
-    return Updating(Fixed.of(fit), None if slope else 1.0, sentence).fit(dataset)
+    bounds = {name: own.joined(fit.bounds.get(name, own)) for name, own in dataset.bounds().items()}
+    return Updating(replace(Fixed.of(fit), bounds=bounds), None if slope else 1.0, sentence).fit(
+        dataset
+    )

@@ -66,19 +66,17 @@ class _State:
 
     def _of_clusters(self, target: Target, clusters: Array) -> Iterator[Array]:
         """Yield what the rest of each row's cluster has of the target, and of the outcome."""
-        everywhere = np.ones(len(clusters), bool)
-        observed = np.bincount(target.observed, minlength=len(clusters)) > 0
-        classes = np.arange(1, target.family.n_classes)[:, None] if target.family else None
-        values = np.zeros(len(clusters))
-        values[target.observed] = target.values
-        for row in (
-            values[None] / (values[observed].std() or 1)
-            if classes is None
-            else (values == classes) * 1.0
-        ):
-            yield neighbours(row, observed, clusters)
-        for row in () if target.is_outcome else self.outcome[0]:
-            yield neighbours(row, everywhere, clusters)
+        values, observed = np.zeros(len(clusters)), np.zeros(len(clusters), bool)
+        values[target.observed], observed[target.observed] = target.values, True
+        if target.family:
+            columns = (values == np.arange(1, target.family.n_classes)[:, None]) * 1.0
+        else:
+            columns = values[None] / (values[observed].std() or 1)
+        for column in columns:
+            yield neighbours(column, observed, clusters)
+        if not target.is_outcome:
+            for column in self.outcome[0]:
+                yield neighbours(column, np.ones(len(clusters), bool), clusters)
 
     def copy(self, target: Target, donors: Array) -> None:
         """Fill a target's gaps from these rows."""

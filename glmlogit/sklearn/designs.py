@@ -135,19 +135,22 @@ class FormulaDesign:
 
     def with_known_levels(self, data: Any, *, refuse: bool) -> Any:
         """Replace levels that the fit has not seen by their factor's reference, or refuse them."""
-        for factor in self.recipe.schema.factors.values() if isinstance(data, pd.DataFrame) else ():
+        if not isinstance(data, pd.DataFrame):
+            return data
+        frame = Frame(data)
+        for factor in self.recipe.schema.factors.values():
             if not factor.levels or shape_of(factor.expression) not in (Shape.COLUMN, Shape.CODED):
                 continue
-            header = Frame(data).header(name := factor.expression.columns[0])
+            header = frame.header(name := factor.expression.columns[0])
             column = read_column(name, data[header], is_id=True).labelled()
             if (unseen := (column.recoded(factor.levels).values < 0) & (column.values >= 0)).any():
                 reference = factor.levels[factor.reference]
                 if refuse:
                     raise DataError(
                         f"{name!r} has {listing(column.take(unseen).labelled().levels or ())}, "
-                        "which the model does not know: "
-                        "the training rows lacked it. Merge rare levels or, to predict as for "
-                        f"{reference!r}, pass handle_unknown='reference'."
+                        "which the model does not know: the training rows lacked it. Merge rare "
+                        f"levels or, to predict as for {reference!r}, pass "
+                        "handle_unknown='reference'."
                     )
                 data = data.copy(deep=False)
                 data[header] = data[header].astype(object).mask(unseen, reference)

@@ -202,7 +202,7 @@ _Summary = tuple[tuple[Any, Any, Any, Any], list[Block]]
 def _summarize(recipe: Recipe, share: float, piece: tuple[Columns, Block]) -> _Summary:
     (rows, block), schema = piece, recipe.schema
     check_extent(schema, rows, block, extent := block.matrix.extent())
-    codes = {name: f.values(rows, schema.scope) for name, f in schema.factors.items() if f.levels}
+    codes = schema.level_codes(rows)
     census = tuple(take_census(recipe.outcome.family, block, rows))
     found = extent, census, count_levels(schema, codes, block), spans_of(schema, rows)
     return found, [block.thinned(share, len(block))]

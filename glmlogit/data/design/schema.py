@@ -224,6 +224,10 @@ class Schema:
         }
         return rows.assign(changed) if changed else rows
 
+    def level_codes(self, rows: Columns) -> dict[str, Array]:
+        """Return the level of each recast row in each categorical factor."""
+        return {name: f.values(rows, self.scope) for name, f in self.factors.items() if f.levels}
+
     def matrix(self, rows: Columns, known: Mapping[str, Array] | None = None) -> Matrix:
         """Build the design of recast rows, given any factor values that are known already."""
         values = dict(known or {})
