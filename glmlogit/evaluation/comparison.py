@@ -88,12 +88,13 @@ def _pair(lead: _Side, other: _Side) -> Array:
 
 
 def _are_nested(first: Fit, second: Fit) -> bool:
-    """Whether one's variables, or else its columns, are among the other's."""
+    """Whether one's terms, or else its columns, are among the other's."""
     terms = sorted(
         (set(map(frozenset, f.recipe.schema.formula.terms)) for f in (first, second)), key=len
     )
     one, other = (
-        need(f.dataset, PURPOSE).in_memory(PURPOSE)[0].columns.index for f in (first, second)
+        need(f.dataset, PURPOSE).example.in_memory(PURPOSE)[0].columns.index
+        for f in (first, second)
     )
     return terms[0] <= terms[1] or (
         one.equals(other) and (is_within(first, second) or is_within(second, first))

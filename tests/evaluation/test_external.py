@@ -300,3 +300,12 @@ def test_an_imputed_frame_is_in_the_sample_of_its_pooled_fit():
             True,
             False,
         ]
+
+
+def test_auc_test_tells_nested_from_other_pooled_fits_in_an_imputed_frame():
+    frames = [OLD.assign(z=np.roll(OLD.z, k)) for k in range(2)]
+    both, by_x, by_z = (logit(f"y ~ {terms}", frames).fit() for terms in ("x + z", "x", "z"))
+    with pytest.raises(NotDefinedError, match="nested"):
+        both.auc_test(by_x, frames[1])
+    with pytest.warns(InferenceWarning, match="flatter"):
+        assert by_x.auc_test(by_z, frames[1]).difference > 0
