@@ -126,3 +126,13 @@ def check_fraction(name: str, value: object) -> None:
     """Refuse an option that is not strictly between 0 and 1."""
     if not (isinstance(value, float) and 0 < value < 1):
         raise OptionError(f"{name}= must be between 0 and 1, not {value!r}.")
+
+
+def check_alpha(alpha: float) -> None:
+    """Refuse a significance level that is none, or that is surely a confidence level."""
+    check_fraction("alpha", alpha)
+    if alpha > 0.5:
+        raise OptionError(
+            f"alpha= is one minus the confidence level. For a {100 * alpha:g}% interval, pass "
+            f"alpha={1 - alpha:.10g}."
+        )

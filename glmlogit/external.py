@@ -12,13 +12,14 @@ from glmlogit.data.columns import Column, Columns
 from glmlogit.data.design.outcomes import BinaryOutcome, Outcome, truth_of
 from glmlogit.data.loading import learn_recipe
 from glmlogit.data.reading.dtypes import read_column
-from glmlogit.data.reading.frames import Frame
+from glmlogit.data.reading.frames import Frame, collected
 from glmlogit.data.recipe import Recipe
 from glmlogit.data.roles import DesignOptions, Roles
 from glmlogit.data.specification import Specification
 from glmlogit.errors import DataError, OptionError, check_choice
 from glmlogit.estimators.given import GivenRisks, given_equation
 from glmlogit.families.links import LINKS, Identity, Link
+from glmlogit.hints import refuse_options
 from glmlogit.options import Options, binary_outcome, specify, worded
 from glmlogit.results.judging import JudgedBinary
 from glmlogit.results.kinds import LogitResult
@@ -113,7 +114,8 @@ def predictions(
     >>> judged.performance().loc[["auc", "observed_expected"], "estimate"].round(2).tolist()
     [0.61, 0.65]
     """
-    frame = Frame(data)
+    refuse_options("predictions()", options, [*DesignOptions.__annotations__, "missing", "weights"])
+    frame = Frame(collected(data))
     for option, name in {"outcome": outcome, "risk": risk}.items():
         if not isinstance(name, str):
             raise OptionError(
@@ -166,7 +168,7 @@ def from_coefficients(
     check_choice("link", link, LINKS)
     learn = partial(_outcome, event, trials, LINKS[link])
     specification = specify(formula, learn, options, trials=trials, offset=offset)
-    given = Frame(data)
+    given = Frame(collected(data))
     recipe, rows, own = _read(specification, _with_outcome(given, str(formula), event), given)
     recipe = worded(recipe, data, options, given.names)
     return LogitResult(given_equation(recipe, rows, coefficients, own))

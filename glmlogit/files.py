@@ -11,6 +11,8 @@ from glmlogit.errors import OptionError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+# The extensions of the files that a table can be saved as.
+TABLE_SUFFIXES = (".docx", ".xlsx", ".csv", ".html", ".tex", ".md", ".txt")
 # These name a stream that the process has open, even if a regular file lies behind it.
 _OPEN_STREAM = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
 

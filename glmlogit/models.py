@@ -111,6 +111,7 @@ class Model(Hinting, Generic[Returned]):
         refuse_value("cov_type", cov_type)
         refuse_extra(self.fit, unknown)
         check_choice("method", method, ("ml", "firth"))
+        check_choice("flic", flic, (True, False))
         check_fraction("tol", tol)
         if not isinstance(max_iter, Integral) or max_iter < 0:
             raise OptionError(f"max_iter= must be a whole number, not {max_iter!r}.")
@@ -230,6 +231,10 @@ class Model(Hinting, Generic[Returned]):
         penalty = Penalty(
             alpha, C, *shape, solver, max_iter, tol, learning_rate, batch_size, folds, rule, seed
         )
+        if alpha != "cv" and (folds, rule) != (Penalty.folds, Penalty.rule):
+            raise OptionError("folds= and rule= choose the strength, so they go with alpha='cv'.")
+        if alpha != "cv" and seed != Penalty.seed and solver not in ("sgd", "saga"):
+            raise OptionError("Without alpha='cv' this solver draws nothing at random. Drop seed=.")
         with showing_progress(bool(disp)):
             return self._fit(ElasticNet(penalty))
 
@@ -265,6 +270,8 @@ class Model(Hinting, Generic[Returned]):
         """
         self._refuse_penalty()
         shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
+        if folds is None and seed != Penalty.seed and solver not in ("sgd", "saga"):
+            raise OptionError("Without folds= nothing is drawn at random. Drop seed=.")
         count = Penalty.folds if folds is None else folds
         penalty = Penalty(1.0, None, *shape, solver, max_iter, tol, folds=count, seed=seed)
         task = task_of(self._dataset, problem_of(self._dataset), penalty)
@@ -355,7 +362,7 @@ def logit(
         Measure a stratum with one unit from the mean of all strata, rather than refuse it.
     replicate_weights : list of str, optional
         A survey's columns of replicate weights, in place of clusters and strata.
-    replicate_method : {"brr", "fay", "jk1", "jkn", "bootstrap", "sdr"}, optional
+    replicate_method : {"brr", "fay", "jk1", "jk2", "jkn", "bootstrap", "sdr"}, optional
         How they were made.
     fay, replicate_scale : optional
         Fay's coefficient, or what each replicate's squared deviation is multiplied by. They are

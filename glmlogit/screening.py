@@ -8,12 +8,20 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from glmlogit.errors import DataError, OptionError, check_choice, check_fraction, no_column
+from glmlogit.data.reading.frames import collected
+from glmlogit.errors import (
+    DataError,
+    OptionError,
+    check_alpha,
+    check_choice,
+    no_column,
+)
 from glmlogit.estimands.values import as_list
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.inference.screening import screen_exposures
 from glmlogit.models import logit
 from glmlogit.options import Options
+from glmlogit.report.names import Names
 from glmlogit.report.plots.canvas import finish
 from glmlogit.report.plots.volcano import volcano
 
@@ -33,6 +41,7 @@ class Screening:
 
     _table: pd.DataFrame
     _alpha: float
+    _names: Names
 
     def __repr__(self) -> str:
         return repr(self._table)
@@ -62,7 +71,7 @@ class Screening:
         >>> from glmlogit import screen
         >>> axes = screen("low ~ age", births, ["smoke", "ht", "ui"]).plot()
         """
-        return finish(volcano(self._table, self._alpha, ax))
+        return finish(volcano(self._table, self._alpha, self._names, ax))
 
 
 def screen(
@@ -101,11 +110,11 @@ def screen(
     >>> screen("low ~ age", births, ["smoke", "ht"]).to_frame()["n"].tolist()
     [189, 189]
     """
-    check_fraction("alpha", alpha)
+    check_alpha(alpha)
     check_choice("method", method, ("ml", "firth"))
     if not (names := list(dict.fromkeys(map(str, as_list(exposures))))):
         raise OptionError("exposures= takes a list of column names.")
-    references = dict(options.get("reference") or {})
+    data, references = collected(data), dict(options.get("reference") or {})
 
     def fit_with(*added: str) -> Fit:
         own = {
@@ -126,4 +135,6 @@ def screen(
     known = set(headers := need(base.dataset, "screen()").headers)
     for name in (name for name in names if name not in known):
         raise DataError(no_column(name, headers))
-    return Screening(screen_exposures(base, data, names, fit_with, alpha), alpha)
+    singly = set(names if options.get("missing") == "raise" else references)
+    wording = Names.of_frame(data, options, [*base.recipe.names, *names], headers)
+    return Screening(screen_exposures(base, data, names, fit_with, alpha, singly), alpha, wording)

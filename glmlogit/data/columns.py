@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import unicodedata
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import reduce
@@ -22,6 +22,8 @@ from glmlogit.formula.decimals import as_typed
 Kind = Literal["number", "boolean", "text", "category", "date"]
 # Squares and products of larger numbers overflow.
 LARGEST = 1e100
+# With no more levels than this, a column is categories however few the rows are.
+FEW_LEVELS = 5
 DATES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
 
 
@@ -87,6 +89,11 @@ class Column:
     def counts(self, weights: Array | None = None) -> Array:
         """Count the rows at each level of complete labels."""
         return np.bincount(self.values, weights, len(self.levels or ()))
+
+
+def is_identifier(levels: Sized, observations: float) -> bool:
+    """Whether labels are names or ids: there are several, with under two observations for each."""
+    return len(levels) > max(FEW_LEVELS, observations / 2)
 
 
 def small_codes(codes: Array, count: int) -> Array:

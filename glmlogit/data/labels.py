@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, TypeAlias
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from glmlogit.data.columns import Column, clean_label
-from glmlogit.errors import OptionError
+from glmlogit.errors import OptionError, listing
 
 Labels: TypeAlias = Mapping[str, str | None] | None
 Levels: TypeAlias = Mapping[str, Mapping[Any, str]] | None
@@ -47,9 +47,45 @@ def value_labels(data: Any) -> dict[str, dict[Any, str]]:
     }
 
 
+def still_apply(labels: Mapping[Any, str], values: pd.Series) -> bool:
+    """Whether a column still holds the codes that these labels were written for, or the labels.
+
+    pandas keeps `attrs` when a column is recoded. No reader gives True and False, or the int8 of
+    `.cat.codes`, and an indicator that was made from three or more codes has lost the third.
+    """
+    if values.dtype.kind == "b" or values.dtype == "int8":
+        return False
+    present = set(map(clean_label, values.dropna().unique()))
+    codes = set(map(clean_label, labels))
+    if present & set(map(clean_label, labels.values())):
+        return True
+    if present <= codes:
+        return not (present == {0, 1} and 2 in codes)
+    # A scale may have labels for its ends alone.
+    return codes <= present and not _beyond(present, codes)
+
+
+def refuse_recoded(name: str, levels: Collection[Hashable], named: Collection[Hashable]) -> None:
+    """Refuse names for a column's levels that seem to be for its codes before a recoding."""
+    present, codes = set(levels), set(named)
+    overlap = present & codes and codes - present
+    if overlap and len(present) <= len(codes) and _beyond(present, codes):
+        raise OptionError(
+            f"levels= names the codes {listing(list(named))} of {name!r}, but its values are "
+            f"{listing(list(levels))}. If it was recoded, those names would fall on the wrong "
+            "values. Name the values that it has now."
+        )
+
+
+def _beyond(values: Collection[Any], codes: Collection[Any]) -> bool:
+    """Whether some value lies outside the range of some codes, if all of them are numbers."""
+    numeric = bool(codes) and all(isinstance(one, Real) for one in (*values, *codes))
+    return numeric and (min(values) < min(codes) or max(values) > max(codes))
+
+
 def in_code_order(column: Column, labels: Mapping[Any, str]) -> Column:
     """Order a column of value labels by their codes. pd.read_spss sorts them by the alphabet."""
-    if column.kind != "category" or column.ordered or not column.levels:
+    if column.kind != "category" or column.ordered or not (column.levels and labels):
         return column
     codes = {str(clean_label(text)): code for code, text in labels.items()}
     names = list(map(str, column.levels))

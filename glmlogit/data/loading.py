@@ -26,6 +26,7 @@ from glmlogit.data.design.schema import Schema, learn_schema
 from glmlogit.data.imputed import Imputed
 from glmlogit.data.reading.frames import Frame, read_columns
 from glmlogit.data.recipe import Recipe, Rows
+from glmlogit.data.rows.matching import varying_columns
 from glmlogit.data.rows.selection import Exclusions, refuse_empty
 from glmlogit.data.rows.survey import find_sampling, nest_clusters
 from glmlogit.data.specification import (
@@ -53,6 +54,8 @@ def read_dataset(specification: Specification, data: Any) -> Dataset:
 def learn_recipe(specification: Specification, frame: Frame) -> tuple[Recipe, Columns]:
     """Learn a recipe without making a design, and also return the complete rows."""
     selected = _select(specification, frame)
+    if sampling := find_sampling(selected.given, selected.rows, specification.roles):
+        sampling.check(specification.roles, selected.rows.n_rows)
     return _learn(specification, selected, selected.rows)[0], selected.rows
 
 
@@ -95,6 +98,8 @@ def _learn(
         formula.response.name, response_column(formula.response, rows, scope)
     )
     schema, known = learn_schema(formula, rows, scope, specification.reference)
+    if specification.roles.groups:
+        schema = replace(schema, matched=formula.crossed - varying_columns(rows, formula.crossed))
     weights = role_values(rows, "sampling_weights")
     return make_recipe(
         schema, outcome, specification.roles, 1.0 if weights is None else float(weights.mean())

@@ -1,4 +1,4 @@
-"""A recipe: what a fit learned about turning rows into a block. It holds no rows."""
+"""A recipe: what a fit learned about turning rows into a block."""
 
 from __future__ import annotations
 
@@ -17,9 +17,11 @@ from glmlogit.data.design.factors import response_column
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.data.design.schema import Schema
+from glmlogit.data.design.witness import without_witnesses
 from glmlogit.data.labels import Wording
 from glmlogit.data.reading.frames import Frame, read_columns
-from glmlogit.data.roles import Roles
+from glmlogit.data.roles import Roles, role_key
+from glmlogit.data.rows.matching import whole_sets
 from glmlogit.data.rows.replicates import replicate_factors
 from glmlogit.data.rows.selection import Exclusions, select_rows
 from glmlogit.data.rows.survey import Sampling, find_sampling, nest_clusters
@@ -73,13 +75,27 @@ class Recipe:
         formula = self.schema.formula
         if not response:
             return formula.variables, Roles(offset=self.roles.offset, groups=self.roles.groups)
-        return formula.columns, replace(self.roles, subset=None)
+        return formula.columns, self.roles
 
     def select(self, frame: Frame, response: bool) -> tuple[Roles, Columns, Columns, Exclusions]:
         """Return the roles and columns of new data, their complete rows, and what was left out."""
         roles = self.reads(response=response)[1].within(frame.names)
         columns = nest_clusters(read_columns(frame, self.schema.formula, roles, response))
-        return roles, columns, *select_rows(columns, roles)
+        # Data that lie wholly outside the subset, as held-out rows do, were chosen on purpose.
+        if roles.subset and not (columns[role_key("subset")].values == 1).any():
+            roles = replace(roles, subset=None)
+            kept = {key: columns[key] for key in columns if key != role_key("subset")}
+            columns = Columns(kept, columns.index)
+        rows, exclusions = select_rows(columns, roles)
+        if roles.groups is not None:
+            rows, exclusions = whole_sets(columns, rows, exclusions)
+        return roles, columns, rows, exclusions
+
+    def without_rows(self) -> Recipe:
+        """Return it without the sample of rows by which it checks the user's functions."""
+        return replace(
+            self, schema=replace(self.schema, scope=without_witnesses(self.schema.scope))
+        )
 
     def read(self, data: Any, *, response: bool = False) -> Rows:
         """Read new data: the predictors and, on request, the response and its weights too."""

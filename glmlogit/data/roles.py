@@ -17,6 +17,7 @@ REPLICATE_METHODS = {
     "brr": "balanced repeated replication",
     "fay": "Fay's balanced repeated replication",
     "jk1": "the jackknife",
+    "jk2": "the paired jackknife",
     "jkn": "the stratified jackknife",
     "bootstrap": "the bootstrap",
     "sdr": "successive difference replication",
@@ -46,11 +47,13 @@ class Replicates:
     """A survey's columns of replicate weights, and how they were made.
 
     `scales` multiply the replicates' squared deviations. Without them, the weights must show them.
+    Those that the user gave outright are `trusted`, and the others are checked against the weights.
     """
 
     columns: tuple[str, ...]
     method: str
     scales: tuple[float, ...] | None
+    trusted: bool = False
 
     @classmethod
     def of(cls, columns: Any, method: Any, scale: Any, fay: Any) -> Replicates | None:
@@ -70,7 +73,9 @@ class Replicates:
         if len(set(columns)) < len(columns):
             raise OptionError("replicate_weights= names a column twice.")
         check_choice("replicate_method", method, REPLICATE_METHODS)
-        return cls(tuple(columns), method, _scales(len(columns), method, scale, fay))
+        return cls(
+            tuple(columns), method, _scales(len(columns), method, scale, fay), scale is not None
+        )
 
 
 def _scales(count: int, method: str, scale: Any, fay: Any) -> tuple[float, ...] | None:
@@ -85,6 +90,7 @@ def _scales(count: int, method: str, scale: Any, fay: Any) -> tuple[float, ...] 
         usual = {
             "brr": 1 / count,
             "jk1": 1 - 1 / count,
+            "jk2": 1.0,
             "bootstrap": 1 / (count - 1),
             "sdr": 4 / count,
         }
@@ -247,6 +253,7 @@ class Roles:
             second_cluster=second,
             strata=strata,
             time=None,
+            subset=self.subset if self.subset in columns else None,
             fpc=self.fpc if whole else None,
             replicates=self.replicates if replicated else None,
         )
@@ -255,6 +262,11 @@ class Roles:
 def role_key(role: str) -> str:
     """Return the key of a role among the columns, where its column may also be a predictor."""
     return f"{role}="
+
+
+def option_of(role: str) -> str:
+    """Return the option that gave a role its column, as a message writes it."""
+    return f"{role.removeprefix('second_').partition('[')[0]}="
 
 
 def design_roles(options: Mapping[str, Any], **own: str | None) -> Roles:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Matrix
-from glmlogit.data.columns import Column, Columns, role_values
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.data.columns import Column, Columns, is_identifier, role_values
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.labels import in_code_order
 from glmlogit.data.reading import guards
@@ -23,44 +23,66 @@ from glmlogit.data.rows.selection import refuse_empty, select_rows
 from glmlogit.data.rows.survey import Sampling, find_sampling, nest_clusters
 from glmlogit.errors import DataError
 from glmlogit.families.binary import single_trials
+from glmlogit.formula.decimals import unwidened, were_float32
 
 # A column with more levels than this is an identifier or free text, whose values must not be
 # listed.
 MOST_LEVELS = 60
+# So is one with more levels than this, if most of them have fewer observations than this.
+MANY_LEVELS, FEW_OBSERVATIONS = 20, 10
 
 
 class Variables(NamedTuple):
-    """Some columns, and a block without a design that says how their rows were drawn."""
+    """Some columns, and a block without a design that says how their rows were drawn.
+
+    Where several rows make one independent unit that is no cluster, `units` has each row's unit,
+    and `copies` how often that unit occurred. `identifiers` are the columns that were left out.
+    """
 
     columns: dict[str, Column]
     block: Block
     sampling: Sampling | None
     roles: Roles
+    units: Array | None = None
+    copies: Array | None = None
+    identifiers: tuple[str, ...] = ()
 
 
 def read_variables(
-    frame: Frame, names: Sequence[str], categorical: Collection[str], roles: Roles
+    frame: Frame,
+    names: Sequence[str],
+    categorical: Collection[str],
+    roles: Roles,
+    optional: Collection[str] = (),
 ) -> Variables:
-    """Read the rows of the subset that have a weight and a place in the design."""
+    """Read the rows of the subset that have a weight and a place in the design.
+
+    Of the `optional` columns, those that seem to identify people are left out.
+    """
     series, index = frame.read(names, roles)
     given = nest_clusters(Columns(read_roles(series, index, roles), index))
     rows, exclusions = select_rows(given, roles)
     refuse_empty(exclusions)
     if sampling := find_sampling(given, rows, roles):
         sampling.check(roles, rows.n_rows)
-    columns = {}
+    columns, identifiers = {}, []
     for name in names:
-        column = in_code_order(read_column(name, series[name]), frame.value_labels.get(name, {}))
+        column = in_code_order(read_column(name, series[name]), frame.value_labels(name))
         column = column if rows.rows is None else column.take(rows.rows)
         guards.refuse_dates(name, column)
+        if were_float32(column.values):
+            column = replace(column, values=unwidened(column.values))
         if column.levels is None:
             rows.refuse_undefined(
                 name, np.nan_to_num(column.values * 1.0, posinf=np.inf, neginf=-np.inf)
             )
         else:
-            guards.refuse_case_twins(name, column)
             if name not in categorical:
                 guards.refuse_disguised(name, column.take(column.values >= 0).labelled())
+            if name in optional and may_identify(column, rows.counts()):
+                identifiers.append(name)
+                continue
+            guards.refuse_case_twins(name, column)
         columns[name] = column
     empty = Block(Matrix.of(np.zeros((rows.n_rows, 0))), np.zeros(rows.n_rows))
     weights = role_values(rows, "sampling_weights")
@@ -69,6 +91,7 @@ def read_variables(
         with_design(empty, rows, roles, 1.0 if weights is None else weights.mean()),
         sampling,
         roles,
+        identifiers=tuple(identifiers),
     )
 
 
@@ -86,11 +109,19 @@ def fitted_variables(dataset: Dataset) -> Variables:
         block.groups is not None or (sampling and whole.trials is not None)
     ):
         units = owners if block.groups is None else block.groups
-        homes = np.zeros(units.max() + 1, int)
-        homes[units] = 0 if block.strata is None else block.strata
-        sampling = replace(sampling or Sampling.of_rows(dataset.census.sets), cluster_strata=homes)
-        block = replace(block, clusters=units)
+        sampling = sampling or Sampling.of_rows(dataset.census.sets)
+        return Variables(columns, block, sampling, recipe.roles, units, whole.copies()[owners])
     return Variables(columns, block, sampling, recipe.roles)
+
+
+def may_identify(column: Column, counts: Array | None) -> bool:
+    """Whether labels seem to be names or ids, including those of people with a few rows each."""
+    if column.levels is None:
+        return False
+    known = column.values >= 0
+    sizes = column.take(known).labelled().counts(None if counts is None else counts[known])
+    is_sparse = len(sizes) > MANY_LEVELS and np.median(sizes) < FEW_OBSERVATIONS
+    return bool(is_identifier(sizes, sizes.sum()) or is_sparse or len(sizes) > MOST_LEVELS)
 
 
 def as_levels(name: str, column: Column) -> Column:

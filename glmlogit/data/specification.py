@@ -46,9 +46,9 @@ class Specification:
     drop_missing: bool = True
     remembered: Scope = field(default_factory=dict)
 
-    def parse(self, frame: Frame) -> Formula:
-        """Read the formula against a frame's columns."""
-        formula = read_formula(self.formula, frame, self.roles)
+    def parse(self, frame: Frame, sample: Frame | None = None) -> Formula:
+        """Read the formula against a frame's columns, and its rows or a `sample` of them."""
+        formula = read_formula(self.formula, frame, self.roles, sample)
         if self.roles.dependence is None and split_random(formula.text)[1]:
             raise FormulaError(
                 "A random term is for logit(). Here, drop it and pass cluster=, where that is "
@@ -69,11 +69,17 @@ class Specification:
         return rows, exclusions + more
 
 
-def read_formula(text: str, frame: Frame, roles: Roles) -> Formula:
+def read_formula(text: str, frame: Frame, roles: Roles, sample: Frame | None = None) -> Formula:
     """Read a formula. Its dot stands for the frame's columns that have no role."""
     if not isinstance(text, str):
         raise FormulaError("The formula must be text, as in logit('passed ~ hours', data=df).")
-    return parse_formula(text, frame.names, tuple(roles.named.values()), frame.float32())
+    parse = partial(parse_formula, text, frame.names, tuple(roles.named.values()))
+    formula, rows = parse(narrow := frame.float32()), sample or frame
+    rows.collect([*formula.columns, *roles.named.values()])
+    # The last digits of a widened float32 matter only where an expression compares or names them.
+    factors = (factor for factor in (formula.response, *formula.factors) if factor.code)
+    widened = rows.widened({name for factor in factors for name in factor.columns} - narrow)
+    return parse(narrow | widened) if widened else formula
 
 
 def _classes(response: Expression, scope: Scope, rows: Columns) -> Array:

@@ -62,7 +62,7 @@ def with_terms(dataset: Dataset, terms: Collection[Term], purpose: str) -> Datas
         for f in formula.factors
     }
     variables = {name: old.variables[name] for name in formula.variables}
-    schema = Schema(formula, variables, factors, old.scope, formula.intercept)
+    schema = Schema(formula, variables, factors, old.scope, formula.intercept, matched=old.matched)
     return dataset.changed(partial(_with_schema, dataset.recipe.outcome.adapt(schema), purpose))
 
 
@@ -76,6 +76,7 @@ def with_scores(dataset: Dataset, name: str, scores: Array, purpose: str) -> Dat
         {**old.factors, name: scored},
         old.scope,
         True,
+        matched=old.matched,
     )
     return dataset.changed(partial(_with_schema, dataset.recipe.outcome.adapt(schema), purpose))
 

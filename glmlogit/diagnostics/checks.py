@@ -27,7 +27,7 @@ from glmlogit.errors import (
     some,
 )
 from glmlogit.estimands.coefficients import meanings
-from glmlogit.estimands.predictors import find_predictors
+from glmlogit.estimands.predictors import find_predictors, identifiers_of
 from glmlogit.estimands.values import distribution
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.inference.nested import nonlinearity_test
@@ -189,11 +189,11 @@ def _p(value: float) -> str:
 
 
 def _suspects(fit: Fit, names: list[str], level: float) -> list[str]:
-    """Choose the few variables of a large fit that are worth a refit."""
+    """List the variables of a large fit that are worth a refit, the likeliest first."""
     if fit.estimate.cone is not None or fit.recipe.roles.dependence or len(fit.ties):
         raise NotDefinedError("A refit for each variable would be slow. Use nonlinearity_test().")
     screen = screen_nonlinearity(fit.imputations[0] if fit.imputations else fit, names)
-    return sorted((name for name in names if screen[name] < level), key=screen.__getitem__)[:FEW]
+    return sorted((name for name in names if screen[name] < level), key=screen.__getitem__)
 
 
 def _non_linearity(fit: Fit) -> Found:
@@ -214,7 +214,15 @@ def _non_linearity(fit: Fit) -> Found:
     ]
     level = FALSE_ALARM / max(len(names), 1)
     if 5 * len(names) > _affordable(fit):
-        names = _suspects(fit, names, 10 * level)
+        suspects = _suspects(fit, names, 10 * level)
+        names = suspects[:FEW]
+        if rest := suspects[FEW:]:
+            yield (
+                "caution",
+                f"A quick score test also suggests a curve in {listing(rest, 20, quote=False)}. To "
+                f"save time, a spline was fitted only for the {FEW} likeliest variables.",
+                "Test the others with nonlinearity_test().",
+            )
     for name in progress(names, "Trying splines"):
         try:
             tests[name] = nonlinearity_test(fit, name).p_value
@@ -252,6 +260,11 @@ def _wald_and_profile(fit: Fit) -> Found:
     if dataset.local is None or not _affordable(fit):
         raise NotDefinedError("Profiling would be slow. Use conf_int(method='profile').")
     among = candidates[np.argsort(-spread[candidates])][: np.clip(_affordable(fit) // 10, FEW, 30)]
+    if len(among) < len(candidates):
+        done = (
+            f"Only the {len(among)} most doubtful of {len(candidates):,} intervals were profiled."
+        )
+        yield "skipped", f"{done} For all, use conf_int(method='profile').", ""
     wald, profile = (
         limit_table(fit, 0.05, method, among).to_numpy() for method in ("wald", "profile")
     )
@@ -375,6 +388,15 @@ def _checks(fit: Fit, name_rows: bool) -> dict[str, _Check]:
     }
 
 
+def _without_names(fit: Fit, finding: Finding) -> Finding:
+    """Replace a finding that lists levels of an identifier, which may be people's names."""
+    for predictor in identifiers_of(fit):
+        if predictor.name in finding.evidence:
+            evidence = f"It concerns {predictor.name}, whose levels may identify people."
+            return finding._replace(evidence=evidence, remedy="See check().")
+    return finding
+
+
 def run_checks(fit: Fit, *, name_rows: bool = True) -> list[Finding]:
     """Return an entry for each check that applies, the gravest first.
 
@@ -395,6 +417,8 @@ def run_checks(fit: Fit, *, name_rows: bool = True) -> list[Finding]:
             found = [Finding(name, *one) for one in run(fit)]
         except NotDefinedError as reason:
             found = [Finding(name, "skipped", str(reason))]
+        if not name_rows:
+            found = [_without_names(fit, one) for one in found]
         findings += found or [Finding(name, "ok", "")]
     order = ["problem", "caution", "skipped", "ok"]
     return sorted(findings, key=lambda finding: order.index(finding.status))

@@ -75,9 +75,10 @@ class Shared(NamedTuple):
         return cls(columns, columns[i] * columns[j], block.response, weights, offset, estimate)
 
 
-def fit_each_added(shared: Shared, added: Array) -> tuple[Array, Array, Array]:
+def fit_each_added(shared: Shared, added: Array, centred: bool) -> tuple[Array, Array, Array]:
     """Fit the shared columns with each row of `added` in turn, leaving out its NaNs.
 
+    An added column is `centred` only if the shared ones hold an intercept to absorb that.
     Return its coefficient, the standard error, and whether the fit is proven as in `fit_many`.
     """
     columns, size, (i, j) = (
@@ -90,7 +91,7 @@ def fit_each_added(shared: Shared, added: Array) -> tuple[Array, Array, Array]:
         np.nan_to_num(added, posinf=np.nan, neginf=np.nan),
     )
     total, largest = weights.sum(axis=1), np.abs(values).max(axis=1)
-    values = (values - (np.vecdot(weights, values) / total)[:, None]) * (weights > 0)
+    values = (values - centred * (np.vecdot(weights, values) / total)[:, None]) * (weights > 0)
     scale = np.sqrt(np.vecdot(weights * values, values) / total)
     usable = (scale > np.sqrt(CONDITIONING) * largest) & (largest < WIDEST) & (scale > 1 / WIDEST)
     values = np.where(usable[:, None], values / scale[:, None], 0)

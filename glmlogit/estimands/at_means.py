@@ -10,7 +10,6 @@ import numpy as np
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.columns import Column, Columns
-from glmlogit.data.design.shapes import shape_of
 from glmlogit.estimands.averages import Averages, Averaging, Averand, Changed, in_stretches
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimators.fit import Fit, need
@@ -19,12 +18,12 @@ from glmlogit.estimators.fit import Fit, need
 def at_means(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Averages:
     """Predict with numbers at their means, before any curve, and factors at their shares."""
     pieces = in_stretches(need(fit.dataset, "An adjusted risk").pieces)
-    sizes = pieces.reduce(averaging.sizes)
+    sizes, factors = pieces.reduce(averaging.sizes), fit.recipe.schema.factors
     names = [
         name
         for name, predictor in find_predictors(fit).columns.items()
         if not predictor.levels
-        and not any(shape_of(factor).jumps for factor in predictor.expressions)
+        and not any(factors[factor.name].shape.jumps for factor in predictor.expressions)
     ]
     sums = pieces.reduce(partial(_column_sums, averaging, names))
     means, found = dict(zip(names, np.nan_to_num(sums / sizes), strict=True)), []

@@ -29,22 +29,26 @@ from glmlogit.families.base import Scores
 from glmlogit.families.binary import CERTAIN
 from glmlogit.progress import progress
 from glmlogit.records.effects import Predictor, Setting
+from glmlogit.records.status import Status
 from glmlogit.variance.model import Variance
 
 ROWS_AT_ONCE = 2**14
+# An average risk that is exactly 1 may come out this much higher.
+ROUNDING = 1e-9
 
 
 class Totals(NamedTuple):
     """Weighted sums of probabilities and of their gradients, by group and class.
 
     `pushed` counts each group's rows that the change itself sent to a limit of separation, and
-    `aliased` the rows without a prediction.
+    `aliased` the rows without a prediction. `capped` counts the averages that were cut down to 1.
     """
 
     values: Array
     gradients: Array
     pushed: Array
     aliased: Array
+    capped: Array | int = 0
 
     def plus(self, other: Totals, sign: int = 1) -> Totals:
         """Add or subtract the sums. The counts always add."""
@@ -53,11 +57,16 @@ class Totals(NamedTuple):
             self.gradients + sign * other.gradients,
             self.pushed + other.pushed,
             self.aliased + other.aliased,
+            self.capped + other.capped,
         )
 
     def transformed(self, values: Array, slopes: Array) -> Totals:
         """Take new values, whose derivatives by the old ones are `slopes`."""
         return self._replace(values=values, gradients=self.gradients * slopes[..., None])
+
+    def as_risks(self) -> Totals:
+        """Cap average risks at 1, which only a log link can pass."""
+        return self._replace(values=np.minimum(self.values, 1), capped=self.values > 1 + ROUNDING)
 
     def log(self) -> Totals:
         """Take logarithms."""
@@ -285,8 +294,10 @@ def as_quantities(
         # Where every row is separated, the delta method would give an interval of no width.
         separated = separated | ~gradients[..., : len(fit.estimate.working)].any(axis=-1)
     aliased = np.isnan(values) & [bool(one.aliased) for one in found.totals]
-    gradients[separated] = np.nan
+    capped = np.array([np.broadcast_to(one.capped, one.values.shape) for one in found.totals]).T > 0
+    gradients[separated | capped] = np.nan
     status = status_of(values.ravel(), ~aliased.ravel(), separated.ravel())
+    status[capped.ravel()] = Status.CAPPED
     index = pd.RangeIndex(values.size) if index is None else index
     jacobian, tested = gradients.reshape(values.size, -1), scale is not LOG_ODDS
     return Quantities(

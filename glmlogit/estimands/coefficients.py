@@ -50,7 +50,7 @@ def meanings(fit: Fit) -> list[Meaning]:
             return Meaning.ODDS
         if factor.name in crossed:
             return Meaning.CONDITIONAL
-        plain = shape_of(factor.expression) in (Shape.COLUMN, Shape.SHIFTED, Shape.CONDITION)
+        plain = factor.shape in (Shape.COLUMN, Shape.SHIFTED, Shape.CONDITION)
         return Meaning.PLAIN if plain or level is not None else Meaning.TRANSFORMED
 
     return [meaning(parameter) for parameter in fit.layout.parameters]

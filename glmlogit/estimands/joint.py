@@ -117,7 +117,7 @@ class JointPlan(NamedTuple):
             totals, variance = averages(
                 fit, Averaging(fit.recipe, portable(fit.estimate), {}), averands
             )
-            logs = [one.log() for one in totals]
+            logs = [one.as_risks().log() for one in totals]
             zero = Totals(*(np.zeros_like(part) for part in logs[0]))
             found = [zero] * len(weights)
             for row, cell in np.argwhere(weights):

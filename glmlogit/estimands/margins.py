@@ -84,6 +84,8 @@ class MarginPlan:
                     "versus=."
                 )
         elif scale == "risk":
+            if versus is not None:
+                raise OptionError("scale='risk' compares nothing. Drop versus=, or list it in at=.")
             values = predictor.reference_first if at is None else checked_values(predictor, at)
             pairs = [(value, None) for value in values]
         else:
@@ -95,6 +97,9 @@ class MarginPlan:
                 "its levels, use among=."
             )
         within = {other: values for other, values in asked.items() if other.levels}
+        chosen = _among(fit, predictor, among)
+        for other in chosen.keys() & within.keys():
+            raise OptionError(f"{other.name!r} is in both by= and among=. Keep one of them.")
         held = itertools.product(
             *([(p, v) for v in values] for p, values in asked.items() if p not in within)
         )
@@ -102,7 +107,7 @@ class MarginPlan:
             predictor,
             scale,
             pairs,
-            _among(fit, predictor, among) | within,
+            chosen | within,
             list(held),
             list(asked),
             is_at_means,
@@ -145,7 +150,7 @@ class MarginPlan:
             [partial(set_to, (*held, (self.predictor, v))) for held, v in cells]
         )
         turn = {"ratio": Totals.log, "risk": Totals.log_odds}.get(self.scale, lambda own: own)
-        risks = dict(zip(cells, map(turn, totals), strict=True))
+        risks = dict(zip(cells, map(turn, map(Totals.as_risks, totals)), strict=True))
         effects = [
             risks[held, value]
             if versus is None
@@ -200,6 +205,7 @@ def standardised(section: Section, measure: EffectMeasure, fit: Fit) -> Quantiti
         totals, variance = averages(
             fit, Averaging(fit.recipe, portable(fit.estimate), within), averands
         )
+        totals = list(map(Totals.as_risks, totals))
         risks = dict(
             zip(values, map(Totals.log, totals) if measure.is_ratio else totals, strict=True)
         )

@@ -12,7 +12,7 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Columns
+from glmlogit.data.columns import Columns, is_identifier
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.schema import Schema
@@ -62,7 +62,7 @@ def _find(fit: Fit) -> Predictors:
 
 def _is_derived(factor: Factor) -> bool:
     """Whether a factor says more than its columns would: bands, a condition, a ratio."""
-    shape = shape_of(factor.expression)
+    shape = factor.shape
     if shape in (Shape.COLUMN, Shape.CODED):
         return False
     several = factor.fields is None and len(factor.expression.columns) > 1
@@ -130,6 +130,14 @@ def _without_rows(fit: Fit, predictors: list[Predictor]) -> list[Predictor]:
         return replace(predictor, matched=bool(fit.estimate.coordinates.aliased[own].all()))
 
     return list(map(learned, predictors))
+
+
+def identifiers_of(fit: Fit) -> set[Predictor]:
+    """Return the predictors whose levels would name single people, if they were listed."""
+    if not fit.dataset:
+        return set()
+    count = fit.dataset.census.classes.sum()
+    return {one for one in find_predictors(fit).each if is_identifier(one.levels or (), count)}
 
 
 def matched_terms(fit: Fit) -> set[str]:

@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from glmlogit.errors import NotDefinedError, OptionError
+from glmlogit.errors import NotDefinedError, OptionError, check_choice
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.values import (
     as_list,
     checked_values,
     landmarks,
     spread_values,
+    step_within_data,
     typical_value,
     unit_size,
 )
@@ -58,6 +59,7 @@ def compared_values(
     fit: Fit, predictor: Predictor, at: Any, versus: Any, pairwise: bool = False
 ) -> list[tuple[Hashable, Hashable]]:
     """Return the pairs of values to compare, filling in what the user left open."""
+    check_choice("pairwise", pairwise, (True, False))
     levels = predictor.reference_first
     if np.ndim(versus) or (pairwise and (versus is not None or (at is None and not levels))):
         raise OptionError("versus= is one value. pairwise=True compares levels, or values in at=.")
@@ -150,7 +152,7 @@ def plan_sections(
     for predictor in shown:
         if predictor.is_constant or predictor.matched:
             continue
-        pairs = _pairs(fit, predictor, units.get(predictor.name), at.get(predictor.name))
+        pairs = _pairs(fit, predictor, units.get(predictor.name), at.get(predictor.name), averaged)
         choices = {
             other: _values(fit, other, at.get(other.name), MODIFIER_QUANTILES)
             for other in (() if averaged else predictors.modifiers(predictor))
@@ -178,15 +180,21 @@ def _by_predictor(fit: Fit, option: str, given: Mapping[str, Any]) -> dict[str, 
 
 
 def _pairs(
-    fit: Fit, predictor: Predictor, unit: float | str | None, at: Any
+    fit: Fit, predictor: Predictor, unit: float | str | None, at: Any, averaged: bool
 ) -> list[tuple[Hashable, Hashable, float | None]]:
+    is_modifier = bool(find_predictors(fit).modifiers(predictor))
     if unit is not None and not predictor.linear:
         raise OptionError(
             f"units= names {predictor.name!r}, whose odds ratio is not the same for each unit. "
             f"Choose values to compare with at={{{predictor.name!r}: [reference, ...]}}."
         )
+    if unit is not None and np.size(at) > 1 and not is_modifier:
+        raise OptionError(f"{predictor.name!r} is in both units= and at=. Keep one of them.")
     if unit is not None or (predictor.linear and not predictor.levels and np.size(at) < 2):
-        size = 1.0 if unit is None else unit_size(fit, predictor.name, unit)
+        if unit is not None:
+            size = unit_size(fit, predictor.name, unit)
+        else:
+            size = step_within_data(fit, predictor) if averaged else 1.0
         return [(size, 0.0, size)]
     values, reference = _values(fit, predictor, at, CURVE_QUANTILES)
     if len(values) < 2 and at is not None:

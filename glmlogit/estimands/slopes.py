@@ -10,7 +10,6 @@ import numpy as np
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Column, Columns
 from glmlogit.data.design.schema import Schema
-from glmlogit.data.design.shapes import shape_of
 from glmlogit.errors import NotDefinedError
 from glmlogit.estimands.values import distribution
 from glmlogit.estimators.fit import Fit
@@ -44,7 +43,10 @@ class Differences(NamedTuple):
         """Prepare them, or refuse a column that has no slope."""
         schema = fit.recipe.schema
         for factor in predictor.expressions:
-            if shape_of(factor).jumps or schema.factors[factor.name].levels is not None:
+            if (
+                schema.factors[factor.name].shape.jumps
+                or schema.factors[factor.name].levels is not None
+            ):
                 raise _no_slope(predictor.name, "enters the model through a step")
         found = distribution(fit, predictor)
         low, high, bulk = found.values[0], found.values[-1], found.quantiles([0.1, 0.5, 0.9])

@@ -14,7 +14,7 @@ import pandas as pd
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Column, Columns, clean_label
-from glmlogit.data.design.factors import find_level
+from glmlogit.data.design.factors import MOST_STEPS, find_level
 from glmlogit.data.design.schema import Schema, Variable
 from glmlogit.data.design.shapes import Shape, shape_of
 from glmlogit.data.distribution import SKETCH, Distribution
@@ -26,8 +26,6 @@ from glmlogit.records.effects import Predictor
 
 # A factor whose values stray this little from a line, relative to their range, is straight there.
 STRAIGHT = 1e-9
-# A factor with this many distinct values is a curve, even if it is written with a condition.
-MOST_STEPS = 12
 
 
 def as_list(values: Any) -> list[Any]:
@@ -100,12 +98,24 @@ def unit_size(fit: Fit, name: str, unit: float | str) -> float:
     return size
 
 
+def step_within_data(fit: Fit, predictor: Predictor) -> float:
+    """Return 1, or a smaller power of ten if one more unit would take most rows out of the data.
+
+    The step is at most half of the range of the middle 98% of the rows. Counts keep a step of 1.
+    """
+    found = distribution(fit, predictor)
+    width = np.ptp(found.quantiles([0.01, 0.99])) or np.ptp(found.values)
+    if not width or (found.values == np.rint(found.values)).all():
+        return 1.0
+    return 10.0 ** min(math.floor(math.log10(width / 2)), 0)
+
+
 def factor_values(fit: Fit, predictor: Predictor, numbers: Any) -> dict[Expression, Array]:
     """Evaluate the factors that read this column alone, each as rows of values."""
     schema, name = fit.recipe.schema, predictor.name
     rows = Columns({name: Column("number", np.array(numbers, float))}, pd.RangeIndex(len(numbers)))
     return {
-        factor: np.atleast_2d(schema.factors[factor.name].values(rows, schema.scope))
+        factor: np.atleast_2d(schema.factors[factor.name].values(rows, schema.scope) * 1.0)
         for factor in predictor.expressions
         if factor.columns == (name,)
     }
@@ -135,7 +145,7 @@ def landmarks(fit: Fit, predictor: Predictor, quantiles: tuple[float, ...]) -> l
     steps = [
         rows
         for factor, rows in coded.items()
-        if shape_of(factor).jumps or factors[factor.name].levels is not None
+        if factors[factor.name].shape.jumps or factors[factor.name].levels is not None
         if len(np.unique(rows[0])) <= MOST_STEPS
     ]
     shown = values

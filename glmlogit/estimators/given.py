@@ -75,16 +75,21 @@ def _in_order(recipe: Recipe, coefficients: Any) -> Array:
 def _refuse_learned(schema: Schema, rows: Columns) -> None:
     """Refuse a term whose knots or means come from these rows, where the authors used their own.
 
-    Such a term changes when it is learned from rows that are slightly moved.
+    Such a term changes when it is learned from rows that are moved.
     """
     for factor in (factor for factor in schema.factors.values() if factor.state):
         own = factor.expression.columns
         moved = rows.take(np.arange(rows.n_rows)).assign(
             {name: _nudged(rows[name]) for name in own}
         )
-        other = learn_factor(factor.expression, moved, schema.scope, {})[0]
-        first, second = (one.values(moved, schema.scope) for one in (factor, other))
-        if not np.allclose(first, second, 1e-10, 1e-12):
+        try:
+            other = learn_factor(factor.expression, moved, schema.scope, {})[0]
+            first, second = (one.values(moved, schema.scope) for one in (factor, other))
+            is_fixed = np.allclose(first, second, 1e-10, 1e-12)
+        except FormulaError:
+            # The moved rows no longer reach the given knots, so the outer knots were learned.
+            is_fixed = False
+        if not is_fixed:
             raise FormulaError(
                 f"{factor.name} would take its knots, mean or scale from these data, not from the "
                 "equation's. Write the published ones out, as in rcs(x, [20, 35, 60]) or I(x - 50)."
@@ -92,12 +97,12 @@ def _refuse_learned(schema: Schema, rows: Columns) -> None:
 
 
 def _nudged(column: Column) -> Column:
-    """Move numbers a little inward, so that any mean, spread or quantile changes."""
+    """Move numbers inward, so that any mean, spread, quantile or rounded extreme changes."""
     if column.levels is not None:
         return column
     low, width = column.values.min(), np.ptp(column.values * 1.0)
     target = low + width / np.pi if width else low + abs(low) + 1
-    return Column("number", column.values + 1e-3 * (target - column.values))
+    return Column("number", column.values + 0.4 * (target - column.values))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy import special
 
 from glmlogit.blocks.matrix import Array, indicators
 from glmlogit.data.distribution import SKETCH, Distribution
-from glmlogit.errors import NotDefinedError, OptionError, check_fraction
+from glmlogit.errors import NotDefinedError, OptionError, check_alpha
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.scored import Scored, is_in_sample, scored_source
 from glmlogit.families.base import Scores
@@ -116,7 +116,7 @@ def calibration_table(
     """Tabulate calibration; with several classes, for each against the rest."""
     if isinstance(bins, bool) or not isinstance(bins, int | np.integer) or not 1 <= bins <= 10_000:
         raise OptionError(f"bins= must be a whole number from 1 to 10,000, not {bins!r}.")
-    check_fraction("alpha", alpha)
+    check_alpha(alpha)
     source, sampling = scored_source(fit, data, "A calibration table")
     count, spreads = source.reduce(partial(_spreads, None if source.in_memory else SKETCH))
     edges, tables, outcome = (

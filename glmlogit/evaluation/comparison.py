@@ -13,7 +13,7 @@ from glmlogit.errors import (
     DataError,
     InferenceWarning,
     NotDefinedError,
-    check_fraction,
+    check_alpha,
     counted,
     warn,
 )
@@ -118,7 +118,7 @@ def _check_sample(first: _Side, second: _Side) -> None:
 
 def auc_test(first: Fit, second: Fit, data: Any, alpha: float) -> AucTest:
     """Compare two AUCs in the rows that both predict, under any design that either has."""
-    check_fraction("alpha", alpha)
+    check_alpha(alpha)
     one, another = _data_for(first, data), _data_for(second, data)
     alike = one is not None and another is not None
     sides = _Side.of(first, one, alike), _Side.of(second, another, alike)

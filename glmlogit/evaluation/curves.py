@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmlogit.errors import OptionError, check_fraction
+from glmlogit.errors import OptionError, check_alpha
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.calibration import calibration_table
 from glmlogit.evaluation.forecast import need_risks, questions
@@ -47,7 +47,7 @@ def calibration_curves(fit: Fit, data: Any, bins: int, alpha: float) -> dict[str
 
 def ranking_curves(fit: Fit, data: Any, alpha: float, purpose: str) -> dict[str, RankingCurve]:
     """Describe how each yes-or-no question is ranked."""
-    check_fraction("alpha", alpha)
+    check_alpha(alpha)
     forecast, sample = forecast_rows(fit, data, purpose)
     judge, found = Judge(sample, alpha), {}
     for name, part in questions(fit, forecast).items():

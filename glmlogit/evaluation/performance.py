@@ -16,7 +16,13 @@ from glmlogit.blocks.threads import one_blas_thread
 from glmlogit.engine.basis import Basis
 from glmlogit.engine.estimate import fit_intercepts
 from glmlogit.engine.objective import Likelihood
-from glmlogit.errors import InferenceWarning, NotDefinedError, check_fraction, listing, warn
+from glmlogit.errors import (
+    InferenceWarning,
+    NotDefinedError,
+    check_alpha,
+    listing,
+    warn,
+)
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation import recalibration
 from glmlogit.evaluation.forecast import Forecast, questions
@@ -254,7 +260,7 @@ def named(name: str, label: str) -> str:
 
 def performance(fit: Fit, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
     """Tabulate the measures, and warn of any that these rows leave undefined."""
-    check_fraction("alpha", alpha)
+    check_alpha(alpha)
     found = measure(fit, *forecast_rows(fit, data, "performance()"), alpha)
     reasons: dict[str, list[str]] = {}
     for name, value in found.items():

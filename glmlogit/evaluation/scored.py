@@ -81,6 +81,9 @@ def scored_source(fit: Fit, data: Any, purpose: str) -> tuple[Source[Scored], Sa
                 f"{purpose} on a new Dask frame cannot allow for clusters or replicates. Drop "
                 f"{design!r} from it to treat the rows as independent."
             )
+        if roles.subset and (inside := data[roles.subset] == 1).any().compute():
+            data = data[inside]
+        roles = replace(roles, subset=None)
         frame = select_columns(data, (*names, *roles.named.values()), roles.groups)
         blocks: Source[Block] = DaskSource(frame.to_delayed(), partial(_new_block, fit.recipe))
         sampling = None
@@ -109,4 +112,4 @@ def _complete(family: Family, block: Block, predicted: Array, purpose: str) -> S
             f"{purpose} needs a prediction for every row, and the fit gives none for "
             f"{counted(gaps, 'row')}. Leave out those where predict() is NaN."
         )
-    return Scored(predicted, family.class_shares(block)[family.predicted], block)
+    return Scored(np.minimum(predicted, 1), family.class_shares(block)[family.predicted], block)

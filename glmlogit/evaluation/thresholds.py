@@ -108,6 +108,8 @@ def best_threshold(
             "alarms, method='youden' or 'f1', or a required recall= or precision=."
         )
     if by_cost:
+        if data is not None:
+            raise OptionError("The threshold of least cost depends on no rows. Drop data=.")
         return _by_cost(fit, miss_cost, false_alarm_cost)
     if method is not None:
         if not isinstance(method, str):

@@ -12,7 +12,7 @@ from glmlogit.errors import NotDefinedError, OptionError, check_choice, counted
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.fixed import Fixed, Updating
 from glmlogit.evaluation.uncertainty import forecast_rows
-from glmlogit.evaluation.validation import validate
+from glmlogit.evaluation.validation import RESAMPLES, validate
 from glmlogit.families.links import ODDS_RATIO
 
 
@@ -56,6 +56,8 @@ def shrink(fit: Fit, slope: float | None, bootstrap: int, seed: int | None) -> F
         )
     elif isinstance(slope, bool) or not isinstance(slope, Real) or not 0 < slope <= 1:
         raise OptionError(f"slope= must be above 0 and at most 1, not {slope!r}.")
+    elif (bootstrap, seed) != (RESAMPLES, 0):
+        raise OptionError("With slope=, nothing is resampled. Drop bootstrap= and seed=.")
     sentence = (
         f"The slopes were then multiplied by {{factor:.3f}}{source} and the intercept was "
         "refitted (van Houwelingen and le Cessie, 1990)."

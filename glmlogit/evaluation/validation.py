@@ -15,7 +15,7 @@ from glmlogit.errors import (
     InferenceWarning,
     NotDefinedError,
     OptionError,
-    check_fraction,
+    check_alpha,
     listing,
     warn,
 )
@@ -123,7 +123,7 @@ def validate(
 ) -> pd.DataFrame:
     """Tabulate the apparent measures, their optimism, and the corrected `estimate`."""
     refits = _count_refits(bootstrap, folds, repeats, seed)
-    check_fraction("alpha", alpha)
+    check_alpha(alpha)
     refitter = Refitter(fit, _resampler(fit), copies=folds is None)
     random = np.random.default_rng(seed)
     forecast, sample = forecast_rows(fit, None, "validate()")

@@ -4,6 +4,7 @@ Stata and many files store 5.7 as a float32, which widens to 5.6999998 and so fa
 a formula. Here each such value becomes the shortest decimal that rounds to it, as when it prints.
 """
 
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from functools import cache
 from typing import Any
 
@@ -70,6 +71,28 @@ def unwidened(values: Array) -> Array:
     with np.errstate(all="ignore"):
         narrow = values.astype(np.float32)
     return np.where(narrow == values, as_typed(narrow), values)
+
+
+def were_float32(values: Array) -> bool:
+    """Whether float64 values were float32 before, as pyreadstat and astype(float) leave them.
+
+    Sixteenths are the same in both types. Any other measured float64 is almost never a float32.
+    """
+    if values.dtype != float:
+        return False
+    with np.errstate(all="ignore"):
+        telling = values[:: len(values) // STRETCH + 1] * 16
+        telling = telling[np.abs(telling - np.rint(telling)) > 0]
+        return bool(2 * np.count_nonzero(telling.astype(np.float32) == telling) > len(telling))
+
+
+def rounded_outward(value: float, reach: float) -> float:
+    """Round to three significant digits, toward `reach`, and by less than a tenth of that."""
+    if not (value and reach and np.isfinite(reach)):
+        return float(value)
+    exact = Decimal(repr(float(value)))
+    unit = Decimal(1).scaleb(min(exact.adjusted() - 2, Decimal(abs(reach) * 1.0).adjusted() - 1))
+    return float(exact.quantize(unit, ROUND_CEILING if reach > 0 else ROUND_FLOOR))
 
 
 def typed_constant(value: Any, widened: bool = False) -> Any:

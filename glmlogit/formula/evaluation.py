@@ -1,7 +1,6 @@
 """Running the Python expression of a factor on some rows."""
 
 import ast
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from types import CodeType
 from typing import Any, Protocol
@@ -10,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.errors import GlmlogitError, counted
+from glmlogit.errors import counted
 from glmlogit.formula.adapter import is_stateful
 from glmlogit.formula.decimals import EXACT_INTEGERS, typed_constant
 from glmlogit.formula.expressions import Expression, call_node
 from glmlogit.formula.functions import FUNCTIONS, Spline
+from glmlogit.formula.learning import UnlearnedCall, counted_state
 from glmlogit.formula.scope import Scope, restored
 
 # What each stateful call (a spline's knots, a mean) learned, by its position in the expression.
@@ -31,16 +31,6 @@ class RowAccess(Protocol):
 
 class FrozenState(State):
     """State that must not learn from the rows at hand, because they are only one partition."""
-
-
-@dataclass
-class UnlearnedCall(GlmlogitError):
-    """Raised at a stateful call that a FrozenState has no entry for, with the call's arguments."""
-
-    position: int
-    function: Any
-    arguments: tuple[Any, ...]
-    options: dict[str, Any]
 
 
 class _Instrument(ast.NodeTransformer):
@@ -131,10 +121,14 @@ def run(expression: Expression, rows: RowAccess, scope: Scope, state: State) -> 
             return function
 
         def call(*arguments: Any, **options: Any) -> Any:
-            if isinstance(state, FrozenState) and position not in state:
-                raise UnlearnedCall(position, function, arguments, options)
-            if isinstance(function, Spline) and position not in state:
-                options["_counts"] = rows.counts()
+            if position not in state:
+                unlearned = UnlearnedCall(position, function, arguments, options, rows.counts())
+                if isinstance(state, FrozenState):
+                    raise unlearned
+                if isinstance(function, Spline):
+                    options["_counts"] = unlearned.counts
+                elif unlearned.counts is not None:
+                    state[position] = counted_state(expression.name, unlearned)
             return function(*arguments, _state=state.setdefault(position, {}), **options)
 
         return call

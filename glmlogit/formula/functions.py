@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.formula.adapter import builtin_transform, named_arguments
+from glmlogit.formula.adapter import builtin_transform, named_arguments, unwrap
+from glmlogit.formula.decimals import rounded_outward
 
 # With fewer rows than this, the outer knots of rcs() are the fifth values from each end.
 SMALL_SAMPLE = 100
@@ -41,15 +42,25 @@ class Spline:
     ) -> Any:
         options: dict[str, Any] = {} if self.name == "bs" else {"constraints": "center"}
         options |= named_arguments(self.name, arguments, named)
-        by_df = options.get("df") is not None and options.get("knots") is None
-        if by_df and "knots" not in _state and (number := self._inner_knots(options)) > 0:
-            values = np.asarray(x, float).ravel()
-            low, high = options.get("lower_bound"), options.get("upper_bound")
-            low = np.nanmin(values) if low is None else low
-            high = np.nanmax(values) if high is None else high
-            knots = _quantile_knots(values, _counts, number, low, high)
-            options |= {"df": None, "knots": knots.tolist()}
+        if "knots" not in _state:
+            options |= self._learned(np.asarray(x, float).ravel(), _counts, options)
         return builtin_transform(self.name)(x, _state=_state, **options)
+
+    def _learned(self, x: Array, counts: Array | None, options: dict[str, Any]) -> dict[str, Any]:
+        """Return the knots and the centring, with each row counted as often as it occurred."""
+        low, high = np.nanmin(x), np.nanmax(x)
+        learned: dict[str, Any] = outer_knots(options, low, high)
+        by_df = options.get("df") is not None and options.get("knots") is None
+        if by_df and (number := self._inner_knots(options)) >= 0:
+            low, high = max(low, learned["lower_bound"]), min(high, learned["upper_bound"])
+            knots = _quantile_knots(x, counts, number, low, high)
+            learned |= {"df": None, "knots": knots.tolist()}
+        constraints = options.get("constraints")
+        if counts is not None and isinstance(constraints, str) and constraints == "center":
+            free = options | learned | {"constraints": None}
+            basis = unwrap(builtin_transform(self.name)(x, _state={}, **free))[0]
+            learned["constraints"] = np.average(basis, 0, counts)[None]
+        return learned
 
     def _inner_knots(self, options: Mapping[str, Any]) -> int:
         df = operator.index(options["df"])
@@ -58,6 +69,18 @@ class Spline:
         constraints = options["constraints"]
         lost = 0 if constraints is None else len(np.atleast_2d(constraints))
         return df + lost - (1 if options.get("cyclic", self.name == "cc") else 2)
+
+
+def outer_knots(options: Mapping[str, Any], low: float, high: float) -> dict[str, float]:
+    """Return a spline's bounds: those in its options, or else round numbers around its values.
+
+    Footnotes and saved models show the bounds, and an exact extreme is one person's value.
+    """
+    rounded = {
+        "lower_bound": rounded_outward(low, low - high),
+        "upper_bound": rounded_outward(high, high - low),
+    }
+    return {key: rounded[key] if options.get(key) is None else options[key] for key in rounded}
 
 
 @dataclass(frozen=True)

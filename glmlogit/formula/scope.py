@@ -43,6 +43,11 @@ def restored(value: Any) -> Any:
     return importlib.import_module(value.name) if isinstance(value, _Module) else value
 
 
+def is_copied(value: Any) -> bool:
+    """Whether a kept value is a copy. Functions and modules are not, and so may change later."""
+    return not (callable(value) or isinstance(value, _Module))
+
+
 def _kept(value: Any) -> Any:
     """Return a copy that a model can keep, safe from later changes by the value's owner."""
     if isinstance(value, ModuleType):

@@ -53,6 +53,12 @@ class Formula:
         return tuple(dict.fromkeys(name for factor in self.factors for name in factor.columns))
 
     @property
+    def crossed(self) -> frozenset[str]:
+        """The columns that are in some interaction."""
+        products = (term for term in self.terms if len(term) > 1)
+        return frozenset(name for term in products for factor in term for name in factor.columns)
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """Every column that the formula reads, the response's first."""
         return tuple(dict.fromkeys(self.response.columns + self.variables))

@@ -20,7 +20,7 @@ from glmlogit.data.reading.frames import Frame, read_columns, read_roles
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import nest_clusters
 from glmlogit.data.specification import read_formula
-from glmlogit.errors import DataError, counted, listing
+from glmlogit.errors import DataError, OptionError, counted, listing
 from glmlogit.families.base import Family
 from glmlogit.families.binary import Binary
 from glmlogit.families.multinomial import Multinomial
@@ -79,6 +79,7 @@ class Plan(NamedTuple):
 
     Design columns are made alike in size by `shift` and `scale`. `classes` are the outcome's, or
     None if it is a number with many values. `clusters` has each row's code, if there are any.
+    `places` are the rows' positions in the frame, of which they may be a subset.
     """
 
     given: Columns
@@ -89,6 +90,7 @@ class Plan(NamedTuple):
     targets: list[Target]
     imputed: Imputed
     clusters: Array | None
+    places: Array
 
 
 def make_plan(
@@ -97,6 +99,8 @@ def make_plan(
     """Read the formula's columns and the others, and choose a model for each that has gaps."""
     formula = read_formula(text, frame, roles)
     if random := split_random(formula.text)[1]:
+        if roles.cluster:
+            raise OptionError("A random term already names the groups. Drop it, or drop cluster=.")
         roles = replace(roles, cluster=random.group)
     design = [name for name in (roles.sampling_weights, roles.strata) if name]
     auxiliary = [
@@ -105,7 +109,8 @@ def make_plan(
     for name in auxiliary:
         frame.header(name)
     wide = _widened(formula, auxiliary, roles)
-    given = read_columns(frame, wide, Roles())
+    given, places = read_columns(frame, wide, Roles()), _subset(frame, roles)
+    given = given if roles.subset is None else given.take(places).assign({})
     scope, gaps = capture_scope(formula, frame.names, given.n_rows, {}), {}
     for name in given:
         _refuse_unfit(name, given[name])
@@ -166,15 +171,23 @@ def make_plan(
         classes,
         targets,
         imputed,
-        _clusters(frame, roles),
+        _clusters(frame, roles, places),
+        places,
     )
 
 
-def _clusters(frame: Frame, roles: Roles) -> Array | None:
+def _subset(frame: Frame, roles: Roles) -> Array:
+    """Check the columns of the design, and return the positions of the rows in any subset."""
+    series, index = frame.read([], roles)
+    chosen = role_values(Columns(read_roles(series, index, roles), index), "subset")
+    return np.arange(len(index)) if chosen is None else np.flatnonzero(chosen == 1)
+
+
+def _clusters(frame: Frame, roles: Roles, places: Array) -> Array | None:
     own = Roles(cluster=roles.cluster, strata=roles.strata)
     series, index = frame.read([], own)
     codes = role_values(nest_clusters(Columns(read_roles(series, index, own), index)), "cluster")
-    return None if codes is None else codes.astype(np.intp)
+    return None if codes is None else codes[places].astype(np.intp)
 
 
 def filled(given: Columns, donors: Mapping[str, tuple[Array, Array]]) -> Columns:

@@ -53,14 +53,32 @@ def characteristics(
             )
             test = _test(kind, column, grouping.values, present[0], sample) if tests else None
         missing = (members & ~present) @ counts
+        is_blank = np.isnan(difference) or (tests and (test is None or np.isnan(test.p_value)))
+        reason = _reason(column, present[1:], counts) if by and is_blank else ""
         found.append(
             Characteristic(
-                name, kind, column.levels or (), figures, tally, missing, difference, test
+                name, kind, column.levels or (), figures, tally, missing, difference, test, reason
             )
         )
     return Characteristics(
-        by, groups, members @ counts, int(counts @ ~grouped), found, sample.roles
+        by, groups, members @ counts, int(counts @ ~grouped), found, sample.roles, is_tested=tests
     )
+
+
+def _reason(column: Column, groups: Array, counts: Array) -> str:
+    """Say why a variable cannot be compared, given which rows of each group have a value."""
+    sizes = groups @ counts
+    if len(groups) < 2:
+        return "there is only one group"
+    if not sizes.all():
+        return "a group has no values"
+    if not np.ptp(column.values[groups.any(axis=0)] * 1.0):
+        return "it is constant"
+    if sizes.min() < 2:
+        return "a group has only one value"
+    if not any(np.ptp(column.values[own] * 1.0) for own in groups):
+        return "it is constant within each group"
+    return "too few clusters or sampling units inform it"
 
 
 def _without(column: Column, rows: Array) -> Column:
@@ -107,7 +125,8 @@ def _numbers(
     tally, weights = present @ _counts(block), block.weighted(np.ones(len(block)))
     for own, count in zip(present, tally, strict=True):
         values, shares = column.values[own] * 1.0, weights[own] / weights[own].sum()
-        mean = shares @ values if count else np.nan
+        # Measured from one of the values, a constant has exactly its own mean and no spread.
+        mean = values[0] + shares @ (values - values[0]) if count else np.nan
         moments.append((mean, np.sqrt(shares @ (values - mean) ** 2 * count / (count - 1))))
         if kind != "median" or not count:
             quartiles.append(np.full(3, np.nan))
@@ -115,9 +134,12 @@ def _numbers(
             quartiles.append(np.quantile(values, QUARTILES, method="inverted_cdf", weights=shares))
         else:
             quartiles.append(Distribution.of(values, weights[own]).quantiles(QUARTILES))
-    difference = _pairwise(
-        lambda a, b: abs(a[0] - b[0]) / np.sqrt((a[1] ** 2 + b[1] ** 2) / 2), np.array(moments[1:])
-    )
+
+    def distance(first: Array, second: Array) -> float:
+        gap, spread = abs(first[0] - second[0]), np.hypot(first[1], second[1]) / np.sqrt(2)
+        return 0.0 if gap == spread == 0 else float(gap / spread)
+
+    difference = _pairwise(distance, np.array(moments[1:]))
     return np.array(quartiles if kind == "median" else moments), tally[:, None], difference
 
 
@@ -134,7 +156,8 @@ def _test(
     labels, codes = np.unique_inverse(groups[rows])
     if len(labels) < 2 or not np.ptp(column.values[rows] * 1.0):
         return None
-    grouped = Grouped(codes, sample.block.take(rows), sample.sampling)
+    units = (None if own is None else own[rows] for own in (sample.units, sample.copies))
+    grouped = Grouped(codes, sample.block.take(rows), sample.sampling, *units)
     compare = {
         "levels": grouped.compare_shares,
         "mean": grouped.compare_means,
@@ -159,7 +182,11 @@ def pooled_characteristics(found: Sequence[Characteristics]) -> Characteristics:
             for name in ("figures", "counts", "missing", "difference")
         }
         variables.append(
-            own[0]._replace(**means, test=_combined([one.test for one in own if one.test]))
+            own[0]._replace(
+                **means,
+                test=_combined([one.test for one in own if one.test]),
+                reason=max(one.reason for one in own),
+            )
         )
     return found[0]._replace(
         sizes=np.mean([one.sizes for one in found], axis=0), variables=variables, m=len(found)

@@ -17,16 +17,22 @@ from glmlogit.errors import NotDefinedError, OptionError, check_choice
 from glmlogit.estimands.coefficients import coefficients, unit_factors
 from glmlogit.estimands.contrasts import table_contrasts
 from glmlogit.estimands.margins import standardised
-from glmlogit.estimands.predictors import cross_tabulate, find_predictors, has_margin, matched_terms
+from glmlogit.estimands.predictors import (
+    cross_tabulate,
+    find_predictors,
+    has_margin,
+    identifiers_of,
+    matched_terms,
+)
 from glmlogit.estimands.sections import plan_sections
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.links import COEFFICIENT, RISK_DIFFERENCE, RISK_RATIO, EffectMeasure
 from glmlogit.formula.terms import Term, term_name
 from glmlogit.inference.hypotheses import dropping, terms_test
 from glmlogit.inference.tables import LIMITS
-from glmlogit.inference.tabulation import as_effects, evaluate, infer
+from glmlogit.inference.tabulation import as_effects, evaluate
 from glmlogit.progress import progress
-from glmlogit.records.effects import Effect, Effects, Predictor, Section, SectionEffects
+from glmlogit.records.effects import Effect, Effects, Predictor, Section, SectionEffects, Trend
 from glmlogit.records.findings import TestResult
 
 
@@ -50,7 +56,7 @@ class Request:
     method: str | None = None
     scale: str | None = None
     keep: Sequence[Predictor] | None = None
-    trend: Mapping[Predictor, Array] = field(default_factory=dict)
+    trend: Mapping[Predictor, Trend] = field(default_factory=dict)
     crude: bool = False
     tests: bool = True
 
@@ -83,6 +89,10 @@ def estimate_effects(fit: Fit, request: Request) -> Effects:
     """Choose the comparisons of a table, and estimate them."""
     fit = fit.against_baseline()
     predictors, (measure, averaged) = find_predictors(fit), request.measure(fit)
+    if request.keep is None and (identifiers := identifiers_of(fit)):
+        # A variable that interacts with an identifier would be shown within each of its levels.
+        shown_with = {one: {one, *predictors.modifiers(one)} for one in predictors.each}
+        request = replace(request, keep=[p for p in shown_with if not shown_with[p] & identifiers])
     shown = predictors.each if request.keep is None else request.keep
     hidden = tuple(
         p for p in predictors.each if p not in shown and not (p.is_constant or p.matched)
@@ -103,6 +113,7 @@ def estimate_effects(fit: Fit, request: Request) -> Effects:
         interactions,
         averaged,
         hidden,
+        trends=request.trend,
     )
 
 
@@ -136,25 +147,22 @@ def _sections(fit: Fit, sections: Sequence[Section], request: Request) -> list[S
     ]
 
 
-def _trend(fit: Fit, predictor: Predictor, request: Request) -> dict[Hashable, float] | None:
-    """Refit with the levels' scores in place of their dummies; return that slope's p by outcome."""
+def _trend(fit: Fit, predictor: Predictor, request: Request) -> dict[Hashable, Effect] | None:
+    """Refit with the levels' scores in place of their dummies; return that slope by outcome."""
     if predictor not in request.trend:
         return None
     purpose, (factor,) = "A test for trend", predictor.terms[0]
     need(fit.variance, purpose)
+    levels = fit.recipe.schema.factors[factor.name].levels or ()
+    scores = np.array([request.trend[predictor].scores[level] for level in levels])
     refitted = fit.refitted(
-        partial(with_scores, name=factor.name, scores=request.trend[predictor], purpose=purpose),
+        partial(with_scores, name=factor.name, scores=scores, purpose=purpose),
         purpose,
     )
     slopes = coefficients(refitted, refitted.layout.positions([factor.name]))
-    found = infer(refitted, slopes, request.alpha, request.method, limits=False)["p_value"]
-    return dict(
-        zip(
-            fit.layout.outcomes,
-            np.where(refitted.estimate.converged, found, np.nan).tolist(),
-            strict=True,
-        )
-    )
+    found = as_effects(refitted, slopes, request.alpha, request.method)
+    found = [one if one.converged else one._replace(p_value=np.nan) for one in found]
+    return dict(zip(fit.layout.outcomes, found, strict=True))
 
 
 def _coefficients(fit: Fit, request: Request, hidden: tuple[Predictor, ...]) -> Effects:
@@ -186,7 +194,14 @@ def _coefficients(fit: Fit, request: Request, hidden: tuple[Predictor, ...]) -> 
         SectionEffects({}, None, _trend(fit, predictor, request)) for predictor in request.trend
     ]
     return Effects(
-        find_predictors(fit), COEFFICIENT, sections, [trends], [], hidden=hidden, coefficients=found
+        find_predictors(fit),
+        COEFFICIENT,
+        sections,
+        [trends],
+        [],
+        hidden=hidden,
+        coefficients=found,
+        trends=request.trend,
     )
 
 

@@ -13,11 +13,17 @@ from scipy import special
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.reading.dtypes import read_labels
-from glmlogit.data.reading.frames import Frame
+from glmlogit.data.reading.frames import Frame, collected
 from glmlogit.data.recipe import Rows
 from glmlogit.data.roles import Roles
 from glmlogit.engine.basis import to_working
-from glmlogit.errors import InferenceWarning, check_choice, check_fraction, counted, warn
+from glmlogit.errors import (
+    InferenceWarning,
+    check_alpha,
+    check_choice,
+    counted,
+    warn,
+)
 from glmlogit.estimands.predictions import Predicted, linear_predictors, risks
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.quadrature import effect_columns
@@ -37,6 +43,7 @@ def _rows(fit: Fit, data: Any, average: bool) -> tuple[Rows, Block]:
         return rows, replace(
             block, clusters=places if fit.groups and not average else np.full(len(block), -1)
         )
+    data = collected(data)
     rows, frame, name = read_new(fit, data), Frame(data), fit.recipe.roles.cluster or ""
     places = np.full(rows.columns.n_rows, -1)
     if name in frame.names and not average:
@@ -120,7 +127,7 @@ def predict(fit: Fit, data: Any, scale: str, average: bool) -> pd.Series:
 
 def predict_interval(fit: Fit, data: Any, alpha: float, average: bool) -> pd.DataFrame:
     """Return probabilities with intervals, and a `note` of each one's kind."""
-    check_fraction("alpha", alpha)
+    check_alpha(alpha)
     rows, (log_odds, errors, critical), known = _over_rows(fit, data, alpha, average)
     risk, low, high = special.expit(
         [log_odds, log_odds - critical * errors, log_odds + critical * errors]

@@ -22,15 +22,22 @@ from glmlogit.variance.totals import covariance_of_totals
 SPARSE = 5
 # The tables drawn for an exact test of more than two rows or columns.
 DRAWS = 20_000
+# Beside the other groups' variances, this share of them is as good as none.
+NO_SPREAD = 1e-20
 
 
 @dataclass(frozen=True)
 class Grouped:
-    """Rows that have a value, with the code of their group. Every group has some."""
+    """Rows that have a value, with the code of their group. Every group has some.
+
+    `units` and `copies` are as in `Variables`.
+    """
 
     groups: Array
     block: Block
     sampling: Sampling | None
+    units: Array | None = None
+    copies: Array | None = None
 
     @cached_property
     def weights(self) -> Array:
@@ -43,15 +50,21 @@ class Grouped:
         return np.bincount(self.groups, self.weights)
 
     def means(self, values: Array) -> Array:
-        """Average within each group."""
-        return np.asarray(np.bincount(self.groups, self.weights * values) / self.sizes)
+        """Average within each group. A group that is constant gets exactly its value."""
+        origins = np.zeros(len(self.sizes))
+        origins[self.groups] = values
+        sums = np.bincount(self.groups, self.weights * (values - origins[self.groups]))
+        return np.asarray(origins + sums / self.sizes)
 
     def compare_means(self, values: Array) -> TestResult:
         """Test by Welch's (1951) F, which for two groups is his t test, or else by the design."""
         if self.sampling:
             return self._by_design(values, "design-based Wald test")
         means, count = self.means(values), len(self.sizes)
-        precisions = (self.sizes - 1) / self.means((values - means[self.groups]) ** 2)
+        spreads = self.means((values - means[self.groups]) ** 2)
+        # A constant group has a precision without bound, and the test is the limit of that.
+        precisions = (self.sizes - 1) / np.maximum(spreads, NO_SPREAD * spreads.max())
+        means = means - means[precisions.argmax()]
         shares = precisions / precisions.sum()
         spread = ((1 - shares) ** 2 / (self.sizes - 1)).sum() / (count**2 - 1)
         statistic = (
@@ -96,9 +109,14 @@ class Grouped:
 
     def _covariance(self, matrix: Matrix) -> Array:
         assert self.sampling is not None
-        return covariance_of_totals(
-            MemorySource([Scores(matrix, self.block)], len(matrix)), self.sampling
-        )
+        terms = Scores(matrix, self.block)
+        if self.units is not None and self.copies is not None:
+            _, firsts, codes = np.unique(self.units, True, True)
+            sums = matrix.scale_rows(self.weights / self.copies).sums_by(codes, len(firsts))
+            copies = self.copies[firsts]
+            units = replace(self.block.take(firsts), weights=copies, counts=copies)
+            terms = Scores(Matrix.of(sums.toarray()), units)
+        return covariance_of_totals(MemorySource([terms], len(terms.units)), self.sampling)
 
     def _by_design(self, values: Array, name: str) -> TestResult:
         assert self.sampling is not None

@@ -71,6 +71,12 @@ def subgroup_effects(fit: Fit, variable: str, by: By, request: Request) -> Modif
         raise NotDefinedError(
             f"{exposure.name!r} has no effect to estimate in these rows. See table()."
         )
+    for name in {*request.units, *request.at}:
+        if predictors.shown(name) is not exposure:
+            raise OptionError(
+                f"units= and at= are for the exposure here, not for {name!r}. Give the values of "
+                "a modifier as a dict in by=."
+            )
     first, fits = sections[0], [overall]
     estimates = [SectionEffects(section_effects(overall, [first], request)[0])]
     for modifier, values in progress(modifiers.items(), "Subgroups"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from glmlogit.estimands.contrasts import design_at
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.values import checked_values, distribution, factor_values
 from glmlogit.estimators.fit import Fit
+from glmlogit.formula.decimals import rounded_outward
 from glmlogit.formula.terms import term_name
 from glmlogit.records.effects import Predictor, Predictors
 from glmlogit.records.points import Axis, Points
@@ -28,6 +29,11 @@ RISKS = np.array([1, 2, 5, 10, 20, 50, *range(100, 1000, 100), 950, 990]) / 1000
 FEW_RISKS = 4
 # More would not fit a page.
 MOST_AXES, MOST_VALUES = 60, 100
+# Reading in a straight line between marks may miss the risk by this much: once over all the
+# variables, and once more between the totals.
+MISREAD = 0.01
+# The reading of a curve is tried at this many values.
+TRIED = 2000
 
 
 def _check(fit: Fit) -> None:
@@ -65,8 +71,46 @@ def _values(fit: Fit, predictor: Predictor, at: Mapping[Predictor, Any]) -> list
     defined = [tick for tick in ticks if predictor.derived or _is_defined(fit, predictor, tick)]
     if len(defined) < len(ticks) and fit.dataset:
         low, high = distribution(fit, predictor).values[[0, -1]]
-        defined = [low] * (ticks[0] not in defined) + defined + [high] * (ticks[-1] not in defined)
-    return list(dict.fromkeys(map(clean_label, defined)))
+        for end, tick, reach in ((low, ticks[0], low - high), (high, ticks[-1], high - low)):
+            rounded = (rounded_outward(end, side * reach) for side in (1, -1))
+            usable = (one for one in rounded if _is_defined(fit, predictor, one))
+            defined += [] if tick in defined else [next(usable, end)]
+    return sorted(set(map(clean_label, defined)), key=float)  # type: ignore[arg-type]
+
+
+def _tried_values(fit: Fit, predictor: Predictor, low: float, high: float) -> Array:
+    """Return values between two marks: those of the rows, or without rows a fine grid."""
+    if fit.dataset:
+        found = distribution(fit, predictor)
+        ranks = np.linspace(0, found.weights.sum(), TRIED, endpoint=False)
+        values = found.values[np.searchsorted(np.cumsum(found.weights), ranks, "right")]
+    else:
+        values = np.append(
+            np.linspace(low, high, TRIED), np.geomspace(low, high, TRIED) if low > 0 else []
+        )
+    return np.unique(values[(low < values) & (values < high)])
+
+
+def _readable(
+    marks: list[Any], tried: Array, heights: Callable[[Any], Array], tolerance: float
+) -> list[Any]:
+    """Add round marks where a curve is furthest from straight, until it is within a tolerance.
+
+    `heights` gives the curve at some values, as a row for each setting of its modifiers.
+    """
+    true = heights(tried.tolist())
+    while len(marks) < MOST_VALUES:
+        read = [np.interp(tried, marks, row) for row in heights(marks)]
+        if (misses := np.abs(read - true).max(axis=0)).max() <= tolerance:
+            break
+        worst = float(tried[misses.argmax()])
+        place = np.searchsorted(marks, worst)
+        room = min(worst - marks[place - 1], marks[place] - worst)
+        coarse = -math.ceil(math.log10(room))
+        rounded = (round(worst, decimals) for decimals in range(coarse, coarse + 2))
+        mark = next(one for one in rounded if abs(one - worst) <= 0.51 * room)
+        marks = sorted([*marks, clean_label(mark)])
+    return marks
 
 
 def _is_defined(fit: Fit, predictor: Predictor, value: Hashable) -> bool:
@@ -88,7 +132,9 @@ def _groups(predictors: Predictors) -> list[list[Predictor]]:
     return groups
 
 
-def _axes(fit: Fit, group: list[Predictor], at: Mapping[Predictor, Any]) -> list[Axis]:
+def _axes(
+    fit: Fit, group: list[Predictor], at: Mapping[Predictor, Any], tolerance: float
+) -> list[Axis]:
     """Return what a group adds to the linear predictor: an axis for each setting of the rest."""
     values = {predictor: _values(fit, predictor, at) for predictor in group}
     main = max(group, key=lambda one: (not (one.levels or one in at), len(values[one])))
@@ -102,11 +148,20 @@ def _axes(fit: Fit, group: list[Predictor], at: Mapping[Predictor, Any]) -> list
         list(itertools.product(*others)),
         list({t: None for one in group for t in one.terms}),
     )
-    settings = [{**dict(within), main: value} for within in strata for value in values[main]]
     own = np.isin(np.arange(len(fit.layout)), fit.layout.positions(map(term_name, terms)))
-    heights = design_at(fit.recipe.schema, [(terms, settings)]).times(fit.estimate.values * own)
-    rows = zip(strata, heights.reshape(len(strata), -1), strict=True)
-    return [Axis(main, within, values[main], row) for within, row in rows]
+
+    def heights(marks: list[Hashable]) -> Array:
+        settings = [{**dict(within), main: value} for within in strata for value in marks]
+        design = design_at(fit.recipe.schema, [(terms, settings)])
+        return design.times(fit.estimate.values * own).reshape(len(strata), -1)
+
+    marks: list[Any] = values[main]
+    is_curve = not (main.levels or main.linear or main in at) and len(marks) > 1
+    if is_curve and len(tried := _tried_values(fit, main, marks[0], marks[-1])):
+        marks = _readable(marks, tried, heights, tolerance)
+    return [
+        Axis(main, within, marks, row) for within, row in zip(strata, heights(marks), strict=True)
+    ]
 
 
 def find_points(fit: Fit, at: Mapping[str, Any]) -> Points:
@@ -115,7 +170,10 @@ def find_points(fit: Fit, at: Mapping[str, Any]) -> Points:
     predictors, outcome = find_predictors(fit), fit.recipe.outcome
     assert isinstance(outcome, BinaryOutcome)
     asked = {predictors.listed("at", name)[0]: values for name, values in at.items()}
-    groups = [_axes(fit, group, asked) for group in _groups(predictors)]
+    curves = sum(not (one.levels or one.linear) for one in predictors.each)
+    steepest = outcome.link.derivative(outcome.link.predictor(RISKS)).max()
+    tolerance = MISREAD / (steepest * max(curves, 1))
+    groups = [_axes(fit, group, asked, tolerance) for group in _groups(predictors)]
     heights = [np.concatenate([axis.points for axis in group]) for group in groups]
     if not (per_point := max(map(np.ptp, heights), default=0) / 100):
         raise NotDefinedError(f"{PURPOSE} needs a variable that changes the risk. Use predict().")
@@ -131,13 +189,19 @@ def find_points(fit: Fit, at: Mapping[str, Any]) -> Points:
     most = sum(map(np.ptp, heights)) / per_point
     risks = _round_risks(*outcome.link.inverse(origin + per_point * np.array([0, most])))
     totals = (outcome.link.predictor(risks) - origin) / per_point
+    is_fine = bool(steepest * per_point / 2 > MISREAD)
     most = totals[-1] if len(risks) and risks[-1] == RISKS[-1] else most
-    return Points(outcome, axes, float(origin), float(per_point), float(most), risks, totals)
+    return Points(
+        outcome, axes, float(origin), float(per_point), float(most), risks, totals, is_fine
+    )
 
 
 def _round_risks(low: float, high: float) -> Array:
-    """Return the usual risks between two, or finer ones if those are few."""
+    """Return the usual risks between two, or finer ones if those are few, and one near each end."""
     risks = RISKS[(low <= RISKS) & (high >= RISKS)]
     if len(risks) < FEW_RISKS:
         risks = np.array(Span(low, min(high, 1), False).rounded().ticks)
-    return np.asarray(risks[(low <= risks) & (risks <= high) & (risks > 0) & (risks < 1)])
+    risks = risks[(low <= risks) & (risks <= high) & (risks > 0) & (risks < 1)]
+    ends = np.array([math.ceil(100 * low), math.floor(100 * high)]).clip(1, 99) / 100
+    is_far = [np.abs(risks - end).min(initial=1) > MISREAD for end in np.clip([low, high], 0, 1)]
+    return np.union1d(risks, ends[is_far & (low <= ends) & (ends <= high)])

@@ -13,12 +13,13 @@ from glmlogit.blocks.partitioned import is_dask, map_frame
 from glmlogit.blocks.threads import in_order
 from glmlogit.data.dask.partitions import select_columns
 from glmlogit.data.recipe import Rows
+from glmlogit.data.rows.selection import SHORT
 from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import (
     InferenceWarning,
     OptionError,
+    check_alpha,
     check_choice,
-    check_fraction,
     counted,
     some,
     warn,
@@ -97,6 +98,12 @@ def explain_gaps(gaps: int, aliased: int, estimate: Estimate) -> None:
 def read_new(fit: Fit, data: Any, *, response: bool = False) -> Rows:
     """Read rows to predict, and warn of values far outside those of the fit."""
     rows, found = fit.recipe.read(data, response=response), []
+    if short := rows.exclusions.rows.get(SHORT):
+        warn(
+            f"The prediction is also NaN in {counted(short, 'complete row')} {SHORT}. To share a "
+            "set among its other rows, drop the incomplete one.",
+            InferenceWarning,
+        )
     for name, bounds in fit.bounds.items() if rows.columns.n_rows else ():
         values = rows.columns[name].values
         if bounds.far(np.array([values.min(), values.max()])).any():
@@ -161,7 +168,20 @@ def _predict(fit: Fit, data: Any, scale: str) -> pd.DataFrame:
         compute = partial(linear_predictors, fit.estimate, comparable=False)
         return _frame(fit, data, compute, pd.Index(outcome.predictor_names, name=outcome.name))
     labels = pd.Index(outcome.predicted, name=outcome.name)
-    return _frame(fit, data, partial(probabilities, fit.estimate), labels)
+    return _at_most_one(fit, _frame(fit, data, partial(probabilities, fit.estimate), labels))
+
+
+def _at_most_one(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
+    """Cap the risks and limits of a model that has no bound of its own, and warn of the risks."""
+    if fit.estimate.family.is_bounded:
+        return table
+    if count := np.count_nonzero(table.iloc[:, 0] > 1 + SAME_RISK):
+        warn(
+            f"The model's risk is above 1 in {counted(count, 'row')}, and is given as 1. A log "
+            "link does not hold at such high risks; to predict, use logit().",
+            InferenceWarning,
+        )
+    return table.clip(upper=[np.inf if name == "std_error" else 1 for name in table], axis=1)
 
 
 def predict_one(fit: Fit, data: Any = None, scale: str = "probability") -> pd.Series:
@@ -175,13 +195,13 @@ def predict_interval(fit: Fit, data: Any = None, alpha: float = 0.05) -> pd.Data
 
 
 def _predict_interval(fit: Fit, data: Any, alpha: float) -> pd.DataFrame:
-    check_fraction("alpha", alpha)
+    check_alpha(alpha)
     need(fit.variance, "A prediction interval")
     outcome, labels = fit.recipe.outcome, pd.Index(INTERVAL)
     if not outcome.has_event:
         codes = np.divmod(np.arange(len(INTERVAL) * len(outcome.predicted)), len(INTERVAL))
         labels = pd.MultiIndex([outcome.predicted, INTERVAL], codes, names=[outcome.name, None])
-    return _frame(fit, data, partial(intervals, fit, alpha), labels)
+    return _at_most_one(fit, _frame(fit, data, partial(intervals, fit, alpha), labels))
 
 
 def lowest_equal(threshold: Any) -> Any:

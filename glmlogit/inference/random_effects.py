@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.errors import NotDefinedError, check_fraction
+from glmlogit.errors import NotDefinedError, check_alpha
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.mixed import Mixed
 from glmlogit.inference.tabulation import notes
@@ -114,7 +114,7 @@ def group_effects(fit: Fit, alpha: float) -> pd.DataFrame:
 
     The variance is the conditional mean squared error of Booth and Hobert (1998).
     """
-    check_fraction("alpha", alpha)
+    check_alpha(alpha)
     family = mixed_family(fit, "group_effects()")
     found, variance, unscaling = (
         need(fit.groups, "group_effects()"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import compress
@@ -22,6 +22,7 @@ from glmlogit.errors import GlmlogitError
 from glmlogit.estimands.coefficients import coefficients
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.links import ODDS_RATIO
+from glmlogit.inference.statistics import has_constant
 from glmlogit.inference.tables import with_ratios
 from glmlogit.inference.tabulation import tabulate
 from glmlogit.progress import progress
@@ -45,13 +46,22 @@ Line = tuple[Any, ...]
 
 
 def screen_exposures(
-    base: Fit, data: Any, exposures: Sequence[str], fit_with: Callable[[str], Fit], alpha: float
+    base: Fit,
+    data: Any,
+    exposures: Sequence[str],
+    fit_with: Callable[[str], Fit],
+    alpha: float,
+    singly: Collection[str],
 ) -> pd.DataFrame:
-    """Tabulate each exposure's odds ratios, adjusted for the terms of a `base` fit."""
+    """Tabulate each exposure's odds ratios, adjusted for the terms of a `base` fit.
+
+    Those in `singly` have options that only a fit of their own applies.
+    """
     taken = {*base.recipe.schema.formula.columns, *base.recipe.roles.named.values()}
     found = {name: [_failed(name, "already in the model")] for name in exposures if name in taken}
     with np.errstate(all="ignore"):
-        found |= _together(base, data, [name for name in exposures if name not in found], alpha)
+        plain = [name for name in exposures if name not in found and name not in singly]
+        found |= _together(base, data, plain, alpha)
     for name in progress([name for name in exposures if name not in found], "Screening"):
         try:
             found[name] = list(_singly(name, fit_with(name), alpha))
@@ -100,12 +110,17 @@ def _together(
     frame, rows = Frame(data), recipe.read(data, response=True)
     block = to_working(estimate.family, estimate.coordinates.basis, recipe.block(rows.columns))
     # Knots and cuts that were learned from all rows would be others without an exposure's gaps.
-    learns = any(
-        factor.expression.code and factor.levels is None and factor.state
-        for factor in recipe.schema.factors.values()
-    )
+    learns = any(factor.state for factor in recipe.schema.factors.values())
     fit_batch, size = (
-        partial(_batch, frame, rows, Shared.of(block, estimate.working), learns, alpha),
+        partial(
+            _batch,
+            frame,
+            rows,
+            Shared.of(block, estimate.working),
+            learns,
+            has_constant(base),
+            alpha,
+        ),
         max(CELLS // len(block), 1),
     )
     batches = [names[start : start + size] for start in range(0, len(names), size)]
@@ -115,21 +130,25 @@ def _together(
 
 @np.errstate(all="ignore")
 def _batch(
-    frame: Frame, rows: Rows, shared: Shared, learns: bool, alpha: float, names: Sequence[str]
+    frame: Frame,
+    rows: Rows,
+    shared: Shared,
+    learns: bool,
+    centred: bool,
+    alpha: float,
+    names: Sequence[str],
 ) -> list[Line]:
     numbers = {}
     for name, series in frame.read(names, Roles())[0].items():
         with suppress(GlmlogitError):
-            if (
-                column := read_column(name, series)
-            ).kind == "number" and name not in frame.value_labels:
+            if (column := read_column(name, series)).kind == "number":
                 numbers[name] = (
                     column.values if rows.positions is None else column.values[rows.positions]
                 )
     if not numbers:
         return []
     values = np.array(list(numbers.values()), float)
-    estimates, errors, proven = fit_each_added(shared, values)
+    estimates, errors, proven = fit_each_added(shared, values, centred)
     sizes, margin = ~np.isnan(values) @ shared.weights, critical_value(alpha, np.inf) * errors
     figures = (
         *np.exp([estimates, estimates - margin, estimates + margin]),

@@ -215,7 +215,8 @@ def _risks(
     """Return, by class, the probabilities and their two limits."""
     with np.errstate(all="ignore"):
         found = intervals(fit, alpha, _block(fit, varied, held)).values
-    return found.reshape(-1, len(INTERVAL), found.shape[-1])[:, [0, 2, 3]]
+    # A log link has no bound of its own.
+    return np.minimum(found.reshape(-1, len(INTERVAL), found.shape[-1])[:, [0, 2, 3]], 1)
 
 
 def _offset_sum(block: Block) -> float:

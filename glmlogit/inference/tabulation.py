@@ -11,7 +11,7 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.engine.linalg import dense
-from glmlogit.errors import InferenceWarning, check_choice, check_fraction, warn
+from glmlogit.errors import InferenceWarning, check_alpha, check_choice, warn
 from glmlogit.estimands.quantities import Quantities
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.progress import progress
@@ -34,7 +34,7 @@ def infer(
     Profile limits cost several fits each, so they are found only if `limits` are wanted. A fit
     without a variance gets estimates alone.
     """
-    check_fraction("alpha", alpha)
+    check_alpha(alpha)
     check_choice("method", method, (None, "wald", "profile"))
     values, scale = quantities.values, quantities.scale
     columns = {"estimate": values}
@@ -59,6 +59,8 @@ def tabulate(
 ) -> pd.DataFrame:
     """Return those columns as a frame, with a `note` on each row."""
     columns = infer(fit, quantities, alpha, method)
+    if alpha != 0.05:
+        need(fit.variance, "alpha= sets the level of an interval, which")
     return pd.DataFrame(columns | {"note": notes(fit, quantities.status)}, quantities.index)
 
 

@@ -23,6 +23,8 @@ class Characteristic(NamedTuple):
         By column, those that have none.
     difference
         The standardised difference between the groups.
+    reason
+        Why that difference or the test is missing, if one is.
     """
 
     name: str
@@ -33,13 +35,14 @@ class Characteristic(NamedTuple):
     missing: Array
     difference: float
     test: TestResult | None
+    reason: str = ""
 
 
 class Characteristics(NamedTuple):
     """Several variables by the `groups` of a column. `sizes` counts all rows, then each group's.
 
     `ungrouped` observations lack that column, and are left out. With `m` imputations, all
-    figures are means over them.
+    figures are means over them. `identifiers` are the columns that were left out as such.
     """
 
     by: str | None
@@ -49,3 +52,5 @@ class Characteristics(NamedTuple):
     variables: list[Characteristic]
     roles: Roles
     m: int = 1
+    identifiers: tuple[str, ...] = ()
+    is_tested: bool = False

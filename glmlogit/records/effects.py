@@ -212,12 +212,19 @@ class Effect(NamedTuple):
     std_error: float
 
 
+class Trend(NamedTuple):
+    """The score of each level in a test for trend, and whether the user gave the scores."""
+
+    scores: Mapping[Hashable, float]
+    is_given: bool = False
+
+
 class SectionEffects(NamedTuple):
-    """A section's effects for each outcome, any joint test, and any p for trend by outcome."""
+    """A section's effects for each outcome, any joint test, and any trend's slope by outcome."""
 
     effects: Mapping[Hashable, tuple[Effect, ...]]
     test: TestResult | None = None
-    trend: Mapping[Hashable, float] | None = None
+    trend: Mapping[Hashable, Effect] | None = None
 
 
 @dataclass(frozen=True)
@@ -248,6 +255,7 @@ class Effects:
     is_standardised: bool = False
     hidden: tuple[Predictor, ...] = ()
     coefficients: Sequence[tuple[Parameter, float, Effect]] = ()
+    trends: Mapping[Predictor, Trend] = field(default_factory=dict)
 
 
 class Joint(NamedTuple):

@@ -30,6 +30,8 @@ class Points(NamedTuple):
         The highest total that is worth showing.
     risks, totals
         Round risks, and the total that gives each.
+    needs_decimal
+        Whether one point changes the risk so much that whole points would be too coarse.
     """
 
     outcome: BinaryOutcome
@@ -39,3 +41,4 @@ class Points(NamedTuple):
     most: float
     risks: Array
     totals: Array
+    needs_decimal: bool

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from glmlogit.errors import OptionError, check_choice, check_fraction
+from glmlogit.errors import OptionError, check_alpha, check_choice
 from glmlogit.families.links import COEFFICIENT, RISK_DIFFERENCE, EffectMeasure
 from glmlogit.records.effects import Effect
 from glmlogit.records.status import NOT_CONVERGED, Status
@@ -25,6 +25,7 @@ MARKS = {
     Status.INFINITE: "†",
     Status.UNDETERMINED: "†",
     Status.AT_LIMIT: "†",
+    Status.CAPPED: "¶",
     Status.NOT_ESTIMABLE: "‡",
     Status.ALIASED: "‡",
     Status.ABSORBS: "‡",
@@ -51,7 +52,7 @@ class Style:
     decimals: int = 0
 
     def __post_init__(self) -> None:
-        check_fraction("alpha", self.alpha)
+        check_alpha(self.alpha)
         check_choice("interval", self.interval, INTERVALS)
         check_choice("counts", self.counts, COUNTS)
         for name in ("digits", "p_digits"):

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
@@ -46,6 +47,7 @@ def _lines(found: Characteristic, names: Names, digits: int, interval: str) -> I
     if found.kind != "levels":
         # Decimals are added only for a variable whose spread would otherwise vanish.
         spread = found.figures[0, -1] - (found.figures[0, 1] if found.kind == "median" else 0)
+        spread = spread if spread > 0 else found.figures[0, 0]
         cells = [
             _number_cell(own, max(digits, significant(spread)), interval) for own in found.figures
         ]
@@ -80,7 +82,17 @@ def _notes(found: Characteristics, names: Names) -> tuple[list[str], list[str]]:
         "SMD, standardised mean difference"
         + (", averaged over pairs of groups" if len(found.groups) > 2 else "")
     ] * (len(found.groups) > 1)
-    tests = list(dict.fromkeys(one.test.method for one in found.variables if one.test))
+    tests = list(
+        dict.fromkeys(
+            one.test.method
+            for one in found.variables
+            if one.test and not math.isnan(one.test.p_value)
+        )
+    )
+    reasons: dict[str, list[str]] = {}
+    for one in found.variables:
+        if one.reason:
+            reasons.setdefault(one.reason, []).append(names.column(one.name))
     tested = named(
         [name if name.startswith(("Welch", "Fisher")) else f"the {name}" for name in tests]
     )
@@ -100,6 +112,13 @@ def _notes(found: Characteristics, names: Names) -> tuple[list[str], list[str]]:
         f"Figures are means over {found.m} imputations." if found.m > 1 else "",
         f"P-values are from {tested}{', combined by the D2 rule' if found.m > 1 else ''}."
         if tests
+        else "",
+        *(f"A comparison is blank for {named(own)}, as {why}." for why, own in reasons.items()),
+        "A dash is a figure that needs more values."
+        if any(one.kind != "levels" and np.isnan(one.figures).any() for one in found.variables)
+        else "",
+        f"Left out as possible identifiers: {named(list(map(names.column, found.identifiers)))}."
+        if found.identifiers
         else "",
     ]
     summaries = {
@@ -128,7 +147,7 @@ def characteristics_table(
     places = [0, *(1 + found.groups.index(group) for group in names.in_order(by, found.groups))]
     headings = ["Overall", *(names.value(by, found.groups[k - 1]) for k in places[1:])]
     p_values = [one.test.p_value for one in found.variables if one.test]
-    tested, style = bool(p_values), style.fitted_to((), p_values)
+    tested, style = found.is_tested, style.fitted_to((), p_values)
     columns = [
         Column(heading, names.column(by) if k else "", (heading, "", ""))
         for k, heading in zip(places, headings, strict=True)

@@ -246,7 +246,15 @@ def trend_notes(content: Content) -> list[str]:
     """Say how any test for trend was made."""
     tested = dict.fromkeys(line.variable for line in content.lines if line.trends)
     text = "The p for trend comes from entering the ordered levels of {} as one linear term."
-    return [text.format(named(list(tested)))] if tested else []
+    notes = [text.format(named(list(tested)))] if tested else []
+    for predictor, trend in content.numbers.trends.items():
+        if trend.is_given:
+            scores = [
+                f"{content.names.level(predictor, level)} as {brief_text(score)}"
+                for level, score in trend.scores.items()
+            ]
+            notes.append(f"It scores {named(scores)}.")
+    return notes
 
 
 def analyses(contents: Iterable[Content]) -> tuple[str, ...]:
@@ -290,6 +298,7 @@ def mark_notes(
             "Not determined: under separation, the data do not fix even its direction."
         ),
         Status.AT_LIMIT: "A number so marked rests on that, and has no interval.",
+        Status.CAPPED: "The model gives a risk above 1, which is taken as 1. There is no interval.",
         Status.NOT_ESTIMABLE: "Not estimable, because of collinearity or an empty cell.",
         Status.ALIASED: "Aliased: not estimable, because of collinearity or an empty cell.",
         Status.ABSORBS: "A number so marked includes the effect of an aliased term.",

@@ -24,6 +24,7 @@ INTERACTIONS = "Interaction"
 CONSTANTS = ("constants",)
 # The end of the path of a test for trend. No level is a tuple of one word.
 TREND = ("trend",)
+PER_SCORE = "Per unit of score"
 
 
 @dataclass(frozen=True)
@@ -102,9 +103,13 @@ class Content:
                 top = Line((level, section.predictor.name), "", int(level is not None), level)
                 top = replace(top, variable=names.variable(section.predictor))
                 lines += _section_lines(top, names, section, table, found)
-                lines += _trend_lines(
-                    replace(top, path=(*top.path, ""), depth=top.depth + 1), found
-                )
+                below = replace(top, path=(*top.path, ""), depth=top.depth + 1)
+                trend = numbers.trends.get(section.predictor)
+                if trend and trend.is_given and not numbers.is_standardised:
+                    slopes = tuple(one.trend[level] for one in found if one.trend)
+                    named = replace(below, label=PER_SCORE, level=PER_SCORE, effects=slopes)
+                    lines.append(replace(named, path=(*below.path, (PER_SCORE,))))
+                lines += _trend_lines(below, found)
         if numbers.interactions:
             lines.append(Line((INTERACTIONS, None), INTERACTIONS, 0, bold=True))
         for predictors, test in numbers.interactions.items():
@@ -200,7 +205,7 @@ def per_text(unit: float, name: str = "") -> str:
 
 
 def _trend_lines(line: Line, found: Sequence[SectionEffects]) -> Iterator[Line]:
-    if trends := tuple(one.trend[line.outcome] for one in found if one.trend):
+    if trends := tuple(one.trend[line.outcome].p_value for one in found if one.trend):
         yield replace(
             line, path=(*line.path, TREND), label=f"{line.label}p for trend", trends=trends
         )

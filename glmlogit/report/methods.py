@@ -77,7 +77,9 @@ def _forms(schema: Schema, names: Names, kept: Sequence[Predictor]) -> Iterator[
         forms = [_form(schema.factors[own.name], names) for own in curve.expressions]
         yield f"We entered {names.variable(curve)} as {named(forms)}."
     if references := [
-        f"{names.level(p, p.reference)} for {names.variable(p)}" for p in kept if p.levels
+        f"{names.level(p, p.reference)} for {names.variable(p)}"
+        for p in kept
+        if p.levels and names.identifiers.isdisjoint(p.columns)
     ]:
         yield (
             f"The reference {'categories were' if len(references) > 1 else 'category was'} "
@@ -179,7 +181,8 @@ def _separation(description: Description, names: Names) -> Iterator[str]:
     elif kind == "undecided":
         yield f"Whether the data are separated ({source}) could not be decided."
     else:
-        items = [names.coefficient(outcome, p) for p in description.lost if p.role == "slope"]
+        slopes = (p for p in description.lost if p.role == "slope")
+        items = list(dict.fromkeys(names.coefficient(outcome, p) for p in slopes))
         shown = (
             some(items, MOST_NAMED)
             if any(p.outcome is not None for p in description.lost)

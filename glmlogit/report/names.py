@@ -13,9 +13,12 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.data.columns import clean_label
+from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.layout import Parameter
 from glmlogit.data.design.outcomes import Outcome
+from glmlogit.data.design.shapes import Shape, shape_of
 from glmlogit.data.labels import LABEL_KEYS, Labels, Levels, Wording, attached, plural, value_labels
+from glmlogit.data.reading.frames import Frame
 from glmlogit.data.recipe import Recipe
 from glmlogit.errors import OptionError, suggestion
 from glmlogit.records.effects import Predictor
@@ -97,7 +100,9 @@ def brief_text(value: Hashable) -> str:
 
 @dataclass(frozen=True)
 class Names(Wording):
-    """The user's wording, put to use."""
+    """The user's wording, put to use. The levels of `identifiers` are kept out of any prose."""
+
+    identifiers: frozenset[str] = frozenset()
 
     @classmethod
     def checked(
@@ -132,6 +137,9 @@ class Names(Wording):
             name: text for name, text in attached(data, LABEL_KEYS).items() if isinstance(text, str)
         }
         coded = value_labels(data)
+        if coded:
+            frame = Frame(data[0] if isinstance(data, Sequence) else data)
+            coded = {name: frame.value_labels(name) for name in known if name in coded}
         carried = cls.checked(texts, coded, (), [*texts, *coded])
         given = cls.checked(options.get("labels"), options.get("levels"), known, headers)
         return replace(given.over(carried), unit=printable(plural(options.get("unit", cls.unit))))
@@ -193,7 +201,7 @@ class Names(Wording):
 
     def level(self, predictor: Predictor, value: Hashable) -> str:
         """Name a level or a value of a predictor."""
-        return self._level(_keys(predictor), value) or value_text(value)
+        return self._level(_level_keys(predictor), value) or value_text(value)
 
     def value(self, column: str, value: Hashable) -> str:
         """Name a level or a value of a column."""
@@ -201,12 +209,12 @@ class Names(Wording):
 
     def rank(self, predictor: Predictor, value: Hashable) -> int:
         """Return a level's place in `levels`, if that names them all; and otherwise 0."""
-        order = self._order(_keys(predictor), predictor.levels) if predictor.levels else {}
+        order = self._order(_level_keys(predictor), predictor.levels) if predictor.levels else {}
         return order.get(str(value), 0)
 
     def order_of(self, predictor: Predictor) -> list[Hashable] | None:
         """Return a predictor's levels in the order of `levels`, if that names them all."""
-        known = predictor.levels and self._order(_keys(predictor), predictor.levels)
+        known = predictor.levels and self._order(_level_keys(predictor), predictor.levels)
         return sorted(predictor.levels or (), key=partial(self.rank, predictor)) if known else None
 
     def in_order(self, column: str, levels: Sequence[Hashable]) -> list[Any]:
@@ -256,8 +264,10 @@ class Names(Wording):
             whole = len(columns) == 1 and (level is not None or part is not None)
             name = self.column(columns[0]) if whole else self.expression(factor.name, columns)
             name = self.labels.get(_key(factor.name), name)
-            if level is not None:
-                keys = map(_key, (factor.name, columns[0]))
+            if level is not None and self.identifiers.intersection(columns):
+                name = f"levels of {name}"
+            elif level is not None:
+                keys = map(_key, [factor.name, *columns[: _keeps_codes(factor)]])
                 name += f": {self._level(keys, level) or value_text(level)}"
             elif part is not None:
                 name += f" (part {part})"
@@ -313,6 +323,18 @@ def _keys(predictor: Predictor) -> list[str]:
     if predictor.derived is not None and _is_banded(predictor):
         own = list(predictor.derived.expression.columns)
     return [_key(name) for name in (predictor.name, *own)]
+
+
+def _keeps_codes(factor: Factor) -> bool:
+    """Whether the names of a column's levels also serve a factor. They do not for C(3 - sex)."""
+    plain = shape_of(factor.expression) in (Shape.COLUMN, Shape.CODED)
+    return plain or all(isinstance(level, str) for level in factor.levels or ())
+
+
+def _level_keys(predictor: Predictor) -> list[str]:
+    """Return the keys under which a user may have named a predictor's levels."""
+    recodes = predictor.derived is not None and not _keeps_codes(predictor.derived)
+    return [_key(predictor.name)] if recodes else _keys(predictor)
 
 
 def _refuse_slips(

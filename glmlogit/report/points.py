@@ -30,25 +30,26 @@ def percent(risk: float) -> str:
     return f"{100 * risk:.6g}%"
 
 
-def _row(label: str, points: float | None = None) -> Row:
+def _row(label: str, points: float | None = None, decimals: int = 0) -> Row:
     """Return a line with points, or without them a heading."""
     if points is None:
         return Row(label, (Cell(),), bold=True)
-    return Row(label, (Cell(f"{points:.0f}", (Figure(points, f"{points:.0f}"),)),), 1)
+    text = f"{points:.{decimals}f}"
+    return Row(label, (Cell(text, (Figure(points, text),)),), 1)
 
 
 def points_table(found: Points, names: Names, title: str | None) -> Table:
     """Lay out the points of each value, and then the totals of some risks."""
-    rows, records = [], list[dict[str, Any]]()
+    rows, records, decimals = [], list[dict[str, Any]](), int(found.needs_decimal)
     for axis in found.axes:
         rows.append(_row(axis_name(axis, names)))
         shared = {"variable": names.variable(axis.predictor), "within": names.setting(axis.within)}
         for value, points in zip(axis.values, axis.points.tolist(), strict=True):
-            rows.append(_row(level := names.level(axis.predictor, value), points))
+            rows.append(_row(level := names.level(axis.predictor, value), points, decimals))
             records.append(shared | {"level": level, "points": points})
     rows.append(_row(f"{risk_name(found, names)}, at a total of")._replace(ruled=True))
     for risk, total in zip(found.risks.tolist(), found.totals.tolist(), strict=True):
-        rows.append(_row(percent(risk), total))
+        rows.append(_row(percent(risk), total, decimals))
         records.append(
             {
                 "variable": "Total",

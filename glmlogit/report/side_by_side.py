@@ -84,6 +84,7 @@ def _statistic_rows(
     figures: Sequence[Mapping[str, float]],
     style: Style,
     shown: Sequence[str],
+    is_asked: bool,
 ) -> list[Row]:
     rows: list[Row] = []
     for name in shown:
@@ -95,7 +96,7 @@ def _statistic_rows(
                 Cell("—") if math.isnan(value) else Cell(text, (Figure(value, text),))
             )
             cells += blanks
-        if any(cell.figures for cell in cells):
+        if is_asked or any(cell.figures for cell in cells):
             rows.append(Row(label, tuple(cells), ruled=not rows))
     return rows
 
@@ -209,7 +210,9 @@ def side_by_side(
     counted = {
         line.path: line for content in listed for line in content.lines if line.counts is not None
     }
-    rows = effect_rows(lines, series, style) + _statistic_rows(series, figures, style, chosen)
+    rows = effect_rows(lines, series, style) + _statistic_rows(
+        series, figures, style, chosen, shown is not None
+    )
     if shared:
         fronts = itertools.chain((counted.get(line.path) for line in lines), itertools.repeat(None))
         rows = [

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from glmlogit.errors import OptionError
-from glmlogit.files import PathLike, as_path, write_atomically
+from glmlogit.files import TABLE_SUFFIXES, PathLike, as_path, write_atomically
 from glmlogit.printing import for_console
 from glmlogit.report.formats import html, latex, plain, sheets, word
 from glmlogit.report.grid import Grid, Legend
@@ -122,6 +122,11 @@ class Table:
         >>> "tab:main" in result.table().to_latex(label="tab:main")
         True
         """
+        if str(label).lower().endswith(TABLE_SUFFIXES):
+            raise OptionError(
+                f"to_latex() returns text, and its argument is a key for \\ref. To write a file, "
+                f"use save({str(label)!r})."
+            )
         return latex.table(self._grid, label)
 
     def save(self, path: PathLike) -> None:
@@ -146,7 +151,7 @@ class Table:
             ".md": lambda: f"{self.to_markdown()}\n".encode(),
             ".txt": lambda: f"{self.to_text()}\n".encode(),
         }
-        write_atomically(path, writers[extension(path, writers)]())
+        write_atomically(path, writers[extension(path, TABLE_SUFFIXES)]())
 
     def __str__(self) -> str:
         return for_console(self.to_text())

@@ -7,11 +7,17 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from glmlogit.data.completed import each_frame, is_completed
-from glmlogit.data.labels import Labels, Levels
+from glmlogit.data.labels import Labels, Levels, refuse_recoded
 from glmlogit.data.reading.frames import Frame
 from glmlogit.data.roles import DesignOptions, design_roles
-from glmlogit.data.sample import Variables, fitted_variables, holds_codes, read_variables
-from glmlogit.errors import OptionError, listing, suggestion
+from glmlogit.data.sample import (
+    Variables,
+    fitted_variables,
+    holds_codes,
+    may_identify,
+    read_variables,
+)
+from glmlogit.errors import OptionError, check_choice, listing, suggestion
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.values import as_list
 from glmlogit.estimators.fit import Fit, need
@@ -20,7 +26,7 @@ from glmlogit.report.cells import Style, check_digits
 from glmlogit.report.characteristics import characteristics_table
 from glmlogit.report.names import Names
 from glmlogit.report.table import Table
-from glmlogit.results.options import check_options, names_for
+from glmlogit.results.options import check_options, names_for, refuse_idle
 
 
 class DescribeOptions(TypedDict, total=False):
@@ -58,8 +64,9 @@ def describe(
     ----------
     data : DataFrame, or a list of imputed ones
     variables : list of str, optional
-        The columns to describe; by default, all that have no other role. Write "C(race)" for
-        numbers that are codes. Those that are 0/1, or all named in `levels`, are taken so anyway.
+        The columns to describe; by default, all but identifiers and those with another role.
+        Write "C(race)" for numbers that are codes. Those that are 0/1, or all named in `levels`,
+        are taken so anyway.
     by : str, optional
         The column of groups. Two or more get a standardised difference.
     median : list of str or bool
@@ -96,10 +103,9 @@ def describe(
     others = [name for name in headers if name not in (by, *roles.named.values())]
     asked = _asked(others if variables is None else variables, by, options, headers)
     read = list(dict.fromkeys([*asked, *([] if by is None else [by])]))
-    samples = [
-        read_variables(frame, read, [name for name in read if asked.get(name, True)], roles)
-        for frame in frames
-    ]
+    coded = [name for name in read if asked.get(name, True)]
+    optional = [] if variables is not None else [name for name in read if name not in coded]
+    samples = [read_variables(frame, read, coded, roles, optional) for frame in frames]
     names = Names.of_frame(data, options, [*read, *roles.named.values()], headers)
     return _table(samples, asked, by, names, options)
 
@@ -128,6 +134,11 @@ def describe_fit_rows(
         name: coded or (name in columns and bool(columns[name].levels))
         for name, coded in asked.items()
     }
+    if variables is None:
+        named = as_list(options.get("categorical", ()))
+        own = {name: sample.columns[name] for name in asked if asked[name] and name not in named}
+        private = [n for n in own if may_identify(own[n].labelled(), sample.block.counts)]
+        samples[0] = sample._replace(identifiers=tuple(private))
     return _table(
         samples, asked, by, names_for([fit], options.get("labels"), options.get("levels")), options
     )
@@ -152,8 +163,15 @@ def _asked(
         raise OptionError("describe() needs at least one variable.")
     if options.get("p_values") and by is None:
         raise OptionError("p_values=True compares groups. Name their column in by=.")
+    check_choice("p_values", options.get("p_values", False), (True, False))
+    if not options.get("p_values"):
+        refuse_idle(options, ["p_digits"], "There are no p-values without p_values=True")
+    if not options.get("median"):
+        refuse_idle(options, ["interval"], "Only median= shows a range")
     for option in ("median", "categorical"):
         given = options.get(option, False)
+        if given is True and option == "categorical":
+            raise OptionError("categorical= takes the names of the columns that hold codes.")
         for name in [] if isinstance(given, bool) else as_list(given):
             if name not in asked:
                 raise OptionError(
@@ -172,6 +190,8 @@ def _table(
     options: Mapping[str, Any],
 ) -> Table:
     median, kinds = options.get("median", False), {}
+    identifiers = tuple(dict.fromkeys(name for one in samples for name in one.identifiers))
+    asked = {name: coded for name, coded in asked.items() if name not in identifiers}
     for name, coded in asked.items():
         is_named = not isinstance(median, bool) and name in as_list(median)
         column = samples[0].columns[name]
@@ -188,4 +208,8 @@ def _table(
     found = pooled_characteristics(
         [characteristics(one, kinds, by, bool(options.get("p_values"))) for one in samples]
     )
+    described = {one.name: one.levels for one in found.variables} | {by or "": found.groups}
+    for name, levels in described.items():
+        refuse_recoded(name, levels, names.levels.get(name, ()))
+    found = found._replace(identifiers=identifiers)
     return characteristics_table(found, names, style, digits, options.get("title"))

@@ -14,7 +14,7 @@ import pandas as pd
 from glmlogit.blocks.threads import in_order
 from glmlogit.data.imputed import Imputed
 from glmlogit.data.labels import Labels, Levels
-from glmlogit.data.reading.frames import Frame
+from glmlogit.data.reading.frames import Frame, collected
 from glmlogit.data.roles import DesignOptions, design_roles
 from glmlogit.errors import OptionError, check_choice, listing
 from glmlogit.estimands.values import as_list
@@ -93,6 +93,7 @@ class Imputations(Sequence[Any]):
     _frames: tuple[Any, ...]
     _imputed: Imputed
     _plots: ImputationPlots
+    _rows: int
 
     def __len__(self) -> int:
         return len(self._frames)
@@ -122,7 +123,7 @@ class Imputations(Sequence[Any]):
         missing = pd.Series(imputed.missing).reindex(index, fill_value=0)
         models = pd.Series(imputed.models).reindex(index, fill_value="")
         return pd.DataFrame(
-            {"missing": missing, "percent": 100 * missing / len(self[0]), "model": models}
+            {"missing": missing, "percent": 100 * missing / self._rows, "model": models}
         )
 
 
@@ -159,7 +160,8 @@ def impute(
         How often each chain goes through the variables.
     sampling_weights, strata, cluster, **options
         As in `logit`. The weights and the strata are predictors in every model. So are the other
-        rows of a cluster, or of the group of a random term.
+        rows of a cluster, or of the group of a random term. With `subset`, only its rows are used
+        and imputed.
 
     Returns
     -------
@@ -188,7 +190,7 @@ def impute(
         raise OptionError(f"seed= must be a whole number of at least 0, or None, not {seed!r}.")
     if isinstance(data, str):
         raise OptionError("The data come first, and then the formula: impute(data, formula).")
-    roles, frame = design_roles(options), Frame(data)
+    roles, frame = design_roles(options), Frame(collected(data))
     if roles.freq_weights:
         raise OptionError(
             "Each of the people in a row of freq_weights= needs an imputation of their own. Repeat "
@@ -202,7 +204,14 @@ def impute(
     running = in_order(partial(run_chain, plan), seeds)
     chains = list(progress(running, "Imputing", len(seeds)))
     frames = tuple(
-        frame.with_copies({one.name: (one.missing, chain.donors[one.name]) for one in plan.targets})
+        frame.with_copies(
+            {
+                one.name: (plan.places[one.missing], plan.places[chain.donors[one.name]])
+                for one in plan.targets
+            }
+        )
         for chain in chains
     )
-    return Imputations(frames, plan.imputed, ImputationPlots(imputed_values(plan, chains), names))
+    return Imputations(
+        frames, plan.imputed, ImputationPlots(imputed_values(plan, chains), names), len(plan.places)
+    )

@@ -12,7 +12,7 @@ from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation import calibration, comparison, performance, thresholds
 from glmlogit.hints import Hinting
 from glmlogit.records.findings import AucTest, TestResult
-from glmlogit.results.outputs import checked
+from glmlogit.results.outputs import checked, rows_for
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -46,7 +46,9 @@ class Judged(Hinting):
         >>> result.calibration_table(bins=3)["observed"].round(2).tolist()
         [0.17, 0.3, 0.46]
         """
-        return calibration.calibration_table(checked(self._fit), data, bins, alpha)
+        return calibration.calibration_table(
+            checked(self._fit), rows_for(data, self._fit), bins, alpha
+        )
 
     def performance(self, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
         """Measure discrimination, calibration and overall accuracy.
@@ -79,7 +81,7 @@ class Judged(Hinting):
         measure
         auc          0.68      0.61       0.76
         """
-        return performance.performance(checked(self._fit), data, alpha)
+        return performance.performance(checked(self._fit), rows_for(data, self._fit), alpha)
 
     def thresholds(self, data: Any = None, at: Any = None) -> pd.DataFrame:
         """Tabulate what predicting the event at `p >= threshold` does, for a binary model.
@@ -103,7 +105,7 @@ class Judged(Hinting):
            sensitivity  specificity
         0         0.76          0.5
         """
-        return thresholds.thresholds(checked(self._fit), data, at)
+        return thresholds.thresholds(checked(self._fit), rows_for(data, self._fit), at)
 
     def best_threshold(
         self,
@@ -140,7 +142,7 @@ class Judged(Hinting):
         return thresholds.best_threshold(
             checked(self._fit),
             method,
-            data,
+            rows_for(data, self._fit),
             miss_cost=miss_cost,
             false_alarm_cost=false_alarm_cost,
             recall=recall,
@@ -159,7 +161,7 @@ class JudgedBinary(Judged):
         >>> result.hosmer_lemeshow()
         Hosmer-Lemeshow: χ²(8) = 10.84, p = 0.211
         """
-        return calibration.hosmer_lemeshow(checked(self._fit), data, bins)
+        return calibration.hosmer_lemeshow(checked(self._fit), rows_for(data, self._fit), bins)
 
     def spiegelhalter_test(self, data: Any = None) -> TestResult:
         """Test calibration on new rows, without bins. The rows of the fit give no p-value.
@@ -169,7 +171,7 @@ class JudgedBinary(Judged):
         >>> logit("low ~ lwt", births[::2]).fit().spiegelhalter_test(births[1::2])
         Spiegelhalter: χ²(1) = 0.05, p = 0.826
         """
-        return performance.spiegelhalter_test(checked(self._fit), data)
+        return performance.spiegelhalter_test(checked(self._fit), rows_for(data, self._fit))
 
     def auc_test(self, other: JudgedBinary, data: Any = None, alpha: float = 0.05) -> AucTest:
         """Compare this AUC with another's in the same rows, by DeLong's paired test.
@@ -200,4 +202,5 @@ class JudgedBinary(Judged):
                 f"auc_test() takes a model or predictions(), not {type(other).__name__}. For a "
                 "column of risks, use predictions(data, outcome=, risk=)."
             )
+        data = rows_for(data, self._fit, other._fit)
         return comparison.auc_test(checked(self._fit), checked(other._fit), data, alpha)

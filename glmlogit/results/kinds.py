@@ -8,7 +8,7 @@ from typing import Any, Never
 import pandas as pd
 
 from glmlogit.data.labels import Labels, Levels
-from glmlogit.errors import NotDefinedError
+from glmlogit.errors import NotDefinedError, check_choice
 from glmlogit.evaluation import updating
 from glmlogit.families.correlated import Correlated
 from glmlogit.files import PathLike
@@ -25,7 +25,7 @@ from glmlogit.report.points import points_table
 from glmlogit.report.table import Table
 from glmlogit.results.judging import JudgedBinary
 from glmlogit.results.options import At, names_for
-from glmlogit.results.outputs import checked
+from glmlogit.results.outputs import checked, rows_for
 from glmlogit.results.result import Result
 from glmlogit.storage import document
 
@@ -95,6 +95,7 @@ class LogitResult(Result, JudgedBinary):
         [0.34]
         """
         refuse_extra(self.predict, unknown)
+        self._check_average(average)
         if self._fit.estimate.family.ancillary:
             return group_prediction.predict(checked(self._fit), data, scale, average)
         return prediction.predict_one(checked(self._fit), data, scale)
@@ -112,9 +113,15 @@ class LogitResult(Result, JudgedBinary):
            estimate  std_error  conf_low  conf_high
         0      0.24        0.1       0.1       0.47
         """
+        self._check_average(average)
         if self._fit.estimate.family.ancillary:
             return group_prediction.predict_interval(checked(self._fit), data, alpha, average)
         return super().predict_interval(data, alpha)
+
+    def _check_average(self, average: bool) -> None:
+        check_choice("average", average, (True, False))
+        if average:
+            random_effects.mixed_family(self._fit, "average=True")
 
     def classify(self, data: Any = None, threshold: float = 0.5) -> pd.Series:
         """Predict the event where its probability is at least `threshold`, in the data's labels.
@@ -173,7 +180,7 @@ class LogitResult(Result, JudgedBinary):
         >>> print(updated.performance().loc["calibration_slope", "estimate"].round(6))
         1.0
         """
-        return LogitResult(updating.recalibrate(self._fit, data, slope))
+        return LogitResult(updating.recalibrate(self._fit, rows_for(data, self._fit), slope))
 
     def points(
         self,

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, TypeAlias, TypedDict
 
-from glmlogit.data.labels import Labels, Levels
-from glmlogit.errors import OptionError
-from glmlogit.estimands.predictors import find_predictors
+from glmlogit.data.labels import Labels, Levels, refuse_recoded
+from glmlogit.errors import OptionError, check_choice
+from glmlogit.estimands.predictors import find_predictors, identifiers_of
 from glmlogit.estimands.sections import share_out
 from glmlogit.estimands.values import as_list, refuse_named_codes
 from glmlogit.estimators.fit import Fit
+from glmlogit.families.links import COEFFICIENT
 from glmlogit.hints import refuse_options
 from glmlogit.inference.effects import Request
-from glmlogit.inference.trends import trend_scores
+from glmlogit.inference.trends import find_trend
 from glmlogit.report.cells import Style
 from glmlogit.report.names import Names, as_dict
 
@@ -43,7 +44,7 @@ class TableOptions(EffectOptions, total=False):
     """Those that apply where there are several variables to choose from."""
 
     keep: str | Sequence[str] | None
-    trend: str | Sequence[str] | None
+    trend: str | Sequence[str] | Mapping[str, Any] | None
 
 
 def check_options(purpose: str, options: Mapping[str, Any], known: type) -> None:
@@ -51,8 +52,24 @@ def check_options(purpose: str, options: Mapping[str, Any], known: type) -> None
     refuse_options(purpose, options, known.__annotations__)
 
 
-def style_of(options: Mapping[str, Any]) -> Style:
-    """Return how the numbers are to be written."""
+def refuse_idle(options: Mapping[str, Any], names: Sequence[str], reason: str) -> None:
+    """Refuse any of these options, which could have no effect for this reason."""
+    for name in names:
+        if options.get(name) not in (None, False):
+            raise OptionError(f"{reason}, so {name}= would do nothing. Drop it.")
+
+
+def style_of(options: Mapping[str, Any], *fits: Fit) -> Style:
+    """Return how the numbers of these fits are to be written."""
+    if not any(fit.variance for fit in fits):
+        refuse_idle(options, ["stars", "interval", "p_digits"], "There are no standard errors")
+    if options.get("scale") == COEFFICIENT.column:
+        reason = "A table of coefficients shows only estimates and standard errors"
+        refuse_idle(options, ["interval"], reason)
+    if options.get("counts") != "none" and (
+        options.get("scale") == COEFFICIENT.column or not any(fit.dataset for fit in fits)
+    ):
+        refuse_idle(options, ["counts"], "This table has no counts of rows")
     return Style(
         **{field.name: options[field.name] for field in fields(Style) if field.name in options}
     )
@@ -67,22 +84,40 @@ def names_for(fits: Sequence[Fit], labels: Labels, levels: Levels) -> Names:
     )
     for fit in fits if names.levels else ():
         refuse_named_codes(fit, names.levels)
-    return names
+        outcome, columns = fit.recipe.outcome, find_predictors(fit).columns
+        coded = {name: one.levels for name, one in columns.items()} | {outcome.name: outcome.levels}
+        for name, own in coded.items():
+            refuse_recoded(name, own or (), names.levels.get(name, ()))
+    private = (one for fit in fits for one in identifiers_of(fit))
+    return replace(names, identifiers=frozenset(name for one in private for name in one.columns))
 
 
 def request_of(fit: Fit, names: Names, options: Mapping[str, Any], **own: Any) -> Request:
     """Return what the options ask of one fit."""
     predictors, keep, trend = find_predictors(fit.against_baseline()), options.get("keep"), {}
     kept = None if keep is None else predictors.listed("keep", keep)
-    for predictor in predictors.listed("trend", options.get("trend") or ()):
+    for name, scores in _by_name(options.get("trend") or ()).items():
+        (predictor,) = predictors.listed("trend", name)
         if kept is not None and predictor not in kept:
             raise OptionError(
                 f"trend= names {predictor.name!r}, which the table leaves out. Add it to keep=."
             )
-        trend[predictor] = trend_scores(fit, predictor, names.order_of(predictor))
+        trend[predictor] = find_trend(fit, predictor, names.order_of(predictor), scores)
     units, at = (as_dict(name, options.get(name)) for name in ("units", "at"))
+    shown = [] if kept is None else [*kept, *(m for p in kept for m in predictors.modifiers(p))]
+    for option, given in {"units": units, "at": at}.items() if kept is not None else ():
+        for name in (name for name in given if predictors.shown(name) not in (None, *shown)):
+            raise OptionError(
+                f"{option}= names {name!r}, which the table leaves out. Add it to keep=."
+            )
+    check_choice("crude", own.get("crude", False), (True, False))
     asked = options.get("alpha", 0.05), options.get("method"), options.get("scale")
     return Request(units, at, *asked, kept, trend, **own)
+
+
+def _by_name(given: Any) -> dict[str, Any]:
+    """Accept a dict by variable, or the names of variables without values."""
+    return dict(given) if isinstance(given, Mapping) else dict.fromkeys(as_list(given))
 
 
 def shared_out(fits: Sequence[Fit], options: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -90,11 +125,7 @@ def shared_out(fits: Sequence[Fit], options: Mapping[str, Any]) -> list[dict[str
     shares = [dict(options) for _ in fits]
     for option in ("units", "at", "keep", "trend"):
         if (given := options.get(option)) is not None:
-            entries = (
-                as_dict(option, given)
-                if option in ("units", "at")
-                else dict.fromkeys(as_list(given))
-            )
+            entries = as_dict(option, given) if option in ("units", "at") else _by_name(given)
             for share, own in zip(
                 shares, share_out(entries, fits, linear=option == "units"), strict=True
             ):

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
+from glmlogit.data.reading.frames import collected
 from glmlogit.diagnostics.alerts import give_warnings
 from glmlogit.diagnostics.checks import run_checks
 from glmlogit.diagnostics.description import describe_fit
 from glmlogit.diagnostics.separation import need_finite
-from glmlogit.errors import NotDefinedError, OptionError, check_choice, check_fraction
+from glmlogit.errors import NotDefinedError, OptionError, check_alpha, check_choice
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.sections import By
 from glmlogit.estimators.fit import Fit, need
@@ -53,6 +55,12 @@ def checked(fit: Fit) -> Fit:
     return fit
 
 
+def rows_for(data: Any, *fits: Fit) -> Any:
+    """Return `data=` in a form that can be read several times for these fits."""
+    read = ((*fit.recipe.schema.formula.columns, *fit.recipe.roles.named.values()) for fit in fits)
+    return collected(data, [name for names in read for name in names])
+
+
 def summary(fit: Fit, alpha: float, method: str | None) -> Summary:
     """Return the summary."""
     table, testable = (
@@ -70,6 +78,8 @@ def content(
     names = names or names_for([fit], options.get("labels"), options.get("levels"))
     fit = fit.against_baseline()
     request = request_of(fit, names, options, **own)
+    asked = {name for predictor in request.keep or () for name in predictor.columns}
+    names = replace(names, identifiers=names.identifiers - asked)
     return Content(describe_fit(fit), estimate_effects(fit, request), names, request.method)
 
 
@@ -80,7 +90,8 @@ def comparison(
     shown: Sequence[str] | None,
 ) -> Table:
     """Return several models in one table, above the statistics that are to be `shown`."""
-    listed, headings, style = list(fits.values()), list(map(printable, fits)), style_of(options)
+    listed, headings = list(fits.values()), list(map(printable, fits))
+    style = style_of(options, *listed)
     if len(set(headings) - {""}) < len(listed):
         raise OptionError("Each model needs a name of its own.")
     names = names_for(listed, options.get("labels"), options.get("levels"))
@@ -115,7 +126,7 @@ def interaction(
             f"interaction() shows every level of two categorical exposures. Drop {min(unused)}=."
         )
     names = names_for([fit], options.get("labels"), options.get("levels"))
-    request, style = request_of(fit, names, options), style_of(options)
+    request, style = request_of(fit, names, options), style_of(options, fit)
     joint, fit = joint_effects(fit, exposures, request)
     return interaction_table(
         joint, describe_fit(fit), find_predictors(fit), names, style, request.method, title
@@ -124,10 +135,15 @@ def interaction(
 
 def methods_text(fit: Fit, names: Names, alpha: float, method: str | None, crude: bool) -> str:
     """Return the methods paragraph and, after a blank line, its references."""
-    check_fraction("alpha", alpha)
+    check_alpha(alpha)
     check_choice("method", method, (None, "wald", "profile"))
     if method == "profile":
         need(fit.profiles, "A profile interval")
+    check_choice("crude", crude, (True, False))
+    if crude or method:
+        need(fit.variance, "A comparison with crude estimates" if crude else "An interval")
+    if crude:
+        need(fit.dataset, "crude=True")
     fit = fit.against_baseline()
     paragraph, sources = methods(
         describe_fit(fit), find_predictors(fit), names, alpha, method, crude
@@ -153,7 +169,7 @@ def written_equation(fit: Fit, form: str, digits: int | None) -> str:
 
 def closing(fit: Fit, data: Any, bootstrap: int | None, diagnostics: bool, alpha: float) -> Closing:
     """Return the last sections of a report. A model that is validated is also written out."""
-    validated = data is not None or bootstrap is not None
+    data, validated = rows_for(data, fit), data is not None or bootstrap is not None
     return Closing(
         _if_defined(lambda: written_equation(fit, "text", None), "") if validated else None,
         assessments(fit, data, bootstrap, alpha) if validated or diagnostics else None,

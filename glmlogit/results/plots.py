@@ -31,9 +31,10 @@ from glmlogit.results.options import (
     TableOptions,
     check_options,
     names_for,
+    refuse_idle,
     style_of,
 )
-from glmlogit.results.outputs import checked, content, subgroups
+from glmlogit.results.outputs import checked, content, rows_for, subgroups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,6 +76,7 @@ class PredictionPlots:
         --------
         >>> axes = result.plot.calibration(bins=5)
         """
+        data = rows_for(data, self._fit)
         found = calibration_curves(checked(self._fit), data, bins, alpha)
         return finish(
             evaluation.calibration(found, is_in_sample(self._fit, data), alpha, label, ax)
@@ -94,6 +96,7 @@ class PredictionPlots:
         --------
         >>> axes = result.plot.roc(label="Full model")
         """
+        data = rows_for(data, self._fit)
         found = ranking_curves(checked(self._fit), data, alpha, "A ROC curve")
         return finish(evaluation.roc(found, is_in_sample(self._fit, data), label, ax))
 
@@ -111,6 +114,7 @@ class PredictionPlots:
         --------
         >>> axes = result.plot.precision_recall()
         """
+        data = rows_for(data, self._fit)
         found = ranking_curves(checked(self._fit), data, alpha, "A precision-recall curve")
         return finish(evaluation.precision_recall(found, is_in_sample(self._fit, data), label, ax))
 
@@ -135,6 +139,7 @@ class PredictionPlots:
         --------
         >>> axes = result.plot.decision_curve(limits=(0.1, 0.5))
         """
+        data = rows_for(data, self._fit)
         found = net_benefits(checked(self._fit), data, limits)
         return finish(evaluation.decision_curve(found, is_in_sample(self._fit, data), label, ax))
 
@@ -165,7 +170,9 @@ class Plots(PredictionPlots):
         >>> axes = result.plot.forest(crude=True, units={"lwt": 10})
         """
         check_options("plot.forest()", options, TableOptions)
-        style = style_of(options)
+        if not options.get("trend"):
+            refuse_idle(options, ["p_digits"], "A forest plot shows p-values only for a trend")
+        style = style_of(options, self._fit)
         return forest.forest(content(self._fit, options, crude=crude, tests=False), style, ax)
 
     def subgroups(
@@ -177,7 +184,9 @@ class Plots(PredictionPlots):
         --------
         >>> axes = result.plot.subgroups("smoke", by=["race"])
         """
-        return forest.forest(subgroups(self._fit, variable, by, options), style_of(options), ax)
+        return forest.forest(
+            subgroups(self._fit, variable, by, options), style_of(options, self._fit), ax
+        )
 
     def effect(
         self,

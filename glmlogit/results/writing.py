@@ -42,8 +42,9 @@ class Writing:
             Also give each variable's effects when it is fitted alone, on the same rows.
         keep : list of str, optional
             The variables to show. A footnote names the others.
-        trend : list of str, optional
-            Ordered categories that get a p for trend.
+        trend : list of str or dict, optional
+            Ordered categories that get a p for trend. A dict gives the scores of their levels:
+            {"dose": [0, 5, 20]} from lowest to highest, or {"dose": {"none": 0, ...}}.
         scale : {"odds_ratio", "risk_ratio", "risk_difference", "coefficient"}, optional
             Risks are adjusted by averaging over the rows. Coefficients have their errors beneath.
         stars : bool or list of float
@@ -77,7 +78,7 @@ class Writing:
         >>> result.table(crude=True, units={"lwt": 10}).save("table.docx")
         """
         check_options("table()", options, TableOptions)
-        style = style_of(options)
+        style = style_of(options, self._fit)
         return effects_table(outputs.content(self._fit, options, crude=crude), style, title)
 
     def subgroups(
@@ -103,7 +104,7 @@ class Writing:
         ([2.9, 4.8, 3.5, 1.3], 0.32)
         """
         return subgroup_table(
-            outputs.subgroups(self._fit, variable, by, options), style_of(options), title
+            outputs.subgroups(self._fit, variable, by, options), style_of(options, self._fit), title
         )
 
     def interaction(
@@ -240,6 +241,9 @@ class Writing:
         extension(path, FORMATS)
         check_options("report()", options, TableOptions)
         further = exhibits("tables", tables) + exhibits("figures", figures)
-        style, content = style_of(options), outputs.content(self._fit, options, crude=crude)
+        style, content = (
+            style_of(options, self._fit),
+            outputs.content(self._fit, options, crude=crude),
+        )
         closing = outputs.closing(self._fit, data, bootstrap, diagnostics, style.alpha)
         write_report(path, content, further, closing, style, title)

@@ -359,7 +359,7 @@ class LogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, trained: Trained | None, design: Design, classes: Array, present: Array
     ) -> Self:
         self._trained, self._present, self.classes_ = trained, present, classes
-        self._columns = design
+        self._columns = design = design.without_rows()
         if isinstance(design, FormulaDesign):
             # Names that the formula turned out not to use, such as y, may hold the user's rows.
             self._scope = design.recipe.schema.scope

@@ -133,6 +133,10 @@ class FormulaDesign:
         """The names of the columns, but for the intercept."""
         return [column.name for column in self.recipe.schema.columns if column.parts]
 
+    def without_rows(self) -> FormulaDesign:
+        """Return it in the form that may be pickled."""
+        return FormulaDesign(self.recipe.without_rows())
+
     def with_known_levels(self, data: Any, *, refuse: bool) -> Any:
         """Replace levels that the fit has not seen by their factor's reference, or refuse them."""
         if not isinstance(data, pd.DataFrame):
@@ -191,6 +195,10 @@ class ArrayDesign:
         if self.given_names is None:
             return [f"x{k}" for k in range(self.count)]
         return list(self.given_names)
+
+    def without_rows(self) -> ArrayDesign:
+        """Return it in the form that may be pickled, which is the one that it has."""
+        return self
 
     def exempt(self, names: Sequence[str]) -> Array:
         """Return which design columns have these names."""

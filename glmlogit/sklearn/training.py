@@ -50,7 +50,8 @@ class Trained:
 
     def __reduce__(self) -> tuple[Any, ...]:
         stream = self.rows.without_rows() if isinstance(self.rows, Stream) else None
-        return Trained, (self.design, self.penalty, self.solved.without_rows(), stream)
+        design, solved = self.design.without_rows(), self.solved.without_rows()
+        return Trained, (design, self.penalty, solved, stream)
 
     @cached_property
     def fit(self) -> Fit:

@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 
 from glmlogit._version import __version__
+from glmlogit.data.columns import is_identifier
 from glmlogit.data.labels import Wording
 from glmlogit.diagnostics.separation import need_finite
-from glmlogit.errors import DataError, GlmlogitError, NotDefinedError, counted
+from glmlogit.errors import DataError, GlmlogitError, NotDefinedError, OptionError, counted
 from glmlogit.estimators.fit import Fit
-from glmlogit.files import PathLike, as_path, write_atomically
+from glmlogit.files import TABLE_SUFFIXES, PathLike, as_path, write_atomically
 from glmlogit.storage.dependence import write_dependence
 from glmlogit.storage.estimates import read_estimates, write_estimates
 from glmlogit.storage.reading import DamageError, Section, expect
 from glmlogit.storage.recipes import read_recipe, write_recipe
 
-FORMAT, VERSION = "glmlogit", 3
+FORMAT, VERSION = "glmlogit", 4
 MAX_BYTES = 2**28
-# With no more levels than this, a column is categories however few the rows are.
-FEW_LEVELS = 10
 
 
 def checksum(document: dict[str, Any]) -> str:
@@ -34,6 +33,11 @@ def checksum(document: dict[str, Any]) -> str:
 
 def save(fit: Fit, path: PathLike, group_ids: bool = False) -> None:
     """Write a model, having made sure that it can be read back."""
+    if (suffix := as_path(path).suffix.lower()) in TABLE_SUFFIXES:
+        raise OptionError(
+            f"save() writes the model as JSON, so it does not write a {suffix} file. Name the "
+            "file model.json. For a table or a document, use table().save() or report()."
+        )
     need_finite(fit, "to ship")
     _refuse_identifiers(fit)
     document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
@@ -57,7 +61,7 @@ def _refuse_identifiers(fit: Fit) -> None:
     named = [(name, variable.levels) for name, variable in schema.variables.items()]
     named += [(name, factor.levels) for name, factor in schema.factors.items()]
     for name, levels in named:
-        if len(levels or ()) > max(FEW_LEVELS, count / 2):
+        if is_identifier(levels or (), count):
             raise NotDefinedError(
                 f"{name!r} has {counted(len(levels or ()), 'level')} in "
                 f"{counted(count, 'observation')}, so the file would list the values of single "
@@ -105,6 +109,8 @@ def _model(saved: Section) -> Fit:
         saved = _from_version_1(saved)
     if saved.get("version", int) <= 2:
         saved = _from_version_2(saved)
+    if saved.get("version", int) <= 3:
+        saved = _from_version_3(saved)
     # The allow-list comes first, as code in a file is worth naming; a checksum is easy to forge.
     recipe = read_recipe(saved, saved.section("coefficients").items("names", str))
     with np.errstate(all="ignore"):
@@ -139,3 +145,8 @@ def _from_version_1(saved: Section) -> Section:
 def _from_version_2(saved: Section) -> Section:
     """Add what version 3 added."""
     return Section(saved.entries | {"bounds": {}, "history": None}, saved.name)
+
+
+def _from_version_3(saved: Section) -> Section:
+    """Add what version 4 added."""
+    return Section(saved.entries | {"matched": []}, saved.name)

@@ -3,7 +3,7 @@
 import ast
 import math
 from collections.abc import Collection
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 from glmlogit.data.design import outcomes
@@ -34,7 +34,7 @@ SPARE_LETTERS, LETTERS_PER_SAVED = 10**6, 10
 def write_recipe(recipe: Recipe) -> dict[str, Any]:
     """Describe a recipe, refusing an expression that loading would refuse."""
     schema, outcome = recipe.schema, recipe.outcome
-    formula = schema.formula
+    formula, replicates = schema.formula, recipe.roles.replicates
     labels = _labels(schema.variables.values(), formula.response.columns)
     return {
         "model": outcome.model,
@@ -49,7 +49,12 @@ def write_recipe(recipe: Recipe) -> dict[str, Any]:
             "nominal": list(getattr(outcome, "nominal", ())),
         },
         "roles": replace(recipe.roles, replicates=None).named,
-        "replicates": recipe.roles.replicates and asdict(recipe.roles.replicates),
+        "replicates": replicates
+        and {
+            "columns": replicates.columns,
+            "method": replicates.method,
+            "scales": replicates.scales,
+        },
         "centres_lonely": recipe.roles.centres_lonely,
         "weight_scale": recipe.weight_scale,
         "wording": {
@@ -80,6 +85,7 @@ def write_recipe(recipe: Recipe) -> dict[str, Any]:
         ],
         "intercept": formula.intercept,
         "terms": [[factor.name for factor in term] for term in formula.terms],
+        "matched": sorted(schema.matched),
         **({"float32": sorted(formula.float32)} if formula.float32 else {}),
     }
 
@@ -126,7 +132,10 @@ def read_recipe(saved: Section, names: list[str]) -> Recipe:
     saved.check("variables", set(formula.variables) == set(variables))
     roles = _roles(saved)
     outcome = _outcome(saved, response, roles)
-    schema = outcome.adapt(Schema(formula, variables, factors, {}, formula.intercept))
+    matched = frozenset(saved.items("matched", str))
+    saved.check("matched", roles.groups is not None or not matched)
+    schema = Schema(formula, variables, factors, {}, formula.intercept, matched=matched)
+    schema = outcome.adapt(schema)
     _check_size(schema, outcome, names)
     saved.check("weight_scale", saved.number("weight_scale") > 0)
     return Recipe(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -13,8 +14,8 @@ from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Estimate
-from glmlogit.engine.linalg import covariance_root, dense
-from glmlogit.errors import InferenceWarning, counted
+from glmlogit.engine.linalg import covariance_root, dense, sandwich
+from glmlogit.errors import InferenceWarning, counted, listing
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
 from glmlogit.variance.adjustment import adjust_clusters, uncertain_scores
@@ -24,8 +25,9 @@ from glmlogit.variance.model import (
     Variance,
     few_degrees_of_freedom,
     hotelling_test,
+    variances,
 )
-from glmlogit.variance.sandwich import Sandwich
+from glmlogit.variance.sandwich import DEGENERATE, Sandwich, lone_directions
 from glmlogit.variance.steadiness import Steadiness
 from glmlogit.variance.totals import (
     Grouping,
@@ -57,9 +59,15 @@ class Clustered(Sandwich):
         meats = [spread(sums) if kind == "CR1" else dense(sums.T @ sums) for sums in totals]
         counts = [sums.shape[0] for sums in totals[:2]]
         meat = meats[0] if len(meats) == 1 else meats[0] + meats[1] - meats[2]
-        return cls.of(
-            equations.bread, meat, kind, _label(equations, counts, kind), np.inf, min(counts) - 1
-        )
+        # A two-way sum can be negative in directions that many clusters inform, so each way is
+        # searched alone for what rests on one cluster.
+        each = [
+            lone_directions(equations, *pair)
+            for pair in zip(meats, np.subtract(counts, 1), strict=False)
+        ]
+        lone = [directions for directions in each if directions is not None]
+        matrix, label = sandwich(equations.bread, meat), _label(equations, counts, kind)
+        return cls(matrix, kind, label, np.inf, min(counts) - 1, np.vstack(lone) if lone else None)
 
     def errors(self, jacobian: Jacobian) -> Array:
         # A two-way variance can come out negative, and is then no variance of zero.
@@ -80,6 +88,16 @@ class Clustered(Sandwich):
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         yield from super().cautions(estimate, layout)
+        own = variances(self.matrix, estimate.coordinates.transform)
+        scale = variances(estimate.covariance, estimate.coordinates.transform)
+        below = (own < -DEGENERATE * scale) & np.isfinite(estimate.values)
+        if negative := [parameter.label for parameter in compress(layout.parameters, below)]:
+            yield Alert(
+                InferenceWarning,
+                f"There is no standard error for {listing(negative, quote=False)}: its two-way "
+                f"{self.kind} variance is negative, as can happen with few clusters.",
+                "Drop cov_type= for CR2, whose variances are never negative.",
+            )
         if self.kind != "CR2" and self.rank + 1 < FEW_CLUSTERS:
             yield Alert(
                 InferenceWarning,
@@ -115,7 +133,7 @@ class BiasReduced(Clustered):
         rank = min(counts) - 1
         steadiness = tuple(one.steadiness for one in found[:2] if one.steadiness is not None)
         return replace(
-            cls.of(bread, meat, kind, label, rank or np.nan, rank), steadiness=steadiness
+            cls.of(equations, meat, kind, label, rank or np.nan, rank), steadiness=steadiness
         )
 
     def degrees_of_freedom(self, jacobian: Jacobian) -> Array | float:

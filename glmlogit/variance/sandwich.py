@@ -21,7 +21,7 @@ from glmlogit.errors import InferenceWarning, NotDefinedError, counted, listing
 from glmlogit.families.base import Family
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert
-from glmlogit.variance.model import EstimatingEquations, Jacobian, Variance
+from glmlogit.variance.model import EstimatingEquations, Jacobian, Variance, variances
 from glmlogit.variance.quasi import overdispersion, rows_to_spare
 
 # The power of 1 - leverage that each kind divides a squared score by.
@@ -40,7 +40,8 @@ class Sandwich(Variance):
     ----------
     lone_directions
         Rows that span the directions which a single unit informs, such as one cluster's dummy, or
-        None. A sandwich gives them no variance at all. Each is one model-based error long.
+        None. A sandwich gives them no variance at all. Each is one model-based error long,
+        or far shorter if it is only a quantity wholly along it that has no standard error.
     """
 
     lone_directions: Array | None = None
@@ -48,10 +49,18 @@ class Sandwich(Variance):
     trusts_model = False
 
     @classmethod
-    def of(cls, bread: Array, meat: Array, kind: str, label: str, df: float, rank: float) -> Self:
+    def of(
+        cls,
+        equations: EstimatingEquations,
+        meat: Array,
+        kind: str,
+        label: str,
+        df: float,
+        rank: float,
+    ) -> Self:
         """Assemble a sandwich."""
-        lone = _lone_directions(bread, meat, rank)
-        return cls(sandwich(bread, meat), kind, label, df, rank, lone)
+        lone = lone_directions(equations, meat, rank)
+        return cls(sandwich(equations.bread, meat), kind, label, df, rank, lone)
 
     @classmethod
     def estimate(cls, equations: EstimatingEquations, kind: str) -> Variance:
@@ -75,14 +84,24 @@ class Sandwich(Variance):
         if kind == "HC1":
             meat *= units / (units - len(parameters))
         detail = "" if np.isinf(df) else f", one unit for each count, t on {df:,.0f} df"
-        return cls.of(bread, meat, kind, f"robust ({kind}{detail})", df, np.inf)
+        return cls.of(equations, meat, kind, f"robust ({kind}{detail})", df, np.inf)
 
     def errors(self, jacobian: Jacobian) -> Array:
-        errors, lone = super().errors(jacobian), self.lone_directions
-        if lone is not None:
-            along = jacobian.times(lone).T if isinstance(jacobian, Matrix) else jacobian @ lone.T
-            errors[(along**2).sum(axis=1) > UNSEEN * errors**2] = np.nan
-        return errors
+        errors = super().errors(jacobian)
+        return (
+            errors
+            if self.lone_directions is None
+            else np.where(self._is_lone(jacobian), np.nan, errors)
+        )
+
+    def _is_lone(self, jacobian: Jacobian) -> Array:
+        """Return which quantities owe too much of their variance to the lone directions."""
+        lone = self.lone_directions
+        assert lone is not None
+        along = jacobian.times(lone).T if isinstance(jacobian, Matrix) else jacobian @ lone.T
+        return np.asarray(
+            (along**2).sum(axis=1) > UNSEEN * variances(self.matrix, jacobian).clip(0)
+        )
 
     def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
         sentence = f"Standard errors were robust sandwich estimates ({self.kind}; White, 1982)"
@@ -96,20 +115,20 @@ class Sandwich(Variance):
             yield overdispersion("the more trials, the more so", "robust")
         if self.lone_directions is None:
             return
-        unknown = np.isnan(self.errors(estimate.coordinates.transform)) & np.isfinite(
-            estimate.values
-        )
+        unknown = self._is_lone(estimate.coordinates.transform) & np.isfinite(estimate.values)
         if lost := [parameter.label for parameter in compress(layout.parameters, unknown)]:
             yield Alert(
                 InferenceWarning,
                 f"There is no standard error for {listing(lost, quote=False)}: a robust variance "
-                "cannot be estimated for what rests on a single cluster, set or observation.",
+                "cannot be estimated for what rests on a single cluster, set or observation, or on "
+                "outcomes that never vary.",
                 "Do not report it, or merge its level with another.",
             )
 
 
-def _lone_directions(bread: Array, meat: Array, rank: float) -> Array | None:
+def lone_directions(equations: EstimatingEquations, meat: Array, rank: float) -> Array | None:
     """Find where no unit has a score, as along the dummy of one cluster."""
+    bread = equations.bread
     if not np.isfinite(meat + bread).all():
         return None
     root = covariance_root(bread)
@@ -118,7 +137,27 @@ def _lone_directions(bread: Array, meat: Array, rank: float) -> Array | None:
     # More parameters than clusters leave directions over anyway; those belong to no one cluster.
     if not flat.any() or np.count_nonzero(~flat) >= rank:
         return None
-    return np.asarray((root @ directions[:, flat]).T)
+    lone = root @ directions[:, flat]
+    if equations.likelihood.family.is_bounded:
+        return np.asarray(lone.T)
+    # Under a log link, a group in which all have the event has no residuals either. Its risk adds
+    # no variance to a ratio, as in Katz's (1978) formula, but has no interval of its own.
+    information, clusters = equations.likelihood.blocks.reduce(
+        partial(_certain_rows, equations.likelihood.family, equations.parameters, bread)
+    )
+    shares, turn = np.linalg.eigh(sandwich(lone.T, information) * (len(set(clusters)) != 1))
+    return np.asarray((lone @ turn * np.where(shares > 1 - UNSEEN, np.sqrt(DEGENERATE), 1)).T)
+
+
+def _certain_rows(
+    family: Family, parameters: Array, bread: Array, block: Block
+) -> tuple[Array, list[int]]:
+    """Return the information and the clusters of rows that share a fitted risk of exactly 1."""
+    leverage = block.weighted(family.leverage(block, parameters, bread)) / block.copies()
+    exact = (block.response == 1) & (np.abs(block.predictor(parameters)) < np.sqrt(DEGENERATE))
+    certain = exact & (leverage < 1 - np.sqrt(DEGENERATE))
+    clusters = [] if block.clusters is None else np.unique(block.clusters[certain]).tolist()
+    return block.matrix.gram(block.weighted(certain * 1.0)), clusters
 
 
 def _meat(family: Family, parameters: Array, bread: Array, power: int, block: Block) -> Array:

@@ -59,7 +59,7 @@ class DesignBased(Sandwich):
         sampling = equations.dataset.sampling
         assert sampling is not None
         label = f"design-based ({', '.join([*design, f't on {sampling.df:,} df'])})"
-        found = cls.of(equations.bread, meat, kind, label, sampling.df or np.nan, sampling.df)
+        found = cls.of(equations, meat, kind, label, sampling.df or np.nan, sampling.df)
         return replace(found, sampling=sampling)
 
     def joint_test(self, rows: Array, distances: Array) -> TestResult:

@@ -74,7 +74,8 @@ def test_sets_that_are_already_whole_and_sets_that_are_cut():
         local = clogit("y ~ x", FRAME, groups="set").fit()
         result = clogit("y ~ x", spread, groups="set").fit()
         same_fit(local, result)
-        close(result.predict(spread).compute().sort_index(), local.predict(FRAME))
+        with quietly():
+            close(result.predict(spread).compute().sort_index(), local.predict(FRAME))
 
 
 def test_separated_fit_with_its_verdict_and_predictions():

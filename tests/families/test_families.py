@@ -111,7 +111,8 @@ def test_units_and_origin_do_not_matter(name, scale, shift):
     slope = plain.params.index.get_level_values("term").str.startswith("x")
     close(other.params[slope] * scale, plain.params[slope], 1e-7)
     close(other.bse[slope] * abs(scale), plain.bse[slope], 1e-7)
-    close(other.predict_interval(moved), plain.predict_interval(frame), 1e-6)
+    with quietly():
+        close(other.predict_interval(moved), plain.predict_interval(frame), 1e-6)
 
 
 @every_family
@@ -120,11 +121,11 @@ def test_row_order_does_not_matter(name):
     shuffled = frame.sample(frac=1, random_state=0)
     first, second = model(name, frame).fit(), model(name, shuffled).fit()
     same_fit(first, second)
-    assert list(second.predict().index) == list(
-        shuffled.index[shuffled.index.isin(first.predict().index)]
-    )
-    close(second.predict().sort_index(), first.predict())
-    close(second.predict(shuffled).sort_index(), first.predict(frame))
+    with quietly():
+        kept = shuffled.index[shuffled.index.isin(first.predict().index)]
+        assert list(second.predict().index) == list(kept)
+        close(second.predict().sort_index(), first.predict())
+        close(second.predict(shuffled).sort_index(), first.predict(frame))
 
 
 @every_family

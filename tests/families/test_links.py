@@ -140,9 +140,12 @@ def test_the_log_link_gives_the_risk_ratio_of_a_table():
 def test_risks_above_one_are_counted():
     with pytest.warns(InferenceWarning, match="above 1 in"):
         result = glm("y ~ x", simulated(), "log").fit()
-    assert f"above 1 in {(result.predict() > 1).sum()} rows" in str(result.table())
-    close(result.margins("x").estimate, [result.params["x"] * result.predict().mean()], 1e-6)
-    assert np.isfinite(result.predict_interval()).all(axis=None)
+    risks = np.exp(result.predict(scale="logit"))
+    assert f"above 1 in {(risks > 1).sum()} rows" in str(result.table())
+    close(result.margins("x").estimate, [result.params["x"] * risks.mean()], 1e-6)
+    with pytest.warns(InferenceWarning, match=f"above 1 in {(risks > 1).sum()} rows"):
+        close(result.predict(), risks.clip(upper=1))
+        assert (result.predict_interval()["conf_high"] <= 1).all()
     with quietly():
         assert 0.5 < result.performance().estimate["auc"] < 1
 

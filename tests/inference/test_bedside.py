@@ -19,7 +19,14 @@ TRAIN, TEST, FRAME = dataset("pima_train"), dataset("pima_test"), simulated()
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_points_equal_those_of_rms(case):
-    found, expect = fit_case(case)[0].points().to_frame(), case["expect"]
+    result, expect = fit_case(case)[0], case["expect"]
+    found = result.points().to_frame()
+    for axis in expect["axes"]:
+        assert set(axis["values"]) <= set(found["level"][found["variable"] == axis["variable"]])
+    # A curve has further marks of its own, so it is compared at those that rms has.
+    curves = [one for one in expect["axes"] if f"rcs({one['variable']}" in case["formula"]]
+    at = {axis["variable"]: list(map(float, axis["values"])) for axis in curves}
+    found = result.points(at=at).to_frame()
     axes = found[found["risk"].isna()].groupby("variable")
     assert set(axes.groups) == {axis["variable"] for axis in expect["axes"]}
     for name, own in axes:

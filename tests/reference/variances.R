@@ -110,7 +110,7 @@ survey_cases <- c(
     replicate_logit("jkn", "JKn", paired(5)),
     replicate_logit("brr", "BRR", paired(2)),
     replicate_logit("fay", "Fay", paired(2), fay.rho = 0.3),
-    replicate_logit("sdr", "Fay", paired(2), fay.rho = 0.3, declared = "successive-difference"),
+    replicate_logit("sdr", "Fay", paired(2), fay.rho = 0.5, declared = "successive-difference"),
     replicate_logit("bootstrap", "subbootstrap", paired(5), replicates = 12)
   ),
   lapply(FUN = survey_ologit, list(

@@ -43,7 +43,8 @@ def test_replicates_that_barely_move_are_taylor_linearisation(model, response):
 
 def test_negative_replicate_weights_are_refitted():
     frame = survey(1.1)
-    result = logit("y ~ h", frame, **REPLICATES, replicate_method="sdr").fit()
+    method = {"replicate_method": "sdr", "replicate_scale": 4 / len(NAMES)}
+    result = logit("y ~ h", frame, **REPLICATES, **method).fit()
     totals = frame.groupby(["h", "y"])[["z", *NAMES]].sum()
     odds = np.log(totals.xs(1, level="y") / totals.xs(0, level="y"))
     slopes = odds.loc["q"] - odds.loc["p"]

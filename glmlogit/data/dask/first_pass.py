@@ -12,23 +12,31 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
 from glmlogit.data.columns import Column, Columns, role_values
-from glmlogit.data.dask.transforms import CallSums, RunningMoments, learned_state, sum_call
 from glmlogit.data.design.factors import evaluate, response_column
 from glmlogit.data.reading.frames import Frame, read_columns
 from glmlogit.data.roles import role_key
+from glmlogit.data.rows.matching import varying_columns
 from glmlogit.data.rows.selection import Exclusions, summed
 from glmlogit.data.rows.survey import count_units
 from glmlogit.data.specification import Specification
 from glmlogit.errors import DataError
-from glmlogit.formula.evaluation import FrozenState, State, UnlearnedCall
+from glmlogit.formula.evaluation import FrozenState, State
+from glmlogit.formula.learning import (
+    CallSums,
+    RunningMoments,
+    UnlearnedCall,
+    learned_state,
+    sum_call,
+)
 from glmlogit.formula.scope import Scope
 from glmlogit.formula.terms import Formula
 
 # Every level and every cluster is sent to the client, so their numbers are limited.
 MAX_LEVELS = 100_000
 MAX_CLUSTERS = 5_000_000
-# Rows kept from each partition to check that an expression works row by row.
-SPOT_CHECKS = 4
+# Rows kept from each partition to check that an expression works row by row, and later that it
+# still gives the same values.
+SPOT_CHECKS = 250
 
 
 @dataclass(frozen=True)
@@ -37,8 +45,8 @@ class Findings:
 
     Attributes
     ----------
-    sizes, weight
-        The number of rows in each partition; the total sampling weight of the rows used.
+    checksums, weight
+        The `checksum` of each partition; the total sampling weight of the rows used.
     levels, responses
         The levels of each labelled column before rows are left out; the count of each response.
     units
@@ -47,9 +55,11 @@ class Findings:
         A few rows among which every level occurs. The schema is learned from them.
     pending
         For each factor that has state still to learn, the sums for its first such call.
+    varying
+        With matched sets, the columns of interactions that differ within some set.
     """
 
-    sizes: dict[int, int]
+    checksums: dict[int, int]
     exclusions: Exclusions
     levels: dict[str, dict[Hashable, None]]
     units: pd.DataFrame | None
@@ -57,6 +67,7 @@ class Findings:
     responses: dict[Hashable, int] = field(default_factory=dict)
     examples: pd.DataFrame | None = None
     pending: dict[str, CallSums] = field(default_factory=dict)
+    varying: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -73,9 +84,9 @@ class FirstPass:
         """Read the columns of a partition, or of the examples."""
         return read_columns(Frame(partition), self.formula, self.specification.roles)
 
-    def rows_used(self, partition: pd.DataFrame) -> Columns:
+    def rows_used(self, given: Columns) -> Columns:
         """Return the rows of a partition that the fit uses."""
-        return self.specification.select(self.formula, self.scope, self.read(partition))[0]
+        return self.specification.select(self.formula, self.scope, given)[0]
 
     def run(self, source: Source[tuple[int, pd.DataFrame]]) -> tuple[FirstPass, Findings]:
         """Pass over numbered partitions, and again for as long as a transform has more to learn."""
@@ -102,14 +113,15 @@ class FirstPass:
             drawn = _count_units(given if roles.is_survey else rows, "drawn")
             units = _totalled(drawn, _count_units(rows, "present"))
         levels = {name: dict.fromkeys(given[name].levels or ()) for name in self.formula.columns}
-        found = Findings({number: len(partition)}, exclusions, levels, units)
+        found = Findings({number: checksum(given)}, exclusions, levels, units)
         if not rows.n_rows:
             return found
         examples, responses, pending = self._examine(partition, rows)
         weights = role_values(rows, "sampling_weights")
         weight = rows.n_rows if weights is None else float(weights.sum())
         found = replace(found, weight=weight, responses=responses)
-        return replace(found, examples=examples, pending=pending)
+        varying = varying_columns(rows, self.formula.crossed) if roles.groups else set()
+        return replace(found, examples=examples, pending=pending, varying=varying)
 
     def _merge(self, first: Findings, second: Findings) -> Findings:
         examples = first.examples if second.examples is None else second.examples
@@ -117,7 +129,7 @@ class FirstPass:
             both = _concatenated(first.examples, second.examples)
             examples = self._examine(both, self.read(both))[0]
         return Findings(
-            first.sizes | second.sizes,
+            first.checksums | second.checksums,
             first.exclusions + second.exclusions,
             {name: levels | second.levels[name] for name, levels in first.levels.items()},
             None if first.units is None else _totalled(first.units, second.units),
@@ -125,6 +137,7 @@ class FirstPass:
             summed(first.responses, second.responses),
             examples,
             summed(first.pending, second.pending),
+            first.varying | second.varying,
         )
 
     def _examine(self, frame: pd.DataFrame, rows: Columns) -> tuple[Any, Any, dict[str, CallSums]]:
@@ -158,6 +171,26 @@ class FirstPass:
             chosen.append(np.flatnonzero(~pd.Index(column.values).duplicated()))
             _refuse_many(name, len(chosen[-1]), MAX_LEVELS)
         return frame.iloc[rows.take(np.unique(np.concatenate(chosen))).rows].copy(), responses, {}
+
+
+def hashed(column: Column) -> Array:
+    """Return codes for labels that are the same in every partition."""
+    hashes = pd.util.hash_array(np.array([*map(str, column.levels or ()), ""], object))
+    return np.asarray(hashes.view(np.int64)[column.values])
+
+
+def checksum(columns: Columns) -> int:
+    """Digest a partition, whatever the order of its rows, which a shuffle does not keep.
+
+    Each value is multiplied by a hash of its row's response, so moving values between rows shows.
+    """
+    response, *others = (
+        np.asarray(one.values, float) if one.levels is None else hashed(one)
+        for one in columns.values()
+    )
+    factors = pd.util.hash_array(response.view(np.uint64)) | np.uint64(1)
+    sums = [factors.sum(), *(np.einsum("n,n", one.view(np.uint64), factors) for one in others)]
+    return hash(tuple(map(int, sums)))
 
 
 def _refuse_many(name: str, count: int, limit: int) -> None:

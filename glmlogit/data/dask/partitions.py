@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from operator import itemgetter
@@ -18,7 +18,7 @@ from glmlogit.blocks.partitioned import DaskSource, map_frame
 from glmlogit.blocks.source import Source, add
 from glmlogit.data.bounds import spans_of, widest
 from glmlogit.data.columns import Column, Columns
-from glmlogit.data.dask.first_pass import Findings, FirstPass
+from glmlogit.data.dask.first_pass import Findings, FirstPass, checksum, hashed
 from glmlogit.data.dataset import MAX_PARAMETERS, Census, Dataset, take_census
 from glmlogit.data.design.factors import response_column
 from glmlogit.data.design.schema import learn_schema
@@ -39,6 +39,7 @@ from glmlogit.data.specification import (
 )
 from glmlogit.engine.basis import pilot_rows
 from glmlogit.errors import DataError
+from glmlogit.formula.decimals import STRETCH
 from glmlogit.formula.scope import capture_scope
 
 _SET_KEY = "glmlogit set"
@@ -76,13 +77,7 @@ def _label_range(groups: str, item: tuple[int, pd.DataFrame]) -> list[tuple[Any,
 def _with_key(groups: str, partition: pd.DataFrame) -> pd.DataFrame:
     # The key is of the cleaned label, so that "a" and "a " go to the same partition.
     column = _set_labels(groups, partition)
-    return partition.assign(**{_SET_KEY: _hashed(column)})
-
-
-def _hashed(column: Column) -> Array:
-    """Return codes for labels that are the same in every partition."""
-    hashes = pd.util.hash_array(np.array([*map(str, column.levels or ()), ""], object))
-    return np.asarray(hashes.view(np.int64)[column.values])
+    return partition.assign(**{_SET_KEY: hashed(column)})
 
 
 @dataclass(frozen=True)
@@ -109,7 +104,7 @@ class _DesignCodes:
     def sampling(self, rows: Source[Columns], roles: Roles) -> Sampling:
         home = self.pairs // len(self.clusters) if roles.cluster else None
         names = tuple(self.strata) if roles.strata else None
-        sampling = Sampling.of(self.drawn, self.present, home, names, rows, roles)
+        sampling = Sampling.of(self.drawn, self.present, home, names, rows, rows, roles)
         sampling.check(roles, rows.n_rows)
         return sampling
 
@@ -122,7 +117,7 @@ class _DesignCodes:
             pairs = codes["strata"] * len(self.clusters) + codes["cluster"]
             codes["cluster"] = np.searchsorted(self.pairs, pairs)
         if (column := rows.get(role_key("second_cluster"))) is not None:
-            codes["second_cluster"] = _hashed(column)
+            codes["second_cluster"] = hashed(column)
         present = {role_key(role): Column("number", values) for role, values in codes.items()}
         return rows.assign({key: column for key, column in present.items() if key in rows})
 
@@ -133,16 +128,12 @@ class _Encoder:
 
     first_pass: FirstPass
     recipe: Recipe
-    sizes: Mapping[int, int]
+    checksums: Mapping[int, int]
     codes: _DesignCodes | None
     piece_rows: int
 
     def __call__(self, number: int, partition: pd.DataFrame) -> Iterator[tuple[Columns, Block]]:
-        if len(partition) != self.sizes[number]:
-            raise DataError(
-                "The Dask frame has changed since the model was set up. Set it up again."
-            )
-        rows = self.first_pass.rows_used(partition)
+        rows = self.first_pass.rows_used(self._unchanged(partition, [self.checksums[number]]))
         if not rows.n_rows:
             return
         rows = self.recipe.schema.recast(rows if self.codes is None else self.codes.coded(rows))
@@ -156,15 +147,36 @@ class _Encoder:
             piece = rows.take(slice(start, stop))
             yield piece, self.recipe.block(piece)
 
+    def _unchanged(self, partition: pd.DataFrame, checksums: Collection[int]) -> Columns:
+        """Read a partition, which must be one of those that the model was set up with."""
+        given = self.first_pass.read(partition)
+        if checksum(given) not in checksums:
+            raise DataError(
+                "The Dask frame has changed since the model was set up, as when its files are "
+                "rewritten. Set the model up again."
+            )
+        return given
+
     def blocks(self, number: int, partition: pd.DataFrame) -> Iterator[Block]:
         return (block for _, block in self(number, partition))
 
-    def lazily(self, frame: Any, function: Callable[[pd.DataFrame], Any], empty: Any) -> Any:
+    def lazily(
+        self, frame: Any, pieces: Source[Any], function: Callable[[pd.DataFrame], Any], empty: Any
+    ) -> Any:
         """Apply a function to the rows of each partition that the fit uses."""
-        return map_frame(frame, partial(self._apply, function), empty)
+        # Where Dask joined files, these partitions are not the fit's, and one pass checks them all.
+        if is_joined := frame.npartitions != len(self.checksums):
+            pieces.reduce(len)
+        return map_frame(frame, partial(self._apply, function, is_joined), empty)
 
-    def _apply(self, function: Callable[[pd.DataFrame], Any], partition: pd.DataFrame) -> Any:
-        used = self.first_pass.rows_used(partition).rows
+    def _apply(
+        self, function: Callable[[pd.DataFrame], Any], is_checked: bool, partition: pd.DataFrame
+    ) -> Any:
+        read = self.first_pass.read
+        given = (
+            read(partition) if is_checked else self._unchanged(partition, self.checksums.values())
+        )
+        used = self.first_pass.rows_used(given).rows
         return function(
             partition.iloc[np.sort(used)] if isinstance(used, np.ndarray) else partition
         )
@@ -179,6 +191,8 @@ def _recipe(first_pass: FirstPass, found: Findings, examples: Columns) -> Recipe
     counted = _Tallied(response.kind, np.arange(len(levels)), levels, response.ordered, tally)
     outcome = asked.outcome(formula.response.name, counted)
     schema, _ = learn_schema(formula, examples, scope, asked.reference, first_pass.states)
+    if asked.roles.groups:
+        schema = replace(schema, matched=formula.crossed - found.varying)
     return make_recipe(schema, outcome, asked.roles, found.weight / found.exclusions.rows_used)
 
 
@@ -218,7 +232,16 @@ def read_partitions(specification: Specification, data: Any) -> Dataset:
     """Learn from all partitions, in two passes and one or two more for stateful transforms."""
     header, roles = Frame(data._meta), specification.roles
     formula = specification.parse(header)
-    frame = select_columns(data, (*formula.columns, *roles.named.values()), roles.groups)
+    names = (*formula.columns, *roles.named.values())
+    if any(factor.code for factor in (formula.response, *formula.factors)):
+        # Only values show that a column is a widened float32.
+        first = (
+            select_columns(data, names, None)
+            .partitions[0]
+            .map_partitions(pd.DataFrame.head, STRETCH)
+        )
+        formula = specification.parse(header, Frame(first.compute()))
+    frame = select_columns(data, names, roles.groups)
     scope = capture_scope(formula, header.names, None, specification.remembered)
     partitions = frame.to_delayed()
     first_pass = FirstPass(specification, formula, scope)
@@ -230,7 +253,7 @@ def read_partitions(specification: Specification, data: Any) -> Dataset:
 
     size = recipe.outcome.family.size(recipe.schema.width)
     piece_rows = block_rows(recipe.schema.matrix(recipe.schema.recast(examples)), size, n_rows)
-    encoder = _Encoder(first_pass, recipe, found.sizes, codes, piece_rows)
+    encoder = _Encoder(first_pass, recipe, found.checksums, codes, piece_rows)
     pieces: DaskSource[tuple[Columns, Block]] = DaskSource(partitions, encoder, n_rows)
     summarize = partial(_summarize, recipe, pilot_rows(min(size, MAX_PARAMETERS)) / n_rows)
     (extent, census, counts, spans), sample = pieces.reduce_and_sample(summarize, _merge)
@@ -245,7 +268,7 @@ def read_partitions(specification: Specification, data: Any) -> Dataset:
         dropped_notes(recipe, found.exclusions, found.levels.get),
         pieces,
         None,
-        partial(encoder.lazily, frame),
+        partial(encoder.lazily, frame, pieces),
         header.names,
         spans=spans,
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,8 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Column, Columns, clean_label
+from glmlogit.data.design.shapes import Shape, shape_of
+from glmlogit.data.design.witness import Witness, without_witnesses
 from glmlogit.data.reading import guards
 from glmlogit.data.reading.dtypes import read_column, refuse_rounded_ids
 from glmlogit.errors import DataError, FormulaError, GlmlogitError, listing, suggestion
@@ -20,11 +22,13 @@ from glmlogit.formula.decimals import typed_constant
 from glmlogit.formula.evaluation import State, run
 from glmlogit.formula.expressions import BRACKETS, Expression
 from glmlogit.formula.functions import Categories
-from glmlogit.formula.scope import Scope
+from glmlogit.formula.scope import Scope, is_copied
 
 # A row evaluated in a small batch must give its value again: to this share of that value, and to
 # this share of the largest. Matrix products round differently with the size of the batch.
 SAME_VALUE, SAME_SCALE = 1e-9, 1e-12
+# A factor with more distinct values than this is a curve, even if it is written with a condition.
+MOST_STEPS = 12
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Factor:
 
     A categorical one has `levels`, coded against `reference` or, for other contrasts, by the
     columns of `contrasts`. `fields` names those columns, or the columns of a numeric basis.
+    `ordered` says whether the user gave the levels an order. `seen_shape` is the shape that its
+    values showed, where its code does not tell.
     """
 
     expression: Expression
@@ -52,6 +58,13 @@ class Factor:
     contrasts: Array | None = None
     fields: tuple[str, ...] | None = None
     spans_intercept: bool = False
+    ordered: bool = False
+    seen_shape: Shape | None = None
+
+    @property
+    def shape(self) -> Shape:
+        """What it does to its columns."""
+        return self.seen_shape or shape_of(self.expression)
 
     @property
     def name(self) -> str:
@@ -93,6 +106,16 @@ def evaluate(expression: Expression, rows: Columns, scope: Scope, state: State) 
     """Run an expression on complete rows, and check that it gave a value for each."""
     if expression.code is None:
         return Evaluated(rows[expression.columns[0]])
+    witness = scope.get(expression.code)
+    if witness and not _gives(
+        expression, witness.rows, without_witnesses(scope), state, witness.values
+    ):
+        raise FormulaError(
+            f"{expression.name} no longer gives the values that it gave when the model was set up, "
+            "so the estimates do not belong to it. Undo the change to the function, or set the "
+            "model up again. A constant that is passed as an argument, as in f(x, cutoff), is "
+            "copied and may change freely."
+        )
     try:
         value = _interpret(expression.name, run(expression, rows, scope, state))
     except GlmlogitError:
@@ -169,7 +192,8 @@ def learn_factor(
         _check_row_by_row(expression, value.column, rows, scope, state)
     if value.categories is None and value.column.levels is None:
         factor = Factor(expression, state, None, 0, None, value.fields, value.spans_intercept)
-        return factor, value.column.values
+        seen = _seen_shape(expression, value.column, rows)
+        return replace(factor, seen_shape=seen), value.column.values
     if value.column.values.dtype == float:
         refuse_rounded_ids(expression.name, value.column.values, float)
     column = value.column.labelled()
@@ -180,7 +204,8 @@ def learn_factor(
         if omitted := [level for level in levels if level not in listed]:
             raise FormulaError(f"levels= in {expression.name} leaves out {listing(omitted)}.")
         levels = tuple(level for level in listed if level in set(levels))
-    factor = Factor(expression, state, levels, spans_intercept=True)
+    ordered = column.ordered or asked.levels is not None
+    factor = Factor(expression, state, levels, spans_intercept=True, ordered=ordered)
     return _with_contrasts(factor, asked.contrasts), column.recoded(levels).values
 
 
@@ -201,20 +226,53 @@ def _check_row_by_row(
     first = np.atleast_2d(whole.values)[0]
     spread = np.unique(np.linspace(0, len(first) - 1, 12).astype(int))[:0:-1]
     for subset in filter(len, (first.argmin()[None], first.argmax()[None], spread)):
-        try:
-            again = evaluate(expression, rows.take(subset), scope, state).column
-            again = again if whole.levels is None else again.recoded(whole.levels)
-            expected = whole.values[..., subset] * 1.0
-            size = np.abs(expected).max()
-            same = np.allclose(again.values, expected, SAME_VALUE, SAME_SCALE * size)
-        except GlmlogitError:
-            same = False
-        if not same:
+        expected = replace(whole, values=whole.values[..., subset])
+        if not _gives(expression, rows.take(subset), scope, state, expected):
             raise FormulaError(
                 f"The value of {expression.name} in one row depends on the other rows, so "
                 "predictions would change with the batch. Use center(), scale() or fixed numbers, "
                 "or compute it as a column first."
             )
+
+
+def _gives(
+    expression: Expression, rows: Columns, scope: Scope, state: State, expected: Column
+) -> bool:
+    """Whether an expression gives these values for these rows."""
+    try:
+        found = evaluate(expression, rows, scope, state).column
+    except GlmlogitError:
+        return False
+    found = found if expected.levels is None else found.recoded(expected.levels)
+    wanted = expected.values * 1.0
+    return found.values.shape == wanted.shape and np.allclose(
+        found.values, wanted, SAME_VALUE, SAME_SCALE * np.abs(wanted).max()
+    )
+
+
+def witnessed(scope: Scope, factors: Iterable[Factor], rows: Columns) -> Scope:
+    """Add to a scope a `Witness` for each factor that calls the user's own code."""
+    witnesses = {
+        code: Witness.of(
+            factor.expression, rows, evaluate(factor.expression, rows, scope, factor.state).column
+        )
+        for factor in factors
+        if (code := factor.expression.code)
+        and not all(is_copied(scope[name]) for name in factor.expression.free)
+    }
+    return {**scope, **witnesses}
+
+
+def _seen_shape(expression: Expression, column: Column, rows: Columns) -> Shape | None:
+    """Tell from its values whether a function that looks like a curve is a condition, or steps."""
+    may_jump = expression.free or column.kind == "boolean"
+    if not may_jump or shape_of(expression) is not Shape.CURVE or column.values.ndim > 1:
+        return None
+    distinct = pd.unique(column.values)
+    if np.isin(distinct, (0, 1)).all():
+        return Shape.CONDITION
+    given = len(pd.unique(rows[expression.columns[0]].values))
+    return Shape.STEPS if len(distinct) <= MOST_STEPS and given > 2 * len(distinct) else None
 
 
 def _with_contrasts(factor: Factor, contrasts: Any) -> Factor:

@@ -15,7 +15,7 @@ import numpy as np
 from glmlogit.blocks.matrix import Array, Indicator, Matrix
 from glmlogit.blocks.threads import by_column
 from glmlogit.data.columns import Column, Columns, Kind
-from glmlogit.data.design.factors import Factor, learn_factor, recode, with_reference
+from glmlogit.data.design.factors import Factor, learn_factor, recode, with_reference, witnessed
 from glmlogit.data.reading import guards
 from glmlogit.errors import DataError, FormulaError, listing, suggestion
 from glmlogit.formula.adapter import code_terms
@@ -156,7 +156,8 @@ class Schema:
     """A formula's right side with the levels, knots and means of a fit: it builds the design.
 
     With `implicit_intercept`, as in matched sets, there is no constant column, but factors lose
-    their reference level as if there were.
+    their reference level as if there were. The sets also stand in for any term that is made of
+    `matched` columns, which are constant within each set.
     """
 
     formula: Formula
@@ -165,6 +166,7 @@ class Schema:
     scope: Scope
     intercept: bool
     implicit_intercept: bool = False
+    matched: frozenset[str] = frozenset()
 
     @property
     def absorbs_constant(self) -> bool:
@@ -177,7 +179,8 @@ class Schema:
         number = {factor.name: k for k, factor in enumerate(factors)}
         terms = tuple(tuple(number[factor.name] for factor in t) for t in self.formula.terms)
         spanning = frozenset(k for k, factor in enumerate(factors) if factor.spans_intercept)
-        coding = code_terms(terms, spanning, self.absorbs_constant)
+        absorbed = self._absorbed_margins(terms)
+        coding = code_terms(absorbed + terms, spanning, self.absorbs_constant)[len(absorbed) :]
         products, start = [], int(self.intercept)
         for term, coded in zip(self.formula.terms, coding, strict=True):
             for parts in coded:
@@ -191,6 +194,14 @@ class Schema:
                 if product.width:
                     products.append(product)
         return products
+
+    def _absorbed_margins(self, terms: tuple[tuple[int, ...], ...]) -> tuple[tuple[int, ...], ...]:
+        """Return the products of matched factors that lie within terms but are not terms."""
+        if not self.matched:
+            return ()
+        constant = [self.matched.issuperset(f.expression.columns) for f in self.factors.values()]
+        margins = {tuple(sorted(k for k in term if constant[k])) for term in terms}
+        return tuple(sorted(margins - {(), *(tuple(sorted(term)) for term in terms)}, key=len))
 
     @cached_property
     def term_widths(self) -> dict[str, int]:
@@ -289,6 +300,8 @@ def learn_schema(
             known[expression.name] = values
     for name, level in reference.items():
         factors |= {f.name: with_reference(f, level) for f in _referenced(name, factors)}
+    has_response = all(name in rows for name in formula.response.columns)
+    scope = witnessed(scope, [*factors.values(), *[Factor(formula.response)] * has_response], rows)
     return Schema(formula, variables, factors, scope, formula.intercept), known
 
 

@@ -13,6 +13,16 @@ from glmlogit.data.columns import DATES, Column, Kind, clean_label, small_codes
 from glmlogit.errors import DataError
 from glmlogit.formula.decimals import EXACT_INTEGERS, as_typed, is_narrow
 
+# What pd.read_sas makes of a zero in a SAS transport file.
+SAS_ZERO = 2.0**-260
+
+
+def without_sas_zeros(values: Array) -> Array:
+    """Return numbers in which the zeros of a SAS transport file are 0."""
+    if values.dtype != float or not (zeros := values == SAS_ZERO).any():
+        return values
+    return np.where(zeros, 0.0, values)
+
 
 def number_type(dtype: Any) -> Any:
     """Return the numpy dtype behind a nullable, Arrow, sparse or categorical one."""
@@ -24,9 +34,10 @@ def number_type(dtype: Any) -> Any:
 def _numbers(values: pd.Series | pd.Index) -> Array:
     """Return numbers of any dtype as typed, with NaN for missing."""
     if isinstance(values.dtype, np.dtype):
-        return as_typed(values.to_numpy())
+        return as_typed(without_sas_zeros(values.to_numpy()))
     stored = number_type(values.dtype)
-    return as_typed(values.to_numpy(stored if is_narrow(stored) else float, na_value=np.nan))
+    numbers = values.to_numpy(stored if is_narrow(stored) else float, na_value=np.nan)
+    return as_typed(without_sas_zeros(numbers))
 
 
 def _listed(values: pd.Series | pd.Index) -> list[Any]:
@@ -54,7 +65,7 @@ def read_column(name: str, series: pd.Series | Column, is_id: bool = False) -> C
     levels = column.levels or ()
     if column.kind == "text" and all(isinstance(level, Real) for level in levels):
         flags = bool(levels) and all(isinstance(level, bool) for level in levels)
-        numbers = np.array([*levels, np.nan], float)[column.values]
+        numbers = without_sas_zeros(np.array([*levels, np.nan], float))[column.values]
         return Column("boolean" if flags else "number", numbers)
     return column
 

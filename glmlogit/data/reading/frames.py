@@ -1,7 +1,7 @@
 """The caller's frame, whichever library made it, and the checked columns read from it."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +13,18 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import is_dask
 from glmlogit.blocks.threads import LONG_COLUMN
 from glmlogit.data.columns import Column, Columns
-from glmlogit.data.labels import in_code_order, value_labels
+from glmlogit.data.labels import in_code_order, still_apply, value_labels
 from glmlogit.data.reading import guards
-from glmlogit.data.reading.dtypes import from_narwhals, number_type, read_column, read_labels
+from glmlogit.data.reading.dtypes import (
+    from_narwhals,
+    number_type,
+    read_column,
+    read_labels,
+    without_sas_zeros,
+)
 from glmlogit.data.roles import LABELS, Roles, role_key
 from glmlogit.errors import DataError, NotDefinedError, no_column
-from glmlogit.formula.decimals import EXACT_INTEGERS, typed_constant, unwidened
+from glmlogit.formula.decimals import EXACT_INTEGERS, typed_constant, unwidened, were_float32
 from glmlogit.formula.terms import Formula
 
 # From this many columns, taking a short frame's floats as one array beats a Series for each.
@@ -38,7 +44,20 @@ class Frame:
         for header in headers:
             name = str(header).strip()
             self._headers.setdefault(str(header) if name in exact else name, []).append(header)
-        self.names, self.value_labels = tuple(self._headers), value_labels(data)
+        self.names = tuple(self._headers)
+        self._value_labels = value_labels(data)
+
+    def value_labels(self, name: str) -> dict[Any, str]:
+        """Return the labels that the frame carries for a column's values, unless it was recoded."""
+        if name not in self._value_labels or len(self._headers.get(name, ())) != 1:
+            return {}
+        labels = self._value_labels[name]
+        return labels if still_apply(labels, self._data[self.header(name)]) else {}
+
+    @property
+    def native(self) -> Any:
+        """The data in the caller's own library."""
+        return self._data if isinstance(self._data, pd.DataFrame) else self._data.to_native()
 
     def header(self, name: str) -> Any:
         """Return the frame's own label for a column, which must be there exactly once."""
@@ -59,8 +78,29 @@ class Frame:
             narrow = {header for header, dtype in types if dtype == narwhals.Float32}
         return frozenset(name for name, found in self._headers.items() if found[0] in narrow)
 
+    def widened(self, names: Collection[str]) -> set[str]:
+        """Return those of these columns that were float32 before they became float64."""
+        found = set()
+        for name, series in self.read(list(names), Roles())[0].items() if names else ():
+            is_float = isinstance(series, Column) or series.dtype.kind == "f"
+            if is_float and were_float32(read_column(name, series).values):
+                found.add(name)
+        return found
+
+    def collect(self, names: Iterable[str]) -> None:
+        """Compute these columns of a lazy frame, or all if none is named, and drop the others.
+
+        That happens only once, since each collection may give the rows in another order.
+        """
+        if isinstance(self._data, narwhals.LazyFrame):
+            headers = set(map(self.header, names))
+            # polars would take these names for patterns.
+            plain = headers and not any(one == "*" or one.startswith("^") for one in headers)
+            self._data = (self._data.select([*headers]) if plain else self._data).collect()
+
     def read(self, names: Sequence[str], roles: Roles) -> tuple[dict[str, Any], pd.Index]:
         """Return these columns and the roles', each as a Series or a Column, and the row labels."""
+        self.collect([*names, *roles.named.values()])
         headers = {name: self.header(name) for name in (*names, *roles.named.values())}
         frame, taken = self._data, roles.named.values()
         if isinstance(frame, pd.DataFrame):
@@ -68,10 +108,6 @@ class Frame:
             return floats | {
                 n: frame[h] for n, h in headers.items() if n not in floats
             }, frame.index
-        if isinstance(frame, narwhals.LazyFrame):
-            # polars would take these names for patterns.
-            plain = not any(header == "*" or header.startswith("^") for header in headers.values())
-            frame = (frame.select([*{*headers.values()}]) if headers and plain else frame).collect()
         return {n: from_narwhals(frame, h) for n, h in headers.items()}, pd.RangeIndex(len(frame))
 
     def copy_of(self, names: Iterable[str]) -> Any:
@@ -79,7 +115,7 @@ class Frame:
         headers = [self.header(name) for name in dict.fromkeys(names) if name in self.names]
         if isinstance(self._data, pd.DataFrame):
             return self._data[headers].copy()
-        return self._data.select(headers).lazy().collect().to_native()
+        return self._data.select(headers).to_native()
 
     def with_zeros(self, name: str) -> Any:
         """Return the data with a further column, of zeros."""
@@ -89,8 +125,7 @@ class Frame:
 
     def with_copies(self, donors: Mapping[str, tuple[Array, Array]]) -> Any:
         """Return a copy, in which some rows of each column have the values of other rows."""
-        frame = self._data.collect() if isinstance(self._data, narwhals.LazyFrame) else self._data
-        changed = {}
+        frame, changed = self._data, {}
         for name, (rows, sources) in donors.items():
             order = np.arange(len(frame))
             order[rows] = sources
@@ -105,6 +140,20 @@ class Frame:
         return frame
 
 
+def collected(data: Any, names: Collection[str] = ()) -> Any:
+    """Return a lazy frame's rows, in these columns if any are named, and other data as they are.
+
+    A public call that reads its data more than once starts with this.
+    """
+    is_plain = isinstance(data, pd.DataFrame) or is_dask(data)
+    lazy = None if is_plain else narwhals.from_native(data, pass_through=True)
+    if not isinstance(lazy, narwhals.LazyFrame):
+        return data
+    frame = Frame(data)
+    frame.collect(name for name in names if name in frame.names)
+    return frame.native
+
+
 def read_columns(frame: Frame, formula: Formula, roles: Roles, response: bool = True) -> Columns:
     """Read and check the formula's columns, perhaps without the response's, and the roles'."""
     names = formula.columns if response else formula.variables
@@ -112,10 +161,9 @@ def read_columns(frame: Frame, formula: Formula, roles: Roles, response: bool = 
     columns = {name: read_column(name, series[name], name in formula.identifiers) for name in names}
     for name, column in columns.items():
         guards.refuse_dates(name, column)
-        if name in frame.value_labels:
-            columns[name] = in_code_order(column, frame.value_labels[name])
+        columns[name] = in_code_order(column, frame.value_labels(name))
     if formula.float32:
-        # New rows of a float32 frame often come back widened, as from to_dict() or iloc[].
+        # A float32 column often arrives widened, as from pyreadstat, to_dict() or iloc[].
         for name in formula.float32.intersection(names) - frame.float32():
             if columns[name].values.dtype == float:
                 columns[name] = replace(columns[name], values=unwidened(columns[name].values))
@@ -181,4 +229,5 @@ def _floats(frame: pd.DataFrame, headers: Mapping[str, Any]) -> dict[str, Column
     plain = [isinstance(dtype, np.dtypes.Float64DType) for dtype in frame.dtypes.tolist()]
     chosen = {name: places[header] for name, header in headers.items() if plain[places[header]]}
     values = np.ascontiguousarray(frame.take(list(chosen.values()), axis=1).to_numpy().T)
+    values = without_sas_zeros(values)
     return {name: Column("number", row) for name, row in zip(chosen, values, strict=True)}

@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 
 from glmlogit.data.columns import Column, Columns
+from glmlogit.data.roles import option_of
 from glmlogit.errors import DataError, listing
 
 _NUMBER = r"[-+−–(<>≤≥~$€£'=\s]*[.,]?\d[\d\s.,'’_]*(?:[eE][-+]?\d+)?[-%‰)$€£\s]*"
@@ -108,7 +109,7 @@ def checked_role(role: str, name: str, column: Column, rows: Columns) -> Column:
     if column.levels is not None:
         wanted = "True or False" if role == "subset" else "numbers"
         raise DataError(
-            f"{role}= needs {wanted}, but {name!r} holds {column.kind}: "
+            f"{option_of(role)} needs {wanted}, but {name!r} holds {column.kind}: "
             f"{listing(column.levels, 4)}."
         )
     values = column.values * 1.0

@@ -1,14 +1,14 @@
 """Matched sets: only those with both a case and a control inform a conditional fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Columns, role_values
-from glmlogit.data.roles import Roles, role_key
-from glmlogit.data.rows.selection import BROKEN, CONCORDANT, Exclusions
+from glmlogit.data.roles import Roles, option_of, role_key
+from glmlogit.data.rows.selection import BROKEN, CONCORDANT, MISSING, SHORT, Exclusions
 from glmlogit.errors import DataError, listing
 
 # The recursion holds a few tables of rows × cases for a set.
@@ -33,8 +33,9 @@ def informative_sets(
             varying = groups[1:][(groups[1:] == groups[:-1]) & (values[1:] != values[:-1])]
             if len(varying):
                 raise DataError(
-                    f"{role}= applies to whole matched sets, but {roles.named[role]!r} varies "
-                    f"within set {listing([names[k] for k in np.unique(varying)], 4)}."
+                    f"{option_of(role)} applies to whole matched sets, but "
+                    f"{roles.named[role]!r} varies within set "
+                    f"{listing([names[k] for k in np.unique(varying)], 4)}."
                 )
     sizes, cases = column.counts(), column.counts(events)
     cells = sizes * np.minimum(cases, sizes - cases)
@@ -53,6 +54,27 @@ def informative_sets(
     exclusions = Exclusions.of(rows, {why: chosen[groups] for why, chosen in sets.items()})
     dropped = {why: int(chosen.sum()) for why, chosen in sets.items()}
     return rows.take(np.flatnonzero(~idle[groups])), replace(exclusions, sets=dropped)
+
+
+def whole_sets(given: Columns, rows: Columns, exclusions: Exclusions) -> tuple[Columns, Exclusions]:
+    """Of the complete `rows` among those `given`, keep the sets that have lost none.
+
+    A row's predicted share of its set depends on every other row of that set.
+    """
+    if not exclusions.rows.get(MISSING):
+        return rows, exclusions
+    everyone, complete = given[role_key("groups")], rows[role_key("groups")]
+    is_short = everyone.take(everyone.values >= 0).counts() > complete.counts()
+    broken = is_short[complete.values]
+    return rows.take(np.flatnonzero(~broken)), exclusions + Exclusions.of(rows, {SHORT: broken})
+
+
+def varying_columns(rows: Columns, names: Iterable[str]) -> set[str]:
+    """Return those of these columns that differ within some set. Each set's rows are together."""
+    groups = rows[role_key("groups")].values
+    same_set = groups[1:] == groups[:-1]
+    columns = ((name, rows[name].values) for name in names)
+    return {name for name, values in columns if (same_set & (values[1:] != values[:-1])).any()}
 
 
 def _might_vary(given: Columns, idle: Array, classes_of: Callable[[Columns], Array]) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
 from glmlogit.data.columns import Columns, role_values
-from glmlogit.data.roles import Roles, role_key
+from glmlogit.data.roles import REPLICATE_METHODS, Roles, role_key
 from glmlogit.errors import DataError, OptionError
 
 # Published weights are rounded, so their ratios are known only to about this.
@@ -19,6 +19,12 @@ ROUNDED = 2e-3
 DEPENDENT = 1e-5
 # Replicate weights average to the whole sample's. Beyond this ratio, they are something else.
 SAME_SCALE = 1.5
+# The range in which a row's variance under the replicates must lie, where 1 is exact: for weights
+# that only drop or keep units, and for those that were adjusted afterwards. Adjustment adds more
+# noise to half-samples than to a jackknife.
+UNADJUSTED, ADJUSTED, ADJUSTED_JACKKNIFE = (0.95, 1.05), (0.6, 1.7), (0.6, 1.4)
+# Units that were certain to be drawn have no variance, and may hold up to this share of the rows.
+MOST_CERTAIN = 0.9
 
 
 class Replication(NamedTuple):
@@ -31,10 +37,10 @@ class Replication(NamedTuple):
     def covariance(self, deviations: Array) -> Array:
         """Combine a row for each replicate: its estimates less those of the whole sample.
 
-        As in R and Stata they are centred on their mean, but not for successive differences,
-        which the Census Bureau defines about the whole sample's estimate.
+        As in R and Stata they are centred on their mean, but not for successive differences and
+        the paired jackknife, which are defined about the whole sample's estimate.
         """
-        if self.method != "sdr":
+        if self.method not in ("sdr", "jk2"):
             deviations = deviations - deviations[self.scales > 0].mean(axis=0)
         return np.asarray((deviations.T * self.scales) @ deviations)
 
@@ -50,7 +56,9 @@ def replicate_factors(rows: Columns, roles: Roles) -> Array | None:
         ).T
 
 
-def find_replication(rows: Source[Columns], roles: Roles) -> Replication | None:
+def find_replication(
+    rows: Source[Columns], used: Source[Columns], roles: Roles
+) -> Replication | None:
     """Check the replicate weights against their method, and find any scales that were not given."""
     if (replicates := roles.replicates) is None:
         return None
@@ -60,8 +68,7 @@ def find_replication(rows: Source[Columns], roles: Roles) -> Replication | None:
             f"The replicate weights average {size:.3g} times {roles.sampling_weights!r}. If they "
             "are factors, multiply each by that weight first."
         )
-    values = np.linalg.eigvalsh(gram)
-    if (rank := np.count_nonzero(values > DEPENDENT**2 * values[-1])) < 2:
+    if _rank(gram) < 2:
         raise DataError("The replicate weights are all the same, so they give no variance.")
     found = [np.unique(np.concatenate(own)) for own in zip(*ratios, strict=True)]
     scales = replicates.scales or _implied_scales(replicates.method, found)
@@ -70,19 +77,85 @@ def find_replication(rows: Source[Columns], roles: Roles) -> Replication | None:
             "No replicate weight is zero, as half of them are in plain balanced replication. If "
             "they were made by Fay's method, pass replicate_method='fay'."
         )
-    return Replication(replicates.method, np.array(scales), int(rank) - 1)
+    if not replicates.trusted:
+        _check_scales(rows, roles, np.array(scales), found)
+    gram = gram if used is rows else used.reduce(partial(_gram, roles))
+    return Replication(replicates.method, np.array(scales), _rank(gram) - 1)
 
 
-def _summarize(roles: Roles, rows: Columns) -> tuple[Array, Array, float, list[list[Array]]]:
-    """Return the weights' products and sums, and each replicate's extreme and middling ratios."""
+def _rank(gram: Array) -> int:
+    values = np.linalg.eigvalsh(gram)
+    return int(np.count_nonzero(values > DEPENDENT**2 * values[-1]))
+
+
+def _known_factors(roles: Roles, rows: Columns) -> tuple[Array, Array]:
+    """Return the replicate factors and the sampling weights of the rows that have them all."""
     factors, weights = replicate_factors(rows, roles), role_values(rows, "sampling_weights")
     assert factors is not None
     assert weights is not None
     known = np.isfinite(factors).all(axis=1)
-    factors, weights = factors[known], weights[known]
+    return factors[known], weights[known]
+
+
+def _gram(roles: Roles, rows: Columns) -> Array:
+    """Return the products of the replicate weights, whose rank less one is the design's df.
+
+    The whole sample's weights are a mean of the replicates', except in a paired jackknife, which
+    has only one replicate for each pair. There they are added.
+    """
+    factors, weights = _known_factors(roles, rows)
+    if roles.replicates and roles.replicates.method == "jk2":
+        factors = np.column_stack([factors, np.ones(len(factors))])
     whole = factors * weights[:, None]
+    return np.asarray(whole.T @ whole)
+
+
+def _check_scales(rows: Source[Columns], roles: Roles, scales: Array, ratios: list[Array]) -> None:
+    """Refuse weights that contradict their method.
+
+    Under every method, a row's squared factors less 1, times the scales, sum to about 1. That is
+    what makes the variance of a total of independent rows unbiased.
+    """
+    assert roles.replicates is not None
+    method, is_plain = roles.replicates.method, _only_drop_units(ratios)
+    band = ADJUSTED_JACKKNIFE if method.startswith("jk") else ADJUSTED
+    band = UNADJUSTED if is_plain and method != "bootstrap" else band
+    count, low, high, total, unscaled = rows.reduce(partial(_row_variances, roles, scales, band))
+    # A simple jackknife of many units never doubles a weight.
+    doubles = is_plain and method == "jk1" and len(scales) > 3 and ratios[0][-1] > 2 - ROUNDED
+    if low > MOST_CERTAIN * count or high > count / 2 or doubles:
+        is_paired = method != "jk2" and bool(0.9 < unscaled / count < 1.2)
+        raise DataError(
+            f"The replicate weights do not look like those of {REPLICATE_METHODS[method]}, which "
+            f"would make variances about {total / count:.2g} times what they should be. "
+            + "If each replicate changes one pair of units, pass replicate_method='jk2'. "
+            * is_paired
+            + "Check the method in the survey's documentation. If that gives a multiplier, pass "
+            "it as replicate_scale=."
+        )
+
+
+def _row_variances(
+    roles: Roles, scales: Array, band: tuple[float, float], rows: Columns
+) -> tuple[float, ...]:
+    """Count the rows, and those below and above a band; sum their variances, and unscaled ones."""
+    squares = (_known_factors(roles, rows)[0] - 1) ** 2
+    own = squares @ scales
+    return len(own), (own < band[0]).sum(), (own > band[1]).sum(), own.sum(), squares.sum()
+
+
+def _only_drop_units(ratios: list[Array]) -> bool:
+    """Whether each replicate drops some rows, raises others by one factor, and leaves the rest."""
+    return all(
+        (np.abs(own[:, None] - [0, 1, own[-1]]).min(axis=1) < ROUNDED).all() for own in ratios
+    )
+
+
+def _summarize(roles: Roles, rows: Columns) -> tuple[Array, Array, float, list[list[Array]]]:
+    """Return the weights' products and sums, and each replicate's extreme and middling ratios."""
+    factors, weights = _known_factors(roles, rows)
     ratios = [_representatives(column) for column in factors.T]
-    return whole.T @ whole, whole.sum(axis=0), float(weights.sum()), [ratios]
+    return _gram(roles, rows), weights @ factors, float(weights.sum()), [ratios]
 
 
 def _representatives(ratios: Array) -> Array:
@@ -105,10 +178,7 @@ def _implied_scales(method: str, ratios: list[Array]) -> list[float]:
         )
     # Dropping one of a stratum's n units multiplies the others by n / (n - 1).
     tops = np.array([own[-1] for own in ratios])
-    plain = all(
-        (np.abs(own[:, None] - [0, 1, own[-1]]).min(axis=1) < ROUNDED).all() for own in ratios
-    )
-    if plain and (tops > 1 + 1e-9).all() and (tops < 2 + ROUNDED).all():
+    if _only_drop_units(ratios) and (tops > 1 + 1e-9).all() and (tops < 2 + ROUNDED).all():
         return list(1 / tops)
     raise OptionError(
         "These weights do not show the sizes of their strata. Take each replicate's multiplier, "

@@ -18,6 +18,7 @@ from glmlogit.errors import DataError, counted, listing
 MISSING = "with missing values"
 CONCORDANT = "in matched sets whose outcome does not vary"
 BROKEN = "in matched sets that missing values left without a case or a control"
+SHORT = "in sets where another row has a missing value"
 
 
 @dataclass(frozen=True)

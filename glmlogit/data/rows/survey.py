@@ -53,13 +53,17 @@ class Sampling:
         home: Array | None,
         names: Any,
         rows: Source[Columns],
+        used: Source[Columns],
         roles: Roles,
     ) -> Sampling:
-        """Add to the counts of units what the rows say of the population and of replicates."""
+        """Add to the counts of units what the rows say of the population and of replicates.
+
+        The rows that are `used`, which may be fewer, set the replicates' degrees of freedom.
+        """
         fractions = _fractions(rows, drawn, names, roles.fpc) if roles.fpc else np.zeros(len(drawn))
         second = rows.reduce(_second_clusters, np.union1d) if roles.second_cluster else ()
         return cls(
-            drawn, present, home, names, fractions, find_replication(rows, roles), len(second)
+            drawn, present, home, names, fractions, find_replication(rows, used, roles), len(second)
         )
 
     @classmethod
@@ -152,7 +156,8 @@ def find_sampling(given: Columns, used: Columns, roles: Roles) -> Sampling | Non
     present = count_units(used, len(names or [0]))
     rows = given if roles.is_survey else used
     drawn, home = count_units(given, len(names or [0])) if roles.is_survey else present
-    return Sampling.of(drawn, present[0], home, names, MemorySource([rows], rows.n_rows), roles)
+    everyone, kept = (MemorySource[Columns]([one], one.n_rows) for one in (rows, used))
+    return Sampling.of(drawn, present[0], home, names, everyone, kept, roles)
 
 
 def _listed(names: Any, chosen: Array) -> str:

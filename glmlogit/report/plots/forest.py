@@ -83,12 +83,14 @@ def _columns(content: Content, style: Style, lines: list[Line]) -> dict[str, lis
     name = heading_of(content.numbers.measure)
     heading = style.estimate_column(name).heading if content.description.errors else name
     columns = {heading: [_texts(content, style, line) for line in lines]}
-    if content.tests_estimates:
+    if content.tests_estimates and not style.counts:
         return columns
     counts = {
         column.heading: [[count_cells(content, style, line)[k].text] for line in lines]
         for k, column in enumerate(count_columns(content, style))
     }
+    if content.tests_estimates:
+        return counts | columns
     tests = [[style.p(test.p_value).text for test in line.tests if test] for line in lines]
     return counts | columns | {content.p_heading.replace(" i", "\ni"): tests}
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from glmlogit.report.names import Names
 from glmlogit.report.plots import canvas
 
 if TYPE_CHECKING:
@@ -15,7 +17,13 @@ if TYPE_CHECKING:
 MOST_NAMED = 5
 
 
-def volcano(table: pd.DataFrame, alpha: float, ax: Axes | None) -> Axes:
+def _name(exposure: str, term: str, names: Names) -> str:
+    """Name a row by the labels of its exposure and of any level."""
+    level = re.fullmatch(r".*?\[(?:T\.)?(.*)\]", term.removeprefix(exposure))
+    return names.column(exposure) + (f": {names.value(exposure, level[1])}" if level else "")
+
+
+def volcano(table: pd.DataFrame, alpha: float, names: Names, ax: Axes | None) -> Axes:
     """Draw each p-value against its odds ratio, and mark those with an `fdr` under alpha."""
     ax, finite = canvas.axes(ax), table["odds_ratio"].between(0, np.inf, "neither")
     rows = table[finite & table["p_value"].notna()].sort_values("p_value")
@@ -30,7 +38,7 @@ def volcano(table: pd.DataFrame, alpha: float, ax: Axes | None) -> Axes:
     for k in np.flatnonzero(found)[:MOST_NAMED]:
         side = "right" if ratios[k] > 1 else "left"
         ax.annotate(
-            canvas.plain(f" {rows['term'].iloc[k]} "),
+            canvas.plain(f" {_name(rows.index[k], rows['term'].iloc[k], names)} "),
             (ratios[k], heights[k]),
             ha=side,
             va="center",

@@ -1,6 +1,7 @@
-"""The state of center(), scale(), poly() and splines, from sums over partitions.
+"""What center(), scale(), poly() and splines learn, from sums over rows that may carry counts.
 
-Each state is the one that the transform would have learned from all rows at once.
+The sums add across the partitions of a Dask frame. Each state is the one that the transform would
+have learned from all rows at once, with each row repeated by its count.
 """
 
 from __future__ import annotations
@@ -11,18 +12,41 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.errors import FormulaError
+from glmlogit.errors import FormulaError, GlmlogitError
 from glmlogit.formula.adapter import named_arguments, unwrap
-from glmlogit.formula.evaluation import UnlearnedCall
-from glmlogit.formula.functions import FUNCTIONS
+from glmlogit.formula.functions import FUNCTIONS, outer_knots
 
 _SUMMABLE = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc", "rcs")
+
+
+# A transform that sums cannot serve learns from repeated rows, if there are no more than this.
+MOST_REPEATED = 10**7
+
+
+@dataclass
+class UnlearnedCall(GlmlogitError):
+    """A call of a stateful transform that has yet to learn, with the count of each row.
+
+    It is raised where the rows at hand are only one partition.
+    """
+
+    position: int
+    function: Any
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
+    counts: Array | None
+
+    @property
+    def transform(self) -> str:
+        """The transform's name if sums can give its state, and otherwise an empty string."""
+        names = (key for key in _SUMMABLE if FUNCTIONS[key] is self.function)
+        return next(names, "") if self.arguments and np.ndim(self.arguments[0]) == 1 else ""
 
 
 class RunningMoments(NamedTuple):
     """The count, mean, sum of squared deviations and range of some numbers."""
 
-    size: int
+    size: float
     mean: float
     squares: float
     low: float
@@ -67,8 +91,7 @@ class CallSums:
 
 def sum_call(name: str, call: UnlearnedCall, earlier: RunningMoments | None) -> CallSums:
     """Sum up the values that a call received in one partition, given any earlier pass's moments."""
-    transform = next((key for key in _SUMMABLE if FUNCTIONS[key] is call.function), "")
-    values = np.asarray(call.arguments[0], float)
+    transform = call.transform
     options = named_arguments(transform, call.arguments[1:], call.options) if transform else {}
     if options.get("df") is not None or (
         transform == "rcs" and not np.ndim(options.get("knots", 0))
@@ -77,20 +100,24 @@ def sum_call(name: str, call: UnlearnedCall, earlier: RunningMoments | None) -> 
             f"{name} puts its knots at quantiles, which sums over partitions cannot give exactly. "
             "Pass knots=[...] instead of df=, for example from frame['x'].quantile([...])."
         )
-    if not transform or values.ndim != 1:
+    if not transform:
         raise FormulaError(
             f"{name} learns from its rows in a way that cannot be summed over partitions. Compute "
             "it as a column of the Dask frame first."
         )
-    mean, low, high = float(values.mean()), values.min(), values.max()
-    moments = RunningMoments(len(values), mean, ((values - mean) ** 2).sum(), low, high)
+    values = np.asarray(call.arguments[0], float)
+    counts = np.ones(len(values)) if call.counts is None else call.counts
+    mean = float(np.average(values, weights=counts))
+    squares = counts @ (values - mean) ** 2
+    moments = RunningMoments(counts.sum(), mean, squares, values.min(), values.max())
     detail: Any = None
     if earlier is not None and transform == "poly":
         standard = (values - earlier.mean) / earlier.spread
-        detail = np.linalg.qr(np.vander(standard, options.get("degree", 1) + 1, True), "r")
+        powers = np.vander(standard, options.get("degree", 1) + 1, True)
+        detail = np.linalg.qr(powers * np.sqrt(counts)[:, None], "r")
     elif earlier is not None:
         basis = _spline(transform, values, _bounded(options, earlier) | {"constraints": None}, {})
-        detail = np.array([column.sum() for column in unwrap(basis)[0].T])
+        detail = counts @ unwrap(basis)[0]
     return CallSums(call.position, transform, options, moments, detail)
 
 
@@ -102,8 +129,7 @@ def _spline(transform: str, values: Array, options: dict[str, Any], state: dict[
 
 
 def _bounded(options: dict[str, Any], moments: RunningMoments) -> dict[str, Any]:
-    given = {key: value for key, value in options.items() if value is not None}
-    return options | {"lower_bound": moments.low, "upper_bound": moments.high} | given
+    return options | outer_knots(options, moments.low, moments.high)
 
 
 def learned_state(sums: CallSums, earlier: RunningMoments | None) -> dict[str, Any] | None:
@@ -124,6 +150,29 @@ def learned_state(sums: CallSums, earlier: RunningMoments | None) -> dict[str, A
         options["constraints"] = sums.detail[None] / moments.size
     state: dict[str, Any] = {}
     _spline(transform, np.array([moments.low, moments.high]), options, state)
+    return state
+
+
+def counted_state(name: str, call: UnlearnedCall) -> dict[str, Any]:
+    """Return the state that a call learns from rows in memory, each repeated by its count."""
+    counts = call.counts
+    assert counts is not None
+    if call.transform:
+        sums = sum_call(name, call, None)
+        state = learned_state(sums, None)
+        return state or learned_state(sum_call(name, call, sums.moments), sums.moments) or {}
+    if counts.sum() > MOST_REPEATED:
+        raise FormulaError(
+            f"{name} would have to learn from over {MOST_REPEATED:,} repeated rows. Compute it as "
+            "a column of the data first."
+        )
+    rows, state = np.arange(len(counts)).repeat(counts.astype(int)), {}
+
+    def repeated(value: Any) -> Any:
+        return np.asarray(value)[rows] if np.shape(value)[:1] == counts.shape else value
+
+    options = {key: repeated(value) for key, value in call.options.items()}
+    call.function(*map(repeated, call.arguments), _state=state, **options)
     return state
 
 
