@@ -117,13 +117,14 @@ def _check_scales(rows: Source[Columns], roles: Roles, scales: Array, ratios: li
     what makes the variance of a total of independent rows unbiased.
     """
     assert roles.replicates is not None
-    method, is_plain = roles.replicates.method, _only_drop_units(ratios)
+    method = roles.replicates.method
     band = ADJUSTED_JACKKNIFE if method.startswith("jk") else ADJUSTED
-    band = UNADJUSTED if is_plain and method != "bootstrap" else band
-    count, low, high, total, unscaled = rows.reduce(partial(_row_variances, roles, scales, band))
-    # A simple jackknife of many units never doubles a weight.
-    doubles = is_plain and method == "jk1" and len(scales) > 3 and ratios[0][-1] > 2 - ROUNDED
-    if low > MOST_CERTAIN * count or high > count / 2 or doubles:
+    band = UNADJUSTED if _only_drop_units(ratios) and method != "bootstrap" else band
+    sums = rows.reduce(partial(_row_variances, roles, scales, band))
+    count, low, high, undropped, total, unscaled = sums
+    # A simple jackknife drops every row once, and a paired one only half of them.
+    is_partial = method == "jk1" and undropped > count / 4
+    if low > MOST_CERTAIN * count or high > count / 2 or is_partial:
         is_paired = method != "jk2" and bool(0.9 < unscaled / count < 1.2)
         raise DataError(
             f"The replicate weights do not look like those of {REPLICATE_METHODS[method]}, which "
@@ -138,10 +139,14 @@ def _check_scales(rows: Source[Columns], roles: Roles, scales: Array, ratios: li
 def _row_variances(
     roles: Roles, scales: Array, band: tuple[float, float], rows: Columns
 ) -> tuple[float, ...]:
-    """Count the rows, and those below and above a band; sum their variances, and unscaled ones."""
-    squares = (_known_factors(roles, rows)[0] - 1) ** 2
-    own = squares @ scales
-    return len(own), (own < band[0]).sum(), (own > band[1]).sum(), own.sum(), squares.sum()
+    """Count all rows, those below and above a band, and those that no replicate drops.
+
+    Also sum the rows' variances, with the scales and without.
+    """
+    factors = _known_factors(roles, rows)[0]
+    own, undropped = (factors - 1) ** 2 @ scales, (np.abs(factors) > ROUNDED).all(axis=1).sum()
+    outside = (own < band[0]).sum(), (own > band[1]).sum()
+    return len(own), *outside, undropped, own.sum(), ((factors - 1) ** 2).sum()
 
 
 def _only_drop_units(ratios: list[Array]) -> bool:
