@@ -5,10 +5,12 @@ import importlib
 import re
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from types import FrameType, ModuleType
-from typing import SupportsFloat
+from typing import NamedTuple, SupportsFloat
 
 
 class GlmlogitError(Exception):
@@ -64,8 +66,33 @@ def caller() -> tuple[FrameType, int]:
     return frame, depth
 
 
+class _Heard(NamedTuple):
+    """The warnings that were given within a block, and whether it gives none at all."""
+
+    messages: set[str]
+    is_silent: bool
+
+
+_heard: ContextVar[_Heard | None] = ContextVar("heard", default=None)
+
+
+@contextmanager
+def without_repeats(*, silent: bool = False) -> Iterator[None]:
+    """Give each of the package's warnings only once within a block or, if `silent`, never."""
+    outer = _heard.get() or _Heard(set(), False)
+    token = _heard.set(_Heard(outer.messages, silent or outer.is_silent))
+    try:
+        yield
+    finally:
+        _heard.reset(token)
+
+
 def warn(message: str, category: type[GlmlogitWarning]) -> None:
     """Warn at the user's own line, however deep the call."""
+    if heard := _heard.get():
+        if heard.is_silent or message in heard.messages:
+            return
+        heard.messages.add(message)
     warnings.warn(message, category, stacklevel=caller()[1])
 
 

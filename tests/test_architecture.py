@@ -48,6 +48,7 @@ DATA_STEPS = [
     "bounds",
     "recipe",
     "imputed",
+    "repeating",
     "dataset",
     "specification",
     "dask",

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from glmlogit.data.columns import Column, Columns
+from glmlogit.data.columns import Column, Columns, role_values
 from glmlogit.data.reading.frames import Frame
+from glmlogit.data.roles import role_key
 from glmlogit.errors import DataError, listing
 
 Read = TypeVar("Read")
@@ -106,3 +107,12 @@ def count_imputed(column: Column, m: int) -> int:
     """Count the rows in which m stacked frames disagree. A few more may have been imputed alike."""
     values = column.values.reshape(m, -1)
     return int(np.count_nonzero((values != values[0]).any(axis=0)))
+
+
+def counted_once(whole: Columns, m: int) -> Columns:
+    """Let the m stacked versions of a row count as one, for learning knots, scales and norms."""
+    # These shares add up to exactly 1, so rounding cannot move a quantile to the next row.
+    shares = np.diff(np.round(np.linspace(0, 1, m + 1) * 2**32)) / 2**32
+    counts, repeats = shares.repeat(whole.n_rows // m), role_values(whole, "freq_weights")
+    counts = counts if repeats is None else counts * repeats
+    return whole.assign({role_key("freq_weights"): Column("number", counts)})

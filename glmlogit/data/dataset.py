@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from operator import itemgetter
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import gammaln, xlogy
@@ -18,6 +17,7 @@ from glmlogit.data.bounds import Bounds, Span, spans_of, widest
 from glmlogit.data.columns import LARGEST, Columns, role_values
 from glmlogit.data.imputed import Imputed
 from glmlogit.data.recipe import Recipe, Rows
+from glmlogit.data.repeating import mean_of
 from glmlogit.data.rows.selection import Exclusions
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.errors import DataError, NotDefinedError, counted, listing
@@ -27,6 +27,8 @@ from glmlogit.families.base import Family
 MAX_PARAMETERS = 20_000
 # From this many levels, a factor whose levels mostly occur once is taken for an identifier.
 MANY_LEVELS = 200
+
+Tally = TypeVar("Tally")
 
 
 class Census(NamedTuple):
@@ -91,8 +93,7 @@ class Dataset:
     headers
         The names of all the frame's columns, used or not.
     completions, imputed
-        For multiple imputations, the dataset of each and how they were made. The rest then
-        describes their average, and serves for counts but not for a fit.
+        In an `ImputedDataset`, the dataset of each imputation, and how they were made.
     spans
         On Dask, the extremes of the numeric columns, which would otherwise take another pass.
     """
@@ -119,30 +120,34 @@ class Dataset:
         return self.recipe.roles.offset is not None
 
     @property
+    def each(self) -> tuple[Dataset, ...]:
+        """The datasets that have rows: this one, or each of its imputations."""
+        return self.completions or (self,)
+
+    @property
     def example(self) -> Dataset:
         """Rows to study the design on: these, or those of the first imputation."""
-        return self.completions[0] if self.completions else self
+        return self.each[0]
+
+    def tally(self, function: Callable[[tuple[Columns, Block]], Tally]) -> Tally:
+        """Sum a function of the rows. With imputations, return the mean of their sums."""
+        total: Tally = mean_of([dataset.pieces.reduce(function) for dataset in self.each])
+        return total
 
     def bounds(self) -> dict[str, Bounds]:
         """Return round bounds on the numeric columns."""
         schema, spans = self.recipe.schema, self.spans
         if spans is None:
-            spans = self.pieces.reduce(lambda piece: spans_of(schema, piece[0]), widest)
+            pieces = (piece for dataset in self.each for piece in dataset.pieces.gather())
+            spans = reduce(widest, (spans_of(schema, rows) for rows, _ in pieces))
         return {name: span.rounded() for name, span in spans.items() if name in schema.variables}
 
     def changed(self, change: Callable[[Dataset], Dataset]) -> Dataset:
         """Apply a change to this dataset, or to each of its imputations."""
-        if self.imputed is None:
-            return change(self)
-        return averaged(list(map(change, self.completions)), self.imputed)
+        return change(self)
 
     def in_memory(self, purpose: str) -> tuple[Rows, Block]:
         """Return the rows and their block, in one order, for an analysis that needs them all."""
-        if self.completions:
-            raise NotDefinedError(
-                f"{purpose} needs single rows, and those differ between the imputations. Pass one "
-                "frame as data= where that is offered, or fit() one imputation alone."
-            )
         if self.local is None:
             raise NotDefinedError(
                 f"{purpose} would gather every row of the Dask frame in this process, so it does "
@@ -192,28 +197,48 @@ def in_blocks(family: Family, block: Block) -> MemorySource[Block]:
     return MemorySource.of(*block.split(size)) if len(block) > size else MemorySource.of(block)
 
 
-def averaged(completions: Sequence[Dataset], imputed: Imputed) -> Dataset:
-    """Join imputations into one dataset, in which each of their rows counts 1/m."""
-    first, m = completions[0], len(completions)
-    whole = [piece for one in completions for piece in one.pieces.gather()]
-    pieces = MemorySource[tuple[Columns, Block]](whole, first.source.n_rows).map(
-        partial(_diluted, m)
-    )
-    return replace(
-        first,
-        source=pieces.map(itemgetter(1)),
-        extent=np.max([one.extent for one in completions], axis=0),
-        census=Census._make(
-            sum(parts) / m for parts in zip(*(one.census for one in completions), strict=True)
-        ),
-        pieces=pieces,
-        local=None,
-        completions=tuple(completions),
-        imputed=imputed,
+@dataclass(frozen=True)
+class ImputedDataset(Dataset):
+    """Several completions of the same rows. It has their mean counts, and no rows of its own."""
+
+    @classmethod
+    def of(cls, completions: Sequence[Dataset], imputed: Imputed | None) -> ImputedDataset:
+        """Hold datasets that share one recipe and one design."""
+        first = completions[0]
+        lacking = _NoSingleRows(first.source.n_rows)
+        own = {
+            "source": lacking,
+            "pieces": lacking,
+            "local": None,
+            "extent": np.max([dataset.extent for dataset in completions], axis=0),
+            "census": Census._make(mean_of([dataset.census for dataset in completions])),
+            "completions": tuple(completions),
+            "imputed": imputed,
+        }
+        return cls(**vars(first) | own)
+
+    def changed(self, change: Callable[[Dataset], Dataset]) -> Dataset:
+        return self.of(list(map(change, self.completions)), self.imputed)
+
+    def in_memory(self, purpose: str) -> tuple[Rows, Block]:
+        raise _no_single_rows(purpose)
+
+
+def _no_single_rows(purpose: str) -> NotDefinedError:
+    return NotDefinedError(
+        f"{purpose} needs single rows, and those differ between the imputations. Pass one frame "
+        "as data= where that is offered, or fit() one imputation alone."
     )
 
 
-def _diluted(m: int, piece: tuple[Columns, Block]) -> tuple[Columns, Block]:
-    (rows, block), share = piece, np.full(len(piece[1]), 1 / m)
-    counts = share if block.counts is None else share * block.counts
-    return rows, replace(block, weights=block.weighted(share), counts=counts)
+@dataclass(frozen=True)
+class _NoSingleRows(Source[Any]):
+    """Refuses every pass, so that no analysis takes one imputation for all of them."""
+
+    n_rows: int
+    in_memory: bool = True
+
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        raise _no_single_rows("This analysis")
+
+    map = keep = reduce = sample = _refuse

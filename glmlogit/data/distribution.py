@@ -41,6 +41,9 @@ class Distribution:
         both = Distribution.of(values, weights, 16 * SKETCH)
         return replace(both, exact=both.exact and self.exact and other.exact)
 
+    def __truediv__(self, count: int) -> Distribution:
+        return replace(self, weights=self.weights / count)
+
     def quantiles(self, levels: Sequence[float] | Array) -> Array:
         """Return numpy's and R's default quantiles of the rows repeated by their weights."""
         running = np.cumsum(self.weights)

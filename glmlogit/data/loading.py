@@ -13,6 +13,7 @@ from glmlogit.blocks.source import MemorySource
 from glmlogit.data.columns import Column, Columns, role_values
 from glmlogit.data.completed import (
     count_imputed,
+    counted_once,
     each_frame,
     is_completed,
     naming_frame,
@@ -20,7 +21,7 @@ from glmlogit.data.completed import (
     stacked,
 )
 from glmlogit.data.dask.partitions import read_partitions
-from glmlogit.data.dataset import Dataset, averaged, in_blocks, take_census
+from glmlogit.data.dataset import Dataset, ImputedDataset, in_blocks, take_census
 from glmlogit.data.design.factors import response_column
 from glmlogit.data.design.schema import Schema, learn_schema
 from glmlogit.data.imputed import Imputed
@@ -60,7 +61,10 @@ def learn_recipe(specification: Specification, frame: Frame) -> tuple[Recipe, Co
 
 
 def read_by_recipe(recipe: Recipe, data: Any) -> Dataset:
-    """Read other rows with the levels, knots and means of an earlier fit."""
+    """Read other rows, or imputations of them, with the levels and knots of an earlier fit."""
+    if is_completed(data):
+        completions = each_frame(data, lambda frame: read_by_recipe(recipe, frame.native))
+        return ImputedDataset.of(completions, None)
     frame, schema = Frame(data), recipe.schema
     roles, given, rows, exclusions = recipe.select(frame, response=True)
     refuse_empty(exclusions)
@@ -133,26 +137,19 @@ def _encode(selected: _Selected, recipe: Recipe, known: dict[str, Array]) -> Dat
 
 def _read_completed(specification: Specification, frames: Sequence[Any]) -> Dataset:
     """Learn one recipe from all the frames, so that a coefficient means the same in each."""
-    selections = each_frame(frames, partial(_select, specification))
+    selections, m = each_frame(frames, partial(_select, specification)), len(frames)
     for rows in ([one.given for one in selections], [one.rows for one in selections]):
         refuse_other_rows(rows)
     whole, size = stacked([one.rows for one in selections]), selections[0].rows.n_rows
-    recipe, known = _learn(specification, selections[0], whole)
+    recipe, known = _learn(specification, selections[0], counted_once(whole, m))
     completions = []
     for k, selected in enumerate(selections):
-        own = slice(k * size, (k + 1) * size)
+        own = {name: values[..., k * size : (k + 1) * size] for name, values in known.items()}
         with naming_frame(k):
-            completions.append(
-                _encode(
-                    selected, recipe, {name: values[..., own] for name, values in known.items()}
-                )
-            )
-    varied = {
-        name: int(count)
-        for name in selections[0].formula.columns
-        if (count := count_imputed(whole[name], len(frames)))
-    }
-    return averaged(completions, Imputed(len(frames), varied))
+            completions.append(_encode(selected, recipe, own))
+    counts = {name: count_imputed(whole[name], m) for name in selections[0].formula.columns}
+    varied = {name: count for name, count in counts.items() if count}
+    return ImputedDataset.of(completions, Imputed(m, varied))
 
 
 def _snapshot(schema: Schema, rows: Columns, matrix: Matrix, exclusions: Exclusions) -> Rows:

@@ -62,7 +62,7 @@ def _discordant(
     dataset: Dataset, groups: list[list[Predictor]], fewest: int
 ) -> Iterator[tuple[float, str]]:
     """Count matched sets instead, since only those whose members differ say anything."""
-    tables = dataset.pieces.reduce(partial(_tally_sets, dataset.recipe.schema, groups))
+    tables = dataset.tally(partial(_tally_sets, dataset.recipe.schema, groups))
     for group, table in zip(groups, tables, strict=True):
         varying = [k for k, predictor in enumerate(group) if not predictor.matched]
         for place in map(tuple, np.argwhere(table.min(axis=-1) < fewest)):

@@ -30,6 +30,7 @@ from glmlogit.families.binary import CERTAIN
 from glmlogit.progress import progress
 from glmlogit.records.effects import Predictor, Setting
 from glmlogit.records.status import Status
+from glmlogit.variance.influence import stacked_variance
 from glmlogit.variance.model import Variance
 
 ROWS_AT_ONCE = 2**14
@@ -261,7 +262,8 @@ def averages(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Ave
     In a survey the covariates were drawn too (Graubard and Korn, 1999). The gradients then get a
     column for each average itself, and a variance of their own.
     """
-    pieces = in_stretches(need(fit.dataset, "An adjusted risk").pieces)
+    dataset = need(fit.dataset, "An adjusted risk")
+    pieces = in_stretches(dataset.pieces)
     found, sizes = [], pieces.reduce(averaging.sizes)
     for averand in progress(averands, "Averaging"):
         sums = pieces.reduce(partial(averaging.totals, averand), Totals.plus)
@@ -275,11 +277,8 @@ def averages(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Ave
         one._replace(gradients=np.concatenate([one.gradients, columns], axis=-1))
         for one, columns in zip(found, own, strict=True)
     ]
-    variance = fit.variance.with_averages(fit.estimate.covariance, terms)
-    if fit.variance.added is not None:
-        variance = replace(
-            variance, matrix=variance.matrix + np.pad(fit.variance.added, (0, means.size))
-        )
+    assert dataset.sampling is not None
+    variance = stacked_variance(fit.variance, fit.estimate.covariance, terms, dataset.sampling)
     return Averages(found, variance)
 
 

@@ -96,7 +96,7 @@ def _column(schema: Schema, name: str, terms: list[Term]) -> Predictor:
 def _with_rows(dataset: Dataset, predictors: list[Predictor]) -> list[Predictor]:
     """Learn from the rows which numbers are only 0 and 1, and which predictors were matched on."""
     schema, found = dataset.recipe.schema, []
-    counts = dataset.pieces.reduce(partial(_survey_values, schema, predictors))
+    counts = dataset.tally(partial(_survey_values, schema, predictors))
     for predictor, (others, zeros, ones, changes) in zip(predictors, counts, strict=True):
         if predictor.levels is None and zeros and ones and not others:
             levels = (False, True) if predictor.derived else (0, 1)
@@ -168,7 +168,7 @@ def has_margin(fit: Fit, term: Iterable[Expression]) -> bool:
 def cross_tabulate(dataset: Dataset, groups: Sequence[Sequence[Predictor]]) -> tuple[Array, ...]:
     """Count single observations, unweighted, by the levels of each group and lastly by class."""
     recipe = dataset.recipe
-    return dataset.pieces.reduce(partial(_tally, recipe.schema, len(recipe.outcome.levels), groups))
+    return dataset.tally(partial(_tally, recipe.schema, len(recipe.outcome.levels), groups))
 
 
 def _tally(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from glmlogit.engine.linalg import dense
 from glmlogit.families.links import Logit
 from glmlogit.records.status import Status
 from glmlogit.variance.model import Jacobian, Variance
+from glmlogit.variance.pooled import Pooled, Within
 
 
 class Scale(NamedTuple):
@@ -22,6 +24,20 @@ class Scale(NamedTuple):
 
     back: Callable[[Array], Array]
     slope: Callable[[Array], Array]
+
+    @classmethod
+    def within(cls, low: float, high: float) -> Scale:
+        """Return the plain scale of a quantity whose limits cannot leave a range."""
+        return cls(lambda values: np.clip(values, low, high), np.ones_like)
+
+    @classmethod
+    def by_row(cls, scales: Sequence[Scale]) -> Scale:
+        """Give each of some quantities a scale of its own."""
+
+        def joined(functions: Sequence[Callable[[Array], Array]]) -> Callable[[Array], Array]:
+            return lambda values: np.hstack(list(map(operator.call, functions, values[:, None])))
+
+        return cls(*map(joined, zip(*scales, strict=True)))
 
 
 IDENTITY = Scale(np.array, np.ones_like)
@@ -44,8 +60,8 @@ class Quantities:
     tested
         For which it makes sense to test a value of zero.
     variance
-        In place of the fit's, if they also depend on averages over the rows. The Jacobian then has
-        a column for each of those too.
+        In place of the fit's, if they depend on more than its parameters, such as averages over
+        the rows. The columns of the Jacobian are then those of this variance.
     """
 
     index: pd.Index
@@ -96,3 +112,41 @@ def with_references(found: Quantities, is_reference: Array) -> Quantities:
         jacobian=np.where(is_reference[:, None], np.nan, dense(found.jacobian)),
         status=np.where(is_reference, np.array(Status.REFERENCE, object), found.status),
     )
+
+
+def statistics(
+    index: pd.Index, values: Array, variances: Array, df: float, scale: Scale = IDENTITY
+) -> Quantities:
+    """Hold statistics that have variances of their own. A variance of NaN means no interval."""
+    known = np.isfinite(variances)
+    jacobian = np.where(known[:, None], np.eye(len(values)), np.nan)
+    variance = Variance(np.diag(np.where(known, variances, 0)), df=df)
+    status = np.full(len(values), Status.FINITE, object)
+    return Quantities(index, values, jacobian, status, scale, variance=variance)
+
+
+def pool(found: Sequence[Quantities], df: float) -> Quantities:
+    """Pool the same quantities of each imputation by Rubin's rules, on their own scale.
+
+    Unless their variances have degrees of freedom, complete data would have `df`. Quantities
+    without a variance are only averaged.
+    """
+    if len(found) == 1:
+        return found[0]
+    values = np.array([one.values for one in found])
+    jacobians = np.array([dense(one.jacobian) for one in found])
+    pairs = zip(found, np.nan_to_num(jacobians), strict=True)
+    within = [Within(one.variance, jacobian) for one, jacobian in pairs if one.variance]
+    finite = np.nan_to_num(values, posinf=0, neginf=0)
+    # What any one imputation leaves without an interval has none, and keeps that one's reason.
+    has_interval = np.isfinite(jacobians).all(axis=(0, 2))
+    reasons = zip(*(one.status for one in found), strict=True)
+    with np.errstate(all="ignore"):
+        return replace(
+            found[0],
+            values=values.mean(axis=0),
+            jacobian=np.where(has_interval[:, None], np.eye(values.shape[1]), np.nan),
+            status=np.array([next(filter(None, own), own[0]) for own in reasons], object),
+            can_profile=False,
+            variance=Pooled.of(finite, within, df) if within else None,
+        )

@@ -64,9 +64,8 @@ def distribution(fit: Fit, predictor: Predictor) -> Distribution:
             "and versus=, "
             "or a dict in by=."
         )
-    pieces = fit.dataset.pieces
-    tally = partial(_tally, fit.recipe.schema, predictor, None if pieces.in_memory else SKETCH)
-    return pieces.reduce(tally)
+    limit = None if fit.dataset.pieces.in_memory else SKETCH
+    return fit.dataset.tally(partial(_tally, fit.recipe.schema, predictor, limit))
 
 
 def _tally(

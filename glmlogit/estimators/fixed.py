@@ -14,11 +14,12 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.bounds import Bounds
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.recipe import Recipe
+from glmlogit.data.repeating import mean_of, repeat
 from glmlogit.data.roles import Roles
 from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import DataError
-from glmlogit.estimators.fit import Estimator, Fit, Lacking, need, no_rows, problem_of
+from glmlogit.estimators.fit import NOT_POOLED, Estimator, Fit, Lacking, need, no_rows, problem_of
 from glmlogit.estimators.maximum import Maximum
 from glmlogit.estimators.penalized.exempt import plain_coordinates
 from glmlogit.records.description import Method
@@ -95,6 +96,8 @@ class FixedFit(Fit):
 
     @property
     def loglik(self) -> float | Lacking:
+        if self.dataset and self.dataset.completions:
+            return NOT_POOLED
         return (
             self.estimate.loglik
             if self.dataset and self.estimate.family.is_likelihood
@@ -131,9 +134,22 @@ class Updating(Estimator):
         return self.updated(base) if base.is_finite else base
 
     def updated(self, base: Fit) -> Fit:
-        """Update a finite fit, in its own rows."""
+        """Update a finite fit in its own rows. Over imputations, the updates are averaged."""
         dataset, old = need(base.dataset, "Updating"), Fixed.of(base)
         slopes = np.append(0, base.estimate.finite[1:])
+        line, loglik = repeat(partial(self._line, slopes), dataset.each, mean_of)
+        factor = line[1] if self.factor is None else self.factor
+        values = np.append(line[0], factor * slopes[1:])
+        estimate = replace(old.estimate, working=values, loglik=loglik)
+        shift = values[0] - factor * base.estimate.finite[0]
+        told = (*old.updates, self.sentence.format(factor=factor, shift=shift))
+        fixed = Fixed(estimate, self.method(dataset.recipe.roles), told, old.bounds)
+        return FixedFit(
+            dataset.recipe, self, estimate, dataset, NO_VARIANCE, fixed, None, base.original
+        )
+
+    def _line(self, slopes: Array, dataset: Dataset) -> tuple[Array, float]:
+        """Fit the intercept and any factor to one dataset; also return the log-likelihood."""
         source = dataset.source.keep(partial(_on_predictor, slopes, self.factor))
         extent = source.reduce(_extent, np.maximum)
         problem = replace(problem_of(dataset), source=source, extent=extent, has_offset=True)
@@ -143,15 +159,7 @@ class Updating(Estimator):
                 "In these rows the predictions are constant or separate the classes, so no slope "
                 "can be fitted. Use more rows, or recalibrate(data, slope=False)."
             )
-        factor = line.values[1] if self.factor is None else self.factor
-        values = np.append(line.values[0], factor * slopes[1:])
-        estimate = replace(old.estimate, working=values, loglik=line.loglik)
-        shift = values[0] - factor * base.estimate.finite[0]
-        told = (*old.updates, self.sentence.format(factor=factor, shift=shift))
-        fixed = Fixed(estimate, self.method(dataset.recipe.roles), told, old.bounds)
-        return FixedFit(
-            dataset.recipe, self, estimate, dataset, NO_VARIANCE, fixed, None, base.original
-        )
+        return line.values, line.loglik
 
 
 def _on_predictor(slopes: Array, factor: float | None, block: Block) -> Block:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, islice
 from typing import cast
 
@@ -13,6 +13,7 @@ from scipy import linalg
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.completed import naming_frame
 from glmlogit.data.dataset import Dataset
+from glmlogit.data.repeating import repeat
 from glmlogit.data.roles import Roles
 from glmlogit.engine.estimate import ESTIMABLE, Estimate, divergence
 from glmlogit.engine.linalg import sandwich
@@ -20,7 +21,6 @@ from glmlogit.engine.separation import Cone
 from glmlogit.errors import DataError, listing
 from glmlogit.estimators.fit import Estimator, Fit, need
 from glmlogit.estimators.likelihood import MaximumLikelihood
-from glmlogit.progress import progress
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert, Separation
 from glmlogit.variance.model import Variance
@@ -46,14 +46,19 @@ class Pooling(Estimator):
         return self.inner.method(roles)._replace(interval="wald")
 
     def fit(self, dataset: Dataset) -> Fit:
-        estimator: Estimator = self.inner
-        fits = []
-        for k, one in enumerate(progress(dataset.completions, "Imputations")):
-            with naming_frame(k):
-                fits.append(estimator.fit(one))
-            # The first settles any choice of variance for the rest.
-            estimator = fits[0].estimator
-        return _pooled(dataset, fits)
+        with naming_frame(0):
+            first = self.inner.fit(dataset.example)
+
+        def fit_frame(position: int) -> Fit:
+            # The first frame settles any choice of variance for the rest.
+            with naming_frame(position):
+                return first.estimator.fit(dataset.each[position])
+
+        others = range(1, len(dataset.each))
+        return repeat(fit_frame, others, lambda fits: _pooled(dataset, [first, *fits]))
+
+    def refit(self, dataset: Dataset) -> Fit:
+        return self.fit(dataset) if dataset.completions else self.inner.refit(dataset)
 
     def for_risks(self, fit: Fit) -> Fit:
         fits = [one.estimator.for_risks(one) for one in fit.imputations]
@@ -93,6 +98,16 @@ class PooledFit(Fit):
         return Separation(
             "none", "No separation: the maximum-likelihood estimate exists in every imputation."
         )
+
+
+def completed_fits(fit: Fit) -> tuple[Fit, ...]:
+    """Return a fit for each complete dataset: the fit itself, or one for each imputation.
+
+    A model that was shrunk or recalibrated in imputations has the same coefficients in each.
+    """
+    if fit.imputations or not (fit.dataset and fit.dataset.completions):
+        return fit.imputations or (fit,)
+    return tuple(replace(fit, dataset=dataset) for dataset in fit.dataset.completions)
 
 
 @dataclass(frozen=True)

@@ -161,6 +161,8 @@ def counted_state(name: str, call: UnlearnedCall) -> dict[str, Any]:
         sums = sum_call(name, call, None)
         state = learned_state(sums, None)
         return state or learned_state(sum_call(name, call, sums.moments), sums.moments) or {}
+    # The versions of an imputed row share its count, and each must occur at least once.
+    counts = np.rint(counts / min(counts[counts > 0].min(), 1))
     if counts.sum() > MOST_REPEATED:
         raise FormulaError(
             f"{name} would have to learn from over {MOST_REPEATED:,} repeated rows. Compute it as "

@@ -8,22 +8,19 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import special
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Column
 from glmlogit.data.distribution import Distribution
 from glmlogit.data.sample import Variables, as_levels
-from glmlogit.engine.linalg import EPSILON, TINY
 from glmlogit.errors import DataError
 from glmlogit.inference.group_tests import Grouped
 from glmlogit.records.characteristics import Characteristic, Characteristics
 from glmlogit.records.findings import TestResult
+from glmlogit.variance.pooled import combined_test
 
 QUARTILES = (0.5, 0.25, 0.75)
-# With this many degrees of freedom F is chi-squared, and with more it is computed less well.
-ENDLESS = 1e9
 
 
 def characteristics(
@@ -184,28 +181,10 @@ def pooled_characteristics(found: Sequence[Characteristics]) -> Characteristics:
         variables.append(
             own[0]._replace(
                 **means,
-                test=_combined([one.test for one in own if one.test]),
+                test=combined_test([one.test for one in own if one.test]),
                 reason=max(one.reason for one in own),
             )
         )
     return found[0]._replace(
         sizes=np.mean([one.sizes for one in found], axis=0), variables=variables, m=len(found)
-    )
-
-
-def _combined(tests: Sequence[TestResult]) -> TestResult | None:
-    """Combine tests by D2 (Li, Meng, Raghunathan and Rubin, 1991), through their p-values."""
-    if len(tests) < 2:
-        return None
-    m, df = len(tests), max(float(np.mean([test.df for test in tests])), 1)
-    statistics = special.chdtri(df, np.clip([test.p_value for test in tests], TINY, 1))
-    increase = (1 + 1 / m) * np.sqrt(statistics).var(ddof=1) + EPSILON
-    statistic = max(statistics.mean() / df - (m + 1) / (m - 1) * increase, 0) / (1 + increase)
-    denominator = min(df ** (-3 / m) * (m - 1) * (1 + 1 / increase) ** 2, ENDLESS)
-    return TestResult(
-        statistic,
-        round(df),
-        float(special.fdtrc(df, denominator, statistic)),
-        tests[0].method,
-        denominator,
     )

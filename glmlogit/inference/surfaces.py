@@ -240,5 +240,5 @@ def _block(fit: Fit, varied: Mapping[str, Sequence[Any]], held: Mapping[str, Has
         return block
     if recipe.roles.offset in columns:
         return replace(block, offset=columns[recipe.roles.offset].values)
-    mean = dataset.source.reduce(_offset_sum) / dataset.census.totals.sum()
+    mean = dataset.tally(lambda piece: _offset_sum(piece[1])) / dataset.census.totals.sum()
     return replace(block, offset=np.full(size, mean))

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.data.repeating import repeat
 from glmlogit.engine.linalg import dense
 from glmlogit.errors import InferenceWarning, check_alpha, check_choice, warn
-from glmlogit.estimands.quantities import Quantities
+from glmlogit.estimands.quantities import Quantities, pool
 from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.pooling import completed_fits
 from glmlogit.progress import progress
 from glmlogit.records.effects import Effect
 from glmlogit.records.status import MANY_INFINITE, NOT_CONVERGED
 from glmlogit.variance.model import Variance, critical_value, two_sided_p
-from glmlogit.variance.pooled import Pooled, Within
 
 
 def infer(
@@ -39,7 +41,7 @@ def infer(
     values, scale = quantities.values, quantities.scale
     columns = {"estimate": values}
     with np.errstate(all="ignore"):
-        if fit.variance or method:
+        if quantities.variance or fit.variance or method:
             columns |= _wald(
                 quantities.variance or need(fit.variance, "An interval"), quantities, alpha
             )
@@ -128,38 +130,18 @@ def _profile(
 
 def evaluate(fit: Fit, estimand: Callable[[Fit], Quantities]) -> Quantities:
     """Evaluate quantities that need not be linear in the parameters, pooling any imputations."""
-    if not fit.imputations:
+    if len(fits := completed_fits(fit)) == 1:
         return estimand(fit)
-    found, within = [estimand(one) for one in progress(fit.imputations, "Imputations")], []
-    values, jacobians = (
-        np.array([one.values for one in found]),
-        np.array([dense(one.jacobian) for one in found]),
-    )
-    for one, own, jacobian in zip(fit.imputations, found, np.nan_to_num(jacobians), strict=True):
-        within.append(Within(own.variance or need(one.variance, "Pooling"), jacobian))
-    variance = Pooled.of(
-        np.nan_to_num(values, posinf=0, neginf=0), within, need(fit.variance, "Pooling").df
-    )
-    # What any one imputation leaves without an interval has none, and keeps that one's reason.
-    jacobian = np.where(
-        np.isfinite(jacobians).all(axis=(0, 2))[:, None], np.eye(values.shape[1]), np.nan
-    )
-    status = np.array(
-        [
-            next(filter(None, own), own[0])
-            for own in zip(*(one.status for one in found), strict=True)
-        ],
-        object,
-    )
-    with np.errstate(all="ignore"):
-        return replace(
-            found[0],
-            values=values.mean(axis=0),
-            jacobian=jacobian,
-            status=status,
-            can_profile=False,
-            variance=variance,
-        )
+    return repeat(partial(_with_variance, estimand), fits, partial(pool, df=_df(fit)))
+
+
+def _with_variance(estimand: Callable[[Fit], Quantities], fit: Fit) -> Quantities:
+    quantities = estimand(fit)
+    return replace(quantities, variance=quantities.variance or fit.variance or None)
+
+
+def _df(fit: Fit) -> float:
+    return fit.variance.df if fit.variance else np.inf
 
 
 def as_effects(fit: Fit, quantities: Quantities, alpha: float, method: str | None) -> list[Effect]:

@@ -135,13 +135,6 @@ class Variance:
         """Return the root of that statistic at which one restriction is just rejected."""
         return float(critical_value(alpha, self.df) * np.sqrt(self.dispersion))
 
-    def with_averages(self, bread: Array, terms: Source[Scores]) -> Variance:
-        """Extend a variance that `draws_covariates` to some averages over the rows.
-
-        `terms` has each row's score, and after it the row's influence on each average.
-        """
-        raise NotImplementedError
-
     def wald_statistic(self, rows: Array, distances: Array) -> float:
         """Return d'(RVR')⁻¹d, or NaN."""
         if not 0 < len(rows) <= self.rank or np.isnan(self.errors(rows)).any():

@@ -7,16 +7,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Estimate
-from glmlogit.engine.linalg import sandwich
+from glmlogit.engine.linalg import EPSILON, TINY, sandwich
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
 from glmlogit.variance.model import Jacobian, Variance
+
+# With this many degrees of freedom F is chi-squared, and with more it is computed less well.
+ENDLESS = 1e9
 
 
 class Within(NamedTuple):
@@ -146,6 +150,19 @@ class Pooled(Variance):
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         # The first imputation's parameters are the pooled ones, and its design is that of all.
         return self.within[0].variance.cautions(estimate, layout)
+
+
+def combined_test(tests: Sequence[TestResult]) -> TestResult | None:
+    """Combine tests by D2 (Li, Meng, Raghunathan and Rubin, 1991), through their p-values."""
+    if len(tests) < 2:
+        return None
+    m, df = len(tests), max(float(np.mean([test.df for test in tests])), 1)
+    statistics = special.chdtri(df, np.clip([test.p_value for test in tests], TINY, 1))
+    increase = (1 + 1 / m) * np.sqrt(statistics).var(ddof=1) + EPSILON
+    statistic = max(statistics.mean() / df - (m + 1) / (m - 1) * increase, 0) / (1 + increase)
+    denominator = min(df ** (-3 / m) * (m - 1) * (1 + 1 / increase) ** 2, ENDLESS)
+    p_value = float(special.fdtrc(df, denominator, statistic))
+    return TestResult(statistic, round(df), p_value, tests[0].method, denominator)
 
 
 def _through(jacobian: Jacobian, inner: Array) -> Jacobian:

@@ -10,16 +10,16 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.blocks.source import Source, add
+from glmlogit.blocks.source import add
 from glmlogit.data.design.layout import Layout
+from glmlogit.data.repeating import repeat
 from glmlogit.data.roles import REPLICATE_METHODS, Roles
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.newton import Settings, newton, proves_overlap
 from glmlogit.engine.objective import Likelihood, Point
 from glmlogit.errors import InferenceWarning, counted
-from glmlogit.families.base import Family, Scores, Sums
-from glmlogit.progress import progress
+from glmlogit.families.base import Family, Sums
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert
 from glmlogit.variance.model import EstimatingEquations, Variance
@@ -51,25 +51,16 @@ class Replicated(DesignBased):
         assert sampling is not None
         assert sampling.replication is not None
         totals = replicate_totals(equations.scores)
-        deviations, linearised = totals @ equations.bread, 0
-        for k in progress(range(len(totals)), "Replicates"):
-            if (refitted := _refit(equations, k)) is None:
-                linearised += 1
-            else:
-                deviations[k] = refitted - equations.parameters
+        combine = partial(_deviations, equations.parameters, totals @ equations.bread)
+        deviations, linearised = repeat(
+            partial(_refit, equations), range(len(totals)), combine, "Replicates"
+        )
         design = [REPLICATE_METHODS[sampling.replication.method].removeprefix("the ")]
         design.append(counted(len(totals), "replicate"))
         # The scores show which directions rest on one unit; the refits give the covariance.
         found = cls.for_design(equations, sampling.replication.covariance(totals), kind, design)
         matrix = sampling.replication.covariance(deviations)
         return replace(found, matrix=matrix, deviations=deviations, linearised=linearised)
-
-    def with_averages(self, bread: Array, terms: Source[Scores]) -> Variance:
-        assert self.sampling is not None
-        assert self.sampling.replication is not None
-        deviations = replicate_totals(terms)
-        deviations[:, : len(bread)] = self.deviations
-        return self._extended(self.sampling.replication.covariance(deviations))
 
     def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
         assert roles.replicates is not None
@@ -124,3 +115,13 @@ def _refit(equations: EstimatingEquations, replicate: int) -> Array | None:
     run = newton(objective, equations.parameters, REFIT, span=equations.model.span)
     movement = float(np.abs(run.step) @ objective.reach)
     return run.parameters if run.converged and proves_overlap(run, movement) else None
+
+
+def _deviations(whole: Array, steps: Array, refits: list[Array | None]) -> tuple[Array, int]:
+    """Subtract the whole sample's estimate from each refit; also count the refits that failed.
+
+    The first Newton step of a replicate stands in where it has no estimate.
+    """
+    pairs = zip(refits, steps, strict=True)
+    deviations = np.array([step if refit is None else refit - whole for refit, step in pairs])
+    return deviations, sum(refit is None for refit in refits)

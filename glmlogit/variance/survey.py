@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import linalg
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.blocks.source import Source
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Estimate
-from glmlogit.engine.linalg import sandwich
 from glmlogit.errors import InferenceWarning, counted, listing
-from glmlogit.families.base import Scores
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
 from glmlogit.variance.model import FEW_DF, EstimatingEquations, Variance, hotelling_test
@@ -28,15 +24,8 @@ from glmlogit.variance.totals import covariance_of_totals
 
 @dataclass(frozen=True)
 class DesignBased(Sandwich):
-    """A sandwich of the sampling units' scores about their stratum's mean.
+    """A sandwich of the sampling units' scores about their stratum's mean."""
 
-    Attributes
-    ----------
-    sampling
-        The design, for as long as the fit has its rows.
-    """
-
-    sampling: Sampling | None = None
     draws_covariates = True
 
     @classmethod
@@ -59,8 +48,7 @@ class DesignBased(Sandwich):
         sampling = equations.dataset.sampling
         assert sampling is not None
         label = f"design-based ({', '.join([*design, f't on {sampling.df:,} df'])})"
-        found = cls.of(equations, meat, kind, label, sampling.df or np.nan, sampling.df)
-        return replace(found, sampling=sampling)
+        return cls.of(equations, meat, kind, label, sampling.df or np.nan, sampling.df)
 
     def joint_test(self, rows: Array, distances: Array) -> TestResult:
         # The adjusted Wald test (Korn and Graubard, 1990) needs all of the design's degrees of
@@ -68,19 +56,6 @@ class DesignBased(Sandwich):
         if self.df < self.rank:
             return super().joint_test(rows, distances)
         return hotelling_test(self.wald_statistic(rows, distances), len(rows), self.df)
-
-    def with_averages(self, bread: Array, terms: Source[Scores]) -> Variance:
-        assert self.sampling is not None
-        meat = covariance_of_totals(terms, self.sampling)
-        return self._extended(
-            sandwich(linalg.block_diag(bread, np.eye(len(meat) - len(bread))), meat)
-        )
-
-    def _extended(self, matrix: Array) -> Variance:
-        lone = self.lone_directions
-        if lone is not None:
-            lone = np.pad(lone, [(0, 0), (0, len(matrix) - len(self.matrix))])
-        return replace(self, matrix=matrix, lone_directions=lone)
 
     def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
         design = ["strata ({strata})"] if roles.strata else []

@@ -109,7 +109,8 @@ def test_knots_centres_and_far_columns_are_shared():
         one.assign(x=one.x + 1e6 + 3 * k * (one.index % 3 == 0)) for k, one in enumerate(FRAMES)
     ]
     everything = pd.concat(frames).x
-    knots = everything.quantile([0.1, 0.5, 0.9]).tolist()
+    # Each row counts once, so its rank among 400 is every fifth of the 2,000 stacked values.
+    knots = np.quantile(np.sort(everything)[::5], [0.1, 0.5, 0.9]).tolist()
     close(
         logit("y ~ rcs(x, 3)", frames).fit().params,
         np.mean([logit(f"y ~ rcs(x, {knots})", one).fit().params for one in frames], axis=0),
@@ -117,6 +118,14 @@ def test_knots_centres_and_far_columns_are_shared():
     )
     centred = [logit(f"y ~ I(x - {everything.mean()})", one).fit().params for one in frames]
     close(logit("y ~ center(x)", frames).fit().params, np.mean(centred, axis=0), 1e-7)
+
+
+@pytest.mark.parametrize("term", ["poly(z, 2)", "scale(z)", "rcs(z, 4)", "bs(z, df=4)"])
+@pytest.mark.parametrize("options", [{}, {"freq_weights": "w"}])
+def test_what_a_term_learns_does_not_depend_on_the_number_of_frames(term, options):
+    frame = simulated()
+    single = logit(f"y ~ {term}", frame, **options).fit()
+    close(logit(f"y ~ {term}", [frame] * 7, **options).fit().params, single.params, 1e-7)
 
 
 def test_an_infinite_estimate_is_named_and_never_averaged_away():
