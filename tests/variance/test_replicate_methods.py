@@ -2,6 +2,7 @@
 
 import itertools
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,6 +54,63 @@ def test_a_method_gives_the_right_error_or_is_refused(made, said, is_adjusted):
         close(replicated(factors, said).bse, expected, 0.04)
     except GlmlogitError:
         assert said != made or (is_adjusted and scale)
+
+
+def drawn(sizes, count, fewer=0):
+    """The bootstrap factors of the rows, when each stratum of n units gives n - fewer draws."""
+    random = np.random.default_rng(0)
+    strata = [random.multinomial(n - fewer, [1 / n] * n, count).T * n / (n - fewer) for n in sizes]
+    return np.vstack(strata)[ROWS.unit]
+
+
+@pytest.mark.parametrize("sizes", [[2] * 15, [3] * 10, [2, 3, 4, 6, 15], [30]])
+def test_a_bootstrap_of_all_units_gets_the_multiplier_of_r(sizes):
+    # R's bootweights() takes the harmonic mean of the strata's sizes for n.
+    factors, n = drawn(sizes, 60), 1 / np.mean(1 / np.array(sizes))
+    expected = replicated(factors, "bootstrap", replicate_scale=n / (n - 1) / 59).bse
+    close(replicated(factors, "bootstrap").bse, expected)
+    weights = pd.DataFrame(factors * ROWS[["z"]].to_numpy()).add_prefix("r")
+    design = {"replicate_weights": list(weights), "replicate_method": "bootstrap"}
+    cut = dd.from_pandas(ROWS.join(weights), 4)
+    close(
+        logit("y ~ h", cut, sampling_weights="z", **design)._dataset.sampling.replication.scales,
+        n / (n - 1) / 59,
+    )
+
+
+@pytest.mark.parametrize("certain", [0, 450])
+@pytest.mark.parametrize("sizes", [[2] * 15, [3] * 10, [30]])
+def test_a_rescaled_bootstrap_keeps_its_multiplier(sizes, certain):
+    factors = drawn(sizes, 60, 1)
+    factors[:certain] = 1
+    expected = replicated(factors, "bootstrap", replicate_scale=1 / 59).bse
+    close(replicated(factors, "bootstrap").bse, expected)
+
+
+def test_a_bootstrap_that_hides_its_strata_is_refused_where_they_matter():
+    adjusted = drawn([3] * 10, 60) * np.random.default_rng(1).uniform(0.95, 1.05, (900, 60))
+    for factors in (adjusted, drawn([2] * 15, 12)):
+        with pytest.raises(GlmlogitError, match=r"n / \(\(n - 1\).*replicate_scale"):
+            replicated(factors, "bootstrap")
+    with pytest.raises(GlmlogitError, match="do not look like"):
+        replicated(drawn([4, 4, 4, 6, 6, 6], 60), "brr")
+
+
+@pytest.mark.parametrize("fay", [0.25, 0.31, 0.4])
+def test_fays_coefficient_must_be_the_one_that_the_weights_show(fay):
+    with pytest.raises(GlmlogitError, match="coefficient of 0.3,"):
+        replicated(FACTORS["fay"], "fay", fay=fay)
+
+
+@pytest.mark.parametrize("certain", [8, 14])
+@pytest.mark.parametrize("said", ["jk1", "jk2", "jkn", "sdr"])
+def test_certainty_strata_do_not_hide_a_wrong_method(said, certain):
+    factors = np.where(certain > ZONE, 1, FACTORS["brr"])
+    with quietly():
+        found, expected = (replicated(factors, "brr", replicate_scale=s) for s in (None, 1 / 16))
+    close(found.bse, expected.bse)
+    with pytest.raises(GlmlogitError, match="do not look like"):
+        replicated(factors, said)
 
 
 def test_the_refusal_names_the_paired_jackknife():

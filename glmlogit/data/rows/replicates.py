@@ -23,8 +23,11 @@ SAME_SCALE = 1.5
 # that only drop or keep units, and for those that were adjusted afterwards. Adjustment adds more
 # noise to half-samples than to a jackknife.
 UNADJUSTED, ADJUSTED, ADJUSTED_JACKKNIFE = (0.95, 1.05), (0.6, 1.7), (0.6, 1.4)
-# Units that were certain to be drawn have no variance, and may hold up to this share of the rows.
+# Units that were certain to be drawn vary only by adjustment, and may hold this share of the rows.
 MOST_CERTAIN = 0.9
+# Chance aside, the rows' mean variance under a bootstrap must reach this: for whole multiples of
+# the sampling weight, and for weights that may have been adjusted.
+LEAST_WHOLE, LEAST_ADJUSTED = 0.95, 0.85
 
 
 class Replication(NamedTuple):
@@ -78,7 +81,9 @@ def find_replication(
             "they were made by Fay's method, pass replicate_method='fay'."
         )
     if not replicates.trusted:
-        _check_scales(rows, roles, np.array(scales), found)
+        if replicates.method == "bootstrap" and _count_draws(found):
+            scales = list(np.multiply(scales, _bootstrap_correction(rows, roles)))
+        _check_scales(rows, roles, np.array(scales), found, _rank(gram))
     gram = gram if used is rows else used.reduce(partial(_gram, roles))
     return Replication(replicates.method, np.array(scales), _rank(gram) - 1)
 
@@ -110,27 +115,81 @@ def _gram(roles: Roles, rows: Columns) -> Array:
     return np.asarray(whole.T @ whole)
 
 
-def _check_scales(rows: Source[Columns], roles: Roles, scales: Array, ratios: list[Array]) -> None:
+def _count_draws(ratios: list[Array]) -> bool:
+    """Whether the factors are whole numbers, as are the counts of each unit's draws."""
+    factors = np.concatenate(ratios)
+    draws = np.rint(factors)
+    return bool((np.abs(factors - draws) < ROUNDED * draws.clip(1)).all())
+
+
+def _bootstrap_correction(rows: Source[Columns], roles: Roles) -> float:
+    """Return n / (n - 1) if each replicate provably draws n of a stratum's n units, or else 1.
+
+    Such draws less 1 sum to zero in each stratum. With enough replicates no other sum does, so the
+    projection on those sums has 1 / n on its diagonal. As in R, strata of several sizes share the
+    harmonic mean of their n.
+    """
+    moves = _distinct(np.concatenate(rows.reduce(partial(_unit_moves, roles))))
+    # Rescaled factors are whole only in strata of two units, where they are never 1.
+    if moves.all() or len(moves) > 2 * moves.shape[1]:
+        return 1.0
+    shares = 1 - np.einsum("ij,ji->i", moves, np.linalg.pinv(moves, DEPENDENT))
+    sizes = 1 / shares.clip(DEPENDENT)
+    is_whole = np.abs(sizes - np.rint(sizes)) < DEPENDENT
+    if not (is_whole & (np.rint(sizes) >= 2) & (np.rint(sizes) <= len(moves))).all():
+        return 1.0
+    return float(1 / (1 - shares @ shares / shares.sum()))
+
+
+def _unit_moves(roles: Roles, rows: Columns) -> list[Array]:
+    """Return how often each unit was drawn, less 1, leaving out those that were certain."""
+    moves = np.rint(_known_factors(roles, rows)[0]) - 1
+    return [_distinct(moves[moves.any(axis=1)])]
+
+
+def _distinct(moves: Array) -> Array:
+    """Return the distinct rows of whole numbers, by an exact hash that is quicker than sorting."""
+    multipliers = np.random.default_rng(0).integers(2**62, size=moves.shape[1])
+    return moves[np.unique(moves.astype(np.int64) @ multipliers, return_index=True)[1]]
+
+
+def _check_scales(
+    rows: Source[Columns], roles: Roles, scales: Array, ratios: list[Array], rank: int
+) -> None:
     """Refuse weights that contradict their method.
 
     Under every method, a row's squared factors less 1, times the scales, sum to about 1. That is
     what makes the variance of a total of independent rows unbiased.
     """
     assert roles.replicates is not None
-    method = roles.replicates.method
+    method, move = roles.replicates.method, _only_move(ratios)
+    if method == "fay" and move and abs(move - (len(scales) * scales[0]) ** -0.5) > 2 * ROUNDED:
+        raise DataError(
+            f"The replicate weights show a Fay's coefficient of {1 - move:.3g}, not the one in "
+            "fay=. Drop fay= to use theirs, or pass a multiplier as replicate_scale=."
+        )
     band = ADJUSTED_JACKKNIFE if method.startswith("jk") else ADJUSTED
-    band = UNADJUSTED if _only_drop_units(ratios) and method != "bootstrap" else band
+    is_unadjusted = move or _only_drop_units(ratios) or _count_draws(ratios)
+    band = UNADJUSTED if is_unadjusted and method != "bootstrap" else band
     sums = rows.reduce(partial(_row_variances, roles, scales, band))
     count, low, high, undropped, total, unscaled = sums
     # A simple jackknife drops every row once, and a paired one only half of them.
     is_partial = method == "jk1" and undropped > count / 4
-    if low > MOST_CERTAIN * count or high > count / 2 or is_partial:
+    # Draws that drop units have no finite-population correction to explain a low variance.
+    least = LEAST_WHOLE if _count_draws(ratios) else LEAST_ADJUSTED
+    chance = 2 * np.sqrt(3 / (len(scales) * rank))
+    is_drawn = method in ("bootstrap", "brr") and undropped < count / 4
+    is_short = is_drawn and total < (least - chance) * count
+    if low > MOST_CERTAIN * count or high > (count - low) / 2 or is_partial or is_short:
         is_paired = method != "jk2" and bool(0.9 < unscaled / count < 1.2)
         raise DataError(
             f"The replicate weights do not look like those of {REPLICATE_METHODS[method]}, which "
             f"would make variances about {total / count:.2g} times what they should be. "
             + "If each replicate changes one pair of units, pass replicate_method='jk2'. "
             * is_paired
+            + "If each replicate draws n of a stratum's n units, as R's type='bootstrap' does, the "
+            "multiplier is n / ((n - 1) (R - 1)) for R replicates. "
+            * bool(is_short and method == "bootstrap" and not is_paired)
             + "Check the method in the survey's documentation. If that gives a multiplier, pass "
             "it as replicate_scale=."
         )
@@ -139,14 +198,22 @@ def _check_scales(rows: Source[Columns], roles: Roles, scales: Array, ratios: li
 def _row_variances(
     roles: Roles, scales: Array, band: tuple[float, float], rows: Columns
 ) -> tuple[float, ...]:
-    """Count all rows, those below and above a band, and those that no replicate drops.
+    """Count the rows whose weights vary, those below and above a band, and those never dropped.
 
     Also sum the rows' variances, with the scales and without.
     """
     factors = _known_factors(roles, rows)[0]
+    factors = factors[np.ptp(factors, axis=1) > ROUNDED]
     own, undropped = (factors - 1) ** 2 @ scales, (np.abs(factors) > ROUNDED).all(axis=1).sum()
     outside = (own < band[0]).sum(), (own > band[1]).sum()
     return len(own), *outside, undropped, own.sum(), ((factors - 1) ** 2).sum()
+
+
+def _only_move(ratios: list[Array]) -> float | None:
+    """Return the amount by which factors differ from 1, if those that differ all do so alike."""
+    moves = np.abs(np.concatenate(ratios) - 1)
+    moves = moves[moves > ROUNDED]
+    return round(float(np.median(moves)), 3) if len(moves) and np.ptp(moves) < 2 * ROUNDED else None
 
 
 def _only_drop_units(ratios: list[Array]) -> bool:
@@ -173,10 +240,8 @@ def _representatives(ratios: Array) -> Array:
 def _implied_scales(method: str, ratios: list[Array]) -> list[float]:
     """Read Fay's factor, or each stratum's size, from weights that were not adjusted afterwards."""
     if method == "fay":
-        moves = np.abs(np.concatenate(ratios) - 1)
-        moves = moves[moves > ROUNDED]
-        if len(moves) and np.ptp(moves) < 2 * ROUNDED:
-            return [1 / (len(ratios) * round(float(np.median(moves)), 3) ** 2)] * len(ratios)
+        if move := _only_move(ratios):
+            return [1 / (len(ratios) * move**2)] * len(ratios)
         raise OptionError(
             "These weights do not show Fay's coefficient. Take it from the survey's documentation, "
             "and pass it as in fay=0.5."
