@@ -105,7 +105,10 @@ def test_given_levels_for_the_old_codes_are_refused():
 
 
 @pytest.mark.parametrize("terms", ["I(v >= 5.7)", "I(v > cut)", "C(v)", "pd.cut(v, [0, 5.8, 9])"])
-@pytest.mark.parametrize("wrap", [pd.DataFrame, pl.from_pandas, lambda d: dd.from_pandas(d, 3)])
+@pytest.mark.parametrize(
+    "wrap",
+    [pd.DataFrame, pl.from_pandas, lambda d: dd.from_pandas(d, 3), lambda d: d.astype(object)],
+)
 def test_a_widened_float32_is_the_decimal_that_was_typed(terms, wrap):
     typed = ROWS.assign(v=(5.4 + ROWS.z / 8).round(1))
     widened, cut = typed.astype({"v": "float32"}).astype({"v": float}), 5.8
@@ -122,6 +125,28 @@ def test_the_zeros_of_a_sas_transport_file_are_zeros():
     for formula in ("y ~ x + z + flag + I(v > 0)", "y ~ C(v)"):
         fits = [logit(formula, one, sampling_weights="w").fit() for one in (read, clean)]
         assert str(fits[0].table()) == str(fits[1].table())
+
+
+@pytest.mark.parametrize("terms", ["I(t > 0)", "I(t > 0) + x + z + u"])
+@pytest.mark.parametrize("weights", ["k / 2", "k / 3 / 1000", "k * z"])
+def test_sas_zeros_stay_zeros_after_arithmetic(weights, terms):
+    clean = ROWS[["y", "x", "z"]].assign(k=ROWS.w - 1, v=ROWS.grade) * 1.0
+    frames = [
+        one.eval(f"w = {weights}").eval("t = v * (k + z * (x > 0))").eval("u = 7 * v")
+        for one in (clean.replace(0, 2.0**-260), clean)
+    ]
+    found, expected = (logit(f"y ~ {terms}", one, sampling_weights="w").fit() for one in frames)
+    assert found.nobs == (clean.k > 0).sum()
+    close(found.params, expected.params)
+    row = {"x": 0.0, "z": 1.0, "u": 0.0}
+    close(found.predict(row | {"t": 7 * 2.0**-260}), expected.predict(row | {"t": 0.0}))
+
+
+def test_numbers_that_are_truly_tiny_are_kept():
+    chances = np.append([1e-70, 3e-79], ROWS.z[2:] / 6)
+    for values in (ROWS.z * 1e-79, 10.0 ** (2 - 20 * ROWS.z), chances):
+        frame = ROWS.assign(v=values, logged=np.log(values))
+        close(logit("y ~ log(v)", frame).fit().params, logit("y ~ logged", frame).fit().params)
 
 
 @stateful_transform

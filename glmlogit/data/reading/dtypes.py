@@ -13,15 +13,31 @@ from glmlogit.data.columns import DATES, Column, Kind, clean_label, small_codes
 from glmlogit.errors import DataError
 from glmlogit.formula.decimals import EXACT_INTEGERS, as_typed, is_narrow
 
-# What pd.read_sas makes of a zero in a SAS transport file.
-SAS_ZERO = 2.0**-260
+# pd.read_sas gives a zero of a SAS transport file as 2**-260. Its multiples stay below the first
+# of these, and ordinary numbers are above the second.
+SAS_ZEROS, ORDINARY = 2.0**-200, 2.0**-100
 
 
 def without_sas_zeros(values: Array) -> Array:
-    """Return numbers in which the zeros of a SAS transport file are 0."""
-    if values.dtype != float or not (zeros := values == SAS_ZERO).any():
+    """Return a column, or a row for each of several, with the zeros of a SAS transport file as 0.
+
+    Arithmetic leaves multiples of such a zero. Simple ones have few binary digits, which a measured
+    value has not. The others are known by lying far below the rest of their column.
+    """
+    if values.dtype != float:
         return values
-    return np.where(zeros, 0.0, values)
+    if not (tiny := (values < SAS_ZEROS) & (values > -SAS_ZEROS) & (values != 0)).any():
+        return values
+    if values.ndim > 1:
+        return np.array(list(map(without_sas_zeros, values)))
+    rest = values[np.abs(values) >= SAS_ZEROS]
+    is_apart = len(rest) and np.abs(rest).min() > ORDINARY
+    # A few p-values may truly be this small, but then they differ from each other.
+    are_chances = ((rest > 0) & (rest <= 1)).all() and len(np.unique(values[tiny])) == tiny.sum()
+    if are_chances or not is_apart:
+        digits = np.frexp(values)[0]
+        tiny &= digits == digits.astype(np.float32)
+    return np.where(tiny, 0.0, values)
 
 
 def number_type(dtype: Any) -> Any:
@@ -65,7 +81,7 @@ def read_column(name: str, series: pd.Series | Column, is_id: bool = False) -> C
     levels = column.levels or ()
     if column.kind == "text" and all(isinstance(level, Real) for level in levels):
         flags = bool(levels) and all(isinstance(level, bool) for level in levels)
-        numbers = without_sas_zeros(np.array([*levels, np.nan], float))[column.values]
+        numbers = without_sas_zeros(np.array([*levels, np.nan], float)[column.values])
         return Column("boolean" if flags else "number", numbers)
     return column
 

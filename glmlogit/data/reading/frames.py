@@ -82,8 +82,8 @@ class Frame:
         """Return those of these columns that were float32 before they became float64."""
         found = set()
         for name, series in self.read(list(names), Roles())[0].items() if names else ():
-            is_float = isinstance(series, Column) or series.dtype.kind == "f"
-            if is_float and were_float32(read_column(name, series).values):
+            may_be = isinstance(series, Column) or series.dtype.kind == "f" or series.dtype == "O"
+            if may_be and were_float32(read_column(name, series).values):
                 found.add(name)
         return found
 
