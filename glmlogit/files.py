@@ -13,6 +13,16 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 # The extensions of the files that a table can be saved as.
 TABLE_SUFFIXES = (".docx", ".xlsx", ".csv", ".html", ".tex", ".md", ".txt")
+# A saved model must not replace a table, or any other document, data file or figure.
+FOREIGN_SUFFIXES = (
+    *TABLE_SUFFIXES,
+    *(".doc", ".docm", ".odt", ".rtf", ".pdf", ".htm", ".xml", ".ppt", ".pptx", ".odp"),
+    *(".py", ".ipynb", ".r", ".rmd", ".qmd", ".do", ".sas", ".bib"),
+    *(".xls", ".xlsm", ".xlsb", ".ods", ".tsv", ".tab", ".dat", ".parquet", ".feather", ".arrow"),
+    *(".dta", ".sav", ".zsav", ".por", ".xpt", ".sas7bdat", ".rds", ".rda", ".rdata", ".mat"),
+    *(".h5", ".hdf5", ".npy", ".npz", ".db", ".sqlite", ".zip", ".gz", ".bz2", ".xz"),
+    *(".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".svg", ".eps", ".ps"),
+)
 # These name a stream that the process has open, even if a regular file lies behind it.
 _OPEN_STREAM = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
 

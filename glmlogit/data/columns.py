@@ -24,6 +24,8 @@ Kind = Literal["number", "boolean", "text", "category", "date"]
 LARGEST = 1e100
 # With no more levels than this, a column is categories however few the rows are.
 FEW_LEVELS = 5
+# A level with fewer observations than this may be one person.
+FEW_OBSERVATIONS = 10
 DATES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
 
 
@@ -91,9 +93,14 @@ class Column:
         return np.bincount(self.values, weights, len(self.levels or ()))
 
 
-def is_identifier(levels: Sized, observations: float) -> bool:
-    """Whether labels are names or ids: there are several, with under two observations for each."""
-    return len(levels) > max(FEW_LEVELS, observations / 2)
+def is_identifier(levels: Sized, observations: float, rows: float) -> bool:
+    """Whether labels are names or ids: there are several, with under two observations for each.
+
+    So are labels that mostly have one row, unless frequency weights make those rows large groups.
+    """
+    count = len(levels)
+    is_single = count > 2 * rows / 3 and observations < FEW_OBSERVATIONS * count
+    return count > FEW_LEVELS and (count > observations / 2 or is_single)
 
 
 def small_codes(codes: Array, count: int) -> Array:

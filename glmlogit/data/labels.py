@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import difflib
+import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -16,6 +18,8 @@ Labels: TypeAlias = Mapping[str, str | None] | None
 Levels: TypeAlias = Mapping[str, Mapping[Any, str]] | None
 # The keys of `data.attrs` that hold each: those of pd.read_spss, and then the options' own names.
 LABEL_KEYS, LEVEL_KEYS = ("column_names_to_labels", "labels"), ("variable_value_labels", "levels")
+# A key this like a level that has no name is taken for a slip of the pen.
+NEAR_LEVEL = 0.8
 _PLURALS = ("s", "men", "children", "people", "mice")
 
 
@@ -74,6 +78,33 @@ def refuse_recoded(name: str, levels: Collection[Hashable], named: Collection[Ha
             f"levels= names the codes {listing(list(named))} of {name!r}, but its values are "
             f"{listing(list(levels))}. If it was recoded, those names would fall on the wrong "
             "values. Name the values that it has now."
+        )
+
+
+def refuse_unmatched(name: str, levels: Collection[Hashable], named: Mapping[Any, str]) -> None:
+    """Refuse names for a column's levels whose keys all miss, or of which one is misspelt.
+
+    Any other key may be that of a level which these rows happen to lack.
+    """
+    texts, keys = set(map(str, levels)), set(map(str, named))
+    unnamed = [level for level in levels if level not in named and str(level) not in keys]
+    stray = [key for key in named if key not in levels and str(key) not in texts]
+    # pd.read_spss has already put the names in place of the codes.
+    if not (unnamed and stray) or texts & set(named.values()):
+        return
+    are_codes = all(isinstance(one, Real) for one in (*levels, *named))
+    all_miss = len(stray) == len(named) and (len(named) >= len(levels) or not are_codes)
+    spellings = [str(level).casefold() for level in unnamed]
+    slips = [
+        key
+        for key in stray
+        if not re.search(r"\d", str(key))
+        and difflib.get_close_matches(str(key).casefold(), spellings, 1, NEAR_LEVEL)
+    ]
+    if all_miss or slips:
+        raise OptionError(
+            f"levels= names {listing(slips or stray)}, but the values of {name!r} are "
+            f"{listing(list(levels))}. Use those as the keys."
         )
 
 

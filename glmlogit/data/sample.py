@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence, Sized
 from dataclasses import replace
 from numbers import Real
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
-from glmlogit.data.columns import Column, Columns, is_identifier, role_values
+from glmlogit.data.columns import FEW_OBSERVATIONS, Column, Columns, is_identifier, role_values
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.labels import in_code_order
 from glmlogit.data.reading import guards
@@ -28,8 +28,8 @@ from glmlogit.formula.decimals import unwidened, were_float32
 # A column with more levels than this is an identifier or free text, whose values must not be
 # listed.
 MOST_LEVELS = 60
-# So is one with more levels than this, if most of them have fewer observations than this.
-MANY_LEVELS, FEW_OBSERVATIONS = 20, 10
+# So may be one with more levels than this, since a person can have many rows.
+MANY_LEVELS = 20
 
 
 class Variables(NamedTuple):
@@ -79,7 +79,7 @@ def read_variables(
         else:
             if name not in categorical:
                 guards.refuse_disguised(name, column.take(column.values >= 0).labelled())
-            if name in optional and may_identify(column, rows.counts()):
+            if name in optional and may_identify(column, rows.counts(), is_modelled=False):
                 identifiers.append(name)
                 continue
             guards.refuse_case_twins(name, column)
@@ -114,14 +114,27 @@ def fitted_variables(dataset: Dataset) -> Variables:
     return Variables(columns, block, sampling, recipe.roles)
 
 
-def may_identify(column: Column, counts: Array | None) -> bool:
-    """Whether labels seem to be names or ids, including those of people with a few rows each."""
+def names_rows(dataset: Dataset, levels: Sized) -> bool:
+    """Whether the levels of a model's factor would name single people, if they were listed."""
+    count = dataset.census.classes.sum()
+    # A row of trials is a group, such as a hospital or the animals at one dose.
+    rows = count if dataset.recipe.roles.trials else dataset.source.n_rows
+    return is_identifier(levels, count, rows)
+
+
+def may_identify(column: Column, counts: Array | None, is_modelled: bool = True) -> bool:
+    """Whether labels seem to be names or ids, including those of people with several rows each.
+
+    Many large levels are taken for groups only if they are ordered, or the user modelled them.
+    """
     if column.levels is None:
         return False
     known = column.values >= 0
     sizes = column.take(known).labelled().counts(None if counts is None else counts[known])
-    is_sparse = len(sizes) > MANY_LEVELS and np.median(sizes) < FEW_OBSERVATIONS
-    return bool(is_identifier(sizes, sizes.sum()) or is_sparse or len(sizes) > MOST_LEVELS)
+    if len(sizes) > MANY_LEVELS:
+        are_groups = (is_modelled or column.ordered) and np.median(sizes) >= FEW_OBSERVATIONS
+        return len(sizes) > MOST_LEVELS or not are_groups
+    return bool(is_identifier(sizes, sizes.sum(), known.sum()))
 
 
 def as_levels(name: str, column: Column) -> Column:

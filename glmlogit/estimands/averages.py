@@ -296,6 +296,8 @@ def as_quantities(
     capped = np.array([np.broadcast_to(one.capped, one.values.shape) for one in found.totals]).T > 0
     gradients[separated | capped] = np.nan
     status = status_of(values.ravel(), ~aliased.ravel(), separated.ravel())
+    if scale is LOG_ODDS:
+        status[status == Status.INFINITE] = Status.CERTAIN
     status[capped.ravel()] = Status.CAPPED
     index = pd.RangeIndex(values.size) if index is None else index
     jacobian, tested = gradients.reshape(values.size, -1), scale is not LOG_ODDS

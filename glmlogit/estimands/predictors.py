@@ -12,11 +12,12 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Columns, is_identifier
+from glmlogit.data.columns import Columns
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.schema import Schema
 from glmlogit.data.design.shapes import Shape, shape_of
+from glmlogit.data.sample import names_rows
 from glmlogit.estimators.fit import Fit
 from glmlogit.families.binary import single_trials
 from glmlogit.formula.expressions import Expression
@@ -136,8 +137,7 @@ def identifiers_of(fit: Fit) -> set[Predictor]:
     """Return the predictors whose levels would name single people, if they were listed."""
     if not fit.dataset:
         return set()
-    count = fit.dataset.census.classes.sum()
-    return {one for one in find_predictors(fit).each if is_identifier(one.levels or (), count)}
+    return {one for one in find_predictors(fit).each if names_rows(fit.dataset, one.levels or ())}
 
 
 def matched_terms(fit: Fit) -> set[str]:

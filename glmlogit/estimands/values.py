@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -26,6 +26,10 @@ from glmlogit.records.effects import Predictor
 
 # A factor whose values stray this little from a line, relative to their range, is straight there.
 STRAIGHT = 1e-9
+# A value that this many observations share is nobody's own, and may be shown as it is.
+SHARED = 5
+# A value is rounded to at most this many further digits in search of one that can stand for it.
+FINER = 12
 
 
 def as_list(values: Any) -> list[Any]:
@@ -142,45 +146,79 @@ def landmarks(fit: Fit, predictor: Predictor, quantiles: tuple[float, ...]) -> l
     coded = {} if predictor.linear else factor_values(fit, predictor, places)
     factors = fit.recipe.schema.factors
     steps = [
-        rows
+        factor
         for factor, rows in coded.items()
         if factors[factor.name].shape.jumps or factors[factor.name].levels is not None
         if len(np.unique(rows[0])) <= MOST_STEPS
     ]
+
+    def evaluated(chosen: list[Expression], numbers: Any) -> Array:
+        own = factor_values(fit, predictor, numbers)
+        return np.vstack([own[factor] for factor in chosen])
+
     shown = values
     if steps:
-        shown = _on_every_step(found, values, steps, len(steps) == len(predictor.expressions))
-    for rows in coded.values():
-        if len(rows) == 1 and not any(rows is step for step in steps):
-            shown = shown + _past_a_bend(found, places, rows[0], len(values))
+        only_steps = len(steps) == len(predictor.expressions)
+        shown = _on_every_step(found, values, partial(evaluated, steps), only_steps)
+    for factor, rows in coded.items():
+        if len(rows) == 1 and factor not in steps:
+            shown = shown + _past_a_bend(found, np.array(values), partial(evaluated, [factor]))
     return shown
 
 
 def _on_every_step(
-    found: Distribution, values: list[Hashable], steps: list[Array], only_steps: bool
+    found: Distribution, values: list[Hashable], steps: Callable[[Any], Array], only_steps: bool
 ) -> list[Hashable]:
     """Add a value between any cut-offs that these miss; with only steps, keep one on each."""
-    states = np.unique(np.vstack(steps), axis=1, return_inverse=True)[1].ravel()
+    places = np.append(np.array(values, float), found.values)
+    states = np.unique(steps(places), axis=1, return_inverse=True)[1].ravel()
     shown = pd.Series(values, states[: len(values)], object)
     middles = pd.Series(found.values).groupby(states[len(values) :]).quantile(0.5, "lower")
     kept = shown[~shown.index.duplicated()] if only_steps else shown
-    return [*kept, *map(clean_label, middles.drop(shown.index, errors="ignore"))]
+
+    def on_step_of(value: float, numbers: Array) -> Array:
+        return np.asarray((steps(numbers) == steps([value])).all(axis=0))
+
+    missed = middles.drop(shown.index, errors="ignore")
+    return [*kept, *(_stand_in(found, value, partial(on_step_of, value)) for value in missed)]
 
 
-def _past_a_bend(found: Distribution, places: Array, heights: Array, count: int) -> list[Hashable]:
-    """Return a value in each tail where a factor leaves the line of the first `count` places."""
-    ends = [places[:count].argmin(), places[:count].argmax()]
-    (low, high), (start, end) = places[ends], heights[ends]
-    line = start + (places - low) * (end - start) / ((high - low) or 1)
-    off = np.abs(heights - line) > STRAIGHT * np.ptp(heights)
-    if off[:count].any():
+def _past_a_bend(
+    found: Distribution, values: Array, heights: Callable[[Any], Array]
+) -> list[Hashable]:
+    """Return a value in each tail where a factor leaves the line that it follows at `values`."""
+    low, high = float(values.min()), float(values.max())
+    (start, end), tolerance = heights([low, high])[0], STRAIGHT * np.ptp(heights(found.values))
+
+    def is_off(numbers: Array) -> Array:
+        line = start + (numbers - low) * (end - start) / ((high - low) or 1)
+        return np.asarray(np.abs(heights(numbers)[0] - line) > tolerance)
+
+    if is_off(values).any():
         return []
-    tails = (off[count:] & side for side in (found.values < low, found.values > high))
-    return [
-        round_values(Distribution(found.values[tail], found.weights[tail]), (0.5,))[0]
+    tails = (is_off(found.values) & side for side in (found.values < low, found.values > high))
+    middles = (
+        Distribution(found.values[tail], found.weights[tail]).quantiles([0.5])[0]
         for tail in tails
         if tail.any()
-    ]
+    )
+    return [_stand_in(found, middle, is_off) for middle in middles]
+
+
+def _stand_in(found: Distribution, value: float, serves: Callable[[Array], Array]) -> Hashable:
+    """Return the roundest number near what may be one person's value that `serves` in its place."""
+    low, high = found.values[0], found.values[-1]
+    if found.weights[found.values == value].sum() >= SHARED:
+        return clean_label(value)
+    coarsest = 1 - math.floor(math.log10(high - low))
+    if (found.values == np.rint(found.values)).all():
+        coarsest = min(coarsest, 0)
+    for decimals in range(coarsest, coarsest + FINER):
+        near = np.array([round(float(value) + k * 10.0**-decimals, decimals) for k in (0, -1, 1)])
+        near = near[(low <= near) & (near <= high)]
+        if len(near) and len(near := near[serves(near)]):
+            return clean_label(near[np.abs(near - value).argmin()])
+    return clean_label(value)
 
 
 def round_values(found: Distribution, levels: tuple[float, ...]) -> list[Hashable]:

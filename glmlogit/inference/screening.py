@@ -16,6 +16,7 @@ from glmlogit.data.reading.dtypes import read_column
 from glmlogit.data.reading.frames import Frame
 from glmlogit.data.recipe import Rows
 from glmlogit.data.roles import Roles
+from glmlogit.data.sample import names_rows
 from glmlogit.engine.basis import to_working
 from glmlogit.engine.batch import Shared, fit_each_added
 from glmlogit.errors import GlmlogitError
@@ -87,8 +88,12 @@ def _singly(name: str, fit: Fit, alpha: float) -> Iterator[Line]:
     if not len(own):
         yield _failed(name, "constant")
         return
+    dataset = need(fit.dataset, "screen()")
+    if names_rows(dataset, fit.recipe.schema.variables[name].levels or ()):
+        yield _failed(name, "left out, as its levels may identify people")
+        return
     table = with_ratios(tabulate(fit, coefficients(fit, own), alpha), ODDS_RATIO)
-    size = round(need(fit.dataset, "screen()").census.nobs)
+    size = round(dataset.census.nobs)
     kinds = {one.supremum.kind for one in fit.imputations or [fit] if one.supremum}
     kind = fit.verdict.kind if fit.verdict else min(kinds, key=lambda kind: (kind == "none", kind))
     for term, row in table.iterrows():

@@ -18,6 +18,7 @@ class Status(StrEnum):
     UNDETERMINED = "not determined"
     AT_LIMIT = "rests on separated rows, so it has no interval"
     CAPPED = "rests on a risk above 1 that is taken as 1, so it has no interval"
+    CERTAIN = "at the edge of the range of a risk, so it has no interval"
     NOT_ESTIMABLE = "not estimable: depends on an aliased column"
     ALIASED = "aliased"
     ABSORBS = "includes an aliased column"

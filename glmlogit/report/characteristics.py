@@ -73,6 +73,15 @@ def _lines(found: Characteristic, names: Names, digits: int, interval: str) -> I
         yield _Line("Missing, n", 1, list(map(tally_cell, found.missing)))
 
 
+def _why_blank(found: Characteristic) -> str:
+    """Return the note on a blank comparison, with a place for the names of its variables."""
+    if found.test is None or math.isnan(found.test.p_value):
+        return f"A comparison is blank for {{}}, as {found.reason}."
+    is_partial = not found.counts[1:].sum(axis=1).all()
+    rest = "; the p-value compares only the other groups" * is_partial
+    return f"The SMD is blank for {{}}, as {found.reason}{rest}."
+
+
 def _notes(found: Characteristics, names: Names) -> tuple[list[str], list[str]]:
     """Return the footnotes, and the sentences for the methods."""
     kinds, weights = {one.kind for one in found.variables}, found.roles.sampling_weights
@@ -92,7 +101,7 @@ def _notes(found: Characteristics, names: Names) -> tuple[list[str], list[str]]:
     reasons: dict[str, list[str]] = {}
     for one in found.variables:
         if one.reason:
-            reasons.setdefault(one.reason, []).append(names.column(one.name))
+            reasons.setdefault(_why_blank(one), []).append(names.column(one.name))
     tested = named(
         [name if name.startswith(("Welch", "Fisher")) else f"the {name}" for name in tests]
     )
@@ -113,7 +122,7 @@ def _notes(found: Characteristics, names: Names) -> tuple[list[str], list[str]]:
         f"P-values are from {tested}{', combined by the D2 rule' if found.m > 1 else ''}."
         if tests
         else "",
-        *(f"A comparison is blank for {named(own)}, as {why}." for why, own in reasons.items()),
+        *(why.format(named(own)) for why, own in reasons.items()),
         "A dash is a figure that needs more values."
         if any(one.kind != "levels" and np.isnan(one.figures).any() for one in found.variables)
         else "",

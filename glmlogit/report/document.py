@@ -13,7 +13,7 @@ from glmlogit.records.assessment import Assessment
 from glmlogit.records.findings import Finding
 from glmlogit.report.cells import Style
 from glmlogit.report.findings import Checks
-from glmlogit.report.footnotes import caption_of, table_alerts
+from glmlogit.report.footnotes import caption_of, named, table_alerts
 from glmlogit.report.formats import html, word
 from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
 from glmlogit.report.grid import Grid, Legend, printable
@@ -132,6 +132,9 @@ def _findings(findings: Sequence[Finding], content: Content) -> Iterator[Part]:
 
 def _statements(equation: str, content: Content) -> Iterator[Part]:
     """Make a paragraph of each statement of an equation, and say what its names stand for."""
+    if equation and (private := sorted(map(content.names.column, content.names.identifiers))):
+        yield f"The equation is left out, as the levels of {named(private)} may identify people."
+        return
     yield from filter(None, map(printable, re.sub(r"\n +", " ", equation).splitlines()))
     labels = {
         name: content.names.column(name) for name in content.description.recipe.schema.variables

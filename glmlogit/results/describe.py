@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from glmlogit.data.completed import each_frame, is_completed
-from glmlogit.data.labels import Labels, Levels, refuse_recoded
+from glmlogit.data.labels import Labels, Levels, refuse_recoded, refuse_unmatched
 from glmlogit.data.reading.frames import Frame
 from glmlogit.data.roles import DesignOptions, design_roles
 from glmlogit.data.sample import (
@@ -211,5 +211,6 @@ def _table(
     described = {one.name: one.levels for one in found.variables} | {by or "": found.groups}
     for name, levels in described.items():
         refuse_recoded(name, levels, names.levels.get(name, ()))
+        refuse_unmatched(name, levels, names.levels.get(name, {}))
     found = found._replace(identifiers=identifiers)
     return characteristics_table(found, names, style, digits, options.get("title"))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, TypeAlias, TypedDict
 
-from glmlogit.data.labels import Labels, Levels, refuse_recoded
+from glmlogit.data.labels import Labels, Levels, refuse_recoded, refuse_unmatched
 from glmlogit.errors import OptionError, check_choice
 from glmlogit.estimands.predictors import find_predictors, identifiers_of
 from glmlogit.estimands.sections import share_out
@@ -88,6 +88,9 @@ def names_for(fits: Sequence[Fit], labels: Labels, levels: Levels) -> Names:
         coded = {name: one.levels for name, one in columns.items()} | {outcome.name: outcome.levels}
         for name, own in coded.items():
             refuse_recoded(name, own or (), names.levels.get(name, ()))
+            # The key of a column inside an expression may name the levels of that expression.
+            if name == outcome.name or columns[name] in find_predictors(fit).each:
+                refuse_unmatched(name, own or (), names.levels.get(name, {}))
     private = (one for fit in fits for one in identifiers_of(fit))
     return replace(names, identifiers=frozenset(name for one in private for name in one.columns))
 

@@ -64,7 +64,8 @@ class Writing:
             Decimals of ratios, 2, and of p-values, 3. Differences have one fewer than ratios, and
             coefficients one more. All estimates get more if rounding would make one mislead.
         interval : {"to", "dash", "comma", "brackets"}
-            (1.2 to 3.4), (1.2–3.4), (1.2, 3.4) or [1.2, 3.4].
+            (1.2 to 3.4), (1.2–3.4), (1.2, 3.4) or [1.2, 3.4]. Differences, which may be
+            negative, keep "to" in place of a dash.
         title : str, optional
             A caption.
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from glmlogit._version import __version__
-from glmlogit.data.columns import is_identifier
 from glmlogit.data.labels import Wording
+from glmlogit.data.sample import names_rows
 from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import DataError, GlmlogitError, NotDefinedError, OptionError, counted
 from glmlogit.estimators.fit import Fit
-from glmlogit.files import TABLE_SUFFIXES, PathLike, as_path, write_atomically
+from glmlogit.files import FOREIGN_SUFFIXES, PathLike, as_path, write_atomically
 from glmlogit.storage.dependence import write_dependence
 from glmlogit.storage.estimates import read_estimates, write_estimates
 from glmlogit.storage.reading import DamageError, Section, expect
@@ -33,7 +33,7 @@ def checksum(document: dict[str, Any]) -> str:
 
 def save(fit: Fit, path: PathLike, group_ids: bool = False) -> None:
     """Write a model, having made sure that it can be read back."""
-    if (suffix := as_path(path).suffix.lower()) in TABLE_SUFFIXES:
+    if (suffix := as_path(path).suffix.lower()) in FOREIGN_SUFFIXES:
         raise OptionError(
             f"save() writes the model as JSON, so it does not write a {suffix} file. Name the "
             "file model.json. For a table or a document, use table().save() or report()."
@@ -61,7 +61,7 @@ def _refuse_identifiers(fit: Fit) -> None:
     named = [(name, variable.levels) for name, variable in schema.variables.items()]
     named += [(name, factor.levels) for name, factor in schema.factors.items()]
     for name, levels in named:
-        if is_identifier(levels or (), count):
+        if names_rows(fit.dataset, levels or ()):
             raise NotDefinedError(
                 f"{name!r} has {counted(len(levels or ()), 'level')} in "
                 f"{counted(count, 'observation')}, so the file would list the values of single "

@@ -33,6 +33,19 @@ def p_for_scores(scores):
         ["0-39g/day", "40-119", "120+"],
         ["(-inf, -2.5]", "(-2.5, 0.0]", "(0.0, inf]"],
         ["1. Never", "2. Often", "3. Always"],
+        ["1=never", "2=former", "3=current"],
+        ["1 - Poor", "2 - Fair", "3 - Good"],
+        ["Stage II", "Stage IV", "Stage V"],
+        ["1st tertile", "2nd tertile", "3rd tertile"],
+        ["Under 5 years", "5 to 9 years", "85 years and over"],
+        ["0", "<1", "1-5"],
+        ["0", "≤10", ">10"],
+        ["[1,100]", "(100,500]", "(500,1e+03]"],
+        ["(1.999, 20.0]", "(20.0, 30.0]", "(30.0, 45.0]"],
+        ["0.125-0.250", "0.251-0.500", "1-2"],
+        ["00-04", "05-09", "10-14"],
+        ["Underweight (<18.5)", "Normal (18.5-29.9)", "Obese (30+)"],
+        ["1 child", "2 children", "3+ children"],
     ],
 )
 def test_labels_that_leave_no_doubt_give_the_order(labels):
@@ -50,6 +63,14 @@ def test_labels_that_leave_no_doubt_give_the_order(labels):
         ["Q4 2019", "Q1 2020", "Q2 2020"],
         ["0,5 mg", "1 mg", "2,25 mg"],
         ["low", "middle", "high"],
+        ["500-999", "1.000-1.999", "2.000-2.999"],
+        ["98-99", "00-01", "02-03"],
+        ["FY98", "FY99", "FY00"],
+        ["0,125-0,250", "0,251-0,500", "1-2"],
+        ["Months (6-11)", "Years (1-5)", "Decades (12+)"],
+        ["Never (120)", "Former (45)", "Current (80)"],
+        ["3 days", "2 weeks", "1 year"],
+        ["Grade X", "Grade I", "Grade II"],
     ],
 )
 def test_other_labels_need_an_order_from_the_user(labels):
@@ -61,6 +82,33 @@ def test_other_labels_need_an_order_from_the_user(labels):
         p_for_trend(values, levels={"v": dict(zip(labels, "abc", strict=True))}), expected, 1e-6, 0
     )
     close(p_for_trend(values, terms=f"C(v, levels={labels})"), expected, 1e-6, 0)
+
+
+def test_the_order_of_level_names_does_not_override_codes_or_bands():
+    codes, downward = ROWS["rank"] + 1, {"v": {3: "Heavy", 2: "Medium", 1: "Light"}}
+    close(p_for_trend(codes, terms="C(v)", levels=downward), p_for_scores([1, 2, 3]), 1e-6, 0)
+    by_level = p_for_trend(codes, {"v": {1: 5, 2: 15, 3: 40}}, "C(v)", levels=downward)
+    close(by_level, p_for_scores([5, 15, 40]), 1e-6, 0)
+    with pytest.raises(OptionError, match="which is meant"):
+        p_for_trend(codes, {"v": [5, 15, 40]}, "C(v)", levels=downward)
+    with pytest.raises(OptionError, match="which is meant"):
+        p_for_trend(codes, terms="C(v)", levels={"v": {3: "None", 1: "Light", 2: "Heavy"}})
+    bands = np.take(["1-10", "11-20", "21+"], ROWS["rank"])
+    named = {"v": {"21+": "Heavy", "1-10": "Light", "11-20": "Medium"}}
+    close(p_for_trend(bands, levels=named), p_for_scores([0, 1, 2]), 1e-6, 0)
+
+
+def test_names_for_levels_that_do_not_exist_are_refused():
+    frame = ROWS.assign(sex=np.where(ROWS.h == "p", "male", "female"))
+    result = logit("y ~ sex + C(w)", frame).fit()
+    slips = {"sex": {1: "M", 2: "F"}}, {"sex": {"male": "M", "Female": "F"}}
+    for levels in (*slips, {"w": {10: "a", 20: "b", 30: "c"}}):
+        with pytest.raises(OptionError, match="Use those as the keys"):
+            result.table(levels=levels)
+        with pytest.raises(OptionError, match="Use those as the keys"):
+            describe(frame, ["sex", "C(w)"], levels=levels)
+    spare = {"sex": {"male": "Men", "other": "Others"}, "w": {9: "Refused"}}
+    assert "Men" in str(result.table(levels=spare))
 
 
 def test_text_from_an_expression_has_no_order():
@@ -101,6 +149,14 @@ def test_a_constant_is_described_exactly_and_a_blank_has_its_reason():
     assert "half, as a group has no values." in notes
 
 
+def test_a_p_value_from_only_some_groups_says_so():
+    table = describe(ROWS.assign(v=ROWS.x.where(ROWS.g != "c")), ["v"], by="g", p_values=True)
+    expected = stats.ttest_ind(ROWS.x[ROWS.g == "a"], ROWS.x[ROWS.g == "b"], equal_var=False)
+    close(table.to_frame()["p_value"][0], expected.pvalue)
+    note = "The SMD is blank for v, as a group has no values; the p-value compares only the other"
+    assert note in " ".join(table.notes)
+
+
 def test_a_number_that_is_constant_in_one_group_is_tested():
     frame = ROWS.assign(v=(ROWS.x / 4).where(ROWS.g != "a", 0.1))
     for rows in (frame[frame.g != "c"], frame):
@@ -139,6 +195,65 @@ def test_identifiers_are_listed_only_on_request(tmp_path):
         assert "Person" not in text
     assert "possible identifiers: name" in " ".join(describe(frame).notes)
     assert "Person 7" in str(describe(frame, ["name"]))
+
+
+NAMED = ROWS[:40].assign(name=[f"Person {k}" for k in range(40)])[["y", "x", "h", "name"]]
+
+
+def test_the_equation_of_a_report_lists_no_names(tmp_path):
+    with quietly():
+        result = logit("y ~ x + name", NAMED).fit_regularized(alpha=0.01)
+        result.report(tmp_path / "report.html", data=NAMED[10:30])
+    text = (tmp_path / "report.html").read_text("utf-8")
+    assert "Person" not in text and "The equation is left out" in text
+
+
+def test_names_stay_private_in_visits_screens_and_weighted_rows(tmp_path):
+    visits, weighted = pd.concat([NAMED] * 10), NAMED[:20].assign(n=3)
+    with quietly():
+        result = logit("y ~ x + name", weighted, freq_weights="n").fit(method="firth")
+        screened = glmlogit.screen("y ~ x", NAMED[:19], ["name", "h"]).to_frame()
+        tables = [describe(weighted, freq_weights="n"), result.table(), result.describe()]
+    for text in (*map(str, tables), str(describe(visits)), screened.to_csv()):
+        assert "Person" not in text
+    assert "identify" in screened["note"]["name"] and screened["odds_ratio"]["h"] > 0
+    with pytest.raises(glmlogit.NotDefinedError, match="single rows"):
+        result.save(tmp_path / "model.json")
+
+
+def test_groups_with_one_row_each_are_listed():
+    doses = pd.DataFrame({"dose": list("abcdefg"), "k": [1, 2, 2, 3, 4, 4, 5], "n": 6})
+    assert list(logit("k ~ dose", doses, trials="n").fit().table().to_frame().level) == [*"abcdefg"]
+    tally = doses.assign(n=50)[["dose", "n"]]
+    assert list(describe(tally, freq_weights="n").to_frame().level) == [*"abcdefg"]
+
+
+@pytest.mark.parametrize(
+    ("term", "low", "high"),
+    [("I(v > 12)", 12, 14), ("I(v < 0.7)", 0.6, 0.7), ("np.maximum(v - 12, 0)", 12, 14)],
+)
+def test_a_rare_step_or_bend_is_shown_at_nobodys_value(term, low, high):
+    values = np.append([0.63417, 13.41731], ROWS.z[2:])
+    with quietly():
+        table = logit(f"y ~ v + {term}", ROWS.assign(v=values)).fit(method="firth").table()
+    shown = table.to_frame()["level"].astype(float)
+    (own,) = shown[(low < shown) & (shown < high)]
+    assert own == round(own, 2)
+
+
+def test_every_tick_of_a_nomogram_has_its_label():
+    ax = logit("y ~ log(v) + z", ROWS.assign(v=np.exp(1.3 * ROWS.x))).fit().plot.nomogram()
+    lines = [line for one in ax.collections for line in one.get_segments()]
+    ticks = [line[0, 0] for line in lines if 0 < np.ptp(line[:, 1]) < 0.2]
+    close(sorted(ticks), sorted(text.get_position()[0] for text in ax.texts))
+
+
+@pytest.mark.parametrize("suffix", ["xls", "doc", "rtf", "tsv", "htm", "pdf", "PNG", "dta"])
+def test_a_model_replaces_no_other_kind_of_file(suffix, tmp_path):
+    (path := tmp_path / f"mine.{suffix}").write_text("mine")
+    with pytest.raises(OptionError, match="JSON"):
+        logit("y ~ x", ROWS).fit().save(path)
+    assert path.read_text() == "mine"
 
 
 @pytest.mark.parametrize("terms", ["cr(v, df=3)", "bs(v, df=4)", "cc(v, knots=[20000, 30000])"])
@@ -200,6 +315,8 @@ def test_a_risk_ratio_where_all_the_exposed_have_the_event(options):
     # This is Katz's formula.
     close(result.bse["e"], np.sqrt(1 / 10 - 1 / 40))
     assert np.isnan(result.predict_interval({"e": 1})["conf_low"]).all()
+    risk = result.margins("e", scale="risk").loc[1]
+    assert risk["estimate"] == 1 and "edge of the range" in risk["note"]
 
 
 def test_one_exposed_person_gives_no_robust_error():

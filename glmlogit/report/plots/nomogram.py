@@ -34,16 +34,18 @@ def _runs(points: Array) -> list[slice]:
 
 
 def _ruler(ax: Axes, y: float, places: Array, texts: Sequence[str], side: int = 1) -> None:
-    """Draw ticks on one `side` of a line, and label those that leave room, the outer ones first."""
+    """Draw ticks on one `side` of a line, where their labels have room, the outer ones first.
+
+    The values may be uneven, so a tick without a label could not be read.
+    """
     ax.hlines(y, places.min(), places.max(), "black", linewidth=0.8)
-    apart = np.unique(np.round(places), return_index=True)[1]
-    ax.vlines(places[apart], y, y + side * TICK, "black", linewidth=0.6)
     taken: list[tuple[float, float]] = []
     for k in dict.fromkeys([0, len(places) - 1, *range(len(places))]):
         half = LETTER * (len(texts[k]) + 0.6) / 2
         if texts[k] and all(abs(places[k] - x) >= half + other for x, other in taken):
             taken.append((places[k], half))
             _label(ax, places[k], y + side * 1.6 * TICK, texts[k], side)
+    ax.vlines([x for x, _ in taken], y, y + side * TICK, "black", linewidth=0.6)
 
 
 def _label(ax: Axes, x: float, y: float, text: str, side: int) -> None:
