@@ -36,9 +36,12 @@ ROWS = simulated(rows=160).assign(
     alike=lambda d: (d.x + 1.5 * np.sin(d.site) + np.sin(7 * d.z) > 0) * 1,
     **{f"r{k}": lambda d, k=k: d.w * (1 + np.sign(np.cos(d.site * (k + 1))) / 2) for k in range(9)},
 )
+# With this replicate among them, the weights do not show Fay's coefficient.
+ROWS["adjusted"] = ROWS.r8 * (1 + np.sin(ROWS.site) / 50)
 NEW, X = ROWS[:90], ROWS[["x", "z"]]
 LETTERED = ROWS.assign(gap=ROWS.h.mask(ROWS.gap.isna()))
 REPLICATES = [f"r{k}" for k in range(9)]
+ADJUSTED = [*REPLICATES[:8], "adjusted"]
 
 
 def lazy(make):
@@ -146,7 +149,7 @@ VALUES = {
     "replicate_weights": Beside(REPLICATES[:8], **REPLICATED),
     "replicate_method": Beside("sdr", **REPLICATED),
     "replicate_scale": Beside(0.5, **REPLICATED),
-    "fay": Beside(0.45, **REPLICATED),
+    "fay": Beside(0.45, **REPLICATED | {"replicate_weights": ADJUSTED}, fay=0.5),
     "correlation": Beside("exchangeable", cluster="site"),
     "time": Beside("late", cluster="site", correlation="ar1", time="visit"),
     "missing": Beside("raise", data=ROWS.assign(x=ROWS.hole)),
