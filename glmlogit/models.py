@@ -404,6 +404,8 @@ def glm(
     event: Any = None,
     trials: str | None = None,
     offset: str | None = None,
+    correlation: str | None = None,
+    time: str | None = None,
     **options: Unpack[Options],
 ) -> Model[LogitResult]:
     """Set up a regression of a binary response, with a choice of link.
@@ -413,7 +415,7 @@ def glm(
     link : {"logit", "probit", "cloglog", "log"}
         They give odds ratios, probit coefficients, hazard ratios and risk ratios. "log" is the
         modified Poisson model, with robust errors.
-    formula, data, event, trials, offset, **options
+    formula, data, event, trials, offset, correlation, time, **options
         As in `logit`.
 
     Examples
@@ -424,9 +426,9 @@ def glm(
     [1.61]
     """
     check_choice("link", link, LINKS)
-    if options.keys() & {"correlation", "time"}:
-        raise OptionError("A working correlation is for logit(). Here, pass cluster= alone.")
-    return _binary(formula, data, link, event, options, None, trials=trials, offset=offset)
+    return _binary(
+        formula, data, link, event, options, correlation, trials=trials, offset=offset, time=time
+    )
 
 
 def _binary(
@@ -440,7 +442,7 @@ def _binary(
 ) -> Model[LogitResult]:
     outcome = partial(binary_outcome, event, roles["trials"], LINKS[link])
     return Model(
-        _dataset(formula, data, outcome, options, correlation, link == "logit", **roles),
+        _dataset(formula, data, outcome, options, correlation, link != "log", **roles),
         LogitResult,
     )
 
@@ -504,7 +506,7 @@ def ologit(
     outcome: Callable[[str, Column], Outcome] = partial(OrdinalOutcome.learn, order=order)
     if names := as_list(nominal or ()):
         outcome = partial(PartialOutcome.freeing, order=order, nominal=names)
-    dataset = _dataset(formula, data, outcome, options, offset=offset)
+    dataset = _dataset(formula, data, outcome, options, takes_random=True, offset=offset)
     if isinstance(dataset.recipe.outcome, PartialOutcome):
         dataset.recipe.outcome.check_names(dataset.recipe.schema)
     return Model(dataset, OrdinalResult)

@@ -31,8 +31,10 @@ class Block:
         Codes that hold across blocks.
     replicates
         A column for each of a survey's replicates: what it multiplies the weight by.
-    covariate
-        What the dependence within a cluster turns on: the time, or a random slope's variable.
+    times
+        When the row was observed.
+    random
+        A column for each of its group's random effects: what that effect multiplies.
     mask
         Under separation, which outcomes of the row are predicted with certainty.
     """
@@ -48,7 +50,8 @@ class Block:
     strata: Array | None = None
     trials: Array | None = None
     replicates: Array | None = None
-    covariate: Array | None = None
+    times: Array | None = None
+    random: Array | None = None
     mask: Array | None = None
 
     def __len__(self) -> int:

@@ -131,6 +131,6 @@ def with_design(block: Block, rows: Columns, roles: Roles, weight_scale: float) 
         second_clusters=role_values(rows, "second_cluster"),
         strata=role_values(rows, "strata"),
         trials=role_values(rows, "trials"),
-        covariate=role_values(rows, "time"),
+        times=role_values(rows, "time"),
         replicates=replicate_factors(rows, roles),
     )

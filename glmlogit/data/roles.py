@@ -230,6 +230,11 @@ class Roles:
         return self.sampling_weights is not None or self.strata is not None
 
     @property
+    def has_random(self) -> bool:
+        """Whether the groups have random effects."""
+        return self.dependence is not None and self.dependence.kind == "random"
+
+    @property
     def has_design(self) -> bool:
         """Whether the rows are a survey's or come in clusters."""
         return self.is_survey or self.cluster is not None

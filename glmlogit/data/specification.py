@@ -51,8 +51,8 @@ class Specification:
         formula = read_formula(self.formula, frame, self.roles, sample)
         if self.roles.dependence is None and split_random(formula.text)[1]:
             raise FormulaError(
-                "A random term is for logit(). Here, drop it and pass cluster=, where that is "
-                "offered."
+                "A random term is for logit(), ologit(), and glm() with a probit or cloglog link. "
+                "Here, drop it and pass cluster=, where that is offered."
             )
         return formula
 

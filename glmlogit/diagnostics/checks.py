@@ -190,7 +190,7 @@ def _p(value: float) -> str:
 
 def _suspects(fit: Fit, names: list[str], level: float) -> list[str]:
     """List the variables of a large fit that are worth a refit, the likeliest first."""
-    if fit.estimate.cone is not None or fit.recipe.roles.dependence or len(fit.ties):
+    if fit.estimate.cone is not None or fit.recipe.roles.dependence or fit.recipe.outcome.nominal:
         raise NotDefinedError("A refit for each variable would be slow. Use nonlinearity_test().")
     screen = screen_nonlinearity(fit.imputations[0] if fit.imputations else fit, names)
     return sorted((name for name in names if screen[name] < level), key=screen.__getitem__)

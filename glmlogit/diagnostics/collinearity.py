@@ -33,15 +33,10 @@ def variance_inflation(fit: Fit) -> pd.DataFrame:
     estimate, schema = fit.estimate, fit.recipe.schema
     if not schema.absorbs_constant:
         raise NotDefinedError("Variance inflation needs a model with an intercept.")
-    if len(fit.ties):
-        raise NotDefinedError(
-            "Variance inflation is for slopes that are all free. Use vif() of the fit without "
-            "nominal terms."
-        )
     transform, spans = dense(estimate.coordinates.transform), {}
     for group in _joined(fit):
         own = fit.layout.positions({name for p in group for name in p.term_names})
-        if len(own := own[np.isfinite(estimate.values[own])]):
+        if len(own := own[np.isfinite(estimate.values[own]) & fit.layout.distinct[own]]):
             # Any basis of a group gives the same factor; a year and its square are a bad one.
             spans[" × ".join(p.name for p in group)] = np.linalg.qr(transform[own].T)[0].T
     sizes = np.array([len(span) for span in spans.values()], int)

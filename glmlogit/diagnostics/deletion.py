@@ -108,7 +108,8 @@ class Deletion(NamedTuple):
 def row_work(fit: Fit) -> float:
     """Count the rows of a fit, each as often as a pass over the likelihood goes through it."""
     dataset = need(fit.dataset, "check()")
-    census, nodes = dataset.census, 1 + 20 * fit.estimate.family.ancillary**2
+    variances = len(fit.estimate.parameters) - len(fit.layout)
+    census, nodes = dataset.census, 1 + 20 * variances**2
     return float(
         dataset.source.n_rows
         * nodes

@@ -9,8 +9,7 @@ from glmlogit.families.correlated import Autoregressive, Correlated
 from glmlogit.families.mixed import Mixed
 from glmlogit.inference.random_effects import (
     component_values,
-    intraclass_correlation,
-    median_odds_ratio,
+    summaries,
 )
 from glmlogit.records.description import Alike
 
@@ -32,10 +31,9 @@ def describe_dependence(fit: Fit) -> Alike | None:
     if not isinstance(family, Mixed):
         return None
     values, group = component_values(fit, family), "for each {cluster}"
-    estimate = (
-        f"SD {values[0]:.3g}, ICC {intraclass_correlation(values[0]):.3f}, median odds ratio "
-        f"{median_odds_ratio(values[0]):.3g}"
-    )
+    icc, *ratios = summaries(family, values[0]).values()
+    medians = (f", median {family.held.link.measure.name} {ratio:.3g}" for ratio in ratios)
+    estimate = f"SD {values[0]:.3g}, ICC {icc:.3f}{''.join(medians)}"
     kind = f"intercept {group}"
     if family.slope:
         kind = f"intercept and slope of {{slope}} {group}"
@@ -50,5 +48,5 @@ def describe_dependence(fit: Fit) -> Alike | None:
         f"{kind}; {estimate}",
         f"The model had a normal random {kind} ({estimate}).",
         f"{measure} are within one {{cluster}}, and risks are averaged over the random effects.",
-        fit.layout.parameters[family.slope.column].term if family.slope else "",
+        fit.recipe.schema.columns[family.slope.column].term if family.slope else "",
     )

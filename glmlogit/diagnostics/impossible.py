@@ -1,4 +1,4 @@
-"""Fitted probabilities that cannot be: risks above 1 under a log link, and curves that cross."""
+"""Fitted probabilities at or past their bounds: risks above 1, and curves that touch."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import InferenceWarning, counted, listing
 from glmlogit.estimands.predictions import linear_predictors, portable
 from glmlogit.estimators.fit import Fit
-from glmlogit.families.partial import Partial
 from glmlogit.records.findings import Alert
 
 # A log risk above this is more than 1 by more than rounding.
@@ -29,25 +28,25 @@ def impossible_risks(fit: Fit) -> list[Alert]:
 
 def _find(fit: Fit) -> Iterator[Alert]:
     family = fit.estimate.family
-    if not fit.dataset or (family.is_bounded and not isinstance(family, Partial)):
+    if not fit.dataset or (family.is_bounded and not fit.recipe.outcome.nominal):
         return
     pieces, estimate = fit.dataset.example.pieces, portable(fit.estimate)
-    if not isinstance(family, Partial):
+    if not family.is_bounded:
         if count := pieces.reduce(partial(_above_one, estimate)):
             yield Alert(
                 InferenceWarning,
                 f"The fitted risk is above 1 in {counted(count, 'row')}.",
                 "The risk ratios still stand as averages, but do not use this model to predict.",
             )
-    elif crossed := pieces.reduce(partial(_crossed, estimate, family, _nominal_columns(fit))):
+    elif crossed := pieces.reduce(partial(_touching, estimate, _nominal_columns(fit))):
         rows, levels = pd.concat(crossed), fit.recipe.outcome.levels
         classes = listing([levels[k] for k in np.unique(rows.index)], quote=False)
         yield Alert(
             InferenceWarning,
-            f"The fitted curves cross in {counted(len(rows), 'row')}, where "
+            f"The fitted curves touch in {counted(len(rows), 'row')}, where "
             f"{listing([_where(rows[name]) for name in rows], quote=False)}: the probability of "
-            f"{fit.recipe.outcome.name} = {classes} would be negative, so predictions there are "
-            "NaN.",
+            f"{fit.recipe.outcome.name} = {classes} is held at 0 there, and the standard errors "
+            "take that as known.",
             "Merge that class with a neighbour, or use mnlogit().",
         )
 
@@ -69,11 +68,12 @@ def _nominal_columns(fit: Fit) -> list[str]:
     )
 
 
-def _crossed(
-    estimate: Estimate, family: Partial, names: list[str], piece: tuple[Columns, Block]
+def _touching(
+    estimate: Estimate, names: list[str], piece: tuple[Columns, Block]
 ) -> list[pd.DataFrame]:
-    """Return the values of these columns in the rows that cross, indexed by the class."""
-    crossings = family.crossings(linear_predictors(estimate, piece[1]).values)
+    """Return the values of these columns in the rows where curves touch, indexed by the class."""
+    cuts = linear_predictors(estimate, piece[1]).values[: estimate.family.n_classes - 1]
+    crossings = cuts[1:] < cuts[:-1]
     if not len(rows := np.flatnonzero(crossings.any(axis=0))):
         return []
     columns = {name: piece[0][name].take(rows) for name in names}
@@ -85,6 +85,7 @@ def _crossed(
 
 
 def _where(values: pd.Series) -> str:
-    if values.dtype.kind == "f" and values.nunique() > 1:
-        return f"{values.name} is from {values.min():.3g} to {values.max():.3g}"
+    if values.dtype.kind == "f":
+        low, high = f"{values.min():.3g}", f"{values.max():.3g}"
+        return f"{values.name} is {low if low == high else f'from {low} to {high}'}"
     return f"{values.name} is {listing(values.unique().tolist(), quote=False)}"

@@ -16,7 +16,7 @@ def overlap(fit: Fit) -> Overlap:
     verdict, layout = describe_separation(fit), fit.layout
     direction = verdict.direction
     weights = (fit.estimate.finite if direction is None else direction.to_numpy()) * layout.slopes
-    columns, candidates = fit.estimate.family.columns(block.matrix.width), []
+    columns, candidates = fit.recipe.outcome.family.columns(block.matrix.width), []
     for outcome in layout.outcomes:
         own = np.flatnonzero([p.outcome == outcome for p in layout.parameters] * weights)
         coefficients = np.bincount(columns[own], weights[own], block.matrix.width) * 1.0
@@ -29,7 +29,7 @@ def overlap(fit: Fit) -> Overlap:
         places = places - np.repeat(cases[0] / cases[1], np.diff(starts, append=len(block)))
     separated: Array = np.zeros(len(block), bool)
     if limit.cone is not None:
-        separated = np.concatenate(limit.likelihood.source.reduce(separated_rows))
+        separated = separated_rows(limit.likelihood)
     units, owners = single_trials(block)
     involved = tuple(layout.parameters[k] for k in own)
     classes = units.response.astype(int)

@@ -12,11 +12,11 @@ import pandas as pd
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.blocks.source import Source
 from glmlogit.data.columns import Column, clean_label, role_values
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.layout import Parameter
 from glmlogit.engine.estimate import Estimate, informative_rows
+from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import NotDefinedError, counted, listing
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.base import Family
@@ -53,7 +53,7 @@ def finite_method(fit: Fit) -> str:
         return "a penalty on every term"
     if fit.recipe.roles.dependence:
         return 'fit(method="firth") with cluster= alone'
-    return 'fit(method="firth")' + (" without nominal terms" if len(fit.ties) else "")
+    return 'fit(method="firth")' + (" without nominal terms" if fit.recipe.outcome.nominal else "")
 
 
 def need_finite(fit: Fit, purpose: str) -> None:
@@ -107,7 +107,7 @@ def _describe(fit: Fit) -> Separation:
     direction = np.where(
         estimate.lost, estimate.coordinates.transform @ (estimate.cone or cone).direction, 0
     )
-    causes, rows = _causes(dataset, supremum.limit.likelihood.source, lost)
+    causes, rows = _causes(dataset, supremum.limit.likelihood, lost)
     by = "by maximum likelihood " if fit.estimator.is_always_finite else ""
     finding = f"{kind.capitalize()} separation. {causes}, so {by}{_effects(fit, lost, values)}."
     if not by and np.isfinite(estimate.values).any():
@@ -129,7 +129,7 @@ def _other_reference(fit: Fit, estimate: Estimate) -> str:
         return ""
     rows, separated = (
         dataset.local[0].columns,
-        np.concatenate(need(fit.supremum, "This").limit.likelihood.source.reduce(separated_rows)),
+        separated_rows(need(fit.supremum, "This").limit.likelihood),
     )
     for name, factor in schema.factors.items():
         own = fit.layout.positions([name])
@@ -186,29 +186,33 @@ def _effects(fit: Fit, parameters: list[Parameter], values: Array) -> str:
     return ", and ".join(clauses)
 
 
-def separated_rows(block: Block) -> list[Array]:
+def separated_rows(limit: Likelihood) -> Array:
     """Return which rows of a limit model are separated, wholly or from some class."""
-    return [np.asarray(np.reshape(np.asarray(block.mask), (len(block), -1)).any(axis=1))]
+    return np.concatenate(limit.source.reduce(partial(_separated, limit.family)))
+
+
+def _separated(family: Family, block: Block) -> list[Array]:
+    return [np.asarray(family.separated(block).any(axis=1))]
 
 
 def _apart(family: Family, block: Block) -> tuple[Array, float]:
     """Count by class the rows at each column of the mask, and all rows that are separated."""
-    mask = np.reshape(np.asarray(block.mask), (len(block), -1))
+    mask = family.separated(block)
     return family.class_shares(block) @ mask, float(mask.any(axis=1).sum())
 
 
 def _causes(
-    dataset: Dataset, limit: Source[Block], lost: list[Parameter]
+    dataset: Dataset, limit: Likelihood, lost: list[Parameter]
 ) -> tuple[str, pd.Index | None]:
     """Return the cause in words, and the separated rows if they are at hand."""
     outcome, variables = dataset.recipe.outcome, dataset.recipe.schema.variables
     sets = list(dict.fromkeys(p.variables for p in lost if p.variables))
     names = list(dict.fromkeys(name for found in sets for name in found) or variables)
     findings: list[str] = []
-    index, (apart, unexplained) = None, limit.reduce(partial(_apart, outcome.family))
+    index, (apart, unexplained) = None, limit.source.reduce(partial(_apart, limit.family))
     if dataset.local is not None:
         rows, block = dataset.local
-        separated = np.concatenate(limit.reduce(separated_rows))
+        separated = separated_rows(limit)
         index = rows.index[np.flatnonzero(rows.spread(separated))]
         repeats = role_values(rows.columns, "freq_weights")
         repeats = np.ones(len(block)) if repeats is None else repeats

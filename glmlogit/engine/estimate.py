@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy import linalg
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
@@ -37,8 +37,8 @@ class Problem:
         Whether the first column is the constant 1.
     totals
         The weight in each class.
-    ties
-        Any combinations of the user's parameters that are held at zero, as rows.
+    bind
+        Any function that gives the family for a basis, where its free parameters depend on that.
     """
 
     family: Family
@@ -47,7 +47,7 @@ class Problem:
     intercept: bool
     totals: Array
     has_offset: bool = False
-    ties: Array | None = None
+    bind: Callable[[Basis], Family] | None = None
 
     @property
     def width(self) -> int:
@@ -71,28 +71,18 @@ class Coordinates:
     @classmethod
     def of(cls, family: Family, basis: Basis) -> Coordinates:
         """Lift a basis of the design's columns to the family's parameters."""
-        lifted = family.lift(basis.combinations())
-        aliased = basis.rank.aliased[family.columns(len(basis.shift))]
-        own = len(aliased) - family.ancillary
-        lifted, aliased[own:] = lifted[:own], False
-        kept = lifted[:, ~aliased] if aliased.any() else lifted
-        return cls(basis, compact(kept), aliased[:own], lifted[:, aliased])
-
-    def working_ties(self, ties: Array | None) -> Array:
-        """Return orthonormal working rows for some ties of the user's parameters."""
-        rows = (
-            np.zeros((0, self.transform.shape[1])) if ties is None else dense(ties @ self.transform)
-        )
-        rows = rows[rows.any(axis=1)]
-        return (
-            np.asarray(linalg.orth((rows / np.linalg.norm(rows, axis=1, keepdims=True)).T).T)
-            if len(rows)
-            else rows
-        )
+        combinations, seen = basis.combinations(), family.in_full.base
+        aliased = basis.rank.aliased[seen.columns(len(combinations))]
+        invisible = np.zeros((len(aliased), 0))
+        if aliased.any():
+            invisible = seen.lift(combinations)[:, aliased]
+            combinations = combinations[:, ~basis.rank.aliased]
+        return cls(basis, compact(family.lift(combinations)[: len(aliased)]), aliased, invisible)
 
     def square(self) -> Array:
-        """Return the invertible map to the estimated parameters, and then any ancillary ones."""
+        """Return the invertible map to the distinct estimated parameters, and to any variances."""
         rows = dense(self.transform)[~self.aliased]
+        rows = rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
         return np.vstack([rows, np.eye(rows.shape[1])[len(rows) :]])
 
 
@@ -123,6 +113,12 @@ class Estimate:
     def finite(self) -> Array:
         """The user's parameters at `working`: finite even where the estimate is not."""
         return np.asarray(self.coordinates.transform @ self.working)
+
+    @cached_property
+    def parameters(self) -> Array:
+        """The `finite` parameters, and after them any variances, which have only a working form."""
+        own = self.family.base.size(self.coordinates.basis.width)
+        return np.append(self.finite, self.working[own:])
 
     @cached_property
     def values(self) -> Array:

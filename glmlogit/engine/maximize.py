@@ -1,5 +1,6 @@
 """Maximising a likelihood, and under separation that of the rows which still overlap."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,7 +12,7 @@ from glmlogit.blocks.source import MemorySource
 from glmlogit.engine.basis import Basis, glance, is_large, pilot_rows, to_working
 from glmlogit.engine.geometry import UndecidedError
 from glmlogit.engine.linalg import Curvature, Linear, compact, dense, pivots
-from glmlogit.engine.newton import Run, Settings, newton, proves_overlap
+from glmlogit.engine.newton import Iteration, Run, Settings, newton, proves_overlap
 from glmlogit.engine.objective import Likelihood, Ridge
 from glmlogit.engine.separation import Cone, find_cone
 from glmlogit.families.base import Family
@@ -42,7 +43,24 @@ class Limit:
 
     def maximize(self, start: Array, settings: Settings) -> Run:
         """Fit this model."""
-        return newton(self.likelihood, start, settings, span=self.span, bounded=self.decided)
+        climb = partial(newton, settings=settings, span=self.span, bounded=self.decided)
+        return within_bounds(climb, self.likelihood, start)
+
+
+def within_bounds(
+    climb: Callable[[Likelihood, Array], Run], likelihood: Likelihood, start: Array
+) -> Run:
+    """Climb a likelihood, after its `softened` forms for as long as their maxima pass a bound."""
+    history = tuple[Iteration, ...]()
+    for family in (*likelihood.family.softened, likelihood.family):
+        is_last = family is likelihood.family
+        run = climb(likelihood if is_last else replace(likelihood, family=family), start)
+        history, start, point = history + run.history, run.parameters, run.point
+        if is_last or not run.converged:
+            break
+        if likelihood.evaluate(point.parameters, False).value == point.value:
+            break
+    return replace(run, history=history)
 
 
 @dataclass(frozen=True)
@@ -83,8 +101,13 @@ def pilot(likelihood: Likelihood, start: Array, total: float) -> tuple[Array, Cu
     if not is_large(source, size):
         return start, None
     sample = source.sample(pilot_rows(size))
-    estimate = partial(_fit_sample, family, likelihood.basis, start, total)
-    parameters, information = sample.reduce(estimate)
+    softest = (*family.softened, family)[0]
+    parameters, information = sample.reduce(
+        partial(_fit_sample, softest, likelihood.basis, start, total)
+    )
+    # Bounds that hold in the subsample may leave another row with no probability at all.
+    if family.softened and not np.isfinite(likelihood.evaluate(parameters, False).value):
+        return start, None
     return parameters, Curvature(information) if source.in_memory else None
 
 
@@ -128,7 +151,8 @@ def maximize(
             replace(settings, max_iter=min(settings.max_iter, SCORING_STEPS)),
             STEEPEST,
         )
-    first = newton(likelihood, start, brief, span=span, guess=guess, patience=patience)
+    climb = partial(newton, settings=brief, span=span, guess=guess, patience=patience)
+    first = within_bounds(climb, likelihood, start)
     if first.converged and proves_overlap(
         first, steepness * float(np.abs(first.step) @ likelihood.reach)
     ):

@@ -56,8 +56,11 @@ class _Rows:
 
     def narrow(self, sample: Block) -> Array:
         """Return a space that holds every separating direction, from the rows of a sample."""
-        pieces, room = [], 4 * len(sample)
+        pieces, room = list[Matrix](), 4 * len(sample)
         for piece, scale in self(sample):
+            # Any of the rows will do, so pieces that cannot be stacked on the first are left out.
+            if pieces and len(piece.matrix.indicators) != len(pieces[0].indicators):
+                break
             pieces.append(piece.matrix.scale_rows(scale))
             if (room := room - len(scale)) < 0:
                 break
@@ -180,12 +183,6 @@ class Cone:
         live = np.flatnonzero(np.linalg.norm(probed, axis=0) > noise / 100)
         _, first, copies = np.unique(_key(probed[:, live]), True, True)
         return live, live[first], copies
-
-    def within(self, span: Linear) -> Cone:
-        """Express a cone that was found along some orthonormal columns in the whole space."""
-        null = span @ self.null
-        null[np.linalg.norm(null, axis=1) <= self.tie] = 0
-        return replace(self, null=null, direction=span @ self.direction)
 
     def boundary(self) -> Cone:
         """Return the same cone with only the rows that bound it, which the signs depend on.

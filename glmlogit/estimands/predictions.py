@@ -30,12 +30,9 @@ def linear_predictors(estimate: Estimate, block: Block, *, comparable: bool = Tr
     They are fit for `Family.probabilities` if `comparable`, and otherwise on the logit scale.
     """
     family, cone = estimate.family, estimate.cone
-    own = family.predictors(family.prepare(block))
+    own = family.in_full.predictors(family.prepare(block))
     if cone is None:
-        parameters = np.append(
-            estimate.finite, estimate.working[len(estimate.working) - family.ancillary :]
-        )
-        values = np.array([predictor.predictor(parameters) for predictor in own])
+        values = np.array([predictor.predictor(estimate.parameters) for predictor in own])
     else:
         working = to_working(family, estimate.coordinates.basis, block)
         moved = family.predictors(working, cone.direction if comparable else None)
@@ -46,6 +43,12 @@ def linear_predictors(estimate: Estimate, block: Block, *, comparable: bool = Tr
         return Predicted(values, 0)
     known = np.array([estimate.estimable(predictor.matrix) for predictor in own])
     return Predicted(np.where(known, values, np.nan), int(np.count_nonzero(~known.all(axis=0))))
+
+
+def link_values(estimate: Estimate, block: Block) -> Predicted:
+    """Return a block's predictions on the scale of the link."""
+    linear = linear_predictors(estimate, block, comparable=False)
+    return linear._replace(values=estimate.family.link_values(linear.values))
 
 
 def probabilities(estimate: Estimate, block: Block) -> Predicted:
@@ -62,16 +65,17 @@ def risks(estimate: Estimate, block: Block, linear: Array) -> Iterator[Quantitie
         pd.RangeIndex(len(block)),
     )
     # At the limit the delta method would give an interval of no width.
-    found = family.log_odds(working, np.where(finite, linear, np.nan))
-    for limit, (values, gradient) in zip(family.probabilities(block, linear), found, strict=True):
+    known = np.where(finite, linear, np.nan)
+    found = family.log_odds(working, known), family.own_variances(working, known)
+    limits = family.probabilities(block, linear)
+    for limit, (values, gradient), own in zip(limits, *found, strict=True):
         values = np.where(
             finite, values, special.logit(limit) if family.is_bounded else np.log(limit)
         )
         status = status_of(values, np.ones(len(block), bool), ~finite)
         jacobian = gradient if finite.all() else gradient.scale_rows(np.where(finite, 1, np.nan))
-        yield Quantities(
-            index, values, jacobian, status, LOG_ODDS if family.is_bounded else LOG, tested=False
-        )
+        scale = LOG_ODDS if family.is_bounded else LOG
+        yield Quantities(index, values, jacobian, status, scale, tested=False, own_variance=own)
 
 
 def portable(estimate: Estimate) -> Estimate:

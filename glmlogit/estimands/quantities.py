@@ -62,6 +62,9 @@ class Quantities:
     variance
         In place of the fit's, if they depend on more than its parameters, such as averages over
         the rows. The columns of the Jacobian are then those of this variance.
+    own_variance
+        The variance that each would have even if the parameters were known, as a group's own
+        effect has.
     """
 
     index: pd.Index
@@ -72,6 +75,7 @@ class Quantities:
     can_profile: Array | bool = False
     tested: Array | bool = True
     variance: Variance | None = None
+    own_variance: Array | float = 0.0
 
 
 def status_of(values: Array, estimable: Array, at_limit: Array | bool = False) -> Array:

@@ -141,7 +141,7 @@ class _Profiler:
 def profile_limits(maximum: MixedMaximum, alpha: float, restricted: bool) -> Array:
     """Return a row of limits for each of the family's `components`."""
     estimate, family = maximum.estimate, family_of(maximum.model)
-    size, values = len(estimate.working) - family.ancillary, family.components(estimate.working)
+    size, values = len(estimate.working) - family.entries, family.components(estimate.working)
     # The intercept's SD is wanted where the slope's column is 0, so that column is not centred.
     scale, uncentred = 1.0, family
     if family.slope:
@@ -184,7 +184,7 @@ def boundary_test(maximum: MixedMaximum) -> tuple[float, float]:
     if family.slope:
         start = maximum.estimate.working[:-2].copy()
         start[-1] = max(start[-1], NUDGE)
-        smaller = climb(with_effects(Mixed(), maximum.ordinary.model), start, Settings())
+        smaller = climb(with_effects(Mixed(family.held), maximum.ordinary.model), start, Settings())
     statistic = 2 * (maximum.run.value - smaller.value) if smaller.converged else np.nan
     if statistic < NO_GAIN * abs(smaller.value):
         return 0.0, 1.0

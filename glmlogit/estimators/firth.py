@@ -52,7 +52,6 @@ class FirthMaximum(Maximum):
         cls,
         likelihood: Likelihood,
         origin: Array,
-        ties: Array,
         climb: Callable[[Settings], Supremum],
         settings: Settings,
     ) -> Self:
@@ -63,7 +62,7 @@ class FirthMaximum(Maximum):
         run = newton(Firth(likelihood), start, settings)
         plain = newton(likelihood, run.parameters, replace(settings, max_iter=0))
         estimate = estimate_at(likelihood, run, plain.point.value, plain.curvature, None)
-        return cls(estimate, run, likelihood, origin, supremum, ties)
+        return cls(estimate, run, likelihood, origin, supremum)
 
     def holding(self, rows: Array) -> Restricted:
         return _PenalizedRestricted(Limit(self.likelihood, free_directions(rows)), self)
@@ -136,7 +135,7 @@ class FirthLikelihood(MaximumLikelihood):
         )
 
     def fit(self, dataset: Dataset) -> Fit:
-        if dataset.recipe.outcome.ties(dataset.recipe.schema) is not None:
+        if dataset.recipe.outcome.nominal:
             raise NotDefinedError(
                 "With nominal terms, Jeffreys' penalty is infinite where two curves touch, so "
                 "Firth's estimate does not exist. Use ologit() without them, or mnlogit()."
@@ -146,6 +145,9 @@ class FirthLikelihood(MaximumLikelihood):
     def _variance(self, equations: EstimatingEquations) -> Variance:
         variance = super()._variance(equations)
         return variance if variance.trusts_model else at_least_independent(variance, equations)
+
+    def without_penalty(self) -> MaximumLikelihood:
+        return MaximumLikelihood(self.cov_type, self.settings)
 
     def for_risks(self, fit: Fit) -> Fit:
         corrected, variance = replace(self, flic=True), need(fit.variance, "A risk")

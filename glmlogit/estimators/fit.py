@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -28,8 +29,6 @@ from glmlogit.variance.model import Variance
 from glmlogit.variance.pooled import Pooled
 
 Value = TypeVar("Value")
-# A restriction with no more than this outside the ties is one of them.
-TIED = 1e-8
 
 
 @dataclass(frozen=True)
@@ -117,6 +116,10 @@ class Estimator(ABC):
         """Fit a resample, for which no standard errors are wanted."""
         return self.fit(dataset)
 
+    def without_penalty(self) -> Estimator:
+        """Return the estimator that maximises the plain likelihood, with the same errors."""
+        return self
+
     def for_risks(self, fit: Fit) -> Fit:
         """Return its fit in the form whose predictions average to the observed rate, if any."""
         return fit
@@ -152,27 +155,13 @@ class Fit:
         return self.recipe.layout
 
     @property
-    def ties(self) -> Array:
-        """Orthonormal combinations of the working parameters that the model holds at zero."""
-        recipe, coordinates = self.recipe, self.estimate.coordinates
-        return self.remember(
-            "ties", lambda: coordinates.working_ties(recipe.outcome.ties(recipe.schema))
-        )
-
-    def untied(self, rows: Array) -> Array:
-        """Reduce some restrictions to independent ones that the ties do not already impose."""
-        if not (len(self.ties) and len(rows)):
-            return rows
-        basis = np.linalg.qr(rows.T)[0]
-        vectors, sizes, _ = np.linalg.svd(
-            basis - self.ties.T @ (self.ties @ basis), full_matrices=False
-        )
-        return np.asarray(vectors[:, sizes > TIED].T)
-
-    @property
     def n_free(self) -> int:
         """The number of parameters that were estimated."""
-        return len(self.estimate.working) - len(self.ties)
+        estimate = self.estimate
+        variances = len(estimate.parameters) - len(self.layout)
+        return (
+            int(np.count_nonzero(self.layout.distinct & ~estimate.coordinates.aliased)) + variances
+        )
 
     @property
     def imputations(self) -> tuple[Fit, ...]:
@@ -348,5 +337,5 @@ def problem_of(dataset: Dataset) -> Problem:
         intercept,
         totals,
         dataset.has_offset,
-        recipe.outcome.ties(recipe.schema),
+        partial(recipe.outcome.family_in, recipe.schema),
     )

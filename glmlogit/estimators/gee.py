@@ -18,9 +18,10 @@ from glmlogit.engine.newton import Iteration
 from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import ConvergenceWarning, DataError, InferenceWarning, OptionError, counted
 from glmlogit.estimators.fit import Fit, Lacking
-from glmlogit.estimators.grouped import GroupedEstimator, GroupedFit, by_group
+from glmlogit.estimators.grouped import GroupedEstimator, GroupedFit, by_group, held_family
 from glmlogit.estimators.maximum import SINGULAR
 from glmlogit.families.correlated import Autoregressive, Correlated, Exchangeable
+from glmlogit.families.holding import Latent
 from glmlogit.progress import steps
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert
@@ -88,7 +89,7 @@ class GeneralisedEquations(GroupedEstimator):
         ordinary = self.ordinary(dataset)
         start, limit = ordinary.estimate, ordinary.model
         block = replace(by_group(limit), weights=None, counts=None)
-        family = _structure(roles, block)
+        family = _structure(held_family(ordinary), roles, block)
         block = replace(uncertain(family, block), mask=None)
         if len(block) == len(block.set_starts()):
             # Separation has left no two rows of one cluster, and the equations are the ordinary
@@ -138,16 +139,18 @@ class GeneralisedEquations(GroupedEstimator):
         return estimate, replace(limit, likelihood=likelihood), held
 
 
-def _structure(roles: Roles, block: Block) -> Correlated:
+def _structure(family: Latent, roles: Roles, block: Block) -> Correlated:
     """Return the working correlation that was asked for, in steps of the median gap in time."""
     assert roles.dependence is not None and block.groups is not None
-    if block.covariate is None:
-        return Exchangeable()
-    gaps = np.diff(block.covariate)[np.diff(block.groups) == 0]
+    if block.times is None:
+        return Exchangeable(family)
+    gaps = np.diff(block.times)[np.diff(block.groups) == 0]
     if repeated := np.count_nonzero(gaps == 0):
         raise DataError(
             f"{roles.time!r} repeats within a cluster of {roles.cluster!r}, in "
             f"{counted(repeated, 'row')}. Such rows would be perfectly correlated: remove "
             "duplicates, or use correlation='exchangeable'."
         )
-    return Autoregressive(step=float(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else 1.0)
+    return Autoregressive(
+        family, step=float(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else 1.0
+    )

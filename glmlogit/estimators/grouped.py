@@ -14,6 +14,7 @@ from glmlogit.errors import DataError, NotDefinedError
 from glmlogit.estimators.fit import Fit, Lacking, problem_of
 from glmlogit.estimators.likelihood import LikelihoodFit, MaximumLikelihood
 from glmlogit.estimators.maximum import Maximum
+from glmlogit.families.holding import Latent
 
 
 @dataclass(frozen=True)
@@ -60,16 +61,21 @@ class GroupedFit(LikelihoodFit):
         return self._maximum.supremum
 
 
+def held_family(ordinary: Maximum) -> Latent:
+    """Return the family of an ordinary fit, for a model of its groups to hold."""
+    family = ordinary.estimate.family
+    assert isinstance(family, Latent)
+    return family
+
+
 def by_group(limit: Limit) -> Block:
     """Return the rows of an ordinary model with each group together, in order of any time."""
     pieces = limit.likelihood.source.gather()
     if limit.cone is not None:
-        pieces = [
-            one if one.mask is not None else replace(one, mask=np.zeros(len(one), bool))
-            for one in pieces
-        ]
+        family, none = limit.likelihood.family, np.zeros(0, int)
+        pieces = [one if one.mask is not None else family.limit(one, none, none) for one in pieces]
     block = concatenate(pieces)
     assert block.clusters is not None
-    keys = [key for key in (block.covariate, block.clusters) if key is not None]
+    keys = [key for key in (block.times, block.clusters) if key is not None]
     block = block.take(np.lexsort(keys))
     return replace(block, groups=block.clusters)

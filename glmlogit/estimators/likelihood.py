@@ -47,6 +47,9 @@ class MaximumLikelihood(Estimator):
             return replace(self, cov_type="HC3" if roles.trials else "HC0").fit(dataset)
         return self._fit(dataset, self._variance)
 
+    def without_penalty(self) -> MaximumLikelihood:
+        return self
+
     def _variance(self, equations: EstimatingEquations) -> Variance:
         return estimate_variance(equations, self.cov_type, trusting=not self.is_maximum_likelihood)
 

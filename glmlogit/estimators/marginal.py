@@ -7,12 +7,13 @@ from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
 from glmlogit.blocks.threads import calm_blas
-from glmlogit.engine.linalg import dense, free_directions
-from glmlogit.engine.maximize import Limit, Supremum
+from glmlogit.engine.linalg import Linear, dense, free_directions
+from glmlogit.engine.maximize import Limit, Supremum, within_bounds
 from glmlogit.engine.newton import Iteration, Run, Settings, newton
 from glmlogit.engine.objective import Likelihood, Point
 from glmlogit.engine.profile import ACCURACY, Restricted
@@ -42,17 +43,21 @@ class MixedRestricted(Restricted):
     """A mixed likelihood within a span that leaves L free."""
 
     def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
-        family, span = family_of(self.limit), self.limit.span
+        family = family_of(self.limit)
         factor = family.factor(start)
         np.fill_diagonal(
             factor, np.where(np.abs(factor.diagonal()) < NUDGE / 10, NUDGE, factor.diagonal())
         )
-        return newton(
-            Uphill(self.limit.likelihood, span),
-            family.with_factor(start, factor),
-            settings,
-            span=span,
-        )
+        return _uphill(self.limit, family.with_factor(start, factor), settings)
+
+
+def _uphill(limit: Limit, start: Array, settings: Settings) -> Run:
+    """Run Newton's method on a mixed likelihood, which is not concave everywhere."""
+
+    def run(likelihood: Likelihood, start: Array) -> Run:
+        return newton(Uphill(likelihood, limit.span), start, settings, span=limit.span)
+
+    return within_bounds(run, limit.likelihood, start)
 
 
 def family_of(limit: Limit) -> Mixed:
@@ -64,9 +69,7 @@ def family_of(limit: Limit) -> Mixed:
 
 def with_effects(family: Mixed, limit: Limit) -> Limit:
     """Give an ordinary limit model random effects. What is separated stays so for any effect."""
-    block, span, cone, more = by_group(limit), limit.span, limit.cone, family.ancillary
-    if block.mask is not None:
-        block = replace(block, weights=block.weighted(~block.mask * 1.0), mask=None)
+    block, span, cone, more = by_group(limit), limit.span, limit.cone, family.entries
     if cone is not None:
         cone = replace(
             cone,
@@ -75,7 +78,10 @@ def with_effects(family: Mixed, limit: Limit) -> Limit:
         )
     likelihood = Likelihood(family, MemorySource.of(*block.split(ROWS)), limit.likelihood.basis)
     return Limit(
-        likelihood, None if span is None else family.lift(dense(span)), cone, limit.decided
+        likelihood,
+        None if span is None else linalg.block_diag(dense(span), np.eye(more)),
+        cone,
+        limit.decided,
     )
 
 
@@ -94,7 +100,7 @@ class MixedMaximum(Maximum):
             return MixedRestricted(Limit(self.likelihood, free_directions(rows)))
         family = family_of(self.model)
         return MixedRestricted(
-            with_effects(family, self.ordinary.holding(rows[:, : -family.ancillary]).limit)
+            with_effects(family, self.ordinary.holding(rows[:, : -family.entries]).limit)
         )
 
 
@@ -102,7 +108,7 @@ def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaxi
     """Climb from the ordinary estimate; return None if the variance grows without end."""
     family, start = family_of(limit), ordinary.estimate.working
     start = family.with_factor(
-        np.pad(start, (0, family.ancillary)), np.diag([0.7, 0.3][: family.effects])
+        np.pad(start, (0, family.entries)), np.diag([0.7, 0.3][: family.effects])
     )
     if limit.likelihood.source.n_rows > PILOT * ROWS / 2:
         start = _piloted(limit, start)
@@ -125,14 +131,13 @@ def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaxi
         working, run.value, np.zeros(len(working)), run.point.information * np.outer(signs, signs)
     )
     run = replace(run, point=point, step=point.score)
-    origin = np.append(ordinary.origin, start[-family.ancillary :])
+    origin = np.append(ordinary.origin, start[-family.entries :])
     return MixedMaximum(
         estimate,
         run,
         limit.likelihood,
         origin,
         Supremum(run, limit),
-        np.zeros((0, len(working))),
         ordinary,
     )
 
@@ -146,7 +151,7 @@ def _piloted(limit: Limit, start: Array) -> Array:
         Settings(BURST, 0.05),
     )
     (own, factor), (ordinary, _) = (
-        np.split(one, [-family_of(limit).ancillary]) for one in (pilot.parameters, start)
+        np.split(one, [-family_of(limit).entries]) for one in (pilot.parameters, start)
     )
     if not (pilot.converged and ordinary.any()):
         return start
@@ -156,18 +161,22 @@ def _piloted(limit: Limit, start: Array) -> Array:
 
 def climb(limit: Limit, start: Array, settings: Settings) -> Run:
     """Maximise a mixed likelihood, but stop once the variance is `ENDLESS`."""
-    objective, history = Uphill(limit.likelihood, limit.span), tuple[Iteration, ...]()
+    return within_bounds(partial(_in_bursts, limit.span, settings), limit.likelihood, start)
+
+
+def _in_bursts(
+    span: Linear | None, settings: Settings, likelihood: Likelihood, start: Array
+) -> Run:
+    objective, history = Uphill(likelihood, span), tuple[Iteration, ...]()
     while True:
         steps = min(BURST, settings.max_iter - len(history))
         with calm_blas(len(start)):
-            run = newton(
-                objective, start, Settings(steps, max(settings.tol, FINEST)), span=limit.span
-            )
+            run = newton(objective, start, Settings(steps, max(settings.tol, FINEST)), span=span)
         history, start = history + run.history, run.parameters
         if (
             run.converged
             or len(run.history) < BURST
-            or np.abs(family_of(limit).factor(start)).max() > ENDLESS
+            or np.abs(family_of(Limit(likelihood)).factor(start)).max() > ENDLESS
         ):
             return replace(run, history=history)
 
@@ -196,7 +205,7 @@ def likeliest_effects(maximum: MixedMaximum, ids: pd.Index) -> GroupEffects:
         model.effects @ np.linalg.pinv(between),
         np.eye(family.effects) - covariances @ model.random,
     )
-    halves = [family.factor(unit) @ family.factor(working).T for unit in np.eye(family.ancillary)]
+    halves = [family.factor(unit) @ family.factor(working).T for unit in np.eye(family.entries)]
     moves = shrinkage @ np.stack([scores @ (half + half.T) for half in halves], axis=2)
     return GroupEffects(
         ids, model.effects, covariances, np.concatenate([-covariances @ model.cross, moves], axis=2)

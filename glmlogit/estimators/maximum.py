@@ -11,13 +11,12 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
 
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.basis import find_basis
 from glmlogit.engine.estimate import Coordinates, Estimate, Problem, divergence, fit_intercepts
-from glmlogit.engine.linalg import Curvature, Linear, dense, free_directions
+from glmlogit.engine.linalg import Curvature, dense, free_directions
 from glmlogit.engine.maximize import Limit, Supremum, find_limit, maximize, pilot
 from glmlogit.engine.newton import Run, Settings
 from glmlogit.engine.objective import Likelihood
@@ -40,8 +39,6 @@ class Maximum:
         The working parameters of a model without predictors.
     supremum
         That of the plain likelihood, which says how the data are separated.
-    ties
-        The working combinations that the model itself holds at zero.
     """
 
     estimate: Estimate
@@ -49,7 +46,6 @@ class Maximum:
     likelihood: Likelihood
     origin: Array
     supremum: Supremum
-    ties: Array
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
@@ -58,46 +54,33 @@ class Maximum:
         family, size = problem.family, problem.family.size(problem.width)
         with calm_blas(size), np.errstate(all="ignore"):
             basis = find_basis(family, problem.source, problem.extent, problem.intercept)
+            family = problem.bind(basis) if problem.bind else family
             likelihood = Likelihood(family, problem.source, basis)
             origin = family.start(problem.totals, basis.width, problem.intercept)
             if problem.has_offset and problem.intercept:
                 origin = fit_intercepts(likelihood, origin).parameters
-            ties = np.zeros((0, len(origin)))
-            if problem.ties is not None:
-                ties = Coordinates.of(family, basis).working_ties(problem.ties)
-            start, guess = (
-                (origin, None) if len(ties) else pilot(likelihood, origin, problem.totals.sum())
-            )
-            climb = partial(maximize, likelihood, start, span=free_span(ties), guess=guess)
-            return cls._climb(likelihood, origin, ties, climb, settings)
+            start, guess = pilot(likelihood, origin, problem.totals.sum())
+            climb = partial(maximize, likelihood, start, guess=guess)
+            return cls._climb(likelihood, origin, climb, settings)
 
     @classmethod
     def _climb(
         cls,
         likelihood: Likelihood,
         origin: Array,
-        ties: Array,
         climb: Callable[[Settings], Supremum],
         settings: Settings,
     ) -> Self:
         """Maximise the objective, given a way to `climb` the plain likelihood."""
         supremum = climb(settings)
-        if len(ties) and (cone := supremum.limit.cone):
-            supremum = replace(
-                supremum, limit=replace(supremum.limit, cone=cone.within(free_span(ties)))
-            )
         run = supremum.run
         estimate = estimate_at(likelihood, run, run.value, run.curvature, supremum.limit.cone)
-        return cls(estimate, run, likelihood, origin, supremum, ties)
+        return cls(estimate, run, likelihood, origin, supremum)
 
     @property
     def model(self) -> Limit:
         """The model that the estimate belongs to: under separation, the limit model."""
-        return (
-            self.supremum.limit
-            if self.estimate.cone
-            else Limit(self.likelihood, free_span(self.ties))
-        )
+        return self.supremum.limit if self.estimate.cone else Limit(self.likelihood)
 
     def holding(self, rows: Array) -> Restricted:
         """Return the objective with these independent combinations held.
@@ -110,13 +93,9 @@ class Maximum:
             return Restricted(
                 replace(limit, span=limit.span @ free_directions(dense(rows @ limit.span)))
             )
-        span = free_directions(np.vstack([self.ties, rows]))
+        span = free_directions(rows)
         if self.supremum.kind == "none":
             return Restricted(Limit(self.likelihood, span))
-        if self.likelihood.family.gap_reason:
-            # A level with none of the classes beside a cutpoint says nothing of its slope there.
-            information = self.likelihood.evaluate(self.origin, True).information
-            span = span @ linalg.orth(dense(span.T @ information @ span), SINGULAR)
         return Restricted(find_limit(self.likelihood, span))
 
     def value_at_zero(self, rows: Array) -> float:
@@ -131,7 +110,6 @@ class Maximum:
         return float(self._memo[key])
 
     def _start_at_zero(self, rows: Array) -> Array:
-        rows = np.vstack([self.ties, rows])
 
         def projected(parameters: Array) -> Array:
             return np.asarray(parameters - np.linalg.lstsq(rows, rows @ parameters)[0])
@@ -158,11 +136,6 @@ class Maximum:
         if (key := (row.tobytes(), critical)) not in self._memo:
             self._memo[key] = self.profile(row, value).limits(critical)
         return np.asarray(self._memo[key])
-
-
-def free_span(ties: Array) -> Linear | None:
-    """Return orthonormal directions that keep some ties, or None for all directions."""
-    return linalg.null_space(ties) if len(ties) else None
 
 
 def estimate_at(

@@ -22,7 +22,7 @@ from glmlogit.engine.separation import Cone
 from glmlogit.errors import DataError, FormulaError, InferenceWarning, NotDefinedError, OptionError
 from glmlogit.estimators.components import boundary_test, profile_limits
 from glmlogit.estimators.fit import Fit, Lacking, need
-from glmlogit.estimators.grouped import GroupedEstimator, GroupedFit
+from glmlogit.estimators.grouped import GroupedEstimator, GroupedFit, held_family
 from glmlogit.estimators.marginal import (
     MixedMaximum,
     family_of,
@@ -88,10 +88,10 @@ class MixedFit(GroupedFit):
             return None
         finding = (
             f"Separation by groups. {self.unbounded}, so the variance between groups is infinite, "
-            "and no odds ratio within a group has a finite estimate."
+            "and no effect within a group has a finite estimate."
         )
         remedy = (
-            "For population-averaged odds ratios, drop the random term and pass "
+            "For population-averaged effects, drop the random term and pass "
             f"cluster={self.recipe.roles.cluster!r}."
         )
         return Separation(
@@ -154,7 +154,7 @@ class RandomEffects(GroupedEstimator):
                 "instead."
             )
         ordinary = self.ordinary(dataset)
-        family = Mixed(slope=self._slope(dataset))
+        family = Mixed(held_family(ordinary), self._slope(dataset))
         settled = replace(self, scaling=family.slope[1:]) if family.slope else self
         limit = with_effects(family, ordinary.model)
         made = partial(MixedFit, dataset.recipe, settled, dataset=dataset, _maximum=ordinary)
@@ -162,11 +162,11 @@ class RandomEffects(GroupedEstimator):
         if ordinary.supremum.kind == "complete":
             return made(**_degenerate(ordinary, limit, limit.cone), _likelihood=UNBOUNDED)
         maximum, why = None, f"The outcome varies within no group of {group}"
-        if blocks.reduce(_varying_groups):
+        if blocks.map(family.held.events).reduce(_varying_groups):
             maximum = find_mixed(ordinary, limit, self.settings)
             why = f"Within each group of {group}, the predictors all but determine the outcome"
         if maximum is None:
-            size = family.size(len(ordinary.origin))
+            size = len(ordinary.origin) + family.entries
             cone = _Anywhere(
                 np.eye(size), np.zeros(size), MemorySource([], 0), np.zeros((0, size)), ESTIMABLE
             )
@@ -196,7 +196,7 @@ class RandomEffects(GroupedEstimator):
                 f"This needs a model without the term {dependence.slope}, which has a random "
                 "slope. Use fit() with a random intercept alone."
             )
-        column = int(recipe.layout.positions([dependence.slope])[0])
+        column = [one.term for one in recipe.schema.columns].index(dependence.slope)
         block = dataset.in_memory("A random slope")[1]
         values = block.matrix.times((np.arange(block.matrix.width) == column) * 1.0)
         if not (pd.Series(values).groupby(block.clusters).nunique() > 1).any():
@@ -219,7 +219,7 @@ def _varying_groups(block: Block) -> int:
 def _degenerate(ordinary: Maximum, limit: Limit, cone: Cone | None) -> dict[str, Any]:
     """Return the estimate and variance of a fit in which nothing is finite."""
     family = family_of(limit)
-    working = np.pad(ordinary.estimate.working, (0, family.ancillary))
+    working = np.pad(ordinary.estimate.working, (0, family.entries))
     nothing, coordinates = (
         np.zeros((len(working),) * 2),
         Coordinates.of(family, limit.likelihood.basis),

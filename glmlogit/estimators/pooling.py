@@ -60,6 +60,9 @@ class Pooling(Estimator):
     def refit(self, dataset: Dataset) -> Fit:
         return self.fit(dataset) if dataset.completions else self.inner.refit(dataset)
 
+    def without_penalty(self) -> Estimator:
+        return Pooling(self.inner.without_penalty())
+
     def for_risks(self, fit: Fit) -> Fit:
         fits = [one.estimator.for_risks(one) for one in fit.imputations]
         return fit if fits[0] is fit.imputations[0] else _pooled(need(fit.dataset, "A risk"), fits)

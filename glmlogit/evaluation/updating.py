@@ -17,7 +17,7 @@ from glmlogit.families.links import ODDS_RATIO
 
 
 def _need_equation(fit: Fit, purpose: str) -> None:
-    if fit.estimate.family.ancillary:
+    if fit.recipe.roles.has_random:
         raise NotDefinedError(
             f"{purpose} rescales an equation, and with random effects a risk is an integral. Use "
             "fit() with cluster= in place of the random term."

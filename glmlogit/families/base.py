@@ -5,7 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from itertools import repeat
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import xlogy
@@ -45,18 +46,50 @@ class Family(ABC):
     The defaults suit a model with one predictor, whose parameters are the design's columns.
     """
 
-    # The classes that `probabilities` covers.
-    predicted: ClassVar[slice] = slice(None)
-    # Whether an observation has one linear predictor, so that its leverage is a hat value.
-    has_hat_values: ClassVar[bool] = False
-    # Whether its objective is a likelihood of the data, as model-based errors and AIC assume.
-    is_likelihood: ClassVar[bool] = True
-    # Whether its risks stay under 1. If not, `log_odds` gives their logarithms instead.
-    is_bounded: ClassVar[bool] = True
-    # Whether the information from `evaluate` depends on the response, so that its mean differs.
-    has_own_fisher: ClassVar[bool] = False
-    # Why a row may have no probabilities though its predictors are known, if it may.
-    gap_reason: ClassVar[str] = ""
+    @property
+    def base(self) -> Family:
+        """The family of independent rows that this one holds, or else itself."""
+        return self
+
+    @property
+    def in_full(self) -> Self:
+        """The family whose parameters are those that users see, which may repeat a shared one."""
+        return self
+
+    @property
+    def softened(self) -> tuple[Family, ...]:
+        """Easier problems to solve first, if a steep penalty keeps the parameters within bounds."""
+        return ()
+
+    @property
+    def predicted(self) -> slice:
+        """The classes that `probabilities` covers."""
+        return slice(None)
+
+    @property
+    def has_hat_values(self) -> bool:
+        """Whether an observation has one linear predictor, so that its leverage is a hat value."""
+        return False
+
+    @property
+    def is_likelihood(self) -> bool:
+        """Whether the objective is a likelihood of the data, as AIC and model errors assume."""
+        return True
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether the risks stay under 1. If not, `log_odds` gives their logarithms instead."""
+        return True
+
+    @property
+    def has_own_fisher(self) -> bool:
+        """Whether the information from `evaluate` depends on the response, unlike its mean."""
+        return False
+
+    @property
+    def gap_reason(self) -> str:
+        """Why a row may have no probabilities though its predictors are known, if it may."""
+        return ""
 
     @property
     def is_exact(self) -> bool:
@@ -67,11 +100,6 @@ class Family(ABC):
     def n_classes(self) -> int:
         """The number of values that the response takes."""
         return 2
-
-    @property
-    def ancillary(self) -> int:
-        """How many of the last parameters are no coefficients, and so are only working ones."""
-        return 0
 
     def averaged(self, families: Sequence[Family]) -> Family:
         """Return the family of a fit that pools fits with these."""
@@ -86,7 +114,7 @@ class Family(ABC):
         return np.arange(width)
 
     def lift(self, transform: Array) -> Array:
-        """Turn a change of the design's columns into the matching change of parameters."""
+        """Turn a change of the design's columns into a map to the `in_full` parameters."""
         return transform
 
     def unscale(self, parameters: Array, shift: Array, scale: Array) -> Array:
@@ -178,6 +206,10 @@ class Family(ABC):
     def limit(self, block: Block, owners: Array, slots: Array) -> Block:
         """Return the block of the model in which these constraints have gone to infinity."""
 
+    def separated(self, block: Block) -> Array:
+        """Return a row of a limit model's mask for each row: which of its outcomes are certain."""
+        return np.reshape(np.asarray(block.mask), (len(block), -1))
+
     def certain(self, block: Block) -> Array:
         """Return which rows of a limit model are wholly separated, and so inform no estimate."""
         assert block.mask is not None
@@ -201,6 +233,14 @@ class Family(ABC):
     def class_probabilities(self, block: Block, predictors: Array) -> Array:
         """Return the probability of every class, a non-event included."""
         return self.probabilities(block, predictors)
+
+    def link_values(self, predictors: Array) -> Array:
+        """Turn predictors into the values that a prediction on the link's scale reports."""
+        return predictors
+
+    def own_variances(self, block: Block, predictors: Array) -> Iterator[Array | float]:
+        """Yield the variance that each of the `log_odds` would have with known parameters."""
+        return repeat(0.0, len(range(self.n_classes)[self.predicted]))
 
     @abstractmethod
     def log_odds(self, block: Block, predictors: Array) -> Iterator[tuple[Array, Matrix]]:

@@ -1,15 +1,15 @@
 """The binomial likelihood."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import xlogy
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
-from glmlogit.families.base import Constraints, Family, Scores, Sums
-from glmlogit.families.links import Link, Logit
+from glmlogit.families.base import Constraints, Scores, Sums
+from glmlogit.families.holding import Latent
 
 # Beyond this exp underflows to 0; infinity itself would make NaN of 0 × predictor.
 CERTAIN = 800.0
@@ -42,10 +42,8 @@ def single_trials(block: Block) -> tuple[Block, Array]:
 
 
 @dataclass(frozen=True)
-class Binary(Family):
+class Binary(Latent):
     """link(P(event)) = x'β + offset. The response is the share of events in the row."""
-
-    link: Link = field(default_factory=Logit)
 
     predicted = slice(1, None)
     has_hat_values = True
@@ -136,9 +134,17 @@ class Binary(Family):
     def class_probabilities(self, block: Block, predictors: Array) -> Array:
         return np.concatenate([self.link.complement(predictors), self.link.inverse(predictors)])
 
-    def log_odds(self, block: Block, predictors: Array) -> Iterator[tuple[Array, Matrix]]:
+    def events(self, block: Block) -> Block:
+        if block.mask is None:
+            return block
+        return replace(block, weights=block.weighted(~block.mask * 1.0), mask=None)
+
+    def log_odds_slopes(self, predictors: Array) -> Iterator[tuple[Array, Array]]:
         log_odds, slopes = self.link.log_odds(predictors[0])
-        yield log_odds, block.matrix.scale_rows(slopes)
+        yield log_odds, slopes[None]
+
+    def gradient(self, matrix: Matrix, slopes: Array) -> Matrix:
+        return matrix.scale_rows(slopes[0])
 
     def leverage(self, block: Block, parameters: Array, covariance: Array) -> Array:
         return np.asarray(self.terms(block, parameters)[2] * block.matrix.quadratic(covariance))

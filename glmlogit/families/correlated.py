@@ -1,4 +1,4 @@
-"""The binary model's generalised estimating equations (Liang and Zeger, 1986).
+"""Generalised estimating equations for a binary response (Liang and Zeger, 1986).
 
 Each working correlation R is a way to whiten a cluster's rows, that is, to multiply them by a root
 of the inverse of R, at the cost of one pass. Whitened rows then count as independent ones do.
@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import optimize
@@ -18,18 +18,18 @@ from scipy.linalg import lapack
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.families.base import Family, Scores, Sums
-from glmlogit.families.binary import Binary
+from glmlogit.families.holding import Holder
 
 # A correlation stays within this share of the range in which its matrix can be inverted.
 SAFE = 0.99
 # A negative one may give a row of the largest cluster this many times the usual weight.
 HEAVIEST = 5
-# Log-odds beyond this would overflow a Pearson residual's square.
-FURTHEST = 300
+# A row with less information than this would overflow its Pearson residual's square.
+LEAST = 1e-130
 
 
 @dataclass(frozen=True)
-class Correlated(Binary):
+class Correlated(Holder):
     """Estimating equations at one `correlation`. They have no likelihood.
 
     A block holds whole `groups`, in order of time, and has its `trials` in place of weights.
@@ -53,16 +53,19 @@ class Correlated(Binary):
         """Return the range that the correlation is kept in."""
         return -SAFE, SAFE
 
+    def saved(self) -> dict[str, Any]:
+        return {"kind": self.key, "correlation": self.correlation, "step": None}
+
     def averaged(self, families: Sequence[Family]) -> Self:
         values = [one.correlation for one in families if isinstance(one, Correlated)]
         return replace(self, correlation=float(np.mean(values)))
 
     def pearson(self, block: Block, parameters: Array) -> tuple[Array, Array]:
         """Return each row's Pearson residual, and the root of its information."""
-        half = np.exp(block.predictor(parameters).clip(-FURTHEST, FURTHEST) / 2)
-        root = 1.0 if block.trials is None else np.sqrt(block.trials)
-        residuals = block.response / half - (1 - block.response) * half
-        return root * residuals, root / (half + 1 / half)
+        _, scores, information = self.held.link.terms(block, block.predictor(parameters))
+        roots = np.sqrt(information.clip(LEAST))
+        size = 1.0 if block.trials is None else np.sqrt(block.trials)
+        return size * scores / roots, size * roots
 
     def _rows(self, block: Block, parameters: Array) -> tuple[Matrix, Array]:
         """Return the whitened design and residuals."""
@@ -82,9 +85,6 @@ class Correlated(Binary):
 
     def information_roots(self, block: Block, parameters: Array) -> Iterator[tuple[Matrix, Array]]:
         yield self._rows(block, parameters)[0], np.arange(len(block))
-
-    def leverage(self, block: Block, parameters: Array, covariance: Array) -> Array:
-        return Family.leverage(self, block, parameters, covariance)
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,13 @@ class Autoregressive(Correlated):
 
     key, name = "ar1", "first-order autoregressive"
 
+    def saved(self) -> dict[str, Any]:
+        return super().saved() | {"step": self.step}
+
     def _gaps(self, block: Block) -> Array:
         """Return the steps since the row before; 0 for a cluster's first."""
-        assert block.covariate is not None
-        gaps = np.diff(block.covariate, prepend=0) / self.step
+        assert block.times is not None
+        gaps = np.diff(block.times, prepend=0) / self.step
         gaps[block.set_starts()] = 0
         return np.asarray(gaps.round(9))
 

@@ -71,6 +71,8 @@ class Link(ABC):
     is_canonical: ClassVar[bool] = False
     # F written out for equation(), with {exp} and {eta} left to the notation.
     written: ClassVar[str]
+    # The variance of the distribution F, which is that of the latent variable's error.
+    variance: ClassVar[float] = np.nan
 
     @abstractmethod
     def predictor(self, probability: Array) -> Array:
@@ -98,12 +100,28 @@ class Link(ABC):
         return density / self.inverse(predictor), density / self.complement(predictor)
 
     @abstractmethod
+    def density_slope(self, predictor: Array) -> Array:
+        """Return the derivative of log F'(η)."""
+
     def information_slope(self, predictor: Array) -> Array:
         """Return the derivative by η of the logarithm of its information, for Firth's method."""
+        return np.asarray(2 * self.density_slope(predictor) - np.subtract(*self.hazards(predictor)))
+
+    def pointwise(self, events: Array, predictor: Array) -> tuple[Array, Array, Array]:
+        """Return each trial's log-likelihood, its derivative by η, and minus its second."""
+        (risk, rest), (up, down) = self.log_tails(predictor), self.hazards(predictor)
+        bend, others = self.density_slope(predictor), 1 - events
+        # Far in a tail these differences are only rounding, which must not make them negative.
+        curvature = events * up * (up - bend).clip(0) + others * down * (down + bend).clip(0)
+        return events * risk + others * rest, events * up - others * down, curvature
 
     def log_odds(self, predictor: Array) -> tuple[Array, Array]:
         """Return the log-odds of the event, and their derivative by η."""
         return np.subtract(*self.log_tails(predictor)), np.add(*self.hazards(predictor))
+
+    def from_log_odds(self, log_odds: Array) -> Array:
+        """Return the η at which the event has these log-odds."""
+        return self.predictor(expit(log_odds))
 
     def terms(self, block: Block, predictor: Array) -> tuple[float, Array, Array]:
         """Return the log-likelihood, and each row's unweighted score and information for η."""
@@ -124,6 +142,7 @@ class Logit(Link):
     measure = ODDS_RATIO
     is_canonical = True
     written = "1 / (1 + {exp}(-{eta}))"
+    variance = np.pi**2 / 3
 
     def predictor(self, probability: Array) -> Array:
         return np.asarray(logit(probability))
@@ -137,11 +156,25 @@ class Logit(Link):
     def derivative(self, predictor: Array) -> Array:
         return self.inverse(predictor) * self.complement(predictor)
 
-    def information_slope(self, predictor: Array) -> Array:
+    def density_slope(self, predictor: Array) -> Array:
         return np.asarray(-np.tanh(predictor / 2))
+
+    def information_slope(self, predictor: Array) -> Array:
+        return self.density_slope(predictor)
+
+    def pointwise(self, events: Array, predictor: Array) -> tuple[Array, Array, Array]:
+        odds = np.exp(-np.abs(predictor))
+        total, residuals = odds + 1, events - ~np.signbit(predictor)
+        logliks = residuals * predictor - np.log(total)
+        smaller = np.divide(odds, total, out=odds)
+        variances = np.divide(smaller, total, out=total)
+        return logliks, residuals + np.copysign(smaller, predictor, out=smaller), variances
 
     def log_odds(self, predictor: Array) -> tuple[Array, Array]:
         return predictor, np.ones(len(predictor))
+
+    def from_log_odds(self, log_odds: Array) -> Array:
+        return log_odds
 
     def terms(self, block: Block, predictor: Array) -> tuple[float, Array, Array]:
         # All three are built from the smaller of p and 1 - p, which keeps its relative precision
@@ -173,6 +206,7 @@ class Probit(Link):
     key, title = "probit", "Probit regression"
     measure = PROBIT
     written = "{Phi}({eta})"
+    variance = 1.0
 
     def predictor(self, probability: Array) -> Array:
         return np.asarray(ndtri(probability))
@@ -193,8 +227,8 @@ class Probit(Link):
         scaled, peak = predictor / np.sqrt(2), np.sqrt(2 / np.pi)
         return peak / erfcx(-scaled), peak / erfcx(scaled)
 
-    def information_slope(self, predictor: Array) -> Array:
-        return np.asarray(-2 * predictor - np.subtract(*self.hazards(predictor)))
+    def density_slope(self, predictor: Array) -> Array:
+        return -predictor
 
 
 def _exp(predictor: Array) -> Array:
@@ -208,6 +242,7 @@ class Cloglog(Link):
     key, title = "cloglog", "Complementary log-log regression"
     measure = HAZARD_RATIO
     written = "1 - {exp}(-{exp}({eta}))"
+    variance = np.pi**2 / 6
 
     def predictor(self, probability: Array) -> Array:
         return np.asarray(np.log(-np.log1p(-probability)))
@@ -231,8 +266,8 @@ class Cloglog(Link):
     def hazards(self, predictor: Array) -> tuple[Array, Array]:
         return 1 / exprel(_exp(predictor)), _exp(predictor)
 
-    def information_slope(self, predictor: Array) -> Array:
-        return np.asarray(2 - np.add(*self.hazards(predictor)))
+    def density_slope(self, predictor: Array) -> Array:
+        return 1 - _exp(predictor)
 
 
 @dataclass(frozen=True)
@@ -256,8 +291,11 @@ class Log(Link):
     def derivative(self, predictor: Array) -> Array:
         return _exp(predictor)
 
+    def density_slope(self, predictor: Array) -> Array:
+        return np.ones_like(predictor)
+
     def information_slope(self, predictor: Array) -> Array:
-        return np.ones(len(predictor))
+        return np.ones_like(predictor)
 
     def terms(self, block: Block, predictor: Array) -> tuple[float, Array, Array]:
         risk = _exp(predictor)
@@ -288,8 +326,8 @@ class Identity(Link):
     def derivative(self, predictor: Array) -> Array:
         return np.ones_like(predictor)
 
-    def information_slope(self, predictor: Array) -> Array:
-        return np.asarray(1 / (1 - predictor) - 1 / predictor)
+    def density_slope(self, predictor: Array) -> Array:
+        return np.zeros_like(predictor)
 
 
 LINKS: dict[str, Link] = {link.key: link for link in (Logit(), Probit(), Cloglog(), Log())}

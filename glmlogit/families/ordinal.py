@@ -10,9 +10,14 @@ from scipy.special import expit
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Indicator, Matrix, overlay
-from glmlogit.families.base import Constraints, Family, Scores, Sums
+from glmlogit.blocks.source import add
+from glmlogit.families.base import Constraints, Scores, Sums
+from glmlogit.families.binary import Binary
+from glmlogit.families.holding import Latent
 
 UPPER, LOWER = 0, 1
+# A class less likely than this would overflow the gradient of its log-odds.
+LEAST = 1e-150
 
 
 class Margins(NamedTuple):
@@ -33,7 +38,7 @@ class Margins(NamedTuple):
 def margin_terms(block: Block, margins: Array) -> Margins:
     """Differentiate the likelihood by the margins; an absent cutpoint has an infinite one."""
     if block.mask is not None:
-        margins[block.mask.T] = np.inf
+        margins[block.mask[:, :2].T] = np.inf
     gap = margins.sum(axis=0)
     if not (gap > 0).all():
         flat = np.zeros_like(margins)
@@ -49,7 +54,7 @@ def margin_terms(block: Block, margins: Array) -> Margins:
 
 
 @dataclass(frozen=True)
-class Ordinal(Family):
+class Ordinal(Latent):
     """logit P(y ≤ j) = cut_j - x'β - offset. The parameters are β, then the cutpoints.
 
     The design's first column is an intercept. The cutpoints take its place, and so absorb the
@@ -59,6 +64,7 @@ class Ordinal(Family):
     classes: int
 
     has_own_fisher = True
+    rise = -1
 
     @property
     def n_classes(self) -> int:
@@ -169,18 +175,48 @@ class Ordinal(Family):
             pull += self._by_margins(block.matrix, classes, *moves).transposed_times(chance)
         return pull, None
 
+    def _margins(self, block: Block) -> tuple[Array, Array]:
+        """List the rows' margins in order: the row of each, and whether it is UPPER or LOWER."""
+        has = np.column_stack([block.response < self.classes - 1, block.response > 0])
+        owners, slots = np.nonzero(has)
+        return owners, slots
+
     def constraints(self, block: Block) -> Iterator[Constraints]:
-        above = np.flatnonzero(block.response < self.classes - 1)
-        below = np.flatnonzero(block.response > 0)
-        owners = np.append(above, below)
-        slots = np.repeat([UPPER, LOWER], [len(above), len(below)])
+        owners, slots = self._margins(block)
         rows = self._to_cut(block.matrix.take(owners), block.response[owners] - slots)
         yield Constraints(rows.scale_rows(1.0 - 2 * slots), owners, slots)
+
+    def events(self, block: Block) -> Block:
+        # A row is above its lower cutpoint, which is an event, and is not above its upper one.
+        owners, slots = self._margins(block)
+        rows = block.take(owners)
+        matrix = self._to_cut(rows.matrix, rows.response - slots).scale_rows(-np.ones(len(rows)))
+        kept = np.ones(len(rows)) if block.mask is None else ~block.mask[owners, slots] * 1.0
+        return replace(
+            rows,
+            matrix=matrix.unpacked(),
+            response=slots * 1.0,
+            weights=rows.weighted(kept),
+            mask=None,
+        )
+
+    def remainder(self, block: Block, parameters: Array, information: bool) -> Sums:
+        whole = self.evaluate(block, parameters, information)
+        part = Binary().evaluate(self.events(block), parameters, information)
+        sums: Sums = add(whole, (-part[0], -part[1], None if part[2] is None else -part[2]))
+        return sums
 
     def limit(self, block: Block, owners: Array, slots: Array) -> Block:
         mask = np.zeros((len(block), 2), bool)
         mask[owners, slots] = True
         return replace(block, mask=mask)
+
+    def separated(self, block: Block) -> Array:
+        return np.asarray(block.mask)[:, :2]
+
+    def certain(self, block: Block) -> Array:
+        margins = np.bincount(self._margins(block)[0], minlength=len(block))
+        return np.asarray(self.separated(block).sum(axis=1) >= margins)
 
     def predictors(self, block: Block, direction: Array | None = None) -> list[Block]:
         offset = None if block.offset is None else -block.offset
@@ -190,30 +226,37 @@ class Ordinal(Family):
         ]
 
     def probabilities(self, block: Block, predictors: Array) -> Array:
+        return self._between(predictors)
+
+    def _between(self, predictors: Array) -> Array:
+        """Return the probability between each two cutpoints."""
         edge = np.full((1, predictors.shape[1]), np.inf)
         upper, lower = np.concatenate([predictors, edge]), np.concatenate([-edge, predictors])
         # Subtract in whichever tail is smaller.
         sign = np.where(lower > 0, -1, 1)
         return np.asarray(np.abs(expit(sign * upper) - expit(sign * lower)))
 
-    def log_odds(self, block: Block, predictors: Array) -> Iterator[tuple[Array, Matrix]]:
-        edge = np.full((1, len(block)), np.inf)
+    def log_odds_slopes(self, predictors: Array) -> Iterator[tuple[Array, Array]]:
+        edge = np.full((1, predictors.shape[1]), np.inf)
         bounds = np.concatenate([-edge, predictors, edge])
         density = expit(bounds) * expit(-bounds)
-        for k, inside in enumerate(self.probabilities(block, predictors)):
-            outside = expit(bounds[k]) + expit(-bounds[k + 1])
-            upper, lower = density[[k + 1, k]] / np.maximum(inside * outside, np.finfo(float).tiny)
-            gradient = self._by_margins(block.matrix, np.full(len(block), k), upper, lower)
-            yield np.log(inside / outside), gradient
+        for k, inside in enumerate(self._between(predictors)):
+            outside, slopes = expit(bounds[k]) + expit(-bounds[k + 1]), np.zeros(bounds.shape)
+            slopes[k], slopes[k + 1] = -density[k], density[k + 1]
+            slopes[k : k + 2] /= np.maximum(inside * outside, LEAST)
+            yield np.log(inside / outside), slopes[1:-1]
+
+    def gradient(self, matrix: Matrix, slopes: Array) -> Matrix:
+        shared = self._slope_columns(matrix).scale_rows(-slopes.sum(axis=0))
+        columns = np.arange(matrix.width - 1, shared.width)
+        return overlay([shared, Matrix(slopes, columns, (), shared.width)])
 
     def _by_margins(self, matrix: Matrix, classes: Array, upper: Array, lower: Array) -> Matrix:
         """Turn derivatives by the two margins of each row's class into ones by the parameters."""
         cuts = np.zeros((self.classes + 1, len(matrix)))
         cuts[classes + 1, np.arange(len(matrix))] = upper
         cuts[classes, np.arange(len(matrix))] = -lower
-        slopes = self._slope_columns(matrix).scale_rows(lower - upper)
-        columns = np.arange(matrix.width - 1, slopes.width)
-        return overlay([slopes, Matrix(cuts[1:-1], columns, (), slopes.width)])
+        return self.gradient(matrix, cuts[1:-1])
 
     def _slope_columns(self, matrix: Matrix) -> Matrix:
         return matrix.moved(np.arange(matrix.width) - 1, self.size(matrix.width))

@@ -2,55 +2,190 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
+from scipy import linalg
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, Matrix
-from glmlogit.families.cumulative import Cumulative
-from glmlogit.families.ordinal import Margins
+from glmlogit.blocks.matrix import Array, Indicator, Matrix, overlay, summing
+from glmlogit.families.base import Constraints, Family, Sums
+from glmlogit.families.ordinal import LOWER, UPPER, Margins, Ordinal, margin_terms
 
-# Predictors that are this far out of order have crossed; less is rounding.
-CROSSED = 1e-9
+# A row pays half this times the square of the distance by which two of its curves have crossed.
+# Newton's method cannot find a wall that steep directly, so it is raised in these stages.
+STIFFNESS = (1e0, 1e2, 1e4, 1e6, 1e8)
+# The last stage leaves fitted curves out of order by far less than this. More is a true crossing.
+CROSSED = 1e-4
+# A coefficient that cancels to this share of its terms is zero.
+CANCELLED = 1e-12
 
 
-@dataclass(frozen=True)
-class Partial(Cumulative):
-    """logit P(y > j) = x'β_j + offset, for each cutpoint j. A problem's `ties` equate some slopes.
+@dataclass(frozen=True, eq=False)
+class Partial(Ordinal):
+    """logit P(y > j) = x'β + z'γ_j + offset. The parameters are β, and then each cutpoint's γ_j.
 
-    Where two curves cross, a class would have a negative probability, and the row has none.
+    The likelihood is maximised among the parameters that give no fitted row a negative probability.
+    Beyond those rows two curves may cross, and a row there has no probabilities. In a limit model's
+    mask, the two margins are followed by a column for each class but the outer two.
+
+    Attributes
+    ----------
+    shared
+        The design's columns that make up x.
+    nominal
+        A row of weights on the design's columns for each entry of z. The first is the intercept.
+        None makes z the whole design.
     """
+
+    shared: Array = field(default_factory=lambda: np.zeros(0, int))
+    nominal: Array | None = None
+    stiffness: float = STIFFNESS[-1]
 
     gap_reason = (
         "the fitted curves of two cutpoints cross there, so a probability would be negative"
     )
 
+    @property
+    def in_full(self) -> Self:
+        return replace(self, shared=self.shared[:0], nominal=None)
+
+    @property
+    def softened(self) -> tuple[Family, ...]:
+        return tuple(replace(self, stiffness=one) for one in STIFFNESS if one < self.stiffness)
+
+    def size(self, width: int) -> int:
+        free = width if self.nominal is None else len(self.nominal)
+        return len(self.shared) + free * (self.classes - 1)
+
+    def columns(self, width: int) -> Array:
+        own = np.delete(np.arange(width), self.shared)
+        return np.append(self.shared, np.tile(own, self.classes - 1))
+
+    def lift(self, transform: Array) -> Array:
+        own, cuts = transform, self.classes - 1
+        if self.nominal is not None:
+            own = transform @ self.nominal.T
+            own[np.abs(own) < CANCELLED * np.abs(transform) @ np.abs(self.nominal.T)] = 0
+        return np.hstack(
+            [np.tile(transform[:, self.shared], (cuts, 1)), np.kron(np.eye(cuts), own)]
+        )
+
     def start(self, totals: Array, width: int, intercept: bool) -> Array:
-        return -super().start(totals, width, intercept)
+        start = np.zeros(self.size(width))
+        start[self.columns(width) == 0] = -Ordinal(self.classes).start(totals, 1, True)
+        return start
+
+    def _slope_columns(self, matrix: Matrix) -> Matrix:
+        places = np.full(matrix.width, -1)
+        places[self.shared] = np.arange(len(self.shared))
+        return matrix.moved(places, self.size(matrix.width))
+
+    def _nominal_columns(self, matrix: Matrix) -> Array:
+        """Return z, with the rows on the last axis."""
+        return matrix.to_array().T if self.nominal is None else matrix.times(self.nominal)
+
+    def _by_cut(self, parameters: Array) -> Array:
+        """Return a row of γ_j for each cutpoint."""
+        return parameters[len(self.shared) :].reshape(self.classes - 1, -1)
 
     def terms(self, block: Block, parameters: Array) -> Margins:
-        return super().terms(block, -parameters)
+        slopes = np.zeros(block.matrix.width)
+        slopes[self.shared] = parameters[: len(self.shared)]
+        linear, own = block.predictor(slopes), self._nominal_columns(block.matrix)
+        cuts, response = np.pad(self._by_cut(parameters).T, ((0, 0), (1, 1))), block.response
+        upper = -linear - np.einsum("an,an->n", cuts.take(response + 1, axis=1), own)
+        lower = linear + np.einsum("an,an->n", cuts.take(response, axis=1), own)
+        upper[response == self.classes - 1] = lower[response == 0] = np.inf
+        return margin_terms(block, np.array([upper, lower]))
 
-    def _by_margins(self, matrix: Matrix, classes: Array, upper: Array, lower: Array) -> Matrix:
-        return super()._by_margins(matrix, classes, -upper, -lower)
+    def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
+        terms, matrix, response = self.terms(block, parameters), block.matrix, block.response
+        own, (upper, lower) = self._nominal_columns(matrix), block.weighted(terms.tails)
+        penalty, pushes, bends = self._crossing_penalty(block, parameters, own)
+
+        def by_class(values: Array) -> Array:
+            return np.array([np.bincount(response, one, self.classes) for one in values * own]).T
+
+        gaps = by_class(block.weighted(terms.gap_slope)) + pushes
+        cuts = (by_class(lower) + gaps)[1:] - (by_class(upper) + gaps)[:-1]
+        score = np.append(matrix.transposed_times(lower - upper)[self.shared], cuts)
+        if not information:
+            return terms.loglik - penalty, score, None
+        variances, rows = block.weighted(terms.variances), np.arange(len(block))
+        spread = np.zeros((self.classes + 1, len(own), len(block)))
+        spread[response + 1, :, rows] = (variances[UPPER] * own).T
+        spread[response, :, rows] = (variances[LOWER] * own).T
+        # Each row holds one entry of γ against the design's columns, and so against z too.
+        cross = matrix.transposed_times(spread[1:-1].reshape(-1, len(block)))
+        blocks = cross if self.nominal is None else cross @ self.nominal.T
+        bends = bends + self._products(response, own, block.weighted(terms.gap_curvature))
+        diagonal = blocks.reshape(-1, len(own), len(own)) + bends[:-1] + bends[1:]
+        beside = np.pad(linalg.block_diag(*bends[1:-1]), ((0, len(own)), (len(own), 0)))
+        corner = linalg.block_diag(*diagonal) - beside - beside.T
+        gram, cross = matrix.gram(variances.sum(axis=0))[self.shared], cross[:, self.shared]
+        total = np.block([[gram[:, self.shared], cross.T], [cross, corner]])
+        return terms.loglik - penalty, score, total
+
+    def _products(self, classes: Array, own: Array, weights: Array) -> Array:
+        """Sum the weighted zz' of some rows by class."""
+        by_class = summing(classes, self.classes)
+        return np.stack([by_class @ (own * (weights * one)).T for one in own], axis=1)
+
+    def _crossing_penalty(
+        self, block: Block, parameters: Array, own: Array
+    ) -> tuple[float, Array, Array]:
+        """Return the penalty, and by class the score and information that it gives to its gap."""
+        gaps = -np.diff(self._by_cut(parameters), axis=0) @ own
+        crossed = gaps < 0 if block.mask is None else (gaps < 0) & ~block.mask[:, 2:].T
+        below, rows = np.divmod(np.flatnonzero(crossed), len(block))
+        depths, own = -gaps[below, rows], own[:, rows]
+        weights = self.stiffness * block.weighted(np.ones(len(block)))[rows]
+        pushes = summing(below + 1, self.classes) @ (own * weights * depths).T
+        return weights @ depths**2 / 2, pushes, self._products(below + 1, own, weights)
+
+    def constraints(self, block: Block) -> Iterator[Constraints]:
+        yield from super().constraints(block)
+        # No direction may make two curves cross, so each gap between them is a constraint too.
+        own, size = self._nominal_columns(block.matrix), self.size(block.matrix.width)
+        for k in range(self.classes - 2):
+            columns = len(self.shared) + k * len(own) + np.arange(2 * len(own))
+            matrix = Matrix(np.concatenate([own, -own]), columns, (), size)
+            yield Constraints(matrix, np.arange(len(block)), np.full(len(block), 2 + k))
+
+    def limit(self, block: Block, owners: Array, slots: Array) -> Block:
+        mask = np.zeros((len(block), self.classes), bool)
+        mask[owners, slots] = True
+        return replace(block, mask=mask)
 
     def predictors(self, block: Block, direction: Array | None = None) -> list[Block]:
-        offset, ones = None if block.offset is None else -block.offset, np.ones(len(block))
+        offset = None if block.offset is None else -block.offset
+        negated, size = block.matrix.scale_rows(-np.ones(len(block))), self.size(block.matrix.width)
+        shared = self._slope_columns(negated)
+        own = negated if self.nominal is None else Matrix.of(self._nominal_columns(negated).T)
+        places = np.arange(len(self.shared), size).reshape(self.classes - 1, -1)
         return [
-            replace(
-                block,
-                matrix=self._by_margins(block.matrix, j * ones, ones, 0 * ones),
-                offset=offset,
-            )
-            for j in range(self.classes - 1)
+            replace(block, matrix=overlay([shared, own.moved(one, size)]), offset=offset)
+            for one in places
         ]
 
-    def crossings(self, predictors: Array) -> Array:
-        """Return, for each class but the outer two, the rows where it would be negative."""
-        return np.asarray(predictors[1:] < predictors[:-1] - CROSSED)
+    def _between(self, predictors: Array) -> Array:
+        crossed = (predictors[1:] < predictors[:-1] - CROSSED).any(axis=0)
+        ordered = np.where(np.isnan(predictors), np.nan, np.fmax.accumulate(predictors))
+        return np.where(crossed, np.nan, super()._between(ordered))
 
-    def probabilities(self, block: Block, predictors: Array) -> Array:
-        return np.where(
-            self.crossings(predictors).any(axis=0), np.nan, super().probabilities(block, predictors)
+    def gradient(self, matrix: Matrix, slopes: Array) -> Matrix:
+        shared = self._slope_columns(matrix).scale_rows(-slopes.sum(axis=0))
+        own = (-slopes[:, None] * self._nominal_columns(matrix)).reshape(-1, len(matrix))
+        columns = np.arange(len(self.shared), shared.width)
+        return overlay([shared, Matrix(own, columns, (), shared.width)])
+
+    def _to_cut(self, matrix: Matrix, cuts: Array) -> Matrix:
+        shared = self._slope_columns(matrix).scale_rows(np.full(len(matrix), -1.0))
+        places = np.arange(len(self.shared), shared.width).reshape(self.classes - 1, -1).T
+        pairs = zip(places, -self._nominal_columns(matrix), strict=True)
+        return replace(
+            shared, indicators=(*shared.indicators, *(Indicator(cuts, *pair) for pair in pairs))
         )

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.blocks.matrix import Array
 from glmlogit.families.base import Constraints
 from glmlogit.families.binary import Binary
 from glmlogit.families.links import Link, Log
@@ -22,7 +22,7 @@ class ModifiedPoisson(Binary):
     That is no likelihood of the data, so its errors must be robust. Nothing keeps a risk under 1.
     """
 
-    link: Link = field(default_factory=Log)
+    link: Link = field(default_factory=Log, kw_only=True)
 
     is_likelihood = False
     is_bounded = False
@@ -37,8 +37,8 @@ class ModifiedPoisson(Binary):
     def class_probabilities(self, block: Block, predictors: Array) -> Array:
         return super().class_probabilities(block, np.minimum(predictors, 0))
 
-    def log_odds(self, block: Block, predictors: Array) -> Iterator[tuple[Array, Matrix]]:
-        yield predictors[0], block.matrix
+    def log_odds_slopes(self, predictors: Array) -> Iterator[tuple[Array, Array]]:
+        yield predictors[0], np.ones_like(predictors)
 
     def residual_terms(self, block: Block, predictor: Array) -> tuple[Array, Array, Array]:
         share, risk = block.response, self.link.inverse(predictor)

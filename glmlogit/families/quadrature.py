@@ -16,6 +16,7 @@ from scipy import sparse, special
 
 from glmlogit.blocks.block import Block, rows_of
 from glmlogit.blocks.matrix import Array
+from glmlogit.families.links import Link
 
 # The rules to try, by their nodes along each effect, for one effect and for two.
 RULES = {1: (5, 9, 13, 19, 29, 45, 75, 125, 250), 2: (5, 9, 13, 19, 29, 45, 75)}
@@ -37,25 +38,26 @@ class Modes(NamedTuple):
 
 
 def effect_columns(block: Block) -> Array:
-    """Return what each random effect multiplies in each row: 1, and any slope's variable."""
-    ones = np.ones(len(block))
-    return np.array([ones] if block.covariate is None else [ones, block.covariate])
+    """Return what each random effect multiplies, with the rows on the last axis."""
+    assert block.random is not None
+    return np.ascontiguousarray(block.random.T)
 
 
-def find_modes(block: Block, fixed: Array, factor: Array) -> Modes:
-    """Maximise every group's posterior at once, given the `fixed` log-odds and L."""
+def find_modes(link: Link, block: Block, fixed: Array, factor: Array) -> Modes:
+    """Maximise every group's posterior at once, given the `fixed` predictors and L."""
     (starts, sizes), loadings = block.sets(), factor.T @ effect_columns(block)
     centres, predictor = np.zeros((len(starts), len(factor))), fixed.copy()
     for _ in range(MOST_STEPS):
-        risk = special.expit(predictor)
-        pull = np.add.reduceat(loadings * block.weighted(block.response - risk), starts, 1).T
-        weighted = loadings * block.weighted(risk * (1 - risk))
+        _, residuals, curvatures = link.pointwise(block.response, predictor)
+        pull = np.add.reduceat(loadings * block.weighted(residuals), starts, 1).T
+        weighted = loadings * block.weighted(curvatures)
         sums = np.add.reduceat(loadings[:, None] * weighted, starts, 2).T
         roots = _inverse_roots(sums + np.eye(len(factor)))
         step = np.einsum("gab,gcb,gc->ga", roots, roots, pull - centres)
         moves = (loadings * np.repeat(step.T, sizes, 1)).sum(axis=0)
         longest = np.maximum.reduceat(np.abs(moves), starts) + 1e-300
-        # A step that is shortened so always gains, in any logistic likelihood (Bach, 2010).
+        # A step that is shortened so always gains in a logistic likelihood (Bach, 2010). Other
+        # links bend about as slowly, and a poor mode would only cost more nodes.
         share = np.log1p(longest) / longest
         centres += step * share[:, None]
         predictor += moves * np.repeat(share, sizes)
@@ -90,7 +92,7 @@ class Posterior(NamedTuple):
     effects, shares
         The v of each node, and its posterior probability.
     residuals, variances
-        Each row's weighted score and information for its log-odds.
+        Each row's weighted score and information for its predictor.
     pulls
         The group's score for each of its effects.
     """
@@ -105,7 +107,9 @@ class Posterior(NamedTuple):
     pulls: Array
 
 
-def _posterior(block: Block, fixed: Array, factor: Array, modes: Modes, nodes: int) -> Posterior:
+def _posterior(
+    link: Link, block: Block, fixed: Array, factor: Array, modes: Modes, nodes: int
+) -> Posterior:
     (starts, sizes), columns = block.sets(), effect_columns(block)
     places, log_weights = _rule(nodes, len(factor))
     effects = places @ modes.roots.transpose(1, 2, 0) + modes.centres.T[:, None]
@@ -113,11 +117,8 @@ def _posterior(block: Block, fixed: Array, factor: Array, modes: Modes, nodes: i
     predictor = shifts[0] + fixed
     for shift, column in zip(shifts[1:], columns[1:], strict=True):
         predictor += shift * column
-    odds = np.exp(-np.abs(predictor))
-    total, residuals = odds + 1, block.response - (predictor > 0)
-    logs = np.add.reduceat(block.weighted(residuals * predictor - np.log(total)), starts, 1)
-    smaller = np.divide(odds, total, out=odds)
-    residuals = block.weighted(residuals + np.where(predictor > 0, smaller, -smaller))
+    logs, residuals, variances = map(block.weighted, link.pointwise(block.response, predictor))
+    logs = np.add.reduceat(logs, starts, 1)
     logs += log_weights[:, None] - (effects**2).sum(axis=0) / 2
     shares = np.exp(logs - (top := logs.max(axis=0)))
     shares /= (mass := shares.sum(axis=0))
@@ -128,16 +129,15 @@ def _posterior(block: Block, fixed: Array, factor: Array, modes: Modes, nodes: i
     slopes *= shares
     second = places.T @ slopes + np.eye(len(factor))[..., None]
     errors = np.abs(slopes.sum(axis=1)).max(axis=0) + np.abs(second).max(axis=(0, 1))
-    variances = block.weighted(np.divide(smaller, total, out=total))
     return Posterior(block, logliks, errors, effects, shares, residuals, variances, pulls)
 
 
-def posteriors(block: Block, fixed: Array, factor: Array) -> Iterator[Posterior]:
+def posteriors(link: Link, block: Block, fixed: Array, factor: Array) -> Iterator[Posterior]:
     """Yield every group's posterior once, from the first rule that is accurate for it.
 
     A group that has to be tried again is yielded with no weight meanwhile.
     """
-    modes, (starts, sizes) = find_modes(block, fixed, factor), block.sets()
+    modes, (starts, sizes) = find_modes(link, block, fixed, factor), block.sets()
     widths = np.einsum("an,nab->nb", factor.T @ effect_columns(block), modes.roots.repeat(sizes, 0))
     wanted = 3 + NODES_PER_WIDTH * np.sqrt(np.maximum.reduceat((widths**2).sum(axis=1), starts))
     pending, rules = np.ones(len(starts), bool), RULES[len(factor)]
@@ -148,7 +148,7 @@ def posteriors(block: Block, fixed: Array, factor: Array) -> Iterator[Posterior]
         for groups in np.split(ready, np.flatnonzero(np.diff(batches)) + 1) if len(ready) else ():
             rows = rows_of(starts[groups], sizes[groups])
             near = Modes(modes.centres[groups], modes.roots[groups])
-            found = _posterior(block.take(rows), fixed[rows], factor, near, nodes)
+            found = _posterior(link, block.take(rows), fixed[rows], factor, near, nodes)
             pending[groups] = again = (found.errors > ACCURACY) & (not is_last)
             found.logliks[again] = found.errors[again] = found.shares[:, again] = 0
             yield found

@@ -28,7 +28,7 @@ from glmlogit.estimands.sections import plan_sections
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.links import COEFFICIENT, RISK_DIFFERENCE, RISK_RATIO, EffectMeasure
 from glmlogit.formula.terms import Term, term_name
-from glmlogit.inference.hypotheses import dropping, terms_test
+from glmlogit.inference.hypotheses import terms_test
 from glmlogit.inference.tables import LIMITS
 from glmlogit.inference.tabulation import as_effects, evaluate
 from glmlogit.progress import progress
@@ -218,7 +218,7 @@ def _whole_test(fit: Fit, predictor: Predictor, method: str | None) -> TestResul
         set(term) - {factor} for term in predictor.terms for factor in categorical & set(term)
     )
     positions = fit.layout.positions(predictor.term_names)
-    several = len(fit.untied(dropping(fit, positions)) if len(fit.ties) else positions) > 1
+    several = np.count_nonzero(fit.layout.distinct[positions]) > 1
     if several and all(has_margin(fit, margin) for margin in margins):
         return terms_test(fit, predictor.term_names, (), method)
     return None

@@ -63,7 +63,7 @@ def dropping(fit: Fit, positions: Array) -> Array:
 
     An aliased column that stays can take over from one that goes, and then nothing is lost.
     """
-    coordinates = fit.estimate.coordinates
+    coordinates, positions = fit.estimate.coordinates, np.unique(fit.layout.originals[positions])
     rows, invisible = dense(coordinates.transform[positions]), coordinates.invisible[positions]
     if not invisible.any():
         return rows
@@ -90,8 +90,7 @@ def restriction_test(
     fit: Fit, rows: Array, method: str | None, given: Array | None = None
 ) -> TestResult:
     """Test that combinations of working parameters are zero, where any `given` ones already are."""
-    given, estimate = rows[:0] if given is None else fit.untied(given), fit.estimate
-    rows = fit.untied(rows)
+    given, estimate = rows[:0] if given is None else given, fit.estimate
     variance = need(fit.variance, "A test")
     if not use_likelihood(fit, method):
         return wald_result(variance, estimate.working, estimate.cone, rows, given)

@@ -1,5 +1,6 @@
 """Tests against a smaller model whose columns need not be among the larger's."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from glmlogit.engine.linalg import Curvature
 from glmlogit.errors import NotDefinedError, counted
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimators.fit import Fit, need
+from glmlogit.families.base import Family
 from glmlogit.formula.expressions import column_expression, written_expression
 from glmlogit.formula.terms import Term
 from glmlogit.inference.hypotheses import ratio_result, restriction_test, use_likelihood
@@ -26,8 +28,13 @@ ROUNDING = 1e-12
 ROWS_AT_ONCE = 2**14
 
 
-def _restrictions(larger: Fit, smaller: Dataset, basis: Basis, purpose: str) -> Array | None:
-    """Return the working restrictions that turn one model into the other, if any do."""
+def _restrictions(
+    larger: Fit, smaller: Dataset, basis: Basis, purpose: str, inner: Family | None = None
+) -> Array | None:
+    """Return the working restrictions that turn one model into the other, if any do.
+
+    The smaller has the `inner` family, or else lets the cutpoints differ as the larger does.
+    """
     family, own = larger.estimate.family, larger.estimate.coordinates.basis
     plain = larger.recipe.outcome.family
     wide, narrow = (
@@ -35,16 +42,22 @@ def _restrictions(larger: Fit, smaller: Dataset, basis: Basis, purpose: str) -> 
         smaller.example.in_memory(purpose)[1],
     )
     gram, cross, squares = np.zeros((own.width,) * 2), np.zeros((basis.width, own.width)), 0.0
-    for outer, inner in zip(wide.split(ROWS_AT_ONCE), narrow.split(ROWS_AT_ONCE), strict=True):
+    for outer, part in zip(wide.split(ROWS_AT_ONCE), narrow.split(ROWS_AT_ONCE), strict=True):
         matrix = to_working(plain, own, outer).matrix
-        columns = to_working(plain, basis, inner).matrix.to_array().T
+        columns = to_working(plain, basis, part).matrix.to_array().T
         gram += matrix.gram()
         cross += matrix.transposed_times(columns)
         squares += np.einsum("ji,ji->j", columns, columns)
     embedding = Curvature(gram).solve(cross.T)
     if (squares - np.einsum("ij,ji->j", embedding, cross) > NESTED * squares).any():
         return None
-    rows = linalg.null_space(family.lift(embedding).T, 1e-12).T
+    rows = linalg.null_space((inner or plain).lift(embedding).T, 1e-12).T
+    free = family.lift(np.eye(own.width))[: rows.shape[1]]
+    rows = rows @ free
+    if len(free) > family.base.size(own.width) and len(rows):
+        # The larger model already has some slopes the same at all cutpoints.
+        _, sizes, vectors = np.linalg.svd(rows, full_matrices=False)
+        rows = vectors[sizes > np.sqrt(ROUNDING)]
     return np.where(np.abs(rows) > ROUNDING, rows, 0)
 
 
@@ -75,12 +88,14 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
             "lr_test() needs the same random term in both fits. The test of a variance is in "
             "random_effects; otherwise fit() both with that term."
         )
-    if len(larger.ties) or len(smaller.ties):
-        raise NotDefinedError(
-            "lr_test() does not compare fits with nominal terms. Use anova() for terms, and "
-            "proportional_odds_test() of the ordinary fit for their slopes."
-        )
-    kinds = [(one.recipe.outcome.title, one.estimator.key) for one in (larger, smaller)]
+    # Proportional odds are the special case of partial ones that has no nominal term.
+    outcome = smaller.recipe.outcome
+    if larger.recipe.outcome.nominal and outcome.is_ordered:
+        outcome = replace(larger.recipe.outcome, nominal=outcome.nominal)
+    kinds = [
+        (larger.recipe.outcome.title, larger.estimator.key),
+        (outcome.title, smaller.estimator.key),
+    ]
     if kinds[0] != kinds[1]:
         raise NotDefinedError(
             f"lr_test() needs one model and one method, not {kinds[0]} and {kinds[1]}."
@@ -102,8 +117,9 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
                 f"The fits are not nested on the same rows: they differ in {name}."
             )
     basis = smaller.estimate.coordinates.basis
-    restrictions = _restrictions(larger, need(smaller.dataset, purpose), basis, purpose)
-    if restrictions is None or not len(restrictions):
+    inner = outcome.family_in(smaller.recipe.schema, basis)
+    restrictions = _restrictions(larger, need(smaller.dataset, purpose), basis, purpose, inner)
+    if restrictions is None or not 0 < len(restrictions) == larger.n_free - smaller.n_free:
         raise NotDefinedError(
             "The models are not nested: the argument must be a special case, with fewer "
             "parameters, of the fit that lr_test() is called on. Otherwise compare their aic."

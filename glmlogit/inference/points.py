@@ -38,7 +38,7 @@ TRIED = 2000
 
 def _check(fit: Fit) -> None:
     is_binary = fit.recipe.outcome.has_event and fit.recipe.outcome.has_risks
-    if not is_binary or fit.estimate.family.ancillary or fit.recipe.roles.offset:
+    if not is_binary or fit.recipe.roles.has_random or fit.recipe.roles.offset:
         raise NotDefinedError(
             f"{PURPOSE} needs one risk that follows from the predictors alone: a binary model "
             "without matched sets, random effects or an offset. Use predict()."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import is_dask, map_frame
 from glmlogit.blocks.threads import in_order
 from glmlogit.data.dask.partitions import select_columns
+from glmlogit.data.reading.frames import collected
 from glmlogit.data.recipe import Rows
 from glmlogit.data.rows.selection import SHORT
 from glmlogit.engine.estimate import Estimate
@@ -27,11 +28,13 @@ from glmlogit.errors import (
 from glmlogit.estimands.predictions import (
     Predicted,
     linear_predictors,
+    link_values,
     portable,
     probabilities,
     risks,
 )
 from glmlogit.estimators.fit import Fit, need
+from glmlogit.inference.random_effects import in_groups, with_kind
 from glmlogit.inference.tabulation import infer
 from glmlogit.progress import progress
 
@@ -125,7 +128,8 @@ def wherever(analysis: Callable[..., Any], fit: Fit, data: Any, *options: Any) -
     """Apply a row-by-row analysis at once or, if the rows are a Dask frame's, lazily."""
     data = fit.data_or_own(data)
     lazily = fit.dataset.lazily if data is None and fit.dataset else None
-    if lazily is None and not is_dask(data):
+    # Workers have no groups' effects, and must not give averages in their place.
+    if (lazily is None and not is_dask(data)) or fit.recipe.roles.has_random:
         return analysis(fit, data, *options)
     variables, roles = fit.recipe.reads()
     portable(fit.estimate)
@@ -143,32 +147,49 @@ def _with_options(
     return analysis(fit, data, *options)
 
 
-def _frame(
-    fit: Fit, data: Any, compute: Callable[[Block], Predicted], labels: pd.Index
-) -> pd.DataFrame:
+class Predictions(NamedTuple):
+    """A frame of predictions. With random effects, `kinds` says whether each row was averaged."""
+
+    frame: pd.DataFrame
+    kinds: Array | None
+
+
+def _predictions(
+    fit: Fit, data: Any, average: bool, compute: Callable[[Fit, Block], Predicted], labels: pd.Index
+) -> Predictions:
     if data is None:
         rows, block = need(fit.dataset, "Predicting without data=").in_memory("This prediction")
     else:
-        rows, block = read_new(fit, data), None
+        rows, block = read_new(fit, data := collected(data)), None
+    fit, block, kinds = in_groups(fit, data, average, rows, block)
     values = np.zeros((len(labels), 0))
     if rows.columns.n_rows:
-        values = over_rows(fit, rows, compute, block)
-    return pd.DataFrame(rows.spread(values).T, rows.index.copy(), labels, copy=False)
+        values = over_rows(fit, rows, partial(compute, fit), block)
+    frame = pd.DataFrame(rows.spread(values).T, rows.index.copy(), labels, copy=False)
+    return Predictions(frame, kinds)
 
 
-def predict(fit: Fit, data: Any = None, scale: str = "probability") -> pd.DataFrame:
-    """Return a column of probabilities for each predicted class, or of log-odds."""
-    return wherever(_predict, fit, data, scale)
+def _on_scale(scale: str, fit: Fit, block: Block) -> Predicted:
+    return (link_values if scale == "logit" else probabilities)(fit.estimate, block)
 
 
-def _predict(fit: Fit, data: Any, scale: str) -> pd.DataFrame:
+def _predict(fit: Fit, data: Any, scale: str, average: bool) -> Predictions:
     check_choice("scale", scale, ("probability", "logit"))
     outcome = fit.recipe.outcome
-    if scale == "logit":
-        compute = partial(linear_predictors, fit.estimate, comparable=False)
-        return _frame(fit, data, compute, pd.Index(outcome.predictor_names, name=outcome.name))
-    labels = pd.Index(outcome.predicted, name=outcome.name)
-    return _at_most_one(fit, _frame(fit, data, partial(probabilities, fit.estimate), labels))
+    names = outcome.predictor_names if scale == "logit" else outcome.predicted
+    labels = pd.Index(names, name=outcome.name)
+    found = _predictions(fit, data, average, partial(_on_scale, scale), labels)
+    return found if scale == "logit" else found._replace(frame=_at_most_one(fit, found.frame))
+
+
+def predict(fit: Fit, data: Any, scale: str, average: bool = False) -> pd.DataFrame:
+    """Return a column of probabilities for each predicted class, or of log-odds."""
+    return wherever(_predict_each, fit, data, scale, average)
+
+
+def _predict_each(fit: Fit, data: Any, scale: str, average: bool) -> pd.DataFrame:
+    frame, kinds = _predict(fit, data, scale, average)
+    return frame.rename_axis(columns=with_kind(frame.columns.name, kinds))
 
 
 def _at_most_one(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
@@ -184,24 +205,35 @@ def _at_most_one(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
     return table.clip(upper=[np.inf if name == "std_error" else 1 for name in table], axis=1)
 
 
-def predict_one(fit: Fit, data: Any = None, scale: str = "probability") -> pd.Series:
+def predict_one(fit: Fit, data: Any, scale: str, average: bool = False) -> pd.Series:
     """Return the prediction of a model that has only one."""
-    return predict(fit, data, scale).iloc[:, 0].rename(scale)
+    return wherever(_predict_one, fit, data, scale, average)
 
 
-def predict_interval(fit: Fit, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+def _predict_one(fit: Fit, data: Any, scale: str, average: bool) -> pd.Series:
+    frame, kinds = _predict(fit, data, scale, average)
+    return frame.iloc[:, 0].rename(with_kind(scale, kinds))
+
+
+def predict_interval(fit: Fit, data: Any, alpha: float, average: bool = False) -> pd.DataFrame:
     """Return probabilities with intervals; with several classes, under a heading for each."""
-    return wherever(_predict_interval, fit, data, alpha)
+    return wherever(_predict_interval, fit, data, alpha, average)
 
 
-def _predict_interval(fit: Fit, data: Any, alpha: float) -> pd.DataFrame:
+def _predict_interval(fit: Fit, data: Any, alpha: float, average: bool) -> pd.DataFrame:
     check_alpha(alpha)
     need(fit.variance, "A prediction interval")
     outcome, labels = fit.recipe.outcome, pd.Index(INTERVAL)
     if not outcome.has_event:
         codes = np.divmod(np.arange(len(INTERVAL) * len(outcome.predicted)), len(INTERVAL))
         labels = pd.MultiIndex([outcome.predicted, INTERVAL], codes, names=[outcome.name, None])
-    return _at_most_one(fit, _frame(fit, data, partial(intervals, fit, alpha), labels))
+    frame, kinds = _predictions(
+        fit, data, average, lambda placed, block: intervals(placed, alpha, block), labels
+    )
+    frame = _at_most_one(fit, frame)
+    if kinds is not None:
+        frame["note" if outcome.has_event else ("note", "")] = kinds
+    return frame
 
 
 def lowest_equal(threshold: Any) -> Any:
@@ -215,14 +247,9 @@ def classify(fit: Fit, data: Any = None, threshold: float | None = None) -> pd.S
 
 
 def _classify(fit: Fit, data: Any, threshold: float | None) -> pd.Series:
-    return classes_of(fit, _predict(fit, data, "probability"), threshold)
-
-
-def classes_of(fit: Fit, frame: pd.DataFrame, threshold: float | None) -> pd.Series:
-    """Turn a frame of probabilities into classes."""
     if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
         raise OptionError(f"threshold= must be a probability from 0 to 1, not {threshold!r}.")
-    outcome = fit.recipe.outcome
+    outcome, frame = fit.recipe.outcome, _predict(fit, data, "probability", False).frame
     values = frame.to_numpy()
     codes = (
         values.argmax(axis=1)

@@ -42,7 +42,7 @@ def _constant(fit: Fit) -> Array | None:
 
 def null_model_note(fit: Fit) -> str:
     """Say how the null model differs from the usual one of intercepts alone, if it does."""
-    if fit.estimate.family.ancillary and fit.loglik:
+    if fit.recipe.roles.has_random and fit.loglik:
         return "keeps the random effects"
     if fit.recipe.roles.offset is not None:
         return "keeps the offset, so R² is only what the terms add to it"
@@ -58,7 +58,7 @@ def _null_problem(fit: Fit) -> Problem:
 def _trial_null_loglik(fit: Fit) -> float:
     """Return the null model's log-likelihood of the single trials."""
     need(fit.loglik, "The null model")
-    if fit.estimate.family.ancillary:
+    if fit.recipe.roles.has_random:
         return need(fit.likelihood, "The null model").value_at_zero(_all_slopes(fit))
     return fit.remember("null", lambda: null_loglik(_null_problem(fit)))
 
@@ -105,9 +105,11 @@ def _informative_mcfadden(fit: Fit) -> float:
 
 def model_df(fit: Fit) -> int:
     """Count the parameters that the null model lacks."""
-    slopes = np.count_nonzero(fit.layout.slopes & ~fit.estimate.coordinates.aliased)
+    slopes = np.count_nonzero(
+        fit.layout.slopes & fit.layout.distinct & ~fit.estimate.coordinates.aliased
+    )
     implicit = has_constant(fit) and not fit.recipe.schema.intercept
-    return int(slopes - len(fit.ties) - (len(fit.layout.outcomes) if implicit else 0))
+    return int(slopes - (len(fit.layout.outcomes) if implicit else 0))
 
 
 def residual_df(fit: Fit) -> int:
@@ -146,7 +148,7 @@ def _all_slopes(fit: Fit) -> Array:
     """Return the restrictions that leave the null model."""
     if not fit.recipe.schema.absorbs_constant and (constant := _constant(fit)) is not None:
         return np.asarray(linalg.null_space(fit.estimate.family.lift(constant[:, None]).T).T)
-    return fit.untied(dropping(fit, np.flatnonzero(fit.layout.slopes)))
+    return dropping(fit, np.flatnonzero(fit.layout.slopes))
 
 
 def model_test(fit: Fit, method: str | None = None) -> TestResult:
@@ -158,10 +160,13 @@ def model_test(fit: Fit, method: str | None = None) -> TestResult:
 
 def likelihood_ratio(fit: Fit) -> float:
     """Return that test's likelihood-ratio statistic, over any dispersion."""
-    test = model_test(fit, "lr")
-    if fit.estimate.family.ancillary:
-        return 2 * (fit.estimate.loglik - _trial_null_loglik(fit))
-    return test.statistic * (1 if test.df_denominator is None else test.df)
+    use_likelihood(fit, "lr")
+    maximum = need(fit.likelihood, "A likelihood-ratio test")
+    if fit.estimator.is_maximum_likelihood:
+        gain = fit.estimate.loglik - _trial_null_loglik(fit)
+    else:
+        gain = maximum.run.value - maximum.value_at_zero(_all_slopes(fit))
+    return float(np.maximum(2 * gain, 0) / need(fit.variance, "A test").dispersion)
 
 
 def statistics(fit: Fit) -> Statistics:

@@ -74,7 +74,8 @@ def notes(fit: Fit, *remarks: Iterable[str]) -> list[str]:
 
 def _wald(variance: Variance, quantities: Quantities, alpha: float) -> dict[str, Array]:
     values = quantities.values
-    errors = np.where(np.isfinite(values), variance.errors(quantities.jacobian), np.nan)
+    errors = np.hypot(variance.errors(quantities.jacobian), np.sqrt(quantities.own_variance))
+    errors = np.where(np.isfinite(values), errors, np.nan)
     df = variance.degrees_of_freedom(quantities.jacobian)
     columns = {"std_error": errors}
     if quantities.tested is not False:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.blocks.matrix import Array, Matrix, summing
 from glmlogit.engine.estimate import divergence
-from glmlogit.engine.linalg import dense, free_directions
+from glmlogit.engine.linalg import dense
 from glmlogit.errors import NotDefinedError, OptionError, listing
 from glmlogit.estimands.quantities import combinations
 from glmlogit.estimators.fit import Fit, need
@@ -39,10 +39,7 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str] | Array) -> TestResult:
             "The hypothesis involves an infinite or undetermined estimate, which has no Wald test. "
             "Use the likelihood ratio, anova() or lr_test(), or fit(method='firth')."
         )
-    ties = fit.recipe.outcome.ties(fit.recipe.schema)
-    chosen = _independent(
-        weights if ties is None else weights @ dense(free_directions(ties)), targets
-    )
+    chosen = _independent(weights @ summing(fit.layout.originals, len(fit.layout)).T, targets)
     test = variance.joint_test(rows[chosen], (rows @ estimate.working - targets)[chosen])
     if np.isnan(test.statistic):
         raise NotDefinedError(

@@ -48,7 +48,7 @@ def _model(description: Description, names: Names) -> Iterator[str]:
     yield printable(description.updates)
     if alike := footnotes.alike_text(description, names):
         yield f"{alike.sentence} {alike.reading}"
-    if nominal := getattr(outcome, "nominal", ()):
+    if nominal := outcome.nominal:
         yield f"We allowed a slope at each cutpoint for {named(list(map(names.column, nominal)))}."
     if description.recipe.roles.groups:
         yield "We conditioned on the matched sets by the exact likelihood."

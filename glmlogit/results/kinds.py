@@ -8,16 +8,14 @@ from typing import Any, Never
 import pandas as pd
 
 from glmlogit.data.labels import Labels, Levels
-from glmlogit.errors import NotDefinedError, check_choice
+from glmlogit.errors import NotDefinedError
 from glmlogit.evaluation import updating
 from glmlogit.families.correlated import Correlated
 from glmlogit.files import PathLike
 from glmlogit.hints import refuse_extra
 from glmlogit.inference import (
-    group_prediction,
     prediction,
     proportional,
-    random_effects,
 )
 from glmlogit.inference.points import find_points
 from glmlogit.report.names import as_dict
@@ -49,26 +47,9 @@ class LogitResult(Result, JudgedBinary):
         """The working correlation; for "ar1", across the median gap in time."""
         if not isinstance(family := self._fit.estimate.family, Correlated):
             raise NotDefinedError(
-                "This fit has no working correlation. Pass cluster= and correlation= to logit()."
+                "This fit has no working correlation. Pass cluster= and correlation=."
             )
         return family.correlation
-
-    @property
-    def random_effects(self) -> pd.DataFrame:
-        """The SDs, any correlation, the latent ICC and the median odds ratio, with 95% limits."""
-        return random_effects.random_effects(self._fit)
-
-    def group_effects(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Estimate each group's random effects, in log-odds, with intervals.
-
-        Examples
-        --------
-        >>> children = pd.read_csv("datasets/bacteria.csv")
-        >>> fitted = logit("y ~ week + (1 | ID)", children, event="y").fit()
-        >>> fitted.group_effects()["estimate"].head(2).round(2).to_dict()
-        {'X01': 0.61, 'X02': -0.38}
-        """
-        return random_effects.group_effects(self._fit, alpha)
 
     def predict(
         self,
@@ -95,33 +76,7 @@ class LogitResult(Result, JudgedBinary):
         [0.34]
         """
         refuse_extra(self.predict, unknown)
-        self._check_average(average)
-        if self._fit.estimate.family.ancillary:
-            return group_prediction.predict(checked(self._fit), data, scale, average)
-        return prediction.predict_one(checked(self._fit), data, scale)
-
-    def predict_interval(
-        self, data: Any = None, alpha: float = 0.05, *, average: bool = False
-    ) -> pd.DataFrame:
-        """Predict probabilities with Wald confidence intervals, formed on the logit scale.
-
-        With random effects, a `note` says of each row whether it is averaged, as in `predict`.
-
-        Examples
-        --------
-        >>> result.predict_interval(births.head(1)).round(2)
-           estimate  std_error  conf_low  conf_high
-        0      0.24        0.1       0.1       0.47
-        """
-        self._check_average(average)
-        if self._fit.estimate.family.ancillary:
-            return group_prediction.predict_interval(checked(self._fit), data, alpha, average)
-        return super().predict_interval(data, alpha)
-
-    def _check_average(self, average: bool) -> None:
-        check_choice("average", average, (True, False))
-        if average:
-            random_effects.mixed_family(self._fit, "average=True")
+        return prediction.predict_one(checked(self._fit), data, scale, average)
 
     def classify(self, data: Any = None, threshold: float = 0.5) -> pd.Series:
         """Predict the event where its probability is at least `threshold`, in the data's labels.
@@ -131,8 +86,6 @@ class LogitResult(Result, JudgedBinary):
         >>> result.classify(births.head(3), threshold=0.3).tolist()
         [0, 0, 1]
         """
-        if self._fit.estimate.family.ancillary:
-            return prediction.classes_of(self._fit, self.predict(data).to_frame(), threshold)
         return prediction.classify(checked(self._fit), data, threshold)
 
     def shrink(
@@ -234,7 +187,9 @@ class MultinomialResult(Result):
         """The classes, in the order of the columns of `predict`."""
         return list(self._fit.recipe.outcome.levels)
 
-    def predict(self, data: Any = None, scale: str = "probability") -> pd.DataFrame:
+    def predict(
+        self, data: Any = None, scale: str = "probability", *, average: bool = False
+    ) -> pd.DataFrame:
         """Predict a column of probabilities for each class.
 
         Parameters
@@ -243,6 +198,9 @@ class MultinomialResult(Result):
             New rows; by default, those of the fit. A row with a missing value gets NaN.
         scale : {"probability", "logit"}
             Log-odds are against the baseline or, in an ordinal model, cumulative.
+        average : bool
+            With random effects, average over the groups in every row. Otherwise only rows without a
+            known group are averaged. The name of the columns says which were.
 
         Examples
         --------
@@ -252,7 +210,7 @@ class MultinomialResult(Result):
         Sat  High  Low  Medium
         0    0.58  0.2    0.22
         """
-        return prediction.predict(checked(self._fit), data, scale)
+        return prediction.predict(checked(self._fit), data, scale, average)
 
     def classify(self, data: Any = None) -> pd.Series:
         """Predict the likeliest class, in the data's labels.

@@ -156,7 +156,7 @@ def written_equation(fit: Fit, form: str, digits: int | None) -> str:
     check_choice("format", form, ("text", "latex"))
     need_finite(fit, "to write out")
     estimate = fit.estimate
-    if estimate.family.ancillary:
+    if fit.recipe.roles.has_random:
         raise NotDefinedError(
             "With random effects a risk is an integral, which has no short equation. Report "
             "coefficients() and random_effects, or save() the model."

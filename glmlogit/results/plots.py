@@ -353,6 +353,11 @@ class Plots(PredictionPlots):
         ids = [str(label) for label in table.index.get_level_values(0)]
         return finish(
             caterpillar(
-                table, ids, names.column(fit.recipe.roles.cluster or ""), names.column(term), ax
+                table,
+                ids,
+                names.column(fit.recipe.roles.cluster or ""),
+                names.column(term),
+                fit.recipe.outcome.measure.of,
+                ax,
             )
         )

@@ -19,7 +19,15 @@ from glmlogit.estimators.fit import need
 from glmlogit.estimators.penalized.penalty import AppliedPenalty
 from glmlogit.evaluation import validation
 from glmlogit.files import PathLike
-from glmlogit.inference import hypotheses, nested, prediction, statistics, tables, wald
+from glmlogit.inference import (
+    hypotheses,
+    nested,
+    prediction,
+    random_effects,
+    statistics,
+    tables,
+    wald,
+)
 from glmlogit.inference.tabulation import tabulate
 from glmlogit.records.findings import Separation, TestResult
 from glmlogit.report.findings import Checks
@@ -477,7 +485,26 @@ class Result(Judged, Writing):
         """
         return wald.combination_table(self._fit, combination, alpha, method)
 
-    def predict_interval(self, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """The SDs, any correlation, the latent ICC and any median ratio, with 95% limits."""
+        return random_effects.random_effects(self._fit)
+
+    def group_effects(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Estimate each group's random effects, on the link's scale, with intervals.
+
+        Examples
+        --------
+        >>> children = pd.read_csv("datasets/bacteria.csv")
+        >>> fitted = logit("y ~ week + (1 | ID)", children, event="y").fit()
+        >>> fitted.group_effects()["estimate"].head(2).round(2).to_dict()
+        {'X01': 0.61, 'X02': -0.38}
+        """
+        return random_effects.group_effects(self._fit, alpha)
+
+    def predict_interval(
+        self, data: Any = None, alpha: float = 0.05, *, average: bool = False
+    ) -> pd.DataFrame:
         """Predict probabilities with Wald confidence intervals, formed on the logit scale.
 
         Parameters
@@ -486,12 +513,14 @@ class Result(Judged, Writing):
             New rows; by default, those of the fit.
         alpha : float
             One minus the confidence level.
+        average : bool
+            As in `predict`.
 
         Returns
         -------
         DataFrame
             `estimate`, `std_error`, `conf_low` and `conf_high`; with several classes, under a
-            heading for each.
+            heading for each. With random effects, a `note` says whether each row is averaged.
 
         Examples
         --------
@@ -499,7 +528,7 @@ class Result(Judged, Writing):
            estimate  std_error  conf_low  conf_high
         0      0.24        0.1       0.1       0.47
         """
-        return prediction.predict_interval(checked(self._fit), data, alpha)
+        return prediction.predict_interval(checked(self._fit), data, alpha, average)
 
     def validate(
         self,

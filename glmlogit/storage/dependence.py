@@ -12,7 +12,8 @@ from glmlogit.data.roles import Dependence, Roles
 from glmlogit.engine.estimate import Estimate
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.base import Family
-from glmlogit.families.correlated import CORRELATIONS, Autoregressive, Correlated, Exchangeable
+from glmlogit.families.correlated import CORRELATIONS, Autoregressive, Exchangeable
+from glmlogit.families.holding import Holder, Latent
 from glmlogit.families.mixed import Mixed, Slope
 from glmlogit.records.groups import Components, GroupEffects
 from glmlogit.storage.reading import Section, with_gaps
@@ -25,15 +26,10 @@ def write_dependence(fit: Fit, group_ids: bool) -> dict[str, Any] | None:
     """Describe what the family knows beyond the working parameters."""
     family = fit.estimate.family
     groups = need(fit.groups, "group_ids=") if group_ids else None
-    if isinstance(family, Correlated):
-        step = family.step if isinstance(family, Autoregressive) else None
-        return {"kind": family.key, "correlation": family.correlation, "step": step}
-    if not isinstance(family, Mixed):
+    if not isinstance(family, Holder):
         return None
     found = fit.components
-    return {
-        "kind": "random",
-        "slope": family.slope and family.slope._asdict(),
+    return family.saved() | {
         "components": found
         and {
             "limits": with_gaps(found.limits.clip(max=LARGEST).ravel()),
@@ -55,26 +51,30 @@ def read_structure(saved: Section, roles: Roles) -> Dependence:
     return Dependence(kind)
 
 
-def read_family(saved: Section, recipe: Recipe) -> Family:
-    """Return the family that the fit predicts with."""
+def read_family(saved: Section, recipe: Recipe, held: Family) -> Family:
+    """Return the family that the fit predicts with, given that of a single row."""
     if recipe.roles.dependence is None:
-        return recipe.outcome.family
-    saved.check("model", recipe.outcome.model == "logit")
+        return held
+    saved.check("model", isinstance(held, Latent))
+    assert isinstance(held, Latent)
     saved = saved.section("dependence")
     if recipe.roles.time:
-        return Autoregressive(correlation=saved.number("correlation"), step=saved.number("step"))
+        return Autoregressive(
+            held, correlation=saved.number("correlation"), step=saved.number("step")
+        )
     if recipe.roles.dependence.kind in CORRELATIONS:
-        return Exchangeable(correlation=saved.number("correlation"))
+        return Exchangeable(held, correlation=saved.number("correlation"))
     if not saved.has("slope"):
-        return Mixed()
+        return Mixed(held)
     slope = saved.section("slope")
     slope.check("scale", slope.number("scale") > 0)
     return Mixed(
-        slope=Slope(
+        held,
+        Slope(
             slope.whole("column", recipe.schema.width),
             slope.number("centre"),
             slope.number("scale"),
-        )
+        ),
     )
 
 
@@ -88,7 +88,7 @@ def read_groups(
     saved = saved.section("dependence")
     if saved.has("components"):
         own = saved.section("components")
-        limits = own.array("limits", 2 * family.ancillary, gaps=True).reshape(-1, 2)
+        limits = own.array("limits", 2 * family.entries, gaps=True).reshape(-1, 2)
         components = Components(
             np.where(limits == LARGEST, np.inf, limits), *own.array("test", 2, gaps=True).tolist()
         )

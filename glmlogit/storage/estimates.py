@@ -145,7 +145,7 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
         and cov_type in COV_TYPES,
     )
     saved.check("covariance", saved.has("covariance") == (method not in ("penalized", "fixed")))
-    family, covariance, aliased = read_family(saved, recipe), None, np.isnan(estimates)
+    family, covariance, aliased = recipe.outcome.family, None, np.isnan(estimates)
     coordinates, working = (
         plain_coordinates(recipe.outcome.family, recipe.schema.width),
         np.nan_to_num(estimates),
@@ -153,11 +153,15 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
     if saved.has("covariance"):
         expect(size <= MAX_COVARIED, f"a covariance has at most {MAX_COVARIED:,} parameters")
         section = saved.section("covariance")
-        coordinates = Coordinates.of(family, _basis(section, recipe.schema.width))
+        basis = _basis(section, recipe.schema.width)
+        section.check("stages", basis.width == np.count_nonzero(~basis.rank.aliased))
+        family = read_family(saved, recipe, recipe.outcome.family_in(recipe.schema, basis))
+        # Before format 4, shared slopes were repeated in the working parameters too.
+        if len(section.get("working", list)) != family.size(basis.width):
+            family = family.in_full
+        coordinates = Coordinates.of(family, basis)
         section.check("aliased", (coordinates.aliased == aliased).all())
-        count = size - int(aliased.sum()) + family.ancillary
-        section.check("stages", family.size(coordinates.basis.width) == count)
-        working = section.array("working", count)
+        working = section.array("working", family.size(basis.width))
         covariance = read_variance(section, coordinates, recipe.roles)
     invisible = named.array("invisible", int(aliased.sum()), size).T
     coordinates = replace(coordinates, aliased=aliased, invisible=invisible)

@@ -46,7 +46,7 @@ def write_recipe(recipe: Recipe) -> dict[str, Any]:
             "levels": list(outcome.levels),
             "baseline": getattr(outcome.anchored(), "baseline", None),
             "link": outcome.link.key if isinstance(outcome, outcomes.BinaryOutcome) else "logit",
-            "nominal": list(getattr(outcome, "nominal", ())),
+            "nominal": list(outcome.nominal),
         },
         "roles": replace(recipe.roles, replicates=None).named,
         "replicates": replicates
@@ -236,7 +236,7 @@ def _outcome(saved: Section, response: Section, roles: Roles) -> outcomes.Outcom
     if model == "ologit":
         nominal = tuple(response.items("nominal", str))
         return (
-            PartialOutcome(name, levels, nominal)
+            PartialOutcome(name, levels, nominal=nominal)
             if nominal
             else outcomes.OrdinalOutcome(name, levels)
         )
@@ -247,9 +247,7 @@ def _outcome(saved: Section, response: Section, roles: Roles) -> outcomes.Outcom
     response.check("levels", len(levels) == 2)
     kind = outcomes.BinaryOutcome if model == "logit" else outcomes.MatchedOutcome
     link = response.get("link", str)
-    response.check(
-        "link", link == "logit" or (link in LINKS and model == "logit" and not roles.dependence)
-    )
+    response.check("link", link == "logit" or (link in LINKS and model == "logit"))
     return kind(name, levels, roles.trials, LINKS[link])
 
 

@@ -162,12 +162,13 @@ def _shared_shifts(equations: EstimatingEquations) -> Array:
     matched sets, it is the slopes that may differ.
     """
     likelihood, schema = equations.likelihood, equations.dataset.recipe.schema
-    constant = (
-        np.eye(likelihood.basis.width, 1)[:, 0] if schema.intercept else constant_of(likelihood)
-    )
-    if constant is None:
+    if schema.intercept:
+        columns = likelihood.family.columns(likelihood.basis.width)
+        directions = (np.arange(len(columns))[:, None] == np.flatnonzero(columns == 0)) * 1.0
+    elif (constant := constant_of(likelihood)) is not None:
+        directions = likelihood.family.lift(constant[:, None])
+    else:
         return covariance_root(equations.bread)
-    directions = likelihood.family.lift(constant[:, None])
     information = likelihood.evaluate(equations.parameters, True).information
     return np.asarray(
         directions @ covariance_root(np.linalg.pinv(directions.T @ information @ directions))

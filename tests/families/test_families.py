@@ -12,7 +12,7 @@ from support import close, dataset, quietly, same_fit, simulated
 from glmlogit import DataError, DesignWarning, NotDefinedError, clogit, glm, logit, mnlogit, ologit
 from glmlogit.blocks.source import MemorySource
 from glmlogit.estimators.likelihood import MaximumLikelihood
-from glmlogit.families.cumulative import Cumulative
+from glmlogit.families.partial import Partial
 
 MODELS = {
     "logit": (logit, "y", {"offset": "shift"}),
@@ -52,11 +52,11 @@ def check_derivatives(family, block, at):
 @pytest.mark.parametrize("separated", [False, True])
 def test_cumulative_derivatives_and_its_proportional_case(separated):
     data = model("ologit", rows(), "x + g", freq_weights="w")._dataset
-    family, block = Cumulative(4), data.local[1]
+    family, block = Partial(4), data.local[1]
     if separated:
         block = family.limit(block, np.arange(40), np.arange(40) % 2)
     cuts, slopes = np.array([-1.5, 0, 1.5]), np.array([0.5, 0.2, -0.3])
-    at = np.column_stack([cuts, np.tile(-slopes, (3, 1))]).ravel()
+    at = np.column_stack([-cuts, np.tile(slopes, (3, 1))]).ravel()
     proportional = data.recipe.outcome.family.evaluate(block, np.append(slopes, cuts), False)
     close(family.evaluate(block, at, False)[0], proportional[0])
     check_derivatives(family, block, at + np.random.default_rng(0).normal(0, 0.1, len(at)))
@@ -133,7 +133,7 @@ def test_prediction_errors_are_the_delta_method(name):
     frame = rows(4)
     result = model(name, frame).fit()
     fitted, slopes = result._fit, []
-    for step in 1e-6 * np.eye(len(result.params)):
+    for step in 1e-6 * np.eye(len(fitted.estimate.working)):
         moved = [
             replace(fitted.estimate, working=fitted.estimate.working + sign * step)
             for sign in (1, -1)

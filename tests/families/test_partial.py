@@ -6,7 +6,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, close, dataset, simulated
+from scipy import optimize
+from scipy.special import expit, xlogy
+from support import ROOT, close, dataset, quietly, simulated
 
 import glmlogit
 from glmlogit import (
@@ -68,8 +70,9 @@ def crossing():
 @pytest.mark.filterwarnings("ignore:In the model's own data")
 def test_curves_that_cross_give_no_prediction():
     assert "nominal=['x']" in " ".join(str(ologit("y ~ x", crossing()).fit().check()).split())
-    with pytest.warns(InferenceWarning, match=r"cross in \d+ rows, where x is from .* y = 1 would"):
+    with pytest.warns(InferenceWarning, match=r"touch in 1 row, where x is 3.07: .* y = 1 is held"):
         result = ologit("y ~ x", crossing(), nominal="x").fit()
+    assert (result.predict() >= 0).all(axis=None)
     with pytest.warns(InferenceWarning, match="curves of two cutpoints cross"):
         table = result.predict_interval({"x": [0, 9]})
     assert table.iloc[0].notna().all() and table.iloc[1].isna().all()
@@ -105,7 +108,7 @@ def test_a_level_in_the_top_class_alone_has_a_limit_at_the_last_cutpoint():
             ologit("y ~ x", frame, nominal="x").fit(),
             glmlogit.logit("I(y > 1) ~ x", frame).fit(),
         )
-    assert np.isnan(result.params[0, "x"])
+    assert result.params[0, "x"] == np.inf
     close(result.conf_int().loc[(1, "x"), :], binary.conf_int().loc["x"], 1e-5)
 
 
@@ -122,3 +125,75 @@ def test_separation_and_refusals():
         ologit("y ~ x", frame, nominal="x")
     with pytest.raises(NotDefinedError, match="curves touch"):
         homes(nominal="Cont").fit("firth")
+
+
+def tally(counts):
+    """A row for each cell of a table of groups by classes."""
+    cells = [(z, y, n) for z, row in enumerate(counts) for y, n in enumerate(row) if n]
+    return pd.DataFrame(cells, columns=["z", "y", "n"])
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [[[40, 12, 48], [45, 0, 55]], [[9, 8, 7, 6, 5], [7, 0, 0, 0, 4], [3, 0, 5, 0, 2]]],
+)
+def test_an_empty_middle_class_gets_the_tables_own_shares(counts):
+    counts = np.array(counts)
+    with pytest.warns(InferenceWarning, match="curves touch"):
+        result = ologit("y ~ C(z)", tally(counts), freq_weights="n", nominal="z").fit()
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    close(result.llf, xlogy(counts, shares).sum(), 1e-8)
+    close(result.predict({"z": range(len(counts))}), shares, 1e-6, 1e-7)
+    # At each cutpoint the odds ratio and its error are those of the collapsed 2 × 2 table.
+    below = counts.cumsum(axis=1)[:2, :-1]
+    above = counts.sum(axis=1, keepdims=True)[:2] - below
+    close(result.params[:, "C(z)[T.1]"], np.diff(np.log(above / below), axis=0)[0], 1e-6, 1e-7)
+    close(result.bse[:, "C(z)[T.1]"], np.sqrt((1 / above + 1 / below).sum(axis=0)), 1e-6)
+
+
+def test_the_maximum_within_bounds_is_that_of_a_general_optimiser():
+    frame = crossing().assign(u=np.cos(np.arange(600)))
+    with quietly():
+        result = ologit("y ~ x + u", frame, nominal="x").fit()
+
+    def chances(at):
+        above = expit(at[[0, 2], None] + at[[1, 3], None] * frame.x.values + at[4] * frame.u.values)
+        return -np.diff(above, axis=0, prepend=1, append=0)
+
+    def loss(at):
+        return -np.log(chances(at)[frame.y, frame.index].clip(1e-300)).sum()
+
+    ends = [[1, x, -1, -x, 0] for x in (frame.x.min(), frame.x.max())]
+    best = optimize.minimize(
+        loss, [1, 0, -1, 0, 0], constraints=optimize.LinearConstraint(ends, 0), tol=1e-12
+    )
+    close(result.llf, -best.fun, 1e-8)
+    close(result.params.iloc[[0, 1, 3, 4, 2]], best.x, 1e-4, 1e-5)
+
+
+def test_only_free_parameters_are_fitted_and_nested_fits_compare():
+    ordinary, one, two = (homes(nominal=names).fit() for names in ((), "Cont", ["Cont", "Infl"]))
+    assert len(one._fit.estimate.working) == 9
+    for larger, smaller, df in ((one, ordinary, 1), (two, one, 2), (two, ordinary, 3)):
+        test = larger.lr_test(smaller)
+        close([test.statistic, test.df], [2 * (larger.llf - smaller.llf), df])
+    assert one.lr_test(homes("Infl + Cont", nominal="Cont").fit()).df == 3
+    for larger, smaller in ((ordinary, one), (homes(nominal="Type").fit(), one)):
+        with pytest.raises(NotDefinedError):
+            larger.lr_test(smaller)
+    assert list(one.vif().df) == [2, 3, 2]
+
+
+def test_nearly_collinear_columns_keep_their_own_roles():
+    frame = simulated().assign(year=lambda f: 2000 + f.x, square=lambda f: f.year**2)
+    with quietly():
+        result = ologit("grade ~ year + square", frame, nominal="year").fit()
+        plain = ologit("grade ~ x + x2", frame.assign(x2=frame.x**2), nominal="x").fit()
+    close(result.llf, plain.llf, 1e-8)
+    assert result.params[:, "square"].nunique() == 1
+
+
+def test_a_clustered_fit_saves(tmp_path):
+    result = ologit("grade ~ x + h", simulated(), nominal="h", cluster="site").fit()
+    result.save(tmp_path / "model.json")
+    close(glmlogit.load(tmp_path / "model.json").conf_int(), result.conf_int())

@@ -313,8 +313,8 @@ def test_what_is_not_offered(sloped):
         with pytest.raises(NotDefinedError):
             attempt()
     for attempt in (
-        lambda: glmlogit.ologit("y ~ x + (1 | site)", sites()),
-        lambda: glmlogit.glm("y ~ x + (1 | site)", sites(), "probit"),
+        lambda: glmlogit.mnlogit("y ~ x + (1 | site)", sites()),
+        lambda: glmlogit.glm("y ~ x + (1 | site)", sites(), "log"),
         lambda: LogitClassifier(formula="x + (1 | site)").fit(sites()[["x", "site"]], sites().y),
     ):
         with pytest.raises(FormulaError, match="for logit"):

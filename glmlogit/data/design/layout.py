@@ -13,13 +13,18 @@ from glmlogit.data.design.schema import Part
 
 
 class Parameter(NamedTuple):
-    """One parameter. `outcome` is set where each outcome has its own coefficients."""
+    """One parameter.
+
+    `outcome` is set where each outcome has its own coefficients. A slope that all outcomes share is
+    then listed under each, and `is_repeat` after the first.
+    """
 
     name: str
     term: str
     role: Literal["intercept", "slope", "cutpoint"]
     parts: tuple[Part, ...] = ()
     outcome: Hashable | None = None
+    is_repeat: bool = False
 
     @property
     def label(self) -> str:
@@ -60,6 +65,17 @@ class Layout:
         levels = [list(dict.fromkeys(column)) for column in zip(*pairs, strict=True)]
         codes = np.divmod(np.arange(len(pairs)), len(levels[1]))
         return pd.MultiIndex(levels, codes, names=["outcome", "term"])
+
+    @cached_property
+    def distinct(self) -> Array:
+        """Which parameters do not repeat an earlier one."""
+        return np.array([not parameter.is_repeat for parameter in self.parameters], bool)
+
+    @cached_property
+    def originals(self) -> Array:
+        """The position at which each parameter is first listed."""
+        places = np.arange(len(self))
+        return np.where(self.distinct, places, places % (len(self) // len(self.outcomes)))
 
     @cached_property
     def slopes(self) -> Array:

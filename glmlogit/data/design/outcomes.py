@@ -16,6 +16,7 @@ from glmlogit.data.design.factors import find_level, recode
 from glmlogit.data.design.layout import Layout, Parameter
 from glmlogit.data.design.schema import Schema
 from glmlogit.data.reading import guards
+from glmlogit.engine.basis import Basis
 from glmlogit.errors import DataError, OptionError, counted, listing
 from glmlogit.families.base import Family
 from glmlogit.families.binary import Binary
@@ -50,6 +51,8 @@ class Outcome(ABC):
 
     # Whether it is spoken of as an author would, with no equals sign.
     in_prose: bool = field(default=False, compare=False, kw_only=True)
+    # The terms and columns that have a slope for each cutpoint of an ordinal model.
+    nominal: tuple[str, ...] = field(default=(), kw_only=True)
     # The function that makes this model.
     model: ClassVar[str]
     # What an event is called. A model of several classes has no one event.
@@ -68,9 +71,9 @@ class Outcome(ABC):
         """The work that a methods section cites for it, if any."""
         return ""
 
-    def ties(self, schema: Schema) -> Array | None:
-        """Return any combinations of the parameters that the model holds at zero, as rows."""
-        return None
+    def family_in(self, schema: Schema, basis: Basis) -> Family:
+        """Return the likelihood of just the free parameters, for the columns of a basis."""
+        return self.family
 
     @property
     def has_event(self) -> bool:
@@ -221,7 +224,7 @@ class BinaryOutcome(Outcome):
 
     @property
     def family(self) -> Family:
-        return ModifiedPoisson() if isinstance(self.link, Log) else Binary(self.link)
+        return ModifiedPoisson() if isinstance(self.link, Log) else Binary(link=self.link)
 
     @property
     def measure(self) -> EffectMeasure:

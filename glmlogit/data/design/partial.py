@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Column
 from glmlogit.data.design.layout import Layout, Parameter
 from glmlogit.data.design.outcomes import OrdinalOutcome, Outcome
 from glmlogit.data.design.schema import Schema
+from glmlogit.engine.basis import Basis
+from glmlogit.engine.linalg import dense, free_directions, pivots
 from glmlogit.errors import OptionError, suggestion
 from glmlogit.families.base import Family
 from glmlogit.families.partial import Partial
@@ -26,8 +27,6 @@ class PartialOutcome(OrdinalOutcome):
     that all are.
     """
 
-    nominal: tuple[str, ...] = ()
-
     title = "Ordinal logistic regression (partial proportional odds)"
     source = "Peterson and Harrell, 1990"
 
@@ -38,7 +37,7 @@ class PartialOutcome(OrdinalOutcome):
         """Find the classes and their order."""
         if len((outcome := cls.learn(name, column, order)).levels) < 3:
             raise OptionError(f"{name!r} has two classes, and so one cutpoint. Drop nominal=.")
-        return cls(name, outcome.levels, tuple(nominal), absent=outcome.absent)
+        return cls(name, outcome.levels, nominal=tuple(nominal), absent=outcome.absent)
 
     @property
     def family(self) -> Family:
@@ -58,14 +57,23 @@ class PartialOutcome(OrdinalOutcome):
                     f"formula.{suggestion(name, known)}"
                 )
 
-    def ties(self, schema: Schema) -> Array:
+    def family_in(self, schema: Schema, basis: Basis) -> Family:
         shared = [not self.is_nominal(one) for one in Outcome.layout(self, schema).parameters]
-        return np.kron(np.diff(np.eye(len(self.levels) - 1), axis=0), np.eye(len(shared))[shared])
+        kept = ~basis.rank.aliased
+        # A working column may mix several of the user's. Only those combinations that move no
+        # shared slope may differ between cutpoints.
+        slopes = basis.combinations()[shared & kept][:, kept]
+        held = np.sort(pivots(slopes)) if len(slopes) else np.zeros(0, int)
+        return Partial(len(self.levels), held, dense(free_directions(slopes)).T)
 
     def layout(self, schema: Schema) -> Layout:
-        shared = Outcome.layout(self, schema).parameters
+        columns = Outcome.layout(self, schema).parameters
         return Layout(
-            tuple(one._replace(outcome=level) for level in self.levels[:-1] for one in shared)
+            tuple(
+                one._replace(outcome=level, is_repeat=k > 0 and not self.is_nominal(one))
+                for k, level in enumerate(self.levels[:-1])
+                for one in columns
+            )
         )
 
     def heading(self, outcome: Hashable) -> str:

@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 
 # With more groups than this there is no room to name them.
 MOST_NAMED = 40
+# The unit of an effect, by what the model's ratios compare.
+SCALES = {"odds": "log-odds", "hazard": "log hazard", "probit": "probits"}
 
 
 def caterpillar(
-    effects: pd.DataFrame, names: list[str], group: str, effect: str, ax: Axes | None
+    effects: pd.DataFrame, names: list[str], group: str, effect: str, scale: str, ax: Axes | None
 ) -> Axes:
     """Draw each group's `estimate` and limits, from the lowest up."""
     order, is_named = np.argsort(effects["estimate"].to_numpy()), len(effects) <= MOST_NAMED
@@ -36,7 +38,7 @@ def caterpillar(
         ax.set_yticks(places, [canvas.plain(names[k]) for k in order])
     canvas.label(
         ax,
-        f"{effect}: difference from the mean, in log-odds",
+        f"{effect}: difference from the mean, in {SCALES[scale]}",
         group if is_named else f"Rank of {group}",
     )
     return ax
