@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Columns
 from glmlogit.data.design.partial import PartialOutcome
 from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import InferenceWarning, counted, listing
 from glmlogit.estimands.predictions import linear_predictors, portable
 from glmlogit.estimators.fit import Fit
+from glmlogit.families.partial import may_cross
 from glmlogit.records.findings import Alert
 
 # A log risk above this is more than 1 by more than rounding.
@@ -38,7 +40,9 @@ def _find(fit: Fit) -> Iterator[Alert]:
                 f"The fitted risk is above 1 in {counted(count, 'row')}.",
                 "The risk ratios still stand as averages, but do not use this model to predict.",
             )
-    elif crossed := pieces.reduce(partial(_touching, estimate, _nominal_columns(fit))):
+    elif _may_touch(estimate, fit.dataset.extent) and (
+        crossed := pieces.reduce(partial(_touching, estimate, _nominal_columns(fit)))
+    ):
         rows, levels = pd.concat(crossed), fit.recipe.outcome.levels
         classes = listing([levels[k] for k in np.unique(rows.index)], quote=False)
         yield Alert(
@@ -66,6 +70,12 @@ def _nominal_columns(fit: Fit) -> list[str]:
             for name in one.variables
         )
     )
+
+
+def _may_touch(estimate: Estimate, extent: Array) -> bool:
+    """Whether the bounds of the design's columns leave that open, so that the rows must tell."""
+    steps = -np.diff(estimate.finite.reshape(-1, extent.shape[1]), axis=0)
+    return bool(estimate.cone or len(may_cross(steps, -extent[0], extent[1])))
 
 
 def _touching(

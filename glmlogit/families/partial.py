@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from scipy import linalg
+from scipy import sparse
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, Indicator, Matrix, overlay, summing
+from glmlogit.blocks.matrix import Array, Indicator, Matrix, overlay
 from glmlogit.families.base import Constraints, Family, Sums
 from glmlogit.families.ordinal import LOWER, UPPER, Margins, Ordinal, margin_terms
 
@@ -21,6 +21,11 @@ STIFFNESS = (1e0, 1e2, 1e4, 1e6, 1e8)
 CROSSED = 1e-4
 # A coefficient that cancels to this share of its terms is zero.
 CANCELLED = 1e-12
+
+
+def may_cross(steps: Array, lowest: Array, highest: Array) -> Array:
+    """Return which gaps between curves, given as rows of slopes, turn negative within a box."""
+    return np.flatnonzero(np.minimum(steps * lowest, steps * highest).sum(axis=1) < 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,46 +110,57 @@ class Partial(Ordinal):
         terms, matrix, response = self.terms(block, parameters), block.matrix, block.response
         own, (upper, lower) = self._nominal_columns(matrix), block.weighted(terms.tails)
         penalty, pushes, bends = self._crossing_penalty(block, parameters, own)
-
-        def by_class(values: Array) -> Array:
-            return np.array([np.bincount(response, one, self.classes) for one in values * own]).T
-
-        gaps = by_class(block.weighted(terms.gap_slope)) + pushes
-        cuts = (by_class(lower) + gaps)[1:] - (by_class(upper) + gaps)[:-1]
-        score = np.append(matrix.transposed_times(lower - upper)[self.shared], cuts)
+        gaps = self._class_sums(response, block.weighted(terms.gap_slope) * own) + pushes
+        below, above = (self._class_sums(response, one * own) + gaps for one in (lower, upper))
+        slopes = matrix.transposed_times(lower - upper)[self.shared]
+        score = np.append(slopes, below[1:] - above[:-1])
         if not information:
             return terms.loglik - penalty, score, None
-        variances, rows = block.weighted(terms.variances), np.arange(len(block))
-        spread = np.zeros((self.classes + 1, len(own), len(block)))
-        spread[response + 1, :, rows] = (variances[UPPER] * own).T
-        spread[response, :, rows] = (variances[LOWER] * own).T
-        # Each row holds one entry of γ against the design's columns, and so against z too.
-        cross = matrix.transposed_times(spread[1:-1].reshape(-1, len(block)))
+        variances, cuts = block.weighted(terms.variances), np.arange(self.classes - 1)
+        cross = self._against_design(block, variances[:, None] * own)
         blocks = cross if self.nominal is None else cross @ self.nominal.T
-        bends = bends + self._products(response, own, block.weighted(terms.gap_curvature))
-        diagonal = blocks.reshape(-1, len(own), len(own)) + bends[:-1] + bends[1:]
-        beside = np.pad(linalg.block_diag(*bends[1:-1]), ((0, len(own)), (len(own), 0)))
-        corner = linalg.block_diag(*diagonal) - beside - beside.T
+        curvatures = block.weighted(terms.gap_curvature) * own
+        bends = bends + np.stack([self._class_sums(response, one * own) for one in curvatures], 1)
+        # A class joins only the two cutpoints beside it.
+        corner = np.zeros((len(cuts), len(own)) * 2)
+        corner[cuts, :, cuts] = blocks.reshape(-1, len(own), len(own)) + bends[:-1] + bends[1:]
+        corner[cuts[1:], :, cuts[:-1]] = corner[cuts[:-1], :, cuts[1:]] = -bends[1:-1]
         gram, cross = matrix.gram(variances.sum(axis=0))[self.shared], cross[:, self.shared]
-        total = np.block([[gram[:, self.shared], cross.T], [cross, corner]])
+        total = np.block([[gram[:, self.shared], cross.T], [cross, corner.reshape(len(cross), -1)]])
         return terms.loglik - penalty, score, total
 
-    def _products(self, classes: Array, own: Array, weights: Array) -> Array:
-        """Sum the weighted zz' of some rows by class."""
-        by_class = summing(classes, self.classes)
-        return np.stack([by_class @ (own * (weights * one)).T for one in own], axis=1)
+    def _class_sums(self, classes: Array, values: Array) -> Array:
+        """Sum some rows' values by class, with the classes on the first axis."""
+        return np.array([np.bincount(classes, one, self.classes) for one in values]).T
+
+    def _against_design(self, block: Block, weights: Array) -> Array:
+        """Sum the design's rows for each entry of γ, given weights by margin, entry and row."""
+        count, (columns, rows) = weights.shape[1], block.matrix.occupied()
+        # The lower margin's entries come first, as its cutpoint does.
+        places = block.response[:, None] * count + np.arange(2 * count)
+        entries = weights[[LOWER, UPPER]].reshape(2 * count, -1).T.ravel()
+        summed = sparse.csc_array(
+            (entries, places.ravel(), 2 * count * np.arange(len(block) + 1)),
+            ((self.classes + 1) * count, len(block)),
+        )
+        sums = np.zeros(((self.classes - 1) * count, block.matrix.width))
+        sums[:, columns] = (summed @ rows)[count:-count]
+        return sums
 
     def _crossing_penalty(
         self, block: Block, parameters: Array, own: Array
-    ) -> tuple[float, Array, Array]:
+    ) -> tuple[float, Array | float, Array | float]:
         """Return the penalty, and by class the score and information that it gives to its gap."""
-        gaps = -np.diff(self._by_cut(parameters), axis=0) @ own
-        crossed = gaps < 0 if block.mask is None else (gaps < 0) & ~block.mask[:, 2:].T
-        below, rows = np.divmod(np.flatnonzero(crossed), len(block))
-        depths, own = -gaps[below, rows], own[:, rows]
+        steps = -np.diff(self._by_cut(parameters), axis=0)
+        if not len(suspects := may_cross(steps, own.min(axis=1), own.max(axis=1))):
+            return 0.0, 0.0, 0.0
+        gaps = steps[suspects] @ own
+        crossed = gaps < 0 if block.mask is None else (gaps < 0) & ~block.mask[:, 2 + suspects].T
+        which, rows = np.divmod(np.flatnonzero(crossed), len(block))
+        depths, own, classes = -gaps[which, rows], own[:, rows], suspects[which] + 1
         weights = self.stiffness * block.weighted(np.ones(len(block)))[rows]
-        pushes = summing(below + 1, self.classes) @ (own * weights * depths).T
-        return weights @ depths**2 / 2, pushes, self._products(below + 1, own, weights)
+        bends = np.stack([self._class_sums(classes, weights * one * own) for one in own], 1)
+        return weights @ depths**2 / 2, self._class_sums(classes, weights * depths * own), bends
 
     def constraints(self, block: Block) -> Iterator[Constraints]:
         yield from super().constraints(block)
