@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Collection, Mapping
 from inspect import signature
 from typing import TYPE_CHECKING, NoReturn
@@ -81,10 +80,7 @@ def refuse_value(name: str, value: object) -> None:
 
 def missing_name(name: str) -> NoReturn:
     """Refuse a name that the package lacks."""
-    message = f"module 'glmlogit' has no attribute {name!r}.{hint(name)}"
-    # "from glmlogit import Logit" would replace the message of an AttributeError with its own.
-    importing = sys._getframe(1).f_code.co_name == "_handle_fromlist"
-    raise (ImportError if importing and hint(name) else AttributeError)(message)
+    raise AttributeError(f"module 'glmlogit' has no attribute {name!r}.{hint(name)}")
 
 
 class Hinting:

@@ -8,6 +8,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any, Generic, Never, TypeVar, Unpack
 
+from glmlogit import conflicts
 from glmlogit.data.columns import Column
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.outcomes import (
@@ -22,7 +23,6 @@ from glmlogit.diagnostics.alerts import alerts, give_warnings, path_alerts
 from glmlogit.diagnostics.separation import describe_separation
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import (
-    NotDefinedError,
     OptionError,
     check_choice,
     check_fraction,
@@ -133,7 +133,7 @@ class Model(Hinting, Generic[Returned]):
         )
         estimator = MaximumLikelihood(*options)
         if method == "firth":
-            self._refuse_dependence("Firth's method")
+            self._refuse_with(conflicts.FIRTH)
             estimator = FirthLikelihood(*options, flic)
         elif dependence:
             estimator = (RandomEffects if dependence.kind == "random" else GeneralisedEquations)(
@@ -141,25 +141,18 @@ class Model(Hinting, Generic[Returned]):
             )
         return Pooling(estimator) if self._dataset.completions else estimator
 
-    def _refuse_dependence(self, method: str) -> None:
-        if self._dataset.recipe.roles.dependence:
-            raise NotDefinedError(
-                f"{method} is not offered with random effects or a working correlation. Use fit(), "
-                "or drop those."
-            )
-
-    def _refuse_penalty(self) -> None:
-        self._refuse_dependence("A penalty")
-        outcome = self._dataset.recipe.outcome
-        if isinstance(outcome, PartialOutcome) or outcome.measure != ODDS_RATIO:
-            raise NotDefinedError(
-                "A penalty is for the logit link, without nominal terms. Use fit()."
-            )
-        if self._dataset.completions:
-            raise NotDefinedError(
-                "Penalised estimates have no variance, so they cannot be pooled over imputations. "
-                "Use fit(method='firth'), or penalise one imputation alone."
-            )
+    def _refuse_with(self, method: str) -> None:
+        """Refuse a method that some feature of this model rules out."""
+        roles, outcome = self._dataset.recipe.roles, self._dataset.recipe.outcome
+        features = {
+            method: True,
+            conflicts.RANDOM: roles.has_random,
+            conflicts.GEE: roles.dependence and not roles.has_random,
+            conflicts.NOMINAL: outcome.nominal,
+            conflicts.OTHER_LINK: outcome.measure != ODDS_RATIO,
+            conflicts.IMPUTED: self._dataset.completions,
+        }
+        conflicts.refuse_conflicts(conflicts.present(features))
 
     def fit_regularized(
         self,
@@ -226,7 +219,7 @@ class Model(Hinting, Generic[Returned]):
         0.0
         """
         refuse_extra(self.fit_regularized, unknown)
-        self._refuse_penalty()
+        self._refuse_with(conflicts.PENALTY)
         shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
         penalty = Penalty(
             alpha, C, *shape, solver, max_iter, tol, learning_rate, batch_size, folds, rule, seed
@@ -268,7 +261,7 @@ class Model(Hinting, Generic[Returned]):
         >>> model.regularization_path(alphas=[0.1, 0.01])
         <lasso path of 2 alphas from 0.1 to 0.01; see .table()>
         """
-        self._refuse_penalty()
+        self._refuse_with(conflicts.PENALTY)
         shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
         if folds is None and seed != Penalty.seed and solver not in ("sgd", "saga"):
             raise OptionError("Without folds= nothing is drawn at random. Drop seed=.")

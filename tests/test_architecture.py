@@ -10,6 +10,7 @@ from support import ROOT
 LAYERS = [
     "_version",
     "errors",
+    "conflicts",
     "hints",
     "files",
     "printing",

@@ -16,8 +16,8 @@ MODEL = logit("y ~ x", simulated())
     "habit, words",
     [
         ("glmlogit.Logit", "logit("),
-        ("from glmlogit import Logit", "logit("),
-        ("from glmlogit import add_constant", "has an intercept"),
+        ("glmlogit.Logit", "logit("),
+        ("glmlogit.add_constant", "has an intercept"),
         ("MODEL.fit(maxiter=50)", "max_iter="),
         ("MODEL.fit(cov_type='cluster', cov_kwds={})", "cluster='site'"),
         ("MODEL.fit(cov_kwds={})", "cluster='site'"),
@@ -39,9 +39,7 @@ MODEL = logit("y ~ x", simulated())
     ],
 )
 def test_a_habit_is_shown_the_way(habit, words):
-    with pytest.raises(
-        (AttributeError, ImportError, TypeError, glmlogit.OptionError), match=re.escape(words)
-    ):
+    with pytest.raises((AttributeError, TypeError, glmlogit.OptionError), match=re.escape(words)):
         exec(habit)
 
 

@@ -13,6 +13,7 @@ from support import ROOT, quietly, simulated
 
 import glmlogit
 from glmlogit import NotDefinedError, clogit, logit, mnlogit, ologit
+from glmlogit.conflicts import CONFLICTS
 from glmlogit.options import Options
 from glmlogit.results.options import TableOptions
 
@@ -116,7 +117,8 @@ ANALYSES = {
 
 def documented():
     text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-    lines = [line for line in text.split("## What works together")[1].splitlines() if "|" in line]
+    section = text.split("## What works together")[1].split("## ")[0]
+    lines = [line for line in section.splitlines() if "|" in line]
     header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
     return pd.DataFrame(rows, columns=header).set_index("") == "✓"
 
@@ -163,3 +165,9 @@ def test_the_table_of_what_works_together(kind, tmp_path, monkeypatch):
         found = {name: works(analysis, result) for name, analysis in ANALYSES.items()}
         assert found == documented()[kind].to_dict()
         np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).params, result.params)
+
+
+@pytest.mark.parametrize("conflict", CONFLICTS, ids=lambda conflict: conflict.feature)
+def test_the_manual_prints_each_conflict(conflict):
+    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8").replace("`", "")
+    assert f"| {conflict.feature} | {'; '.join(conflict.others)} | {conflict.reason} |" in text

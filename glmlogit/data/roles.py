@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 import pandas as pd
 
+from glmlogit.conflicts import CLUSTERS, FREQUENCIES, GEE, RANDOM, SURVEY, present, refuse_conflicts
 from glmlogit.errors import DataError, OptionError, check_choice, check_fraction
 from glmlogit.families.correlated import CORRELATIONS
 from glmlogit.formula.random import RandomTerm
@@ -186,17 +187,10 @@ class Roles:
             )
         if not (random or correlation):
             return self
-        if self.is_survey:
-            raise OptionError(
-                "Random effects and working correlations are not fitted to a survey, since they "
-                "would need a weight for each stage of sampling. Drop them: cluster= and "
-                "sampling_weights= already allow for the groups."
-            )
-        if random and (self.cluster or correlation):
-            raise OptionError(
-                "A random term already allows for its groups. Drop it, or drop cluster= and "
-                "correlation=."
-            )
+        features = {RANDOM: random, GEE: correlation, SURVEY: self.is_survey}
+        refuse_conflicts(
+            present(features | {CLUSTERS: self.cluster, FREQUENCIES: self.freq_weights})
+        )
         if random:
             return replace(
                 self, cluster=random.group, dependence=Dependence("random", random.slope)
@@ -204,11 +198,6 @@ class Roles:
         if not self.cluster or self.second_cluster:
             raise OptionError(
                 "correlation= needs cluster=, the one column that names each row's cluster."
-            )
-        if self.freq_weights:
-            raise OptionError(
-                "With correlation=, freq_weights= could mean repeated rows or repeated clusters. "
-                "Repeat the rows first, and give each cluster an id of its own."
             )
         return replace(self, dependence=Dependence(str(correlation)))
 

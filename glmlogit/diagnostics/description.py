@@ -1,16 +1,19 @@
 """Building the `Description` of a fit, once."""
 
+from __future__ import annotations
+
 from itertools import compress
 
-from glmlogit.data.roles import Roles
-from glmlogit.data.rows.survey import Sampling
+import numpy as np
+
 from glmlogit.diagnostics.alerts import alerts
-from glmlogit.diagnostics.dependence import describe_dependence
 from glmlogit.diagnostics.imputations import missing_information
 from glmlogit.diagnostics.separation import describe_separation, informative
 from glmlogit.estimators.fit import Fit
-from glmlogit.records.description import Description, Errors, Sample
-from glmlogit.variance.model import Variance
+from glmlogit.families.correlated import Autoregressive, Correlated
+from glmlogit.families.mixed import Mixed
+from glmlogit.inference.random_effects import component_values, summaries
+from glmlogit.records.description import DependenceText, Description, Sample
 
 
 def describe_fit(fit: Fit) -> Description:
@@ -31,7 +34,7 @@ def _describe(fit: Fit) -> Description:
         converged=estimate.converged,
         penalty=fit.penalty_note,
         updates=" ".join(fit.updates),
-        errors=_errors(fit.variance, roles, sampling) if fit.variance else None,
+        errors=fit.variance.account(roles, sampling) if fit.variance else None,
         sample=sample,
         separation=describe_separation(fit) if fit.supremum or fit.imputations else None,
         lost=tuple(compress(parameters, estimate.lost)),
@@ -40,17 +43,44 @@ def _describe(fit: Fit) -> Description:
         has_likelihood=bool(fit.likelihood),
         imputed=dataset.imputed if dataset else None,
         missing_information=missing_information(fit),
-        alike=describe_dependence(fit),
+        dependence=describe_dependence(fit),
+        account=fit.account,
     )
 
 
-def _errors(variance: Variance, roles: Roles, sampling: Sampling | None) -> Errors:
-    errors = variance.words(roles, sampling)
-    if variance.added is not None:
-        floor = "The covariance was raised where needed to that for independent observations."
-        errors = errors._replace(sentence=f"{errors.sentence} {floor}")
-    if not variance.for_overdispersion:
-        return errors
-    return errors._replace(
-        sentence=f"The counts were overdispersed by Pearson's test. {errors.sentence}"
+def describe_dependence(fit: Fit) -> DependenceText | None:
+    """Say how the rows of a group were modelled as alike, if they were."""
+    family, measure = fit.estimate.family, f"{fit.recipe.outcome.measure.name.capitalize()}s"
+    if isinstance(family, Correlated):
+        estimate = f"{family.correlation:.3f}"
+        if isinstance(family, Autoregressive):
+            estimate += f" for a gap of {family.step:g} in {{time}}"
+        return DependenceText(
+            "Correlation",
+            f"{family.name} within {{cluster}}, {estimate}",
+            f"The working correlation within each {{cluster}} was {family.name}, estimated as "
+            f"{estimate}.",
+            f"{measure} are population-averaged.",
+        )
+    if not isinstance(family, Mixed):
+        return None
+    values, group = component_values(fit, family), "for each {cluster}"
+    icc, *ratios = summaries(family, values[0]).values()
+    medians = (f", median {family.held.link.measure.name} {ratio:.3g}" for ratio in ratios)
+    estimate = f"SD {values[0]:.3g}, ICC {icc:.3f}{''.join(medians)}"
+    kind = f"intercept {group}"
+    if family.slope:
+        kind = f"intercept and slope of {{slope}} {group}"
+        estimate = f"SDs {values[0]:.3g} and {values[1]:.3g}"
+        estimate += f", correlation {values[2]:.2f}" if np.isfinite(values[2]) else ""
+    if not np.isfinite(values[0]):
+        estimate = "no finite SD"
+    elif not values[:2].any():
+        estimate = "SD 0: the groups differ no more than by chance"
+    return DependenceText(
+        "Random effects",
+        f"{kind}; {estimate}",
+        f"The model had a normal random {kind} ({estimate}).",
+        f"{measure} are within one {{cluster}}, and risks are averaged over the random effects.",
+        fit.recipe.schema.columns[family.slope.column].term if family.slope else "",
     )

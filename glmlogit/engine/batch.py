@@ -132,7 +132,7 @@ def fit_each_added(shared: Shared, added: Array, centred: bool) -> tuple[Array, 
 
 
 @np.errstate(all="ignore")
-def lead_back(shared: Shared, starts: Array, span: Array, information: Array) -> Array:
+def reaches_same_maximum(shared: Shared, starts: Array, span: Array, information: Array) -> Array:
     """Return which starts Firth's steps within a span soon bring to `shared.estimate`.
 
     Distance is measured by the `information` there. If all do, no full search is needed.

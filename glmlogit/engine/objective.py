@@ -1,5 +1,7 @@
 """What Newton's method maximises: a family bound to data, perhaps with a penalty."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol
@@ -10,6 +12,7 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
 from glmlogit.engine.basis import Basis, to_working
+from glmlogit.engine.linalg import Curvature, Linear, dense, sandwich
 from glmlogit.families.base import Family
 
 
@@ -92,3 +95,38 @@ class Ridge:
             matrix[np.diag_indices_from(matrix)] += self.strength
         value -= float(pull @ (parameters - self.centre)) / 2
         return Point(parameters, value, score - pull, matrix)
+
+
+# No direction is taken to be flatter than this share of the steepest.
+FLATTEST = 1e-10
+
+
+class Uphill(NamedTuple):
+    """An objective whose information within a `span` has any negative eigenvalue turned round.
+
+    A step then leaves a saddle or a valley at the pace that its curvature suggests.
+    """
+
+    inner: Objective
+    span: Linear | None
+    exact: bool = True
+
+    @property
+    def reach(self) -> Array:
+        return self.inner.reach
+
+    def evaluate(self, parameters: Array, information: bool) -> Point:
+        """Return the inner point, with that information."""
+        point = self.inner.evaluate(parameters, information)
+        matrix = point.information
+        if (
+            matrix is None
+            or not np.isfinite(matrix).all()
+            or not Curvature(matrix, self.span).damped
+        ):
+            return point
+        span = np.eye(len(matrix)) if self.span is None else dense(self.span)
+        values, vectors = np.linalg.eigh(sandwich(span.T, matrix))
+        added = np.abs(values).clip(FLATTEST * np.abs(values).max()) - values
+        outer = np.linalg.pinv(span).T @ vectors
+        return point._replace(information=matrix + outer * added @ outer.T)

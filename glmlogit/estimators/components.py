@@ -14,8 +14,7 @@ from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.linalg import Curvature, dense, sandwich
 from glmlogit.engine.maximize import Limit
 from glmlogit.engine.newton import Settings, newton
-from glmlogit.engine.objective import Likelihood, Point
-from glmlogit.engine.uphill import Uphill
+from glmlogit.engine.objective import Likelihood, Point, Uphill
 from glmlogit.estimators.marginal import (
     NUDGE,
     MixedMaximum,

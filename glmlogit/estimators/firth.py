@@ -11,11 +11,10 @@ import numpy as np
 
 from glmlogit.blocks.block import concatenate
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.engine.basis import is_large
-from glmlogit.engine.batch import Shared, lead_back
+from glmlogit.engine.batch import Shared, reaches_same_maximum
 from glmlogit.engine.estimate import Estimate, constant_of
 from glmlogit.engine.firth import Firth
 from glmlogit.engine.linalg import dense, free_directions, sandwich
@@ -23,15 +22,14 @@ from glmlogit.engine.maximize import Limit, Supremum
 from glmlogit.engine.newton import Run, Settings, newton
 from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.profile import ACCURACY, Restricted
-from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.maximum import Maximum, estimate_at
 from glmlogit.families.binary import Binary
 from glmlogit.records.description import Method
 from glmlogit.variance.choice import VARIANCES, variance_kind
-from glmlogit.variance.floor import at_least_independent
 from glmlogit.variance.model import EstimatingEquations, Variance
+from glmlogit.variance.sandwich import at_least_independent
 
 # The penalty can give the restricted likelihood several maxima when events are this scarce for
 # each parameter, or when the data are separated and not much less so.
@@ -104,7 +102,9 @@ class _PenalizedRestricted(Restricted):
         starts = first.parameters + first.curvature.solve(first.point.information @ moves.T).T
         if first.converged and (shared := self.maximum.shared):
             shared = shared._replace(estimate=first.parameters)
-            if lead_back(shared, starts, dense(self.limit.span), first.point.information).all():
+            if reaches_same_maximum(
+                shared, starts, dense(self.limit.span), first.point.information
+            ).all():
                 return run
         for start in starts:
             other = self.maximize(start)
@@ -133,14 +133,6 @@ class FirthLikelihood(MaximumLikelihood):
             "penalised ",
             "profile" if VARIANCES[variance_kind(roles, self.cov_type)].trusts_model else "wald",
         )
-
-    def fit(self, dataset: Dataset) -> Fit:
-        if dataset.recipe.outcome.nominal:
-            raise NotDefinedError(
-                "With nominal terms, Jeffreys' penalty is infinite where two curves touch, so "
-                "Firth's estimate does not exist. Use ologit() without them, or mnlogit()."
-            )
-        return super().fit(dataset)
 
     def _variance(self, equations: EstimatingEquations) -> Variance:
         variance = super()._variance(equations)

@@ -110,7 +110,7 @@ class Estimator(ABC):
 
     @abstractmethod
     def method(self, roles: Roles) -> Method:
-        """Say what it is."""
+        """Return the name, the sources and the default interval of this method."""
 
     def refit(self, dataset: Dataset) -> Fit:
         """Fit a resample, for which no standard errors are wanted."""
@@ -140,6 +140,7 @@ class Fit:
 
     A part that a fit does not have is `Lacking`, which is false and knows the reason. An analysis
     either tests it, or asks for it with `need`. Each estimator's subclass declares its own parts.
+    A loaded fit has no rows to describe, and keeps the methods sentences on them as its `account`.
     """
 
     recipe: Recipe
@@ -147,6 +148,7 @@ class Fit:
     estimate: Estimate
     dataset: Dataset | Lacking
     variance: Variance | Lacking
+    account: tuple[str, ...] = field(default=(), kw_only=True)
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
@@ -198,7 +200,7 @@ class Fit:
 
     @property
     def likelihood(self) -> Maximum | Lacking:
-        """That maximum again, if ratio tests from it are valid."""
+        """The maximised likelihood, for ratio tests. It is unavailable with robust errors."""
         if self.variance and not (self.variance.trusts_model or isinstance(self.variance, Pooled)):
             return Lacking(
                 "assumes independent rows and a correct model, but this fit's errors are "
@@ -257,7 +259,7 @@ class Fit:
 
     @property
     def penalty_note(self) -> str:
-        """The same in sentences, or nothing."""
+        """The penalty in sentences, or nothing."""
         return str(self.penalty) if self.penalty else ""
 
     @property

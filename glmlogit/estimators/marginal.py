@@ -15,9 +15,8 @@ from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.linalg import Linear, dense, free_directions
 from glmlogit.engine.maximize import Limit, Supremum, within_bounds
 from glmlogit.engine.newton import Iteration, Run, Settings, newton
-from glmlogit.engine.objective import Likelihood, Point
+from glmlogit.engine.objective import Likelihood, Point, Uphill
 from glmlogit.engine.profile import ACCURACY, Restricted
-from glmlogit.engine.uphill import Uphill
 from glmlogit.estimators.grouped import by_group
 from glmlogit.estimators.maximum import Maximum, estimate_at
 from glmlogit.families.mixed import Linearised, Mixed

@@ -21,7 +21,7 @@ from glmlogit.estimators.fit import Fit
 from glmlogit.formula.decimals import rounded_outward
 from glmlogit.formula.terms import term_name
 from glmlogit.records.effects import Predictor, Predictors
-from glmlogit.records.points import Axis, Points
+from glmlogit.records.figures import Axis, Points
 
 PURPOSE = "A nomogram"
 RISKS = np.array([1, 2, 5, 10, 20, 50, *range(100, 1000, 100), 950, 990]) / 1000

@@ -68,8 +68,8 @@ class Errors(NamedTuple):
     joint_source: str = ""
 
 
-class Alike(NamedTuple):
-    """How random effects or a working correlation are spoken of.
+class DependenceText(NamedTuple):
+    """Sentences that describe the correlation within groups.
 
     As in `Errors`, a role in braces stands for its column, and so does {slope} for that term.
 
@@ -147,6 +147,8 @@ class Description:
         Whether ratio tests and new profiles are to be had.
     imputed, missing_information
         For a pooled fit: how its frames were made, if it has them, and what their gaps cost.
+    account
+        For a loaded fit: what the methods text said of its rows when it was saved.
     """
 
     recipe: Recipe
@@ -164,7 +166,8 @@ class Description:
     has_likelihood: bool
     imputed: Imputed | None
     missing_information: MissingInformation | None
-    alike: Alike | None
+    dependence: DependenceText | None
+    account: tuple[str, ...]
 
     @property
     def measure(self) -> EffectMeasure:

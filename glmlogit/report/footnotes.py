@@ -13,7 +13,7 @@ from glmlogit.data.rows.selection import MISSING, Exclusions
 from glmlogit.errors import InferenceWarning, SeparationWarning, counted, listing
 from glmlogit.families.links import COEFFICIENT, RISK_DIFFERENCE, EffectMeasure
 from glmlogit.formula.terms import Term
-from glmlogit.records.description import Alike, Description, Sample
+from glmlogit.records.description import DependenceText, Description, Sample
 from glmlogit.records.effects import Effect, Predictor, Predictors
 from glmlogit.records.status import NOT_CONVERGED, Status
 from glmlogit.report.cells import MARKS, Style
@@ -149,13 +149,13 @@ def knots_text(factor: Factor) -> str:
     return f"knots at {knots}" + (f" on the scale of {printable(scale)}" if scale else "")
 
 
-def alike_text(description: Description, names: Names) -> Alike | None:
+def dependence_text(description: Description, names: Names) -> DependenceText | None:
     """Put the names of the columns into the words for any random effects or correlation."""
-    if (alike := description.alike) is None:
+    if (dependence := description.dependence) is None:
         return None
     columns = {role: names.column(name) for role, name in description.recipe.roles.named.items()}
-    columns["slope"] = names.column(alike.slope)
-    return Alike(*(text.format_map(columns) for text in alike[:-1]))
+    columns["slope"] = names.column(dependence.slope)
+    return DependenceText(*(text.format_map(columns) for text in dependence[:-1]))
 
 
 def method_text(description: Description, names: Names, method: str | None) -> str:
@@ -173,8 +173,8 @@ def method_text(description: Description, names: Names, method: str | None) -> s
     if description.separation and description.is_separated and not description.lost:
         text += f". The data show {description.separation.kind} separation, so maximum-likelihood"
         text += " estimates do not exist"
-    alike = alike_text(description, names)
-    return f"{text}. {alike.sentence} {alike.reading}" if alike else f"{text}."
+    dependence = dependence_text(description, names)
+    return f"{text}. {dependence.sentence} {dependence.reading}" if dependence else f"{text}."
 
 
 def test_names(methods: Iterable[str]) -> str:

@@ -46,8 +46,8 @@ def _model(description: Description, names: Names) -> Iterator[str]:
     )
     yield printable(description.penalty)
     yield printable(description.updates)
-    if alike := footnotes.alike_text(description, names):
-        yield f"{alike.sentence} {alike.reading}"
+    if dependence := footnotes.dependence_text(description, names):
+        yield f"{dependence.sentence} {dependence.reading}"
     if nominal := outcome.nominal:
         yield f"We allowed a slope at each cutpoint for {named(list(map(names.column, nominal)))}."
     if description.recipe.roles.groups:
@@ -226,6 +226,16 @@ def _inference(
         yield f"Variables with several parameters were tested as a whole by {test}."
 
 
+def account(description: Description, names: Names) -> list[str]:
+    """Return the sentences that only the rows can tell, and that a model file therefore keeps."""
+    if description.account:
+        return list(map(printable, description.account))
+    columns = {role: names.column(name) for role, name in description.recipe.roles.named.items()}
+    errors = description.errors.sentence.format_map(columns) if description.errors else ""
+    sentences = [*_sample(description, names), *_separation(description, names), errors]
+    return list(filter(None, [*sentences, *footnotes.caveats(description, names)]))
+
+
 def methods(
     description: Description,
     predictors: Predictors,
@@ -238,21 +248,16 @@ def methods(
 ) -> tuple[str, list[str]]:
     """Return the text, in which any `further` analyses start a new line, and its sources."""
     sentences = [*_model(description, names), *_terms(description, predictors, names)]
-    sentences += [*_sample(description, names), *_separation(description, names)]
+    sentences += account(description, names)
     if description.errors is None:
         sentences.append(
             "We give no intervals or p-values for the coefficients, which "
             f"{description.method.without_errors} lacks."
         )
     else:
-        columns = {
-            role: names.column(name) for role, name in description.recipe.roles.named.items()
-        }
-        sentences.append(description.errors.sentence.format_map(columns))
         sentences += _inference(
             description, predictors, alpha, method, crude, measure or description.measure
         )
-    sentences += footnotes.caveats(description, names)
     software = f"glmlogit {__version__} with Python {platform.python_version()}"
     # A saved model may have been fitted by another version.
     use = (

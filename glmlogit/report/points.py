@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from glmlogit.records.points import Axis, Points
+from glmlogit.records.figures import Axis, Points
 from glmlogit.report.grid import Cell, Column, Figure, Grid, Legend, Row, printable
 from glmlogit.report.names import Names
 from glmlogit.report.table import Table, frame_of

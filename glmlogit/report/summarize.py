@@ -15,7 +15,7 @@ from glmlogit.families.links import EffectMeasure
 from glmlogit.records.description import Description, Sample, Statistics
 from glmlogit.records.findings import TestResult
 from glmlogit.records.status import MANY_INFINITE, Meaning, Status
-from glmlogit.report.footnotes import alike_text
+from glmlogit.report.footnotes import dependence_text
 from glmlogit.report.names import Names
 from glmlogit.report.numbers import fixed, number, p_value, ratio_with_interval
 from glmlogit.report.summary import Summary
@@ -56,8 +56,8 @@ def summarize(
     }
     facts |= _data_facts(recipe, sample) if sample else {}
     facts["Method"] = f"{how}, {description.course}"
-    if alike := alike_text(description, names):
-        facts[alike.heading] = alike.fact
+    if dependence := dependence_text(description, names):
+        facts[dependence.heading] = dependence.fact
     facts |= _fit_facts(statistics, sample) if sample else {}
     if model_test is not None and np.isfinite(model_test.p_value):
         facts["All slopes zero"] = model_test.text
@@ -79,7 +79,7 @@ def summarize(
         tuple((name, fact) for name, fact in facts.items() if fact),
         header,
         rows,
-        (*notes, *([alike.reading] if alike else ()), *(sample.notes if sample else ())),
+        (*notes, *([dependence.reading] if dependence else ()), *(sample.notes if sample else ())),
     )
 
 

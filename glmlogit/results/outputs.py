@@ -18,6 +18,7 @@ from glmlogit.estimands.sections import By
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.evaluation.assessment import assessments
 from glmlogit.evaluation.same_rows import same_rows
+from glmlogit.files import PathLike
 from glmlogit.inference import statistics, tables
 from glmlogit.inference.effects import estimate_effects
 from glmlogit.inference.modification import joint_effects, subgroup_effects
@@ -29,7 +30,7 @@ from glmlogit.report.findings import Checks
 from glmlogit.report.grid import printable
 from glmlogit.report.interaction import interaction_table
 from glmlogit.report.lines import Content
-from glmlogit.report.methods import methods
+from glmlogit.report.methods import account, methods
 from glmlogit.report.names import Names
 from glmlogit.report.side_by_side import side_by_side
 from glmlogit.report.subgroups import Subgroups
@@ -44,6 +45,7 @@ from glmlogit.results.options import (
     shared_out,
     style_of,
 )
+from glmlogit.storage import document
 
 Value = TypeVar("Value")
 
@@ -149,6 +151,12 @@ def methods_text(fit: Fit, names: Names, alpha: float, method: str | None, crude
         describe_fit(fit), find_predictors(fit), names, alpha, method, crude
     )
     return Text("\n\n".join(filter(None, (paragraph, "\n".join(sources)))))
+
+
+def save(fit: Fit, path: PathLike, group_ids: bool) -> None:
+    """Write a model file, with what the methods text says of the rows."""
+    sentences = account(describe_fit(fit.against_baseline()), names_for([fit], None, None))
+    document.save(fit, path, group_ids, sentences)
 
 
 def written_equation(fit: Fit, form: str, digits: int | None) -> str:

@@ -40,7 +40,6 @@ from glmlogit.results.options import (
 from glmlogit.results.outputs import checked
 from glmlogit.results.plots import Plots
 from glmlogit.results.writing import Writing
-from glmlogit.storage import document
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -596,7 +595,7 @@ class Result(Judged, Writing):
         --------
         >>> result.save("model.json")
         """
-        document.save(self._fit, path, group_ids)
+        outputs.save(self._fit, path, group_ids)
 
     def check(self) -> Checks:
         """Look for what would embarrass a paper, and say what to do about it.

@@ -16,7 +16,7 @@ from glmlogit.families.correlated import CORRELATIONS, Autoregressive, Exchangea
 from glmlogit.families.holding import Holder, Latent
 from glmlogit.families.mixed import Mixed, Slope
 from glmlogit.records.groups import Components, GroupEffects
-from glmlogit.storage.reading import Section, with_gaps
+from glmlogit.records.section import Section, with_gaps
 
 # Stands for a limit of infinity, which JSON lacks.
 LARGEST = 1e300

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import DataError, GlmlogitError, NotDefinedError, OptionError, counted
 from glmlogit.estimators.fit import Fit
 from glmlogit.files import FOREIGN_SUFFIXES, PathLike, as_path, write_atomically
+from glmlogit.records.section import DamageError, Section, expect
 from glmlogit.storage.dependence import write_dependence
 from glmlogit.storage.estimates import read_estimates, write_estimates
-from glmlogit.storage.reading import DamageError, Section, expect
 from glmlogit.storage.recipes import read_recipe, write_recipe
 
 FORMAT, VERSION = "glmlogit", 4
@@ -31,8 +32,8 @@ def checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def save(fit: Fit, path: PathLike, group_ids: bool = False) -> None:
-    """Write a model, having made sure that it can be read back."""
+def save(fit: Fit, path: PathLike, group_ids: bool, account: Sequence[str]) -> None:
+    """Write a model with the `account` of its rows, having made sure that it can be read back."""
     if (suffix := as_path(path).suffix.lower()) in FOREIGN_SUFFIXES:
         raise OptionError(
             f"save() writes the model as JSON, so it does not write a {suffix} file. Name the "
@@ -43,6 +44,7 @@ def save(fit: Fit, path: PathLike, group_ids: bool = False) -> None:
     document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     document |= write_recipe(fit.recipe) | write_estimates(fit)
     document["dependence"] = write_dependence(fit, group_ids)
+    document["account"] = list(account)
     try:
         document["sha256"] = checksum(document)
         lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()]
@@ -114,7 +116,7 @@ def _model(saved: Section) -> Fit:
     # The allow-list comes first, as code in a file is worth naming; a checksum is easy to forge.
     recipe = read_recipe(saved, saved.section("coefficients").items("names", str))
     with np.errstate(all="ignore"):
-        fit = read_estimates(saved, recipe)
+        fit = replace(read_estimates(saved, recipe), account=tuple(saved.items("account", str)))
     try:
         intact = saved.get("sha256", str) == checksum(written.entries)
     except (ValueError, RecursionError):
@@ -149,4 +151,4 @@ def _from_version_2(saved: Section) -> Section:
 
 def _from_version_3(saved: Section) -> Section:
     """Add what version 4 added."""
-    return Section(saved.entries | {"matched": []}, saved.name)
+    return Section(saved.entries | {"matched": [], "account": []}, saved.name)

@@ -28,11 +28,10 @@ from glmlogit.estimators.pooling import Pooling
 from glmlogit.families.correlated import CORRELATIONS
 from glmlogit.inference.tabulation import tabulate
 from glmlogit.records.description import Method
+from glmlogit.records.section import Section, expect, with_gaps
 from glmlogit.storage.dependence import read_family, read_groups
-from glmlogit.storage.reading import Section, expect, with_gaps
 from glmlogit.storage.saved_fit import SavedFit, SavedProfiles
-from glmlogit.storage.variances import read_variance, write_variance
-from glmlogit.variance.choice import COV_TYPES
+from glmlogit.variance.choice import COV_TYPES, read_variance
 from glmlogit.variance.model import Variance
 from glmlogit.variance.pooled import Pooled
 
@@ -103,7 +102,7 @@ def _write_covariance(estimate: Estimate, covariance: Variance) -> dict[str, Any
     """Keep working coordinates: in the user's, a prediction's variance can cancel to nothing."""
     basis = estimate.coordinates.basis
     combinations = basis.rank.combinations
-    return write_variance(covariance) | {
+    return covariance.saved() | {
         "shift": basis.shift.tolist(),
         "scale": basis.scale.tolist(),
         "stages": [
@@ -162,7 +161,7 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
         coordinates = Coordinates.of(family, basis)
         section.check("aliased", (coordinates.aliased == aliased).all())
         working = section.array("working", family.size(basis.width))
-        covariance = read_variance(section, coordinates, recipe.roles)
+        covariance = read_variance(recipe.roles, section, coordinates)
     invisible = named.array("invisible", int(aliased.sum()), size).T
     coordinates = replace(coordinates, aliased=aliased, invisible=invisible)
     matrix = None if covariance is None else covariance.matrix

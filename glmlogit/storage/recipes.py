@@ -18,9 +18,9 @@ from glmlogit.errors import FormulaError
 from glmlogit.families.links import LINKS
 from glmlogit.formula.expressions import Expression, column_of, written_expression
 from glmlogit.formula.terms import MAX_TERMS, Formula
+from glmlogit.records.section import DamageError, Section, expect
 from glmlogit.storage.allowlist import checked_tree
 from glmlogit.storage.dependence import read_structure
-from glmlogit.storage.reading import DamageError, Section, expect
 from glmlogit.storage.standalone import standalone, stateful_calls
 from glmlogit.storage.states import read_state, write_state
 

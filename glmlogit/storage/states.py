@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from glmlogit.records.section import Section, expect
 from glmlogit.storage.allowlist import bind
-from glmlogit.storage.reading import Section, expect
 
 # A cubic spline solves a system of this many equations each time that it is evaluated.
 MAX_KNOTS = 500

@@ -18,7 +18,7 @@ from glmlogit.engine.estimate import Coordinates, constant_of, uncertain
 from glmlogit.engine.linalg import SINGULAR_COVARIANCE, covariance_root, dense
 from glmlogit.families.base import Family, Scores
 from glmlogit.variance.model import EstimatingEquations
-from glmlogit.variance.steadiness import ByCluster, Cluster, Steadiness
+from glmlogit.variance.satterthwaite import ByCluster, Cluster, Satterthwaite
 from glmlogit.variance.totals import Grouping, cluster_totals
 
 # A cluster whose leverage is under this is small. Its score is scaled by one number, which errs by
@@ -35,7 +35,7 @@ class Adjusted(NamedTuple):
 
     meat: Array
     clusters: int
-    steadiness: Steadiness | None
+    satterthwaite: Satterthwaite | None
 
 
 class _Root(NamedTuple):
@@ -84,10 +84,10 @@ def adjust_clusters(equations: EstimatingEquations, grouping: Grouping) -> Adjus
     )[1]
     shifts = shifts * np.sqrt(_heterogeneity(moves, dense(sizes)[:, 0]))
     coordinates = Coordinates.of(family, equations.likelihood.basis)
-    steadiness = ByCluster(
+    satterthwaite = ByCluster(
         clusters, bread, shifts, meat, int(np.count_nonzero(~large)), coordinates
     )
-    return Adjusted(meat + adjusted.T @ adjusted, len(codes), steadiness)
+    return Adjusted(meat + adjusted.T @ adjusted, len(codes), satterthwaite)
 
 
 def _leverage(family: Family, parameters: Array, covariance: Array, block: Block) -> Scores:

@@ -1,14 +1,19 @@
 """Every kind of variance, and which one a design and `cov_type=` call for."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from glmlogit.blocks.threads import calm_blas
 from glmlogit.data.roles import Roles
+from glmlogit.engine.estimate import Coordinates
 from glmlogit.errors import OptionError, check_choice
+from glmlogit.records.section import Section
 from glmlogit.variance.cluster import BiasReduced, Clustered
+from glmlogit.variance.mixed import FewGroups
 from glmlogit.variance.model import EstimatingEquations, Variance
+from glmlogit.variance.pooled import Pooled
 from glmlogit.variance.quasi import Quasi, has_one_dispersion, is_overdispersed
 from glmlogit.variance.replicate import Replicated
 from glmlogit.variance.sandwich import LEVERAGE_POWERS, Sandwich
@@ -25,6 +30,17 @@ VARIANCES: dict[str, type[Variance]] = {
     "replicate": Replicated,
 }
 COV_TYPES = (None, *(kind for kind, own in VARIANCES.items() if not issubclass(own, DesignBased)))
+
+
+def read_variance(roles: Roles, saved: Section, coordinates: Coordinates) -> Variance:
+    """Rebuild a variance of any kind from a model file."""
+    classes: dict[str, type[Variance]] = {**VARIANCES, "mixed": FewGroups, "pooled": Pooled}
+    kind = saved.get("kind", str)
+    saved.check("kind", kind in classes)
+    saved.check("kind", kind == "pooled" or (kind == "replicate") == bool(roles.replicates))
+    return classes[kind](
+        **classes[kind].read_fields(saved, coordinates, partial(read_variance, roles))
+    )
 
 
 def variance_kind(roles: Roles, cov_type: str | None) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,22 +13,24 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
-from glmlogit.engine.estimate import Estimate
+from glmlogit.engine.estimate import Coordinates, Estimate
 from glmlogit.engine.linalg import covariance_root, dense, sandwich
 from glmlogit.errors import InferenceWarning, counted, listing
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
+from glmlogit.records.section import Section
 from glmlogit.variance.adjustment import adjust_clusters, uncertain_scores
 from glmlogit.variance.model import (
     EstimatingEquations,
     Jacobian,
+    Reader,
     Variance,
     few_degrees_of_freedom,
     hotelling_test,
     variances,
 )
 from glmlogit.variance.sandwich import DEGENERATE, Sandwich, lone_directions
-from glmlogit.variance.steadiness import Steadiness
+from glmlogit.variance.satterthwaite import Satterthwaite, read_summary
 from glmlogit.variance.totals import (
     Grouping,
     both_ways,
@@ -74,7 +76,7 @@ class Clustered(Sandwich):
         errors = super().errors(jacobian)
         return np.where(errors > 0, errors, np.nan)
 
-    def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
+    def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
         sentence = (
             f"Standard errors were cluster-robust ({self.kind}; Liang and Zeger, 1986), "
             f"{self._clustering(roles)}."
@@ -113,11 +115,11 @@ class BiasReduced(Clustered):
 
     Attributes
     ----------
-    steadiness
+    satterthwaite
         Gives those degrees of freedom, for each way of clustering that has large clusters.
     """
 
-    steadiness: tuple[Steadiness, ...] = ()
+    satterthwaite: tuple[Satterthwaite, ...] = ()
 
     has_own_df = True
 
@@ -131,35 +133,46 @@ class BiasReduced(Clustered):
             found = [min(found[:2], key=lambda one: one.clusters)]
         meat = found[0].meat if len(found) == 1 else _two_way(bread, *(one.meat for one in found))
         rank = min(counts) - 1
-        steadiness = tuple(one.steadiness for one in found[:2] if one.steadiness is not None)
+        satterthwaite = tuple(
+            one.satterthwaite for one in found[:2] if one.satterthwaite is not None
+        )
         return replace(
-            cls.of(equations, meat, kind, label, rank or np.nan, rank), steadiness=steadiness
+            cls.of(equations, meat, kind, label, rank or np.nan, rank), satterthwaite=satterthwaite
         )
 
     def degrees_of_freedom(self, jacobian: Jacobian) -> Array | float:
-        if not self.steadiness:
+        if not self.satterthwaite:
             return self.df
         # The rows of a prediction are too many to follow through the clusters.
         many = isinstance(jacobian, Matrix)
         rows = jacobian.to_array() if isinstance(jacobian, Matrix) else dense(jacobian)
         known, df = np.isfinite(self.errors(jacobian)), np.full(len(rows), np.nan)
-        each = [(one.summary if many else one).each(rows[known]) for one in self.steadiness]
+        each = [(one.summary if many else one).df(rows[known]) for one in self.satterthwaite]
         df[known] = np.min(each, axis=0).clip(1, self.df)
         return df
 
     def joint_test(self, rows: Array, distances: Array) -> TestResult:
         statistic, df = self.wald_statistic(rows, distances), self.df
         if np.isfinite(statistic):
-            df = max(min([df, *(one.joint(rows) for one in self.steadiness)]), 1)
+            df = max(min([df, *(one.joint_df(rows) for one in self.satterthwaite)]), 1)
             # A Wishart matrix turns singular at df restrictions, but this one only at its rank.
             # Left so, a test of many restrictions would almost never reject.
             df += TOWARD_RANK * (len(rows) - 1) * (1 - df / self.rank)
         return hotelling_test(statistic, len(rows), df)
 
     def without_rows(self) -> Self:
-        return replace(self, steadiness=tuple(one.summary for one in self.steadiness))
+        return replace(self, satterthwaite=tuple(one.summary for one in self.satterthwaite))
 
-    def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
+    def saved(self) -> dict[str, Any]:
+        return super().saved() | {"steadiness": [one.summary.saved() for one in self.satterthwaite]}
+
+    @classmethod
+    def read_fields(cls, saved: Section, coordinates: Coordinates, read: Reader) -> dict[str, Any]:
+        saved.check("steadiness", len(ways := saved.sections("steadiness")) <= 2)
+        summaries = tuple(read_summary(way, coordinates) for way in ways)
+        return super().read_fields(saved, coordinates, read) | {"satterthwaite": summaries}
+
+    def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
         sentence = (
             "Standard errors were cluster-robust and bias-reduced (CR2; Bell and McCaffrey, 2002), "
             f"{self._clustering(roles)}. Each estimate had its own degrees of freedom, allowing "

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -16,14 +17,16 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
-from glmlogit.engine.estimate import Estimate
+from glmlogit.engine.estimate import Coordinates, Estimate
 from glmlogit.engine.linalg import Curvature, Linear, covariance_root, sandwich
 from glmlogit.errors import DataError, counted
 from glmlogit.families.mixed import Linearised
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
+from glmlogit.records.section import Section
 from glmlogit.variance.model import (
     Jacobian,
+    Reader,
     Variance,
     critical_value,
     few_degrees_of_freedom,
@@ -149,7 +152,19 @@ class FewGroups(Variance):
         inflation, df = self._joint(row[None])
         return float(np.sqrt(df * inflation * np.log1p(critical_value(alpha, df) ** 2 / df)))
 
-    def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
+    def saved(self) -> dict[str, Any]:
+        own = {"linearised": self.linearised, "bias": self.bias, "swings": self.swings}
+        return super().saved() | {name: values.tolist() for name, values in own.items()}
+
+    @classmethod
+    def read_fields(cls, saved: Section, coordinates: Coordinates, read: Reader) -> dict[str, Any]:
+        fields = super().read_fields(saved, coordinates, read)
+        saved.check("df", 0 < fields["df"] < np.inf)
+        shape = fields["matrix"].shape
+        own = {name: saved.array(name, *shape) for name in ("linearised", "bias")}
+        return fields | own | {"swings": saved.array("swings", None, *shape)}
+
+    def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
         sentence = (
             "Standard errors were model-based. Each estimate had its own degrees of freedom "
             "(Satterthwaite, 1946), lowered for the bias of the variance between groups."

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
-from typing import ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import linalg, special
@@ -17,7 +17,7 @@ from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
-from glmlogit.engine.estimate import Estimate
+from glmlogit.engine.estimate import Coordinates, Estimate
 from glmlogit.engine.linalg import SINGULAR_COVARIANCE, Linear
 from glmlogit.engine.maximize import Limit
 from glmlogit.engine.objective import Likelihood
@@ -25,11 +25,15 @@ from glmlogit.errors import InferenceWarning, listing
 from glmlogit.families.base import Scores
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
+from glmlogit.records.section import Section
 
 # Derivatives of some quantities (rows) by the working parameters (columns).
 Jacobian: TypeAlias = Matrix | Linear
 # Under this many degrees of freedom, intervals and p-values are unreliable (Tipton, 2015).
 FEW_DF = 4
+FLOOR = "The covariance was raised where needed to that for independent observations."
+# Rebuilds a variance of any class from its section of a model file.
+Reader: TypeAlias = Callable[[Section, Coordinates], "Variance"]
 
 
 class EstimatingEquations(NamedTuple):
@@ -151,9 +155,44 @@ class Variance:
         """Return it without anything that concerns single rows or clusters."""
         return self
 
-    def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
-        """Say what it is."""
+    def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
+        """Return the label and the methods sentence for these errors."""
         return Errors(self.label)
+
+    def account(self, roles: Roles, sampling: Sampling | None) -> Errors:
+        """Add to that sentence why these errors were chosen, and any floor under them."""
+        errors = self.describe(roles, sampling)
+        sentences = (
+            "The counts were overdispersed by Pearson's test." * self.for_overdispersion,
+            errors.sentence,
+            FLOOR * (self.added is not None),
+        )
+        return errors._replace(sentence=" ".join(filter(None, sentences)))
+
+    def saved(self) -> dict[str, Any]:
+        """Return it as JSON: sums over all rows, and nothing about single rows or clusters."""
+        return {
+            "kind": self.kind,
+            "description": self.label,
+            "df": None if np.isinf(self.df) else float(np.nan_to_num(self.df)),
+            "rank": None if np.isinf(self.rank) else float(self.rank),
+            "matrix": self.matrix.tolist(),
+            "for_overdispersion": self.for_overdispersion,
+        }
+
+    @classmethod
+    def read_fields(cls, saved: Section, coordinates: Coordinates, read: Reader) -> dict[str, Any]:
+        """Return the fields of a `saved` variance of this class. `read` rebuilds any within it."""
+        size = coordinates.transform.shape[1]
+        df, rank = (saved.number(key) if saved.has(key) else np.inf for key in ("df", "rank"))
+        return {
+            "matrix": saved.array("matrix", size, size),
+            "kind": saved.get("kind", str),
+            "label": saved.get("description", str),
+            "df": df if df > 0 else np.nan,
+            "rank": rank,
+            "for_overdispersion": saved.get("for_overdispersion", bool),
+        }
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         """Say where it cannot be relied on."""

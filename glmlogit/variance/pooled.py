@@ -13,11 +13,12 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
-from glmlogit.engine.estimate import Estimate
+from glmlogit.engine.estimate import Coordinates, Estimate
 from glmlogit.engine.linalg import EPSILON, TINY, sandwich
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
-from glmlogit.variance.model import Jacobian, Variance
+from glmlogit.records.section import Section
+from glmlogit.variance.model import Jacobian, Reader, Variance
 
 # With this many degrees of freedom F is chi-squared, and with more it is computed less well.
 ENDLESS = 1e9
@@ -138,13 +139,29 @@ class Pooled(Variance):
             self, within=tuple(Within(one.without_rows(), own) for one, own in self.within)
         )
 
-    def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
+    def saved(self) -> dict[str, Any]:
+        within = [one.saved() | {"jacobian": rows.tolist()} for one, rows in self.within]
+        return super().saved() | {"m": self.m, "between": self.between.tolist(), "within": within}
+
+    @classmethod
+    def read_fields(cls, saved: Section, coordinates: Coordinates, read: Reader) -> dict[str, Any]:
+        fields, within = super().read_fields(saved, coordinates, read), []
+        shape = fields["matrix"].shape
+        for section in saved.sections("within"):
+            section.check("kind", section.get("kind", str) != "pooled")
+            jacobian = section.array("jacobian", *shape)
+            own = replace(coordinates, transform=coordinates.transform @ jacobian)
+            within.append(Within(read(section, own), jacobian))
+        saved.check("within", 0 < len(within) <= (m := saved.get("m", int)) > 1)
+        return fields | {"between": saved.array("between", *shape), "m": m, "within": tuple(within)}
+
+    def account(self, roles: Roles, sampling: Sampling | None) -> Errors:
         pooling = (
             f"Estimates from the {self.m} imputations were pooled by Rubin's rules (Rubin, 1987), "
             "with "
             "small-sample degrees of freedom (Barnard and Rubin, 1999)."
         )
-        sentence = f"{self.within[0].variance.words(roles, sampling).sentence} {pooling}".strip()
+        sentence = f"{self.within[0].variance.account(roles, sampling).sentence} {pooling}".strip()
         return Errors(self.label, sentence, "t", "pooled Wald (D1)", "Li et al., 1991")
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -15,13 +15,14 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
-from glmlogit.engine.estimate import Estimate, uncertain
+from glmlogit.engine.estimate import Coordinates, Estimate, uncertain
 from glmlogit.engine.linalg import EPSILON
 from glmlogit.errors import InferenceWarning, NotDefinedError, OptionError
 from glmlogit.families.binary import Binary
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert
-from glmlogit.variance.model import FEW_DF, EstimatingEquations, Variance
+from glmlogit.records.section import Section
+from glmlogit.variance.model import FEW_DF, EstimatingEquations, Reader, Variance
 
 # The level at which Pearson's test makes the quasi-binomial variance the default.
 CLEARLY = 0.01
@@ -81,7 +82,15 @@ class Quasi(Variance):
         label = f"quasi-binomial (dispersion {scale:.3g}, t on {df:,.0f} df)"
         return cls(equations.bread * scale, kind, label, df, np.inf, scale)
 
-    def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
+    def saved(self) -> dict[str, Any]:
+        return super().saved() | {"dispersion": self.scale}
+
+    @classmethod
+    def read_fields(cls, saved: Section, coordinates: Coordinates, read: Reader) -> dict[str, Any]:
+        saved.check("dispersion", (scale := saved.number("dispersion")) > 0)
+        return super().read_fields(saved, coordinates, read) | {"scale": scale}
+
+    def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
         sentence = (
             "Standard errors and tests were quasi-binomial (Wedderburn, 1974), with a dispersion "
             f"of {self.scale:.3g} estimated from Pearson's statistic on {self.df:,.0f} degrees of "

@@ -62,7 +62,7 @@ class Replicated(DesignBased):
         matrix = sampling.replication.covariance(deviations)
         return replace(found, matrix=matrix, deviations=deviations, linearised=linearised)
 
-    def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
+    def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
         assert roles.replicates is not None
         count, method = len(roles.replicates.columns), REPLICATE_METHODS[roles.replicates.method]
         return self._words(f"{method} on {count:,} replicate weights")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,13 +15,14 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
-from glmlogit.engine.estimate import Estimate
+from glmlogit.engine.estimate import Coordinates, Estimate
 from glmlogit.engine.linalg import covariance_root, sandwich
 from glmlogit.errors import InferenceWarning, NotDefinedError, counted, listing
 from glmlogit.families.base import Family
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert
-from glmlogit.variance.model import EstimatingEquations, Jacobian, Variance, variances
+from glmlogit.records.section import Section
+from glmlogit.variance.model import EstimatingEquations, Jacobian, Reader, Variance, variances
 from glmlogit.variance.quasi import overdispersion, rows_to_spare
 
 # The power of 1 - leverage that each kind divides a squared score by.
@@ -103,7 +104,17 @@ class Sandwich(Variance):
             (along**2).sum(axis=1) > UNSEEN * variances(self.matrix, jacobian).clip(0)
         )
 
-    def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
+    def saved(self) -> dict[str, Any]:
+        lone = self.lone_directions
+        return super().saved() | {"blind": None if lone is None else lone.tolist()}
+
+    @classmethod
+    def read_fields(cls, saved: Section, coordinates: Coordinates, read: Reader) -> dict[str, Any]:
+        size = coordinates.transform.shape[1]
+        lone = saved.array("blind", None, size) if saved.has("blind") else None
+        return super().read_fields(saved, coordinates, read) | {"lone_directions": lone}
+
+    def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
         sentence = f"Standard errors were robust sandwich estimates ({self.kind}; White, 1982)"
         if np.isinf(self.df):
             return Errors(self.label, f"{sentence}.")
@@ -168,3 +179,28 @@ def _meat(family: Family, parameters: Array, bread: Array, power: int, block: Bl
         # A row that is fitted exactly has no residual to enlarge.
         weights = weights / np.where(spare > DEGENERATE, spare, 1) ** power
     return scores.gram(weights)
+
+
+def at_least_independent(variance: Variance, equations: EstimatingEquations) -> Variance:
+    """Raise a sandwich, in each direction, to the covariance that independent rows would give.
+
+    A level without events has almost no residuals, and so almost no robust variance, though its
+    estimate is the least certain of all. Morel's correction, which Mondol and Rahman (2019) use,
+    adds a share of that covariance, but the share vanishes as clusters grow many.
+    """
+    family, root = equations.likelihood.family, covariance_root(equations.bread)
+    meat = equations.likelihood.blocks.reduce(
+        partial(_independent_meat, family, equations.parameters)
+    )
+    root = root @ np.linalg.cholesky(root.T @ meat @ root)
+    values, vectors = np.linalg.eigh(sandwich(np.linalg.pinv(root), variance.matrix))
+    added = sandwich(root @ vectors, np.diag((1 - values).clip(0)))
+    if isinstance(variance, Sandwich):
+        variance = replace(variance, lone_directions=None)
+    label = f"{variance.label}, and no less than for independent rows"
+    return replace(variance, matrix=variance.matrix + added, label=label, added=added)
+
+
+def _independent_meat(family: Family, parameters: Array, block: Block) -> Array:
+    weights = block.weighted(block.sampling_weights())
+    return np.asarray(family.evaluate(replace(block, weights=weights), parameters, True)[2])

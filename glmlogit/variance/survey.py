@@ -57,7 +57,7 @@ class DesignBased(Sandwich):
             return super().joint_test(rows, distances)
         return hotelling_test(self.wald_statistic(rows, distances), len(rows), self.df)
 
-    def words(self, roles: Roles, sampling: Sampling | None) -> Errors:
+    def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
         design = ["strata ({strata})"] if roles.strata else []
         if roles.cluster:
             design.append((f"{sampling.units:,} " if sampling else "") + "clusters ({cluster})")

@@ -66,7 +66,7 @@ def check_bias_reduced(result, frame, expected):
     """clubSandwich adjusts each cluster's residuals, which differs a little from its score."""
     close(result.bse, list(expected["bse"].values()), 0.015)
     variance = result._fit.variance
-    independent = [replace(one, shifts=0 * one.shifts) for one in variance.steadiness]
+    independent = [replace(one, shifts=0 * one.shifts) for one in variance.satterthwaite]
     result = type(result)(replace(result._fit, variance=replace(variance, steadiness=independent)))
     close(result.coefficients().df, expected["df"], 0.05)
     slopes = result._fit.estimate.coordinates.transform[1:]

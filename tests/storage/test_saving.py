@@ -409,3 +409,34 @@ def test_learned_state_is_never_relearned(saved, path):
             with pytest.raises(DataError, match=key):
                 load_forged(saved, path)
             state[key] = value
+
+
+def gapped(frame):
+    return frame.assign(x=frame.x.mask(frame.index % 7 == 0))
+
+
+TOLD = {
+    "complete cases": lambda f: glmlogit.logit("y ~ x + z", gapped(f)).fit(),
+    "survey": lambda f: glmlogit.logit(
+        "y ~ x", f, sampling_weights="z", strata="h", cluster="site"
+    ).fit(),
+    "few clusters": lambda f: glmlogit.logit("y ~ x", f, cluster="g").fit(cov_type="CR1"),
+    "floor": lambda f: glmlogit.logit("y ~ x", f, cluster="site").fit("firth"),
+    "imputed": lambda f: glmlogit.logit(
+        "y ~ x", glmlogit.impute(gapped(f), "y ~ x", m=3), cluster="site"
+    ).fit("firth"),
+    "shrunk": lambda f: glmlogit.logit("y ~ x + z", f).fit().shrink(0.9),
+    "mixed": lambda f: glmlogit.ologit("grade ~ x + (1 | site)", f).fit(),
+}
+
+
+@pytest.mark.parametrize("name", TOLD)
+def test_a_saved_model_keeps_its_methods_text(name, path):
+    with quietly():
+        result = TOLD[name](simulated())
+    wanted = result.methods_text().replace("Analyses used", "The saved model was read by")
+    assert ("raised where needed" in wanted) == (name in ("floor", "imputed"))
+    for _ in range(2):
+        result.save(path)
+        result = glmlogit.load(path)
+        assert result.methods_text() == wanted

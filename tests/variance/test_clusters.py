@@ -12,7 +12,7 @@ from scipy.special import expit
 from support import close, quietly, simulated
 
 from glmlogit import InferenceWarning, OptionError, clogit, load, logit, mnlogit, ologit
-from glmlogit.variance import adjustment, steadiness
+from glmlogit.variance import adjustment, satterthwaite
 
 FRAME = simulated(3, 400).assign(
     site=lambda f: f.set**2 // 400, year=lambda f: f.set % 7, many=lambda f: f.index % 33
@@ -67,7 +67,7 @@ def test_clusters_of_one_row_give_hc2():
 
 def test_degrees_of_freedom_are_those_of_the_correlated_rows():
     result = fitted(logit("y ~ x + h", FRAME, cluster="site"))
-    (found,), risk = result._fit.variance.steadiness, result.predict().to_numpy()
+    (found,), risk = result._fit.variance.satterthwaite, result.predict().to_numpy()
     design = (
         np.column_stack([np.ones(400), FRAME.x, FRAME.h == "q"])
         * np.sqrt(risk * (1 - risk))[:, None]
@@ -88,7 +88,7 @@ def test_degrees_of_freedom_are_those_of_the_correlated_rows():
 def test_the_method_for_wide_models_agrees(name, monkeypatch):
     narrow = fitted(MODELS[name](FRAME, cluster="site"))
     expected, tests = narrow.coefficients()[SHOWN], narrow.anova()
-    monkeypatch.setattr(steadiness, "NARROW", 0)
+    monkeypatch.setattr(satterthwaite, "NARROW", 0)
     wide = fitted(MODELS[name](FRAME, cluster="site"))
     close(wide.coefficients()[SHOWN], expected, 1e-7)
     close(wide.anova().df_denominator, tests.df_denominator, 1e-7)
@@ -99,7 +99,7 @@ def test_taking_small_clusters_as_a_whole_changes_almost_nothing(monkeypatch):
     frame["site"] = np.where(frame.index < 2500, frame.index // 400, frame.index // 3)
     model = logit("y ~ x + g", frame, cluster="site")
     quick = model.fit()
-    assert 0 < len(quick._fit.variance.steadiness[0].clusters) < 50
+    assert 0 < len(quick._fit.variance.satterthwaite[0].clusters) < 50
     monkeypatch.setattr(adjustment, "SMALL", 0)
     close(quick.bse, model.fit().bse, 1e-3)
     close(np.diff(quick.conf_int()), np.diff(model.fit().conf_int()), 5e-3)

@@ -19,12 +19,11 @@ from glmlogit.data.reading import guards
 from glmlogit.engine.basis import Basis
 from glmlogit.errors import DataError, OptionError, counted, listing
 from glmlogit.families.base import Family
-from glmlogit.families.binary import Binary
+from glmlogit.families.binary import Binary, ModifiedPoisson
 from glmlogit.families.conditional import Conditional
 from glmlogit.families.links import ODDS_RATIO, EffectMeasure, Link, Log, Logit
 from glmlogit.families.multinomial import Multinomial
 from glmlogit.families.ordinal import LOWER, UPPER, Ordinal
-from glmlogit.families.poisson import ModifiedPoisson
 from glmlogit.families.symmetric import Symmetric
 
 # Each class has a parameter or more, and a probability for every row.

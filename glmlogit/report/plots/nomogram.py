@@ -9,7 +9,7 @@ import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.bounds import Span
-from glmlogit.records.points import Points
+from glmlogit.records.figures import Points
 from glmlogit.report.grid import Legend
 from glmlogit.report.names import Names
 from glmlogit.report.plots import canvas

@@ -10,13 +10,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.engine.estimate import Coordinates
 from glmlogit.engine.linalg import TINY, covariance_root, dense, sandwich
+from glmlogit.records.section import Section
 
 # Up to this many parameters, the covariance of all the covariance's entries is held: p⁴/8 numbers.
 NARROW = 30
@@ -28,18 +29,18 @@ MOST_PAIRED, FEWEST_PAIRED, PRODUCTS, WIDEST = 64, 4, 5e6, 2048
 INVOLVED = 1e-6
 
 
-class Steadiness(Protocol):
+class Satterthwaite(Protocol):
     """Degrees of freedom for combinations of the working parameters, given as rows."""
 
     @property
     def summary(self) -> CovarianceMoments | ByCoefficient:
-        """The same without single clusters: quick for many rows, and fit to be saved."""
+        """A form that holds no single cluster: quick for many rows, and fit to be saved."""
 
-    def each(self, rows: Array) -> Array:
-        """Return those of each combination."""
+    def df(self, rows: Array) -> Array:
+        """Return each combination's degrees of freedom."""
 
-    def joint(self, rows: Array) -> float:
-        """Return those of their covariance matrix."""
+    def joint_df(self, rows: Array) -> float:
+        """Return the degrees of freedom of the combinations' covariance matrix."""
 
 
 class Cluster(NamedTuple):
@@ -70,13 +71,19 @@ class CovarianceMoments:
     def summary(self) -> CovarianceMoments:
         return self
 
-    def each(self, rows: Array) -> Array:
+    def saved(self) -> dict[str, Any]:
+        """Return it as JSON, with only the upper triangle of the covariance."""
+        upper = self.covariance[np.triu_indices_from(self.covariance)]
+        own = {"whitening": self.whitening, "mean": self.mean, "covariance": upper}
+        return {name: values.tolist() for name, values in own.items()}
+
+    def df(self, rows: Array) -> Array:
         rows, (i, j) = rows @ self.whitening, np.triu_indices(len(self.mean))
         squares = rows[:, i] * rows[:, j] * (2 - (i == j))
         mean = squares @ self.mean[i, j]
         return np.asarray(2 * mean**2 / np.einsum("na,na->n", squares @ self.covariance, squares))
 
-    def joint(self, rows: Array) -> float:
+    def joint_df(self, rows: Array) -> float:
         rows, (i, j) = (
             _standardised(rows @ self.whitening, self.mean),
             np.triu_indices(len(self.mean)),
@@ -91,15 +98,19 @@ class CovarianceMoments:
 class ByCoefficient:
     """For a wide model: a combination gets the fewest df among the coefficients that it involves.
 
-    `df` has those of the coefficients that are not aliased.
+    `of_coefficients` has the degrees of freedom of each coefficient that is not aliased.
     """
 
     coordinates: Coordinates
-    df: Array
+    of_coefficients: Array
 
     @property
     def summary(self) -> ByCoefficient:
         return self
+
+    def saved(self) -> dict[str, Any]:
+        """Return it as JSON."""
+        return {"df": self.of_coefficients.tolist()}
 
     @cached_property
     def _to_coefficients(self) -> Array:
@@ -107,13 +118,13 @@ class ByCoefficient:
         rows = dense(self.coordinates.transform)[~self.coordinates.aliased]
         return np.linalg.pinv(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
-    def each(self, rows: Array) -> Array:
+    def df(self, rows: Array) -> Array:
         parts = np.abs(rows @ self._to_coefficients)
         involved = parts > INVOLVED * parts.max(axis=1, keepdims=True)
-        return np.asarray(np.where(involved, self.df, np.inf).min(axis=1))
+        return np.asarray(np.where(involved, self.of_coefficients, np.inf).min(axis=1))
 
-    def joint(self, rows: Array) -> float:
-        return float(self.each(rows).min())
+    def joint_df(self, rows: Array) -> float:
+        return float(self.df(rows).min())
 
 
 @dataclass(frozen=True)
@@ -141,9 +152,7 @@ class ByCluster:
             return self._moments()
         rows = dense(self.coordinates.transform)[~self.coordinates.aliased]
         with np.errstate(all="ignore"):
-            df = np.nan_to_num(self.each(rows), nan=1).clip(
-                1, len(self.clusters) + self.small_count
-            )
+            df = np.nan_to_num(self.df(rows), nan=1).clip(1, len(self.clusters) + self.small_count)
         return ByCoefficient(self.coordinates, df)
 
     @cached_property
@@ -207,9 +216,9 @@ class ByCluster:
             (np.einsum("gshs->gh", blocks) ** 2).sum() + np.einsum("gsht,gths->", blocks, blocks)
         )
 
-    def each(self, rows: Array) -> Array:
+    def df(self, rows: Array) -> Array:
         if len(self.bread) <= NARROW:
-            return self.summary.each(rows)
+            return self.summary.df(rows)
         toward = self.bread @ rows.T
         parts = np.array([np.einsum("rn,rn->n", *pair) for pair in self._own(toward)])
         small = np.einsum("pn,pn->n", self.small_meat @ toward, toward)
@@ -217,9 +226,9 @@ class ByCluster:
         total += [self._between(toward[:, [k]], parts[:, k]) for k in range(len(rows))]
         return np.asarray(2 * (parts.sum(axis=0) + small) ** 2 / total)
 
-    def joint(self, rows: Array) -> float:
+    def joint_df(self, rows: Array) -> float:
         if len(self.bread) <= NARROW:
-            return self.summary.joint(rows)
+            return self.summary.joint_df(rows)
         toward = np.linalg.qr(self.bread @ rows.T)[0]
         mean = sum((a.T @ c for a, c in self._own(toward)), sandwich(toward.T, self.small_meat))
         toward = toward @ _standardised(np.eye(len(rows)), mean).T
@@ -253,6 +262,20 @@ class ByCluster:
         covariance = total[i, j][:, i, j] + total[i, j][:, j, i]
         mean = own.sum(axis=0).reshape(size, size) + small
         return CovarianceMoments(whitening, (mean + mean.T) / 2, (covariance + covariance.T) / 2)
+
+
+def read_summary(saved: Section, coordinates: Coordinates) -> CovarianceMoments | ByCoefficient:
+    """Read either form of `Satterthwaite.summary` from a model file."""
+    size = coordinates.transform.shape[1]
+    if "df" in saved.entries:
+        return ByCoefficient(coordinates, saved.array("df", int((~coordinates.aliased).sum())))
+    saved.check("whitening", size <= NARROW)
+    whitening = saved.array("whitening", size, None)
+    saved.check("whitening", (rank := whitening.shape[1]) <= size)
+    covariance = np.zeros((rank * (rank + 1) // 2,) * 2)
+    upper = np.triu_indices_from(covariance)
+    covariance[upper] = covariance.T[upper] = saved.array("covariance", len(upper[0]))
+    return CovarianceMoments(whitening, saved.array("mean", rank, rank), covariance)
 
 
 def _paired(first: Array, second: Array) -> Array:
