@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Unpack
 
 from glmlogit.data.columns import Column, Columns
+from glmlogit.data.completed import each_frame, is_completed
 from glmlogit.data.design.outcomes import BinaryOutcome, Outcome, truth_of
 from glmlogit.data.loading import learn_recipe
 from glmlogit.data.reading.dtypes import read_column
@@ -47,16 +48,23 @@ class Predictions(JudgedBinary):
         return PredictionPlots(self._fit)
 
 
-def _read(specification: Specification, frame: Frame, given: Frame) -> tuple[Recipe, Columns, Any]:
+def _opened(data: Any) -> list[Frame]:
+    """Return the one frame, or each imputation."""
+    if is_completed(data):
+        return each_frame(list(map(collected, data)), lambda frame: frame)
+    return [Frame(collected(data))]
+
+
+def _read(
+    specification: Specification, frame: Frame, given: Sequence[Frame]
+) -> tuple[Recipe, Columns, Any]:
     """Learn a recipe from a frame; also return its rows, and a copy of the columns `given`."""
     recipe, rows = learn_recipe(specification, frame)
     if recipe.roles.subset:
         raise OptionError("subset= is for a fit. Select the rows of the data instead.")
-    return (
-        recipe,
-        rows,
-        given.copy_of([*recipe.schema.formula.columns, *recipe.roles.named.values()]),
-    )
+    names = [*recipe.schema.formula.columns, *recipe.roles.named.values()]
+    copies = [own.copy_of(names) for own in given]
+    return recipe, rows, copies if len(copies) > 1 else copies[0]
 
 
 def _with_outcome(frame: Frame, formula: str, event: Any) -> Frame:
@@ -95,8 +103,9 @@ def predictions(
 
     Parameters
     ----------
-    data : DataFrame
-        Rows that lack an outcome or a risk are left out, with a warning.
+    data : DataFrame or list of DataFrame
+        Rows that lack an outcome or a risk are left out, with a warning. A list holds imputations,
+        and the figures are pooled over them.
     outcome, risk : str
         The columns of what happened, and of the predicted probability of the event.
     event, trials, **options
@@ -115,16 +124,21 @@ def predictions(
     [0.61, 0.65]
     """
     refuse_options("predictions()", options, [*DesignOptions.__annotations__, "missing", "weights"])
-    frame = Frame(collected(data))
+    frames = _opened(data)
     for option, name in {"outcome": outcome, "risk": risk}.items():
         if not isinstance(name, str):
             raise OptionError(
                 f"{option}= takes the name of a column of data=, not {type(name).__name__}."
             )
     formula, learn = f"`{outcome}` ~ `{risk}`", partial(_outcome, event, trials, Identity())
-    recipe, _, own = _read(specify(formula, learn, options, trials=trials), frame, frame)
+    recipe, _, own = _read(specify(formula, learn, options, trials=trials), frames[0], frames)
     if any(variable.levels for variable in recipe.schema.variables.values()):
         raise DataError(f"{risk!r} holds labels. It must be a number: the risk, from 0 to 1.")
+    if frames[0].widened([risk]):
+        # Thresholds compare the risks, so those that were float32 must get their decimals back.
+        parsed = recipe.schema.formula
+        parsed = replace(parsed, float32=parsed.float32.union(parsed.variables))
+        recipe = replace(recipe, schema=replace(recipe.schema, formula=parsed))
     return Predictions(GivenRisks.of(recipe, own))
 
 
@@ -168,7 +182,7 @@ def from_coefficients(
     check_choice("link", link, LINKS)
     learn = partial(_outcome, event, trials, LINKS[link])
     specification = specify(formula, learn, options, trials=trials, offset=offset)
-    given = Frame(collected(data))
-    recipe, rows, own = _read(specification, _with_outcome(given, str(formula), event), given)
-    recipe = worded(recipe, data, options, given.names)
+    given = _opened(data)
+    recipe, rows, own = _read(specification, _with_outcome(given[0], str(formula), event), given)
+    recipe = worded(recipe, data, options, given[0].names)
     return LogitResult(given_equation(recipe, rows, coefficients, own))

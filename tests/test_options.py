@@ -112,6 +112,7 @@ ARGUMENTS = {
     "auc_test": {"other": JUDGED},
     "validate": {"bootstrap": 20},
     "shrink": {"bootstrap": 20},
+    "bootstrap": {"function": lambda: lambda fit: fit.params, "n": 10},
     "recalibrate": {"data": NEW},
     "save": {"path": Path("model.json")},
     "report": {"path": Path("paper.html"), "diagnostics": False, "keep": ["x", "z", "g"]},
@@ -189,6 +190,7 @@ VALUES = {
     "average": Beside(True, self=MIXED), "group_ids": Beside(True, self=MIXED),
     # These say how predictions are judged.
     "data": NEW, "bins": 4, "threshold": 0.2, "bootstrap": 10,
+    "n": 12,
     "recalibrate:data": Beside(ROWS[70:], data=NEW),
     "validate:folds": Beside(3, bootstrap=None, folds=2),
     "repeats": Beside(2, bootstrap=None, folds=3),

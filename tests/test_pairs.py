@@ -104,6 +104,7 @@ ANALYSES = {
     "`performance`": lambda r: r.performance(),
     "`thresholds`": lambda r: r.thresholds(),
     "`validate`": lambda r: r.validate(bootstrap=10, seed=0),
+    "`bootstrap`": lambda r: r.bootstrap(lambda fit: fit.params, 5),
     "`auc_test`": lambda r: r.auc_test(rival(r), NEW),
     "`shrink`": lambda r: use(r.shrink(bootstrap=10)),
     "`shrink(slope)`": lambda r: use(r.shrink(0.9)),

@@ -29,6 +29,8 @@ class Block:
         The matched set. A set's rows are adjacent and in one block.
     clusters, second_clusters, strata
         Codes that hold across blocks.
+    origins
+        In a resample, the unit of the original that the row copies. Folds keep copies together.
     replicates
         A column for each of a survey's replicates: what it multiplies the weight by.
     times
@@ -48,6 +50,7 @@ class Block:
     clusters: Array | None = None
     second_clusters: Array | None = None
     strata: Array | None = None
+    origins: Array | None = None
     trials: Array | None = None
     replicates: Array | None = None
     times: Array | None = None

@@ -111,8 +111,6 @@ def count_imputed(column: Column, m: int) -> int:
 
 def counted_once(whole: Columns, m: int) -> Columns:
     """Let the m stacked versions of a row count as one, for learning knots, scales and norms."""
-    # These shares add up to exactly 1, so rounding cannot move a quantile to the next row.
-    shares = np.diff(np.round(np.linspace(0, 1, m + 1) * 2**32)) / 2**32
-    counts, repeats = shares.repeat(whole.n_rows // m), role_values(whole, "freq_weights")
-    counts = counts if repeats is None else counts * repeats
+    repeats = role_values(whole, "freq_weights")
+    counts = (np.ones(whole.n_rows) if repeats is None else repeats) / m
     return whole.assign({role_key("freq_weights"): Column("number", counts)})

@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 from scipy.special import gammaln, xlogy
 
 from glmlogit.blocks.block import Block, block_rows
@@ -90,8 +91,8 @@ class Dataset:
     lazily
         On Dask, applies a function to the used rows of each partition. It also takes an empty
         result, which tells Dask the columns and dtypes.
-    headers
-        The names of all the frame's columns, used or not.
+    headers, labels
+        The names of all the frame's columns and, in memory, its own index of all its rows.
     completions, imputed
         In an `ImputedDataset`, the dataset of each imputation, and how they were made.
     spans
@@ -110,6 +111,7 @@ class Dataset:
     local: tuple[Rows, Block] | None
     lazily: Callable[[Callable[[Any], Any], Any], Any] | None = None
     headers: tuple[str, ...] = ()
+    labels: pd.Index | None = None
     completions: tuple[Dataset, ...] = ()
     imputed: Imputed | None = None
     spans: Mapping[str, Span] | None = None

@@ -132,6 +132,7 @@ def _encode(selected: _Selected, recipe: Recipe, known: dict[str, Array]) -> Dat
         MemorySource([(kept.columns, block)], len(block)),
         (kept, block),
         headers=headers,
+        labels=given.index,
     )
 
 

@@ -1,4 +1,4 @@
-"""Bootstrap samples and folds. Each is a factor on every row's weight; no design is rebuilt."""
+"""The bootstrap samples and folds of a validation. Each is a factor on every row's weight."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
+from glmlogit.data.bootstrap import Draw, Units, positions_by_label, rebuilt
 from glmlogit.data.dataset import Dataset, in_blocks
 from glmlogit.data.recipe import Rows
 from glmlogit.errors import OptionError, counted
@@ -39,26 +40,22 @@ class Resampler:
 
     def bootstrap(self, random: np.random.Generator) -> Iterator[Array]:
         """Yield samples with replacement, without end, within any survey strata."""
-        codes, sizes = _units([self.block])
-        home = np.zeros(len(sizes), np.intp)
+        units = Units.of(self.block, self.block.clusters)
         if self.block.strata is not None:
-            home[codes] = self.block.strata
-        strata = [(members, sizes[members].sum()) for members in _groups(home)]
+            units = replace(units, sampled=np.bincount(units.strata, units.sizes))
         while True:
-            factors = np.empty(len(sizes))
-            for members, total in strata:
-                # Drawing all n of a small stratum would halve its variance (Rao and Wu, 1988).
-                drawn = max(total - (self.block.strata is not None), 1)
-                times = random.multinomial(drawn, sizes[members] / total)
-                factors[members] = times * (total / drawn) / sizes[members]
-            yield factors[codes]
+            yield units.draw(random).factors
 
     def resampled(self, factors: Array, *, copies: bool) -> Dataset:
         """Return the dataset with each row's weight multiplied. It serves estimates, not errors.
 
         Bootstrap `copies` of an observation stay one observation, of more weight, so that no
-        inner cross-validation tests on one copy what it learned from another.
+        inner cross-validation tests on one copy what it learned from another. But a model of the
+        dependence within groups must see a group that was drawn twice as two.
         """
+        if self.dataset.recipe.roles.dependence:
+            factors = factors[: self.rows.columns.n_rows]
+            return rebuilt(self.dataset, Draw(np.rint(factors).astype(int), factors))
         kept, family = np.flatnonzero(factors), self.dataset.recipe.outcome.family
         block, factors = self.block.take(kept), factors[kept]
         counts = None if block.counts is None else np.rint(block.counts * factors)
@@ -94,7 +91,7 @@ def held_out_shares(blocks: list[Block], totals: Array, folds: int, seed: int) -
     classes = np.concatenate([block.response for block in blocks]).astype(int)
     rarest = np.full(len(sizes), len(totals))
     np.minimum.at(rarest, units, np.argsort(np.argsort(totals))[classes])
-    random, left, strata = np.random.default_rng(seed), sizes.copy(), _groups(rarest)
+    random, left, strata = np.random.default_rng(seed), sizes.copy(), positions_by_label(rarest)
     # As if dealt in turn, one stratum after another, so that the folds' totals are even too.
     edges = np.cumsum([0, *(left[members].sum() for members in strata)])
     for fold in range(folds):
@@ -110,19 +107,14 @@ def held_out_shares(blocks: list[Block], totals: Array, folds: int, seed: int) -
 
 def _units(blocks: Sequence[Block]) -> tuple[Array, Array]:
     """Return each row's unit (its cluster, matched set or itself), and each unit's count."""
-    clusters, groups, counts = (
+    origins, clusters, groups, counts = (
         None if getattr(blocks[0], name) is None else np.hstack([getattr(b, name) for b in blocks])
-        for name in ("clusters", "groups", "counts")
+        for name in ("origins", "clusters", "groups", "counts")
     )
+    clusters = clusters if origins is None else origins
     labels = groups if clusters is None else clusters
     units = np.arange(sum(map(len, blocks))) if labels is None else np.unique_inverse(labels)[1]
     sizes = np.ones(units.max() + 1, np.int64)
     if counts is not None and clusters is None:
         sizes[units] = np.rint(counts)
     return units, sizes
-
-
-def _groups(labels: Array) -> list[Array]:
-    """Return the positions that share each label."""
-    order = np.argsort(labels, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,13 +118,25 @@ def with_references(found: Quantities, is_reference: Array) -> Quantities:
     )
 
 
+@dataclass(frozen=True)
+class _Separate(Variance):
+    """The variances of statistics that are never combined. `each` has their degrees of freedom."""
+
+    each: Array = field(kw_only=True)
+    has_own_df = True
+
+    def degrees_of_freedom(self, jacobian: Jacobian) -> Array:
+        return self.each
+
+
 def statistics(
-    index: pd.Index, values: Array, variances: Array, df: float, scale: Scale = IDENTITY
+    index: pd.Index, values: Array, variances: Array, df: Array | float, scale: Scale = IDENTITY
 ) -> Quantities:
     """Hold statistics that have variances of their own. A variance of NaN means no interval."""
     known = np.isfinite(variances)
     jacobian = np.where(known[:, None], np.eye(len(values)), np.nan)
-    variance = Variance(np.diag(np.where(known, variances, 0)), df=df)
+    matrix, each = np.diag(np.where(known, variances, 0)), np.broadcast_to(df, len(values))
+    variance = _Separate(matrix, df=each.max(), each=each)
     status = np.full(len(values), Status.FINITE, object)
     return Quantities(index, values, jacobian, status, scale, variance=variance)
 

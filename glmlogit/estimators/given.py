@@ -13,6 +13,7 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.bounds import spans_of
 from glmlogit.data.columns import Column, Columns
+from glmlogit.data.completed import is_completed
 from glmlogit.data.design.factors import learn_factor
 from glmlogit.data.design.schema import Schema
 from glmlogit.data.recipe import Recipe
@@ -122,6 +123,11 @@ class GivenRisks(FixedFit):
     def data_or_own(self, data: Any) -> Any:
         if data is None:
             return self._data
+        for frame in data if is_completed(data) else [data]:
+            self._refuse_other_numbers(frame)
+        return data
+
+    def _refuse_other_numbers(self, data: Any) -> None:
         rows, (name,) = self.recipe.read(data).columns, self.recipe.schema.variables
         if (outside := ((risks := rows[name].values) < 0) | (risks > 1)).any():
             advice = (
@@ -133,4 +139,3 @@ class GivenRisks(FixedFit):
                 f"{name!r} must be a risk from 0 to 1, but is "
                 f"{listing(risks[outside].tolist(), 3)} in {rows.where(outside)}. {advice}"
             )
-        return data

@@ -10,7 +10,7 @@ from glmlogit.blocks.block import Block, concatenate
 from glmlogit.data.dataset import Dataset
 from glmlogit.engine.maximize import Limit, Supremum
 from glmlogit.engine.newton import Settings
-from glmlogit.errors import DataError, NotDefinedError
+from glmlogit.errors import DataError
 from glmlogit.estimators.fit import Fit, Lacking, problem_of
 from glmlogit.estimators.likelihood import LikelihoodFit, MaximumLikelihood
 from glmlogit.estimators.maximum import Maximum
@@ -35,11 +35,7 @@ class GroupedEstimator(MaximumLikelihood):
         return Maximum.find(problem_of(dataset), Settings())
 
     def refit(self, dataset: Dataset) -> Fit:
-        raise NotDefinedError(
-            "Resampling does not refit random effects or a working correlation. Judge the model "
-            "on other groups with performance(data=), or validate() the ordinary model with "
-            "cluster=."
-        )
+        return self.fit(dataset)
 
 
 NO_SINGLE_ROWS = Lacking(

@@ -1,21 +1,26 @@
 """Observed against predicted rates, in bins of predicted probability."""
 
-from dataclasses import dataclass
-from functools import partial
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from glmlogit.blocks.matrix import Array, indicators
+from glmlogit.blocks.source import Source
 from glmlogit.data.distribution import SKETCH, Distribution
+from glmlogit.data.repeating import mean_of, repeat
+from glmlogit.data.rows.survey import Sampling
 from glmlogit.errors import NotDefinedError, OptionError, check_alpha
 from glmlogit.estimators.fit import Fit
-from glmlogit.evaluation.scored import Scored, is_in_sample, scored_source
+from glmlogit.evaluation.scored import Scored, is_in_sample, over_frames, scored_source
 from glmlogit.families.base import Scores
 from glmlogit.records.findings import TestResult
 from glmlogit.variance.model import critical_value
+from glmlogit.variance.pooled import ENDLESS, combined_test
 from glmlogit.variance.totals import covariance_of_totals
 
 # Equal rows can get predictions that differ in the last bits, by their place in a block.
@@ -33,9 +38,9 @@ def bin_edges(spread: Distribution, bins: int, count: float) -> Array:
     return np.unique(values[last_of_tie[ends[ends < len(running) - 1]]] * (1 + TIED / 2))
 
 
-def wilson(rates: Array, sizes: Array, alpha: float) -> tuple[Array, Array]:
-    """Return Wilson's (1927) score interval for proportions."""
-    spread = special.ndtri(alpha / 2) ** 2 / sizes
+def wilson(rates: Array, sizes: Array, critical: Array) -> tuple[Array, Array]:
+    """Return Wilson's (1927) score interval for proportions, at these critical values."""
+    spread = critical**2 / sizes
     half = np.sqrt(spread * rates * (1 - rates) + spread**2 / 4)
     low, high = ((rates + spread / 2 + sign * half) / (1 + spread) for sign in (-1, 1))
     return np.where(rates > 0, low, 0), np.where(rates < 1, high, 1)
@@ -72,28 +77,48 @@ class _Bins:
         moves = (scored.observed[k] - (events / total)[labels]) / total[labels]
         return Scores(indicators(labels, len(total), moves), scored.block)
 
-    def table(self, alpha: float, variances: Array | None) -> pd.DataFrame:
-        """Tabulate the bins, given the `variances` of their rates under any design."""
-        total, events, expected, n, counted_events, counted_expected, squares = self.sums
-        rates = events / total
+    def effective_sizes(self, variances: Array | None) -> Array:
+        """Count what each bin is worth, given the `variances` of their rates under any design."""
+        (total, events), squares = self.sums[:2], self.sums[-1]
         # Unequal weights (Kish) and clusters both make a bin worth fewer observations.
-        sizes = total**2 / squares
+        rates, sizes = events / total, total**2 / squares
         if variances is not None:
-            with np.errstate(all="ignore"):
-                sizes = np.fmin(sizes, np.maximum(rates * (1 - rates) / variances.clip(0), 1))
-        low, high = wilson(rates, sizes, alpha)
-        table = {
-            "low": -self.ranges[0],
-            "high": self.ranges[1],
-            "n": np.rint(n).astype(np.int64),
-            "events": np.rint(counted_events).astype(np.int64),
-            "expected": counted_expected,
-            "predicted": expected / total,
-            "observed": rates,
-            "conf_low": low,
-            "conf_high": high,
-        }
-        return pd.DataFrame(table, pd.RangeIndex(1, len(total) + 1, name="bin"))
+            sizes = np.fmin(sizes, np.maximum(rates * (1 - rates) / variances.clip(0), 1))
+        return np.asarray(np.nan_to_num(sizes))
+
+
+def _tabulate(alpha: float, imputations: Sequence[tuple[_Bins, Array]]) -> pd.DataFrame:
+    """Tabulate the mean counts of some imputations' bins, given the effective size of each bin."""
+    (bins, sizes), m = zip(*imputations, strict=True), len(imputations)
+    whole = reduce(operator.add, bins)
+    total, events, expected, n, counted_events, counted_expected, _ = whole.sums / m
+    rates, size, df = events / total, np.mean(sizes, axis=0), np.full(len(total), np.inf)
+    if m > 1:
+        # The variance between imputations reduces each size, and sets the degrees of freedom (Lott
+        # and Reiter, 2020). Rates are linearised, since a bin may be empty in one imputation.
+        moves = np.array([own.sums[1] - rates * own.sums[0] for own in bins]) / total
+        between = (1 + 1 / m) * moves.var(axis=0, ddof=1)
+        increase = np.where(rates * (1 - rates) > 0, between * size / (rates * (1 - rates)), 0)
+        size, df = size / (1 + increase), np.minimum((m - 1) * (1 + 1 / increase) ** 2, ENDLESS)
+    low, high = wilson(rates, size, critical_value(alpha, df))
+    table = {
+        "low": -whole.ranges[0],
+        "high": whole.ranges[1],
+        "n": mean_counts(n * m, m),
+        "events": mean_counts(counted_events * m, m),
+        "expected": counted_expected,
+        "predicted": expected / total,
+        "observed": rates,
+        "conf_low": low,
+        "conf_high": high,
+    }
+    return pd.DataFrame(table, pd.RangeIndex(1, len(total) + 1, name="bin"))
+
+
+def mean_counts(sums: Any, m: int) -> Any:
+    """Turn counts that were summed over m frames into means. Those of one frame are integers."""
+    counts = np.rint(sums).astype(np.int64)
+    return counts if m == 1 else counts / m
 
 
 def _spreads(limit: int | None, scored: Scored) -> tuple[float, tuple[Distribution, ...]]:
@@ -110,6 +135,23 @@ def _binned(edges: list[Array], scored: Scored) -> tuple[_Bins, ...]:
     return tuple(_Bins.of(scored, k, own) for k, own in enumerate(edges))
 
 
+def _sized_bins(
+    edges: list[Array], alpha: float, frame: tuple[Source[Scored], Sampling | None]
+) -> list[tuple[_Bins, Array]]:
+    """Return each class's bins in one frame, with their effective sizes."""
+    (source, sampling), found = frame, []
+    for k, bins in enumerate(source.reduce(partial(_binned, edges))):
+        variances = None
+        if sampling and sampling.df:
+            influences = source.map(partial(bins.influences, k, edges[k]))
+            # Wilson's interval is normal, so few degrees of freedom widen it (Korn and Graubard,
+            # 1998).
+            widening = critical_value(alpha, sampling.df) / critical_value(alpha, np.inf)
+            variances = covariance_of_totals(influences, sampling).diagonal() * widening**2
+        found.append((bins, bins.effective_sizes(variances)))
+    return found
+
+
 def calibration_table(
     fit: Fit, data: Any = None, bins: int = 10, alpha: float = 0.05
 ) -> pd.DataFrame:
@@ -117,26 +159,14 @@ def calibration_table(
     if isinstance(bins, bool) or not isinstance(bins, int | np.integer) or not 1 <= bins <= 10_000:
         raise OptionError(f"bins= must be a whole number from 1 to 10,000, not {bins!r}.")
     check_alpha(alpha)
-    source, sampling = scored_source(fit, data, "A calibration table")
-    count, spreads = source.reduce(partial(_spreads, None if source.in_memory else SKETCH))
-    edges, tables, outcome = (
-        [bin_edges(spread, bins, count) for spread in spreads],
-        [],
-        fit.recipe.outcome,
-    )
-    for k, found in enumerate(source.reduce(partial(_binned, edges))):
-        variances = None
-        if sampling and sampling.df:
-            variances = covariance_of_totals(
-                source.map(partial(found.influences, k, edges[k])), sampling
-            ).diagonal()
-            # Wilson's interval is normal, so few degrees of freedom widen it (Korn and Graubard,
-            # 1998).
-            variances = (
-                variances
-                * (critical_value(alpha, sampling.df) / critical_value(alpha, np.inf)) ** 2
-            )
-        tables.append(found.table(alpha, variances))
+    frames = over_frames(partial(scored_source, purpose="A calibration table"), fit, data, list)
+    limit, outcome = None if frames[0][0].in_memory else SKETCH, fit.recipe.outcome
+    # The edges are common to all imputations, so that a bin means the same in each.
+    count, spreads = mean_of([source.reduce(partial(_spreads, limit)) for source, _ in frames])
+    edges = [bin_edges(spread, bins, count) for spread in spreads]
+    with np.errstate(all="ignore"):
+        by_frame = repeat(partial(_sized_bins, edges, alpha), frames, list)
+        tables = [_tabulate(alpha, of_class) for of_class in zip(*by_frame, strict=True)]
     table = (
         tables[0]
         if outcome.has_event
@@ -144,7 +174,7 @@ def calibration_table(
     )
     if not all(spread.exact for spread in spreads):
         table["note"] = "edges are approximate quantiles; the counts are exact"
-    table.attrs["in_sample"] = is_in_sample(fit, data)
+    table.attrs = {"in_sample": is_in_sample(fit, data), "imputations": len(frames)}
     return table
 
 
@@ -156,6 +186,13 @@ def hosmer_lemeshow(fit: Fit, data: Any = None, bins: int = 10) -> TestResult:
             "The Hosmer-Lemeshow test assumes independent, equally weighted rows. Use "
             "calibration_table(), whose intervals allow for weights and clusters."
         )
+    tests = over_frames(partial(_hosmer_lemeshow, bins), fit, data, list)
+    if pooled := combined_test(tests):
+        return replace(pooled, method=f"{pooled.method}, pooled by D2")
+    return tests[0]
+
+
+def _hosmer_lemeshow(bins: int, fit: Fit, data: Any) -> TestResult:
     table = calibration_table(fit, data, bins)
     variances = table["expected"] * (1 - table["predicted"])
     misses = table["events"] - table["expected"]

@@ -1,20 +1,25 @@
 """The numbers behind the figures that judge predictions."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmlogit.blocks.matrix import Array
 from glmlogit.errors import OptionError, check_alpha
+from glmlogit.estimands.quantities import pool, statistics
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.calibration import calibration_table
-from glmlogit.evaluation.forecast import need_risks, questions
-from glmlogit.evaluation.performance import Judge
+from glmlogit.evaluation.forecast import Forecast, need_risks, questions
+from glmlogit.evaluation.performance import LIMITS, Judge, Measures, measure_table
+from glmlogit.evaluation.scored import over_frames
 from glmlogit.evaluation.smoothing import smooth
 from glmlogit.evaluation.thresholds import cut_table, decision_rows, need_both_classes
-from glmlogit.evaluation.uncertainty import forecast_rows
+from glmlogit.evaluation.uncertainty import SamplingUnits, forecast_rows
+from glmlogit.inference.tabulation import infer
 from glmlogit.records.figures import CalibrationCurve, RankingCurve
-from glmlogit.variance.model import critical_value
 
 BARS, THRESHOLDS = 50, 200
 
@@ -23,46 +28,65 @@ def calibration_curves(fit: Fit, data: Any, bins: int, alpha: float) -> dict[str
     """Describe the calibration of the event, or of each class against the rest."""
     need_risks(fit, "A calibration plot")
     table, outcome = calibration_table(fit, data, bins, alpha), fit.recipe.outcome
-    forecast, sample = forecast_rows(fit, data, "A calibration plot")
+    frames = over_frames(partial(forecast_rows, purpose="A calibration plot"), fit, data, list)
     codes, found = np.arange(len(outcome.levels)), {}
     for k in codes[1:] if len(codes) == 2 else codes:
-        part = forecast.merged(codes == k)
-        with np.errstate(all="ignore"):
-            curve = smooth(part, sample.squares(part.weights), sample.count)
-            reach = (
-                critical_value(alpha, sample.df)
-                * curve.errors
-                * np.sqrt(sample.design_effect(part))
-            )
-        band = (curve.observed + reach * np.array([[-1], [1]])).clip(0, 1)
-        edges = np.linspace(0, max(part.probabilities[1].max(), 1e-12), BARS + 1)
-        spread = [np.histogram(part.probabilities[1], edges, weights=w)[0] for w in part.tallies]
+        parts = [(forecast.merged(codes == k), sample) for forecast, sample in frames]
+        predicted, observed, *band = _smoothed(fit, parts, alpha)
+        whole = Forecast.joined([part for part, _ in parts])
+        risks, tallies = whole.probabilities[1], whole.tallies / len(frames)
+        edges = np.linspace(0, max(risks.max(), 1e-12), BARS + 1)
+        spread = np.array([np.histogram(risks, edges, weights=own)[0] for own in tallies])
         own = table if outcome.has_event else table.xs(outcome.levels[k])
         name = outcome.having(k) if len(codes) > 2 else ""
         found[name] = CalibrationCurve(
-            own, curve.predicted, curve.observed, band, edges, np.array(spread)
+            own, predicted, observed, np.array(band).clip(0, 1), edges, spread
         )
     return found
 
 
+def _smoothed(
+    fit: Fit, frames: Sequence[tuple[Forecast, SamplingUnits]], alpha: float
+) -> list[Array]:
+    """Return predicted risks that all imputations span, the smooth curve there, and its limits."""
+    with np.errstate(all="ignore"):
+        curves = [smooth(part, units.squares(part.weights), units.count) for part, units in frames]
+        effects = [units.design_effect(part) for part, units in frames]
+    low, high = max(c.predicted[0] for c in curves), min(c.predicted[-1] for c in curves)
+    grid, sample, each = np.unique(curves[0].predicted.clip(low, high)), frames[0][1], []
+    for curve, effect in zip(curves, effects, strict=True):
+        rates, errors = (np.interp(grid, curve.predicted, own) for own in curve[1:])
+        each.append(statistics(pd.Index(grid), rates, errors**2 * effect, sample.df))
+    columns = infer(fit, pool(each, sample.residual_df), alpha)
+    return [grid, *(columns[name] for name in LIMITS)]
+
+
 def ranking_curves(fit: Fit, data: Any, alpha: float, purpose: str) -> dict[str, RankingCurve]:
-    """Describe how each yes-or-no question is ranked."""
+    """Describe how each yes-or-no question is ranked. Over imputations, the counts are summed."""
     check_alpha(alpha)
-    forecast, sample = forecast_rows(fit, data, purpose)
-    judge, found = Judge(sample, alpha), {}
-    for name, part in questions(fit, forecast).items():
-        need_both_classes(part, purpose)
-        with np.errstate(all="ignore"):
-            areas = judge.auc(part, [part])[:3], judge.average_precision(part)[:3]
-        found[name] = RankingCurve(cut_table(part), *areas)
+    frames, found = over_frames(partial(forecast_rows, purpose=purpose), fit, data, list), {}
+    asked = [questions(fit, forecast) for forecast, _ in frames]
+    for name in asked[0]:
+        parts = [own[name] for own in asked]
+        areas = [_areas(part, own, purpose) for part, (_, own) in zip(parts, frames, strict=True)]
+        auc, precision = map(tuple, measure_table(fit, alpha, areas)[LIMITS].to_numpy())
+        found[name] = RankingCurve(cut_table(Forecast.joined(parts)), auc, precision)
     return found
+
+
+def _areas(forecast: Forecast, sample: SamplingUnits, purpose: str) -> Measures:
+    need_both_classes(forecast, purpose)
+    judge = Judge(sample)
+    with np.errstate(all="ignore"):
+        auc, precision = judge.auc(forecast, [forecast]), judge.average_precision(forecast)
+    return Measures({"auc": auc, "average_precision": precision}, sample)
 
 
 def net_benefits(fit: Fit, data: Any, limits: tuple[float, float] | None) -> pd.DataFrame:
     """Return by threshold the net benefit of the `model` and of treating `all` (Vickers, 2006)."""
     if limits is not None and not (np.shape(limits) == (2,) and 0 <= limits[0] < limits[1] <= 1):
         raise OptionError(f"limits= takes two thresholds, such as (0.05, 0.5), not {limits!r}.")
-    forecast = decision_rows(fit, data, "A decision curve")
+    forecast, _ = decision_rows(fit, data, "A decision curve")
     need_both_classes(forecast, "A decision curve")
     prevalence = forecast.totals[1] / forecast.totals.sum()
     # Beyond nearly all predictions the curve is flat, and would squeeze the rest into a corner.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,6 +24,14 @@ class Forecast:
 
     probabilities: Array
     tallies: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence[Forecast]) -> Forecast:
+        """Put the rows of some forecasts one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        probabilities, tallies = zip(*((p.probabilities, p.tallies) for p in parts), strict=True)
+        return cls(np.hstack(probabilities), np.hstack(tallies))
 
     @cached_property
     def weights(self) -> Array:

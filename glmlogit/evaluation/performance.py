@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import MemorySource
 from glmlogit.blocks.threads import one_blas_thread
+from glmlogit.data.repeating import mean_of
 from glmlogit.engine.basis import Basis
 from glmlogit.engine.estimate import fit_intercepts
 from glmlogit.engine.objective import Likelihood
@@ -23,18 +26,26 @@ from glmlogit.errors import (
     listing,
     warn,
 )
+from glmlogit.estimands.quantities import (
+    IDENTITY,
+    LOG,
+    LOG_ODDS,
+    Quantities,
+    Scale,
+    pool,
+    statistics,
+)
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation import recalibration
 from glmlogit.evaluation.forecast import Forecast, questions
 from glmlogit.evaluation.ranking import average_precision, concordance
-from glmlogit.evaluation.scored import is_in_sample
+from glmlogit.evaluation.scored import is_in_sample, over_frames
 from glmlogit.evaluation.smoothing import smooth
 from glmlogit.evaluation.uncertainty import SamplingUnits, forecast_rows
 from glmlogit.inference.statistics import has_constant, null_model_note
-from glmlogit.inference.tabulation import notes
+from glmlogit.inference.tabulation import infer, notes
 from glmlogit.records.findings import TestResult
 from glmlogit.records.status import IN_SAMPLE
-from glmlogit.variance.model import critical_value, two_sided_p
 
 ONE_CLASS = "the rows have only one class, or lack one"
 CONSTANT = "the predictions are constant"
@@ -43,34 +54,71 @@ APART = "the predictions separate the classes"
 NO_SPREAD = "no interval, since these rows give no estimate of its variance"
 
 
-class Measure(NamedTuple):
-    """An estimate with its interval, or NaN with the reason why it is `undefined`."""
+SHARE, SIGNED_SHARE, AT_MOST_ONE = Scale.within(0, 1), Scale.within(-1, 1), Scale.within(-np.inf, 1)
+# This measure is a test: its estimate is shown over its standard error, and has no interval.
+Z = "spiegelhalter_z"
+LIMITS = ["estimate", "conf_low", "conf_high"]
 
-    estimate: float = np.nan
-    conf_low: float = np.nan
-    conf_high: float = np.nan
-    p_value: float = np.nan
+
+class Measure(NamedTuple):
+    """A value on the `scale` where it is near normal, and its variance there.
+
+    A value of NaN has the reason why it is `undefined`. A variance of NaN means no interval.
+    """
+
+    value: float = np.nan
+    variance: float = np.nan
+    scale: Scale = IDENTITY
     undefined: str = ""
+
+    @classmethod
+    def of(cls, value: float, variance: float, scale: Scale = IDENTITY) -> Measure:
+        """Drop a variance of zero, as of an AUC of 1, which would claim certainty."""
+        is_known = variance > 1e-24 * value**2 + 1e-300
+        return cls(float(value), variance if is_known else np.nan, scale)
+
+    @classmethod
+    def of_positive(cls, estimate: float, variance: float) -> Measure:
+        """Move an estimate and its variance to the log scale."""
+        relative = cls.of(1, float(np.divide(variance, estimate**2))).variance
+        return cls(float(np.log(estimate)), relative, LOG)
+
+
+class Measures(NamedTuple):
+    """Some measures of one sample, by name."""
+
+    by_name: Mapping[str, Measure]
+    sample: SamplingUnits
+
+    @property
+    def quantities(self) -> Quantities:
+        """The measures on their own scales, with the degrees of freedom of the design."""
+        values, variances, scales, reasons = zip(*self.by_name.values(), strict=True)
+        index, df = pd.Index(list(self.by_name), name="measure"), self.sample.df
+        found = statistics(index, np.array(values), np.array(variances), df, Scale.by_row(scales))
+        return replace(found, status=np.array(reasons, object))
+
+
+def measure_table(fit: Fit, alpha: float, imputations: Sequence[Measures]) -> pd.DataFrame:
+    """Pool the measures of one or more imputations, and give them limits and p-values.
+
+    The column `undefined` says why any estimate is NaN.
+    """
+    each = [measures.quantities for measures in imputations]
+    pooled = pool(each, imputations[0].sample.residual_df)
+    columns = infer(fit, pooled, alpha)
+    if (at_end := np.isinf(pooled.values)).any():
+        # At the end of its range in one imputation, a measure has no mean on its own scale.
+        plain_means = mean_of([own.scale.back(own.values) for own in each])
+        columns["estimate"] = np.where(at_end, plain_means, columns["estimate"])
+    return pd.DataFrame(columns | {"undefined": pooled.status}, pooled.index)
 
 
 @dataclass(frozen=True)
 class Judge:
-    """The measures of forecasts of one sample. Intervals treat the predictions as fixed."""
+    """The measures of forecasts of one sample. Their variances treat the predictions as fixed."""
 
     sample: SamplingUnits
-    alpha: float
-
-    def _interval(
-        self, estimate: float, variance: float, low: float = -np.inf, high: float = np.inf
-    ) -> Measure:
-        # A variance of zero, as of an AUC of 1, would claim certainty.
-        error = np.sqrt(variance) if variance > 1e-24 * estimate**2 + 1e-300 else np.nan
-        limits = estimate + critical_value(self.alpha, self.sample.df) * error * np.array([-1, 1])
-        return Measure(float(estimate), *limits.clip(low, high).tolist())
-
-    def _on_log_scale(self, estimate: float, variance: float) -> Measure:
-        ratio = self._interval(1, float(np.divide(variance, estimate**2))).conf_high - 1
-        return Measure(estimate, estimate * np.exp(-ratio), estimate * np.exp(ratio))
 
     def auc(self, forecast: Forecast, parts: list[Forecast], ordered: bool = False) -> Measure:
         """Return the concordance of ordered classes, or else the mean AUC of the `parts`."""
@@ -88,7 +136,7 @@ class Judge:
                 influence += part.ranking.unsorted(own)[sides] / len(parts)
         find = self.sample.delong_variance if len(parts) == 1 else self.sample.variance
         variance = find(forecast, influence)
-        return self._interval(float(estimate), variance if variance < np.inf else np.nan, 0, 1)
+        return Measure.of(float(estimate), variance, SHARE)
 
     def average_precision(self, forecast: Forecast) -> Measure:
         """Return the average precision, with an interval formed on the logit scale."""
@@ -96,16 +144,15 @@ class Judge:
             return Measure(undefined=ONE_CLASS)
         mean, influence = average_precision(forecast.ranking, forecast.tallies)
         if mean > 1 - 1e-12:
-            return Measure(1.0)
+            return Measure(np.inf, scale=LOG_ODDS)
         variance = self.sample.variance(forecast, forecast.ranking.unsorted(influence))
-        found = self._interval(special.logit(mean), variance / (mean * (1 - mean)) ** 2)
-        return Measure(mean, *special.expit(found[1:3]))
+        return Measure.of(special.logit(mean), variance / (mean * (1 - mean)) ** 2, LOG_ODDS)
 
     def loss(self, forecast: Forecast, losses: Array) -> Measure:
         """Return a mean loss, with an interval formed on the log scale."""
         mean = float(forecast.mean(losses))
         variance = self.sample.variance(forecast, (losses - mean) / forecast.totals.sum())
-        return self._on_log_scale(mean, variance)
+        return Measure.of_positive(mean, variance)
 
     def calibration(self, forecast: Forecast, *, slope: bool) -> Measure:
         """Return the calibration slope, or the intercept with the slope held at 1."""
@@ -127,7 +174,7 @@ class Judge:
         if not self.sample.is_simple:
             variance = self.sample.variance(forecast, influence)
         # In the sample the intercept is 0 but for rounding, which would print as 1e-17.
-        return self._interval(round(estimate, 12) + 0.0, variance)
+        return Measure.of(round(estimate, 12) + 0.0, variance)
 
     def observed_expected(self, forecast: Forecast) -> Measure:
         """Return the events over the sum of the predictions."""
@@ -138,7 +185,7 @@ class Judge:
         ratio = float(forecast.totals[1] / expected)
         influence = (np.array([[0], [1]]) - ratio * risks) / expected
         variance = self.sample.variance(forecast, influence) if forecast.totals.all() else np.nan
-        return self._on_log_scale(ratio, variance)
+        return Measure.of_positive(ratio, variance)
 
     def ici(self, forecast: Forecast) -> Measure:
         """Return the mean distance of the smooth curve from the diagonal.
@@ -153,7 +200,7 @@ class Judge:
         misses = np.abs(np.interp(risks, curve.predicted, curve.observed) - risks)
         error = np.interp(risks, curve.predicted, curve.errors) @ weights / weights.sum()
         variance = error**2 * self.sample.design_effect(forecast)
-        return self._interval(misses @ weights / weights.sum(), variance, 0, 1)
+        return Measure.of(misses @ weights / weights.sum(), variance, SHARE)
 
     def pseudo_r2(self, forecast: Forecast, null: Forecast) -> dict[str, Measure]:
         """Return McFadden's and Nagelkerke's R², which are negative if the null model is better."""
@@ -169,8 +216,8 @@ class Judge:
         )
         total = forecast.totals.sum() ** 2
         return {
-            name: self._interval(
-                float(value), self.sample.variance(forecast, influence) / total, high=1
+            name: Measure.of(
+                float(value), self.sample.variance(forecast, influence) / total, AT_MOST_ONE
             )
             for name, (value, influence) in zip(names, found, strict=True)
         }
@@ -183,10 +230,10 @@ class Judge:
         means = forecast.tallies @ risks / forecast.totals
         influence = (risks - means[:, None]) * ([-1, 1] / forecast.totals)[:, None]
         variance = self.sample.variance(forecast, influence) * (forecast.ranking.starts[-1] > 0)
-        return self._interval(means[1] - means[0], variance, -1, 1)
+        return Measure.of(means[1] - means[0], variance, SIGNED_SHARE)
 
     def spiegelhalter(self, forecast: Forecast) -> Measure:
-        """Return Spiegelhalter's (1986) z: the Brier score against what calibration implies."""
+        """Return the Brier score less what calibration implies (Spiegelhalter, 1986)."""
         rest, risks = forecast.probabilities
         terms = np.array([-risks, rest]) * (rest - risks)
         variance = self.sample.squares(forecast.weights) @ ((rest - risks) ** 2 * rest * risks)
@@ -194,10 +241,9 @@ class Judge:
             return Measure(undefined="every prediction is 0, 1/2 or 1")
         if self.sample.sampling is not None:
             variance = self.sample.variance(forecast, terms - forecast.mean(terms))
-        statistic = forecast.mean(terms) * forecast.totals.sum() / np.sqrt(variance)
-        if not np.isfinite(statistic):
+        if not variance > 0:
             return Measure(undefined="the clusters give no estimate of its variance")
-        return Measure(float(statistic), p_value=float(two_sided_p(statistic, self.sample.df)))
+        return Measure(float(forecast.mean(terms)), variance / forecast.totals.sum() ** 2)
 
 
 def nagelkerke(loss: Array, null_loss: Array) -> Array:
@@ -227,11 +273,10 @@ def null_forecast(fit: Fit, forecast: Forecast, block: Block) -> Forecast:
     return Forecast(family.class_probabilities(block, linear), forecast.tallies)
 
 
-def measure(
-    fit: Fit, forecast: Forecast, sample: SamplingUnits, alpha: float
-) -> dict[str, Measure]:
+def measure(fit: Fit, data: Any, purpose: str = "performance()") -> Measures:
     """Return every measure that applies to this kind of model."""
-    judge, parts = Judge(sample, alpha), questions(fit, forecast)
+    forecast, sample = forecast_rows(fit, data, purpose)
+    judge, parts = Judge(sample), questions(fit, forecast)
     binary = len(parts) == 1
     with np.errstate(all="ignore"), one_blas_thread():
         found = {"auc": judge.auc(forecast, list(parts.values()), fit.recipe.outcome.is_ordered)}
@@ -249,8 +294,8 @@ def measure(
         found |= judge.pseudo_r2(forecast, null_forecast(fit, forecast, sample.block))
         if binary:
             found["tjur_r2"] = judge.tjur(forecast)
-            found["spiegelhalter_z"] = judge.spiegelhalter(forecast)
-    return found
+            found[Z] = judge.spiegelhalter(forecast)
+    return Measures(found, sample)
 
 
 def named(name: str, label: str) -> str:
@@ -258,52 +303,64 @@ def named(name: str, label: str) -> str:
     return f"{name}[{label}]" if label else name
 
 
+def pooling_note(m: int) -> str:
+    """Say that figures were pooled, if they were."""
+    return f"pooled over {m} imputations" if m > 1 else ""
+
+
 def performance(fit: Fit, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
     """Tabulate the measures, and warn of any that these rows leave undefined."""
     check_alpha(alpha)
-    found = measure(fit, *forecast_rows(fit, data, "performance()"), alpha)
-    reasons: dict[str, list[str]] = {}
-    for name, value in found.items():
-        if value.undefined:
-            reasons.setdefault(value.undefined, []).append(name)
-    if reasons:
-        causes = [f"{listing(names, 12, quote=False)}, as {why}" for why, names in reasons.items()]
-        warn(f"Not defined here, so NaN: {'; '.join(causes)}.", InferenceWarning)
-    table = pd.DataFrame(list(found.values()), pd.Index(list(found), name="measure"))
-    in_sample = is_in_sample(fit, data)
-    shared = [IN_SAMPLE if in_sample else "", "separated fit" if fit.estimate.cone else ""]
-    own = {name: _remark(value) for name, value in found.items()}
-    if in_sample:
-        # The fit has all but forced Spiegelhalter's z to 0, so its test would have no power.
-        table["p_value"] = np.nan
-    if fit.recipe.roles.offset is not None:
-        for name in ("mcfadden_r2", "nagelkerke_r2"):
-            own[name] = f"the null model {null_model_note(fit)}; {own[name]}".removesuffix("; ")
-    table["note"] = notes(fit, *([one] * len(own) for one in shared), own.values())
-    table = table.drop(columns="undefined")
-    table.attrs["in_sample"] = in_sample
+    imputations = over_frames(measure, fit, data, list)
+    found, in_sample = measure_table(fit, alpha, imputations), is_in_sample(fit, data)
+    columns = {name: found[name].to_numpy(copy=True) for name in (*LIMITS, "p_value")}
+    remarks = _remarks(fit, found)
+    if (is_test := found.index == Z).any():
+        columns["estimate"][is_test] = found["statistic"][Z]
+        columns["conf_low"][is_test] = columns["conf_high"][is_test] = np.nan
+    # The fit has all but forced z to 0 in its own rows, so there its test would have no power.
+    columns["p_value"][~is_test | in_sample] = np.nan
+    shared = [IN_SAMPLE * in_sample, "separated fit" if fit.estimate.cone else ""]
+    shared.append(pooling_note(len(imputations)))
+    note = notes(fit, *([remark] * len(found) for remark in shared), remarks)
+    table = pd.DataFrame({**columns, "note": note}, found.index)
+    table.attrs = {"in_sample": in_sample, "imputations": len(imputations)}
     return table
 
 
-def _remark(value: Measure) -> str:
-    if value.undefined:
-        return f"not defined: {value.undefined}"
-    return NO_SPREAD if np.isnan(value.conf_low) and np.isnan(value.p_value) else ""
+def _remarks(fit: Fit, found: pd.DataFrame) -> list[str]:
+    """Return a remark on each measure, and warn of those that are not defined."""
+    remarks, reasons = {}, dict[str, list[str]]()
+    for name, why, low in zip(found.index, found["undefined"], found["conf_low"], strict=True):
+        remarks[name] = f"not defined: {why}" if why else NO_SPREAD if np.isnan(low) else ""
+        if why:
+            reasons.setdefault(why, []).append(name)
+    if reasons:
+        causes = [f"{listing(names, 12, quote=False)}, as {why}" for why, names in reasons.items()]
+        warn(f"Not defined here, so NaN: {'; '.join(causes)}.", InferenceWarning)
+    if fit.recipe.roles.offset is not None:
+        for name in ("mcfadden_r2", "nagelkerke_r2"):
+            null = f"the null model {null_model_note(fit)}"
+            remarks[name] = f"{null}; {remarks[name]}".removesuffix("; ")
+    return list(remarks.values())
+
+
+def _spiegelhalter(fit: Fit, data: Any) -> Measures:
+    forecast, sample = forecast_rows(fit, data, "Spiegelhalter's test")
+    with np.errstate(all="ignore"):
+        return Measures({Z: Judge(sample).spiegelhalter(forecast)}, sample)
 
 
 def spiegelhalter_test(fit: Fit, data: Any = None) -> TestResult:
     """Test calibration without bins. The statistic is the square of z."""
-    forecast, sample = forecast_rows(fit, data, "Spiegelhalter's test")
-    with np.errstate(all="ignore"):
-        found = Judge(sample, 0.05).spiegelhalter(forecast)
-    if found.undefined:
+    found = over_frames(_spiegelhalter, fit, data, partial(measure_table, fit, 0.05)).loc[Z]
+    if found["undefined"]:
         raise NotDefinedError(
-            f"Spiegelhalter's test is not defined here, as {found.undefined}. Read "
+            f"Spiegelhalter's test is not defined here, as {found['undefined']}. Read "
             "calibration_table() instead."
         )
+    statistic = float(found["statistic"] ** 2)
     if is_in_sample(fit, data):
-        return TestResult(
-            found.estimate**2, 1, np.nan, f"Spiegelhalter ({IN_SAMPLE}; pass new data=)"
-        )
-    df = None if sample.sampling is None else sample.df
-    return TestResult(found.estimate**2, 1, found.p_value, "Spiegelhalter", df)
+        return TestResult(statistic, 1, np.nan, f"Spiegelhalter ({IN_SAMPLE}; pass new data=)")
+    df = None if np.isinf(found["df"]) else float(found["df"])
+    return TestResult(statistic, 1, float(found["p_value"]), "Spiegelhalter", df)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from numbers import Integral
 
 import numpy as np
 
@@ -14,18 +15,31 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.resampling import Resampler
 from glmlogit.engine.basis import to_working
 from glmlogit.engine.batch import fit_many
-from glmlogit.errors import DataError
+from glmlogit.errors import DataError, OptionError
 from glmlogit.estimands.predictions import linear_predictors
 from glmlogit.estimators.fit import Fit
 from glmlogit.families.binary import Binary
 
 # Why a resample gives no model to judge.
 SEPARATED, INCOMPLETE, UNCONVERGED = "separated", "incomplete", "not_converged"
+REASONS = {
+    SEPARATED: "separated",
+    INCOMPLETE: "without some level or class",
+    UNCONVERGED: "not converged",
+}
 # In a separated resample, the rows that were not drawn count this much. That keeps its estimates
 # finite, and about as extreme as where other software stops its iterations.
 TRACE = 0.001
 # Cells of design that are fitted at once, and the fewest resamples for which that pays.
 CELLS, FEWEST = 2**18, 2
+
+
+def check_count(name: str, value: object, least: int, most: float = np.inf) -> None:
+    """Refuse an option that is no whole number within a range."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise OptionError(f"{name}= must be a whole number of at least {least}, not {value!r}.")
+    if int(value) > most:
+        raise OptionError(f"{name}= is {value:,}, and the most is {most:,}.")
 
 
 @dataclass(frozen=True)
@@ -48,11 +62,17 @@ class Refitter:
         block = self.resampler.block
         return block.weighted(self.fit.estimate.family.class_shares(block))
 
+    @property
+    def _takes_traces(self) -> bool:
+        """Whether a row can count for a trace. Within a correlated group, rows have no weights."""
+        return not self.fit.recipe.roles.dependence
+
     @cached_property
-    def _batch(self) -> int:
+    def batch(self) -> int:
         """How many resamples to fit at once; 1 unless they are small, plain and binary."""
         fit = self.fit
         plain = fit.estimator.is_maximum_likelihood and fit.estimate.family == Binary()
+        plain = plain and self._takes_traces
         size = CELLS // (len(self.resampler.block) * max(len(fit.layout), 4))
         return size if plain and size >= FEWEST and len(fit.estimate.working) else 1
 
@@ -67,12 +87,12 @@ class Refitter:
     def refit(self, samples: Iterable[Array]) -> Iterator[tuple[Array, Array, Array]]:
         """Yield stacks of samples, which are usable, and probabilities by (class, sample, row)."""
         waiting = iter(samples)
-        while batch := list(islice(waiting, self._batch)):
+        while batch := list(islice(waiting, self.batch)):
             factors = np.array(batch)
             probabilities, usable = self._at_once(factors)
             for k in np.flatnonzero(~usable):
                 found = self._one(factors[k])
-                if isinstance(found, str) and found == SEPARATED:
+                if isinstance(found, str) and found == SEPARATED and self._takes_traces:
                     traced = np.where(factors[k] > 0, factors[k], TRACE)
                     found = self._one(traced)
                     self.tamed[SEPARATED] += not isinstance(found, str)
@@ -85,7 +105,7 @@ class Refitter:
             yield factors, usable, probabilities
 
     def _at_once(self, factors: Array) -> tuple[Array, Array]:
-        if self._batch == 1:
+        if self.batch == 1:
             return np.zeros((len(self.tallies), *factors.shape)), np.zeros(len(factors), bool)
         (columns, start), block = self._whitened, self.resampler.block
         offset = 0.0 if block.offset is None else block.offset

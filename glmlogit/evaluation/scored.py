@@ -1,5 +1,6 @@
 """Predictions beside what was observed."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,14 +11,17 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import DaskSource, is_dask
 from glmlogit.blocks.source import MemorySource, Source
+from glmlogit.data.completed import each_frame, is_completed, refuse_other_rows
 from glmlogit.data.dask.partitions import select_columns
 from glmlogit.data.recipe import Recipe, Rows
+from glmlogit.data.repeating import Answer, Combined, repeat
 from glmlogit.data.rows.selection import refuse_empty
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import InferenceWarning, NotDefinedError, counted, warn
 from glmlogit.estimands.predictions import portable, probabilities
 from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.pooling import completed_fits
 from glmlogit.families.base import Family
 from glmlogit.inference.prediction import over_rows, read_new
 
@@ -31,6 +35,29 @@ class Scored(NamedTuple):
     predicted: Array
     observed: Array
     block: Block
+
+
+def over_frames(
+    analysis: Callable[[Fit, Any], Answer],
+    fit: Fit,
+    data: Any,
+    combine: Callable[[list[Answer]], Combined],
+) -> Combined:
+    """Apply an analysis of a fit and its `data=` to each imputation, or to the only frame."""
+    return repeat(lambda case: analysis(*case), frames_to_judge(fit, data), combine)
+
+
+def frames_to_judge(fit: Fit, data: Any) -> list[tuple[Fit, Any]]:
+    """List each frame with the fit that predicts it. None stands for a fit's own rows.
+
+    The pooled coefficients predict any `data=`. Without it, each imputation has its own fit.
+    """
+    if data is None and (data := fit.data_or_own(None)) is None:
+        return [(own, None) for own in completed_fits(fit)]
+    if not is_completed(data):
+        return [(fit, data)]
+    refuse_other_rows(each_frame(data, lambda frame: fit.recipe.select(frame, True)[2]))
+    return [(fit, frame) for frame in data]
 
 
 def rows_to_judge(fit: Fit, data: Any, purpose: str) -> tuple[Rows, Block]:
@@ -53,21 +80,25 @@ def sampling_of(fit: Fit, rows: Rows, block: Block) -> Sampling | None:
 
 def is_in_sample(fit: Fit, data: Any) -> bool:
     """Whether these are the rows of the fit, also if they are passed again in any order."""
-    if pooled := fit.original and fit.original.imputations:
-        return any(is_in_sample(one, data) for one in pooled)
-    own = fit.dataset and fit.dataset.local
-    if data is None or not own or is_dask(data):
-        return data is None and bool(fit.dataset)
-    rows = fit.recipe.read(data, response=True).columns
-    if rows.n_rows != len(own[1]):
+    if not fit.dataset or data is None:
+        return bool(fit.dataset)
+    own = [dataset.local[1] for dataset in fit.dataset.each if dataset.local]
+    if not own or is_dask(data):
         return False
-    blocks = own[1], fit.recipe.block(rows)
-    # Sums of each column with and without the response do not depend on the order of the rows.
-    first, second = (
-        b.matrix.transposed_times(np.array([b.response, np.ones(len(b))])) for b in blocks
-    )
-    sizes = np.abs(need(fit.dataset, "This").extent).max(axis=0)
-    return bool((np.abs(first - second) <= 1e-13 * len(own[1]) * sizes).all())
+    sums, sizes = np.array(list(map(_column_sums, own))), np.abs(fit.dataset.extent).max(axis=0)
+    for frame in data if is_completed(data) else [data]:
+        rows = fit.recipe.read(frame, response=True).columns
+        if rows.n_rows != len(own[0]):
+            return False
+        gaps = np.abs(sums - _column_sums(fit.recipe.block(rows)))
+        if (gaps <= 1e-13 * rows.n_rows * sizes).all(axis=(1, 2)).any():
+            return True
+    return False
+
+
+def _column_sums(block: Block) -> Array:
+    """Sum each column with and without the response, which no order of the rows changes."""
+    return block.matrix.transposed_times(np.array([block.response, np.ones(len(block))]))
 
 
 def scored_source(fit: Fit, data: Any, purpose: str) -> tuple[Source[Scored], Sampling | None]:

@@ -1,5 +1,6 @@
 """What acting on a prediction at each threshold would do, and which threshold to choose."""
 
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -9,8 +10,9 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.errors import InferenceWarning, NotDefinedError, OptionError, check_choice, warn
 from glmlogit.estimators.fit import Fit
+from glmlogit.evaluation.calibration import mean_counts
 from glmlogit.evaluation.forecast import Forecast, need_risks
-from glmlogit.evaluation.scored import is_in_sample
+from glmlogit.evaluation.scored import is_in_sample, over_frames
 from glmlogit.evaluation.uncertainty import forecast_rows
 from glmlogit.inference.prediction import lowest_equal
 
@@ -49,9 +51,17 @@ def cut_table(forecast: Forecast, cuts: Array | None = None) -> pd.DataFrame:
         )
 
 
-def decision_rows(fit: Fit, data: Any, purpose: str) -> Forecast:
-    """Return a forecast of two classes, with any sampling weights at their own scale."""
+def decision_rows(fit: Fit, data: Any, purpose: str) -> tuple[Forecast, int]:
+    """Return a forecast of two classes with the rows of all imputations, and their number.
+
+    Any sampling weights are at their own scale. Rates of its counts are those of the mean counts.
+    """
     need_risks(fit, purpose, binary=True)
+    forecasts = over_frames(partial(_counted, purpose), fit, data, list)
+    return Forecast.joined(forecasts), len(forecasts)
+
+
+def _counted(purpose: str, fit: Fit, data: Any) -> Forecast:
     forecast, _ = forecast_rows(fit, data, purpose)
     if fit.recipe.roles.sampling_weights is None:
         return Forecast(forecast.probabilities, np.rint(forecast.tallies))
@@ -78,13 +88,14 @@ def thresholds(fit: Fit, data: Any = None, at: Any = None) -> pd.DataFrame:
         cuts.ndim == 1 and cuts.dtype.kind in "iuf" and ((cuts >= 0) & (cuts <= 1)).all()
     ):
         raise OptionError(f"at= takes probabilities from 0 to 1, not {at!r}.")
-    forecast = decision_rows(fit, data, "thresholds()")
+    forecast, m = decision_rows(fit, data, "thresholds()")
     if not forecast.totals.all():
         lost = "specificity" if forecast.totals[1] else "sensitivity"
         warn(f"The rows have {_lack(forecast)}, so {lost} is not defined (NaN).", InferenceWarning)
     table = cut_table(forecast, None if cuts is None else cuts * 1.0)
-    if fit.recipe.roles.sampling_weights is None:
-        table = table.astype(dict.fromkeys(("tp", "fp", "fn", "tn"), "int64"))
+    counts, is_weighted = ["tp", "fp", "fn", "tn"], fit.recipe.roles.sampling_weights is not None
+    table[counts] = table[counts] / m if is_weighted else mean_counts(table[counts], m)
+    table.attrs["imputations"] = m
     table["in_sample"] = table.attrs["in_sample"] = is_in_sample(fit, data)
     return table
 
@@ -115,7 +126,7 @@ def best_threshold(
         if not isinstance(method, str):
             raise OptionError("The first argument is the method, 'youden' or 'f1'. Pass data=.")
         check_choice("method", method, ("youden", "f1"))
-    forecast = decision_rows(fit, data, "best_threshold()")
+    forecast, _ = decision_rows(fit, data, "best_threshold()")
     need_both_classes(forecast, "best_threshold()")
     table = cut_table(forecast)
     if len(table) == 1:

@@ -95,6 +95,11 @@ class SamplingUnits:
         """The degrees of freedom of t: the design's, or infinity without one."""
         return np.inf if self.sampling is None else float(self.sampling.df)
 
+    @property
+    def residual_df(self) -> float:
+        """The degrees of freedom that pooling gives a mean of complete, independent rows."""
+        return max(self.count - 1, 1)
+
 
 def labelled_forecast(fit: Fit, data: Any, purpose: str) -> tuple[Forecast, SamplingUnits, Rows]:
     """Return the forecast of the fitted rows or of new data, how they were drawn, and the rows."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,7 @@ from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import NotDefinedError, OptionError, check_choice, counted
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.fixed import Fixed, Updating
+from glmlogit.evaluation.scored import over_frames
 from glmlogit.evaluation.uncertainty import forecast_rows
 from glmlogit.evaluation.validation import RESAMPLES, validate
 from glmlogit.families.links import ODDS_RATIO
@@ -33,14 +35,10 @@ def shrink(fit: Fit, slope: float | None, bootstrap: int, seed: int | None) -> F
     """Multiply the slopes by a factor, by default the validated calibration slope."""
     _need_equation(fit, "shrink()")
     dataset, source = need(fit.dataset, "shrink()"), ""
-    if fit.recipe.roles.dependence:
-        raise NotDefinedError(
-            "shrink() is not offered with a working correlation. Use fit() with cluster= alone."
-        )
     if slope is None:
-        if dataset.local is None or fit.recipe.outcome.measure != ODDS_RATIO:
+        if dataset.example.local is None or fit.recipe.outcome.measure != ODDS_RATIO:
             raise NotDefinedError(
-                "shrink() validates its factor only for the logit link, in one frame in memory. "
+                "shrink() validates its factor only for the logit link, with the rows in memory. "
                 "Give the factor, as in shrink(slope=0.9)."
             )
         table = validate(fit, bootstrap, seed=seed)
@@ -72,12 +70,13 @@ def recalibrate(fit: Fit, data: Any, slope: bool) -> Fit:
     if (data := fit.data_or_own(data)) is None:
         raise OptionError("recalibrate() needs data=, the rows of the new population.")
     # This warns of rows that are left out or far outside, and refuses any without a prediction.
-    forecast_rows(fit, data, "recalibrate()")
+    over_frames(partial(forecast_rows, purpose="recalibrate()"), fit, data, list)
     dataset = read_by_recipe(fit.recipe, data)
     done = "multiplied by {factor:.3f} and " if slope else ""
+    imputed = f" ({len(dataset.each)} imputations)" if dataset.completions else ""
     sentence = (
         "The model was then recalibrated in a further sample of "
-        f"{dataset.census.classes.sum():,.0f}: its linear predictor was "
+        f"{dataset.census.classes.sum():,.0f}{imputed}: its linear predictor was "
         f"{done}shifted by {{shift:.3f}} (Steyerberg et al., 2004)."
     )
     bounds = {name: own.joined(fit.bounds.get(name, own)) for name, own in dataset.bounds().items()}

@@ -1,14 +1,17 @@
 """How well the way of fitting would do on new rows: the bootstrap, and cross-validation."""
 
+from collections import Counter
 from collections.abc import Mapping
-from itertools import islice
-from numbers import Integral
+from functools import partial
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import calm_blas
+from glmlogit.data.repeating import mean_of, repeat
 from glmlogit.data.resampling import Resampler, held_out_shares
 from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import (
@@ -20,19 +23,20 @@ from glmlogit.errors import (
     warn,
 )
 from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.pooling import completed_fits
 from glmlogit.evaluation import performance, recalibration
 from glmlogit.evaluation.forecast import Forecast, need_risks, questions
 from glmlogit.evaluation.ranking import concordance
-from glmlogit.evaluation.refitting import INCOMPLETE, SEPARATED, UNCONVERGED, Refitter
+from glmlogit.evaluation.refitting import (
+    REASONS,
+    SEPARATED,
+    Refitter,
+    check_count,
+)
 from glmlogit.evaluation.uncertainty import forecast_rows
 from glmlogit.progress import progress
 
 RESAMPLES, MAX_REFITS = 500, 1_000_000
-_REASONS = {
-    SEPARATED: "separated",
-    INCOMPLETE: "without some level or class",
-    UNCONVERGED: "not converged",
-}
 _RANGES = {"auc": (0, 1), "brier": (0, 2), "log_loss": (0, None), "nagelkerke_r2": (None, 1)}
 
 
@@ -71,14 +75,18 @@ def _stacked(fit: Fit, forecast: Forecast) -> Array:
 
 def _bootstrap(refitter: Refitter, count: int, random: np.random.Generator) -> list[Array]:
     """Return the optimism of each refit: on its own sample, less on the original (Efron, 1983)."""
-    draws, tallies, found = refitter.resampler.bootstrap(random), refitter.tallies[:, None], []
-    samples = (next(draws) for _ in progress(range(count), "Bootstrap"))
-    for factors, usable, probabilities in refitter.refit(samples):
-        if usable.any():
-            own = Forecast(probabilities[:, usable], tallies * factors[usable])
-            original = Forecast(own.probabilities, np.broadcast_to(tallies, own.tallies.shape))
-            found.append(_stacked(refitter.fit, own) - _stacked(refitter.fit, original))
-    return found
+    draws, tallies = refitter.resampler.bootstrap(random), refitter.tallies[:, None]
+
+    def optimism(refits: tuple[Array, Array, Array]) -> list[Array]:
+        factors, usable, probabilities = refits
+        if not usable.any():
+            return []
+        own = Forecast(probabilities[:, usable], tallies * factors[usable])
+        original = Forecast(own.probabilities, np.broadcast_to(tallies, own.tallies.shape))
+        return list(_stacked(refitter.fit, own) - _stacked(refitter.fit, original))
+
+    stacks, total = refitter.refit(islice(draws, count)), -(-count // refitter.batch)
+    return repeat(optimism, stacks, lambda parts: list(chain(*parts)), "Bootstrap", total)
 
 
 def _cross(
@@ -103,14 +111,38 @@ def _cross(
                 tallies = refitter.tallies[:, rows] * (1 - factors[fold, rows])
                 held.append(Forecast(probabilities[:, fold, rows], tallies))
         if held:
-            pooled = Forecast(
-                np.hstack([one.probabilities for one in held]),
-                np.hstack([one.tallies for one in held]),
-            )
+            pooled = Forecast.joined(held)
             within = pd.Series([float(_auc(fit, one, questions(fit, one))) for one in held])
             measures = point_measures(fit, pooled) | {"auc": within.mean()}
             found.append(np.column_stack(list(measures.values())))
     return found
+
+
+class _Optimism(NamedTuple):
+    """One dataset's `apparent` measures, their optimism in each refit, and what became of those."""
+
+    apparent: performance.Measures
+    draws: pd.DataFrame
+    left_out: Counter[str]
+    tamed: Counter[str]
+
+
+def _optimism(refits: int, folds: int | None, seed: int | None, fit: Fit) -> _Optimism:
+    """Validate a fit of one complete dataset."""
+    resampler = Resampler.of(need(fit.dataset, "validate()"), "validate()")
+    refitter, random = Refitter(fit, resampler, copies=folds is None), np.random.default_rng(seed)
+    with calm_blas(len(fit.layout)), np.errstate(all="ignore"):
+        apparent = performance.measure(fit, None, "validate()")
+        names = list(point_measures(fit, forecast_rows(fit, None, "validate()")[0]))
+        apparent = apparent._replace(by_name={name: apparent.by_name[name] for name in names})
+        if folds is None:
+            draws = _bootstrap(refitter, refits, random)
+        else:
+            own = apparent.quantities
+            held_out = _cross(refitter, folds, refits // folds, random)
+            draws = [own.scale.back(own.values) - row for row in held_out]
+    table = pd.DataFrame(np.vstack([np.zeros((0, len(names))), *draws]), columns=names)
+    return _Optimism(apparent, table, refitter.left_out, refitter.tamed)
 
 
 def validate(
@@ -121,34 +153,35 @@ def validate(
     seed: int | None = 0,
     alpha: float = 0.05,
 ) -> pd.DataFrame:
-    """Tabulate the apparent measures, their optimism, and the corrected `estimate`."""
+    """Tabulate the apparent measures, their optimism, and the corrected `estimate`.
+
+    Each imputation is validated alone, with the same seed, and the figures are then pooled.
+    """
     refits = _count_refits(bootstrap, folds, repeats, seed)
     check_alpha(alpha)
-    refitter = Refitter(fit, _resampler(fit), copies=folds is None)
-    random = np.random.default_rng(seed)
-    forecast, sample = forecast_rows(fit, None, "validate()")
-    with calm_blas(len(fit.layout)), np.errstate(all="ignore"):
-        names = pd.Index(list(point_measures(fit, forecast)), name="measure")
-        measures = performance.measure(fit, forecast, sample, alpha)
-        apparent = np.array([measures[name][:3] for name in names])
-        if folds is None:
-            optimisms = _bootstrap(refitter, refits, random)
-        else:
-            optimisms = [apparent[:, 0] - row for row in _cross(refitter, folds, repeats, random)]
-    kind = "resamples" if folds is None else "folds"
-    account = _account(refitter, refits, kind)
-    draws = pd.DataFrame(np.vstack(optimisms), columns=names)
-    table = _corrected(apparent, draws.mean())
-    table["resamples"] = refits - refitter.left_out.total()
-    table["separated"] = refitter.left_out[SEPARATED] + refitter.tamed[SEPARATED]
-    gaps = _gaps(draws, "resamples" if folds is None else "repeats", measures)
-    table["note"] = ["; ".join(filter(None, (account, gaps.get(name)))) for name in names]
-    table.attrs = {reason: refitter.left_out[reason] for reason in _REASONS} | {
+    need_risks(fit, "validate()")
+    need(fit.dataset, "validate()").example.in_memory("validate()")
+    need_finite(fit, "to validate")
+    each = repeat(partial(_optimism, refits, folds, seed), completed_fits(fit), list)
+    left_out = sum((own.left_out for own in each), Counter[str]())
+    tamed, requested = sum(own.tamed[SEPARATED] for own in each), refits * len(each)
+    account = _account(left_out, tamed, requested, "resamples" if folds is None else "folds")
+    apparent = performance.measure_table(fit, alpha, [own.apparent for own in each])
+    optimism = mean_of([own.draws.mean() for own in each]).set_axis(apparent.index)
+    table = _corrected(apparent[performance.LIMITS].to_numpy(), optimism)
+    used, separated = requested - left_out.total(), left_out[SEPARATED] + tamed
+    draws = pd.concat([own.draws for own in each])
+    gaps = _gaps(draws, "resamples" if folds is None else "repeats", apparent["undefined"])
+    shared = [performance.pooling_note(len(each)), account]
+    notes = ["; ".join(filter(None, (*shared, gaps.get(name)))) for name in table.index]
+    table = table.assign(resamples=used, separated=separated, note=notes)
+    table.attrs = {reason: left_out[reason] for reason in REASONS} | {
         "method": "bootstrap" if folds is None else "cross-validation",
-        "requested": refits,
-        "used": int(table["resamples"].iloc[0]),
-        "separated": int(table["separated"].iloc[0]),
+        "requested": requested,
+        "used": used,
+        "separated": separated,
         "seed": seed,
+        "imputations": len(each),
     }
     return table
 
@@ -160,20 +193,12 @@ def _count_refits(bootstrap: int | None, folds: int | None, repeats: int, seed: 
         raise OptionError("repeats= goes with folds=. For more resamples, raise bootstrap=.")
     given = {"bootstrap": (bootstrap, 1), "folds": (folds, 2), "seed": (seed, 0)}
     for name, (value, least) in (given | {"repeats": (repeats or 0, 1)}).items():
-        whole = isinstance(value, Integral) and not isinstance(value, bool)
-        if value is not None and not (whole and value >= least):
-            raise OptionError(f"{name}= must be a whole number of at least {least}, not {value!r}.")
+        if value is not None:
+            check_count(name, value, least)
     refits = int(bootstrap or RESAMPLES) if folds is None else int(folds) * int(repeats)
     if refits > MAX_REFITS:
         raise OptionError(f"That is {refits:,} refits, and the most is {MAX_REFITS:,}.")
     return refits
-
-
-def _resampler(fit: Fit) -> Resampler:
-    need_risks(fit, "validate()")
-    resampler = Resampler.of(need(fit.dataset, "validate()"), "validate()")
-    need_finite(fit, "to validate")
-    return resampler
 
 
 def _corrected(apparent: Array, optimism: pd.Series) -> pd.DataFrame:
@@ -191,13 +216,13 @@ def _corrected(apparent: Array, optimism: pd.Series) -> pd.DataFrame:
     return table
 
 
-def _account(refitter: Refitter, refits: int, kind: str) -> str:
+def _account(left_out: Counter[str], tamed: int, refits: int, kind: str) -> str:
     """Say what became of the resamples that gave no ordinary fit, and warn if any was left out."""
-    lost, tamed = refitter.left_out.total(), refitter.tamed.total()
+    lost = left_out.total()
     used = [f"{tamed:,} of the {kind} used were separated"] if tamed else []
     if not lost:
         return "".join(used)
-    causes = [f"{n:,} {why}" for key, why in _REASONS.items() if (n := refitter.left_out[key])]
+    causes = [f"{n:,} {why}" for key, why in REASONS.items() if (n := left_out[key])]
     note = f"{lost:,} of {refits:,} {kind} left out: {listing(causes, quote=False)}"
     if lost == refits:
         raise NotDefinedError(
@@ -211,18 +236,16 @@ def _account(refitter: Refitter, refits: int, kind: str) -> str:
     return "; ".join([note, *used])
 
 
-def _gaps(
-    draws: pd.DataFrame, kind: str, measures: dict[str, performance.Measure]
-) -> dict[str, str]:
+def _gaps(draws: pd.DataFrame, kind: str, undefined: pd.Series) -> dict[str, str]:
     """Say of each measure in how many usable resamples it was not defined."""
     gaps = {
-        name: f"not defined: {measures[name].undefined}"
-        if measures[name].undefined
+        name: f"not defined: {undefined[name]}"
+        if undefined[name]
         else f"not defined in {count:,} of {len(draws):,} {kind}"
         for name, count in draws.isna().sum().items()
-        if count or measures[name].undefined
+        if count or undefined[name]
     }
-    if "auc" in gaps and kind == "repeats" and not measures["auc"].undefined:
+    if "auc" in gaps and kind == "repeats" and not undefined["auc"]:
         gaps["auc"] += ", whose folds each lack a class; use fewer folds"
     if gaps:
         warn("; ".join(f"{name} is {gap}" for name, gap in gaps.items()) + ".", InferenceWarning)

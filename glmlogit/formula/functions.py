@@ -117,12 +117,17 @@ class RestrictedCubic(Spline):
         return columns
 
 
+def _running(tally: Array) -> Array:
+    """Accumulate counts. The shares of an imputed row must add up to 1 despite rounding."""
+    return np.asarray(np.cumsum(tally).round(4))
+
+
 def _harrell_knots(x: Array, counts: Array | None, number: int) -> Array:
     """Place knots at the quantiles of Harrell's table 2.3, or else where ties leave room."""
     if not 3 <= operator.index(number) <= MOST_KNOTS:
         raise ValueError(f"rcs() takes from 3 to {MOST_KNOTS} knots, or a list of them")
     values, inverse = np.unique(x, return_inverse=True)
-    running = np.cumsum(np.bincount(inverse, counts))
+    running = _running(np.bincount(inverse, counts))
     if len(values) < number:
         raise ValueError(
             f"{number} knots need as many different values, and there are {len(values)}"
@@ -179,7 +184,7 @@ def _quantile_knots(x: Array, counts: Array | None, number: int, low: float, hig
 
 def _quantiles(values: Array, tally: Array, number: int, interpolate: bool = True) -> Array:
     """Return the quantiles that cut tallied values into `number` + 1 equal parts (R's type 7)."""
-    running = np.cumsum(tally)
+    running = _running(tally)
     # Whole-number arithmetic keeps a quantile that falls on a value exactly on it.
     ranks, remainders = np.divmod(np.arange(1, number + 1) * (running[-1] - 1), number + 1)
     below = values[np.searchsorted(running, ranks, "right")]

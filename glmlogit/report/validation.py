@@ -46,15 +46,19 @@ def _sample(one: Assessment, content: Content) -> str:
     return content.names.count(one.classes.sum()) + footnotes.by_class(one.classes, content.outcome)
 
 
+def _resamples(count: int, one: Assessment) -> str:
+    m = one.table.attrs["imputations"]
+    return counted(count, "bootstrap sample") + (f" from {m} imputations" if m > 1 else "")
+
+
 def _note(one: Assessment, content: Content) -> str:
     if one.kind == "bootstrap":
         used, asked = one.table.attrs["used"], one.table.attrs["requested"]
         lost = f"; the other {asked - used:,} gave no model" if used < asked else ""
         # The factor came from the bootstrap too, so it all but forces the corrected slope to 1.
         held = " Any shrinkage factor was held fixed, so the corrected slope is no test of it."
-        return (
-            f"The optimism is the mean over {counted(used, 'bootstrap sample')}{lost}."
-            + held * bool(content.description.updates)
+        return f"The optimism is the mean over {_resamples(used, one)}{lost}." + held * bool(
+            content.description.updates
         )
     if one.kind == "apparent":
         return APPARENT
@@ -86,10 +90,15 @@ def validation_methods(found: Sequence[Assessment], content: Content) -> Iterato
         if one.kind == "bootstrap":
             yield (
                 "We corrected the apparent performance for optimism by refitting the model to "
-                f"{counted(one.table.attrs['requested'], 'bootstrap sample')} (Efron, 1983)."
+                f"{_resamples(one.table.attrs['requested'], one)} (Efron, 1983)."
             )
         elif one.kind == "external":
             yield (
                 "We validated the model, unchanged, in a separate sample of "
                 f"{_sample(one, content)}."
             )
+    if any(one.table.attrs["imputations"] > 1 for one in found):
+        yield (
+            "Performance was measured in each imputation, and pooled by Rubin's rules "
+            "(Rubin, 1987)."
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,16 @@ from glmlogit.evaluation import calibration, comparison, performance, thresholds
 from glmlogit.hints import Hinting
 from glmlogit.records.findings import AucTest, TestResult
 from glmlogit.results.outputs import checked, rows_for
+
+
+def as_statistic(function: Any, face: Callable[[Fit], Any]) -> Callable[[Fit], Any]:
+    """Turn a user's function of a result into one of a fit, given the class of the result."""
+    if not callable(function):
+        raise OptionError(
+            "bootstrap() takes a function of a result, such as lambda fit: fit.params, not "
+            f"{type(function).__name__}."
+        )
+    return lambda fit: function(face(fit))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,7 +40,7 @@ class Judged(Hinting):
         Parameters
         ----------
         data : DataFrame, optional
-            New rows with their response; by default, those of the fit.
+            New rows with their response, or imputations of them; by default, those of the fit.
         bins : int
             The most bins. Tied predictions share one, so there may be fewer.
         alpha : float
@@ -56,8 +67,8 @@ class Judged(Hinting):
         Parameters
         ----------
         data : DataFrame, optional
-            New rows with their response. By default those of the fit, which flatter it; see
-            `validate`.
+            New rows with their response, or imputations of them. By default those of the fit,
+            which flatter it; see `validate`.
         alpha : float
             One minus the confidence level.
 
@@ -89,7 +100,7 @@ class Judged(Hinting):
         Parameters
         ----------
         data : DataFrame, optional
-            New rows with their response; by default, those of the fit.
+            New rows with their response, or imputations of them; by default, those of the fit.
         at : float or list of float, optional
             The thresholds; by default every distinct prediction, in ascending order.
 
@@ -181,7 +192,8 @@ class JudgedBinary(Judged):
         other : result or Predictions
             Of the same event. The weights and clusters of either apply to both.
         data : DataFrame, optional
-            New rows with their response. By default each one's own, paired by their index.
+            New rows with their response, or imputations of them. By default each one's own,
+            paired by their index.
         alpha : float
             One minus the confidence level of the difference.
 
@@ -189,6 +201,8 @@ class JudgedBinary(Judged):
         ------
         NotDefinedError
             For nested models in the rows of their fit, where `lr_test` is the valid test.
+        DataError
+            Without `data`, if nothing shows that the two have the same people in the same order.
 
         Examples
         --------

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
+from glmlogit.data.completed import is_completed
 from glmlogit.data.reading.frames import collected
 from glmlogit.diagnostics.alerts import give_warnings
 from glmlogit.diagnostics.checks import run_checks
@@ -60,7 +61,8 @@ def checked(fit: Fit) -> Fit:
 def rows_for(data: Any, *fits: Fit) -> Any:
     """Return `data=` in a form that can be read several times for these fits."""
     read = ((*fit.recipe.schema.formula.columns, *fit.recipe.roles.named.values()) for fit in fits)
-    return collected(data, [name for names in read for name in names])
+    names = [name for own in read for name in own]
+    return [collected(one, names) for one in data] if is_completed(data) else collected(data, names)
 
 
 def summary(fit: Fit, alpha: float, method: str | None) -> Summary:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ from glmlogit.estimands.coefficients import coefficients
 from glmlogit.estimands.sections import By
 from glmlogit.estimators.fit import need
 from glmlogit.estimators.penalized.penalty import AppliedPenalty
-from glmlogit.evaluation import validation
+from glmlogit.evaluation import bootstrap, validation
 from glmlogit.files import PathLike
 from glmlogit.inference import (
     hypotheses,
@@ -33,7 +33,7 @@ from glmlogit.records.findings import Separation, TestResult
 from glmlogit.report.findings import Checks
 from glmlogit.report.summary import Summary
 from glmlogit.results import outputs
-from glmlogit.results.judging import Judged
+from glmlogit.results.judging import Judged, as_statistic
 from glmlogit.results.options import (
     Units,
 )
@@ -540,7 +540,8 @@ class Result(Judged, Writing):
     ) -> pd.DataFrame:
         """Estimate the performance on new rows, by refitting to resamples of these.
 
-        Each resample is fitted as the original was. Clusters are resampled whole.
+        Each resample is fitted as the original was. Clusters and groups are resampled whole. Each
+        imputation is validated alone, and the figures are pooled.
 
         Parameters
         ----------
@@ -573,6 +574,52 @@ class Result(Judged, Writing):
         auc          0.68      0.65
         """
         return validation.validate(self._fit, bootstrap, folds, repeats, seed, alpha)
+
+    def bootstrap(
+        self,
+        function: Callable[[Self], Any],
+        n: int = 1000,
+        seed: int | None = 0,
+        *,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Estimate any function of the fit, with an interval from refits to resamples.
+
+        The resamples follow the design: clusters, groups and matched sets are drawn whole, and a
+        survey's units within their strata. Each is fitted as the original was.
+
+        Parameters
+        ----------
+        function : callable
+            It takes a result, and returns a number or a Series of numbers. Methods that are given
+            no `data=` use the rows of the resample.
+        n : int
+            The number of resamples, which any imputations share. A survey with replicate weights
+            uses those instead.
+        seed : int or None
+            The same seed gives the same table; None gives a fresh one.
+        alpha : float
+            One minus the confidence level.
+
+        Returns
+        -------
+        DataFrame
+            A row for each number: `estimate`, `std_error`, `conf_low`, `conf_high`, `df`, the
+            `resamples` used and those that `failed`, `method` and `note`.
+
+        Warns
+        -----
+        InferenceWarning
+            Counting the resamples that failed. If over 5% did, there is no interval.
+
+        Examples
+        --------
+        >>> high_risk = result.bootstrap(lambda fit: (fit.predict() > 0.4).mean(), n=200)
+        >>> high_risk[["estimate", "conf_low", "conf_high"]].round(2)
+               estimate  conf_low  conf_high
+        value      0.22      0.04       0.42
+        """
+        return bootstrap.bootstrap(self._fit, as_statistic(function, type(self)), n, seed, alpha)
 
     def save(self, path: PathLike, *, group_ids: bool = False) -> None:
         """Write the model, without its rows, to a JSON file that `glmlogit.load` reads.

@@ -11,7 +11,17 @@ import zlib
 
 import numpy as np
 import pandas as pd
-from coverage_grid import clusters, counts, groups, independent, missing, paired, remedies, surveys
+from coverage_grid import (
+    clusters,
+    counts,
+    groups,
+    independent,
+    missing,
+    paired,
+    remedies,
+    resampled,
+    surveys,
+)
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
@@ -27,6 +37,7 @@ DESIGNS = (
     | groups.DESIGNS
     | remedies.DESIGNS
     | paired.DESIGNS
+    | resampled.DESIGNS
 )
 
 

@@ -188,6 +188,44 @@ def test_auc_test_pairs_rows_by_their_index_and_takes_those_that_both_have():
     assert judged(NEW, first).auc_test(judged(NEW, first**2)).p_value == 1
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, lambda f: pl.from_pandas(f).lazy()])
+def test_auc_test_refuses_two_frames_that_are_only_sorted_alike(wrap):
+    frame = NEW[["x", "z", "w", "y"]].assign(p=expit(-NEW.z))
+    first, second = (frame.sort_values(["y", by], ignore_index=True) for by in ("x", "z"))
+    result = logit("y ~ x + w", wrap(first)).fit()
+    with pytest.raises(DataError, match="'w' in different orders"):
+        result.auc_test(logit("y ~ z + w", wrap(second)).fit())
+    for other in (
+        logit("y ~ z", wrap(second)).fit(),
+        predictions(wrap(second), outcome="y", risk="p"),
+    ):
+        with pytest.raises(DataError, match="Nothing shows"):
+            result.auc_test(other)
+
+
+def test_auc_test_pairs_sorted_rows_where_that_is_proven():
+    named = NEW.sort_values("y", kind="stable")
+    numbered, polars = named.reset_index(drop=True), pl.from_pandas(named[["x", "z", "w", "y"]])
+    with quietly():
+        wanted = logit("y ~ x + w", NEW).fit().auc_test(logit("y ~ z + w", NEW).fit()).z
+        for first, second in ((named, NEW), (numbered, numbered.assign(other=1)), (polars, polars)):
+            found = logit("y ~ x + w", first).fit().auc_test(logit("y ~ z + w", second).fit())
+            close(found.z, wanted)
+
+
+def test_auc_test_takes_no_pattern_of_matched_sets_for_proof():
+    frame = NEW[:60].assign(y=np.arange(60) % 5 == 0)
+    other = pd.concat([frame[30:], frame[:30]], ignore_index=True)
+    with pytest.raises(DataError, match="Nothing shows"):
+        judged(frame, expit(frame.x)).auc_test(judged(other, expit(other.z)))
+
+
+def test_a_widened_float32_risk_equals_its_threshold():
+    risks = np.array([0.1, 0.7, 0.9, 0.7], "f4").astype(float)
+    table = judged(pd.DataFrame({"y": [0, 1, 1, 0]}), risks).thresholds(at=0.7)
+    assert table[["tp", "fp"]].to_numpy().tolist() == [[2, 1]]
+
+
 def test_auc_test_counts_frequencies_and_takes_the_clusters_of_either():
     def test(frame, options, others=None):
         second = judged(frame, expit(-frame.z), **(options if others is None else others))
