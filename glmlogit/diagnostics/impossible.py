@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Columns
-from glmlogit.data.design.partial import PartialOutcome
 from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import InferenceWarning, counted, listing
 from glmlogit.estimands.predictions import linear_predictors, portable
@@ -40,36 +38,22 @@ def _find(fit: Fit) -> Iterator[Alert]:
                 f"The fitted risk is above 1 in {counted(count, 'row')}.",
                 "The risk ratios still stand as averages, but do not use this model to predict.",
             )
-    elif _may_touch(estimate, fit.dataset.extent) and (
-        crossed := pieces.reduce(partial(_touching, estimate, _nominal_columns(fit)))
-    ):
-        rows, levels = pd.concat(crossed), fit.recipe.outcome.levels
-        classes = listing([levels[k] for k in np.unique(rows.index)], quote=False)
-        yield Alert(
-            InferenceWarning,
-            f"The fitted curves touch in {counted(len(rows), 'row')}, where "
-            f"{listing([_where(rows[name]) for name in rows], quote=False)}: the probability of "
-            f"{fit.recipe.outcome.name} = {classes} is held at 0 there, and the standard errors "
-            "take that as known.",
-            "Merge that class with a neighbour, or use mnlogit().",
-        )
+    elif _may_touch(estimate, fit.dataset.extent):
+        count, touched = pieces.reduce(partial(_touching, estimate))
+        if count:
+            outcome = fit.recipe.outcome
+            classes = listing([outcome.levels[k + 1] for k in np.flatnonzero(touched)], quote=False)
+            yield Alert(
+                InferenceWarning,
+                f"The fitted curves touch in {counted(count, 'row')}: the probability of "
+                f"{outcome.name} = {classes} is held at 0 there, and the standard errors take that "
+                "as known.",
+                "predict() shows those rows. Merge that class with a neighbour, or use mnlogit().",
+            )
 
 
 def _above_one(estimate: Estimate, piece: tuple[Columns, Block]) -> int:
     return int(np.count_nonzero(linear_predictors(estimate, piece[1]).values > ABOVE))
-
-
-def _nominal_columns(fit: Fit) -> list[str]:
-    outcome = fit.recipe.outcome
-    assert isinstance(outcome, PartialOutcome)
-    return list(
-        dict.fromkeys(
-            name
-            for one in fit.layout.parameters
-            if outcome.is_nominal(one)
-            for name in one.variables
-        )
-    )
 
 
 def _may_touch(estimate: Estimate, extent: Array) -> bool:
@@ -78,24 +62,8 @@ def _may_touch(estimate: Estimate, extent: Array) -> bool:
     return bool(estimate.cone or len(may_cross(steps, -extent[0], extent[1])))
 
 
-def _touching(
-    estimate: Estimate, names: list[str], piece: tuple[Columns, Block]
-) -> list[pd.DataFrame]:
-    """Return the values of these columns in the rows where curves touch, indexed by the class."""
+def _touching(estimate: Estimate, piece: tuple[Columns, Block]) -> tuple[int, Array]:
+    """Count the rows in which curves touch: in all, and for each class but the outer two."""
     cuts = linear_predictors(estimate, piece[1]).values[: estimate.family.n_classes - 1]
-    crossings = cuts[1:] < cuts[:-1]
-    if not len(rows := np.flatnonzero(crossings.any(axis=0))):
-        return []
-    columns = {name: piece[0][name].take(rows) for name in names}
-    values = {
-        name: one.values if one.levels is None else np.array(one.levels, object)[one.values]
-        for name, one in columns.items()
-    }
-    return [pd.DataFrame(values, 1 + crossings[:, rows].argmax(axis=0))]
-
-
-def _where(values: pd.Series) -> str:
-    if values.dtype.kind == "f":
-        low, high = f"{values.min():.3g}", f"{values.max():.3g}"
-        return f"{values.name} is {low if low == high else f'from {low} to {high}'}"
-    return f"{values.name} is {listing(values.unique().tolist(), quote=False)}"
+    touching = cuts[1:] < cuts[:-1]
+    return int(touching.any(axis=0).sum()), touching.sum(axis=1)

@@ -70,7 +70,7 @@ def crossing():
 @pytest.mark.filterwarnings("ignore:In the model's own data")
 def test_curves_that_cross_give_no_prediction():
     assert "nominal=['x']" in " ".join(str(ologit("y ~ x", crossing()).fit().check()).split())
-    with pytest.warns(InferenceWarning, match=r"touch in 1 row, where x is 3.07: .* y = 1 is held"):
+    with pytest.warns(InferenceWarning, match=r"touch in 1 row: .* y = 1 is held"):
         result = ologit("y ~ x", crossing(), nominal="x").fit()
     assert (result.predict() >= 0).all(axis=None)
     with pytest.warns(InferenceWarning, match="curves of two cutpoints cross"):

@@ -67,7 +67,9 @@ def check_bias_reduced(result, frame, expected):
     close(result.bse, list(expected["bse"].values()), 0.015)
     variance = result._fit.variance
     independent = [replace(one, shifts=0 * one.shifts) for one in variance.satterthwaite]
-    result = type(result)(replace(result._fit, variance=replace(variance, steadiness=independent)))
+    result = type(result)(
+        replace(result._fit, variance=replace(variance, satterthwaite=independent))
+    )
     close(result.coefficients().df, expected["df"], 0.05)
     slopes = result._fit.estimate.coordinates.transform[1:]
     close(independent[0].joint(slopes) - len(slopes) + 1, expected["df_denominator"], 0.05)

@@ -46,7 +46,7 @@ proportional_odds <- function(problem, fit) {
   })
   general <- freed$overall
   differences <- diff(diag(nlevels(problem$y) - 1))
-  list(
+  answers <- list(
     proportional_odds = lapply(freed, function(larger) {
       c(2 * (larger$llf - fit$llf), length(larger$params) - length(fit$params))
     }),
@@ -58,6 +58,10 @@ proportional_odds <- function(problem, fit) {
       c(crossprod(gap, solve(variance, gap)), length(gap))
     })
   )
+  # Where clm gives a fitted row a negative probability, its largest model is no reference.
+  cuts <- cbind(1, problem$x) %*% t(matrix(general$params, nlevels(problem$y) - 1))
+  if (all(cuts %*% t(differences) >= 0)) return(answers)
+  list(proportional_odds = answers$proportional_odds[terms])
 }
 
 # Only with one case in each set: the probability that a row is that case.
