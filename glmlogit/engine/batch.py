@@ -1,4 +1,8 @@
-"""Many small binary fits at once, where one at a time would spend its time in Python."""
+"""Many small binary fits at once, where one at a time would spend its time in Python.
+
+There is a loop for resamples, one for a screen's exposures and one for Firth's starts. Each shares
+other products between its fits, and makes its analysis many times as fast as the general engine.
+"""
 
 from __future__ import annotations
 
