@@ -154,7 +154,8 @@ class Logit(Link):
         return np.asarray(expit(-predictor))
 
     def derivative(self, predictor: Array) -> Array:
-        return self.inverse(predictor) * self.complement(predictor)
+        odds = np.exp(-np.abs(predictor))
+        return np.asarray(odds / (1 + odds) ** 2)
 
     def density_slope(self, predictor: Array) -> Array:
         return np.asarray(-np.tanh(predictor / 2))

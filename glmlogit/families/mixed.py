@@ -275,7 +275,8 @@ def _averaged_log_odds(link: Link, means: Array, spread: Array, slopes: bool) ->
         for place, weight in zip(places, weights, strict=True) if cells.any() else ():
             sums[0] += weight * tail(predictor := centres + place * widths)
             if slopes:
-                sums[1:] += np.outer([weight, weight * place], link.derivative(predictor))
+                sums[1] += (slope := weight * link.derivative(predictor))
+                sums[2] += place * slope
         found[0][cells] = sign * special.logit(sums[0])
         found[1:, cells] = sums[1:] / (sums[0] * (1 - sums[0]))
     found[1:] = np.nan_to_num(found[1:], posinf=0)

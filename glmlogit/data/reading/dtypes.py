@@ -16,6 +16,8 @@ from glmlogit.formula.decimals import EXACT_INTEGERS, as_typed, is_narrow
 # pd.read_sas gives a zero of a SAS transport file as 2**-260. Its multiples stay below the first
 # of these, and ordinary numbers are above the second.
 SAS_ZEROS, ORDINARY = 2.0**-200, 2.0**-100
+# A stretch of this many values stays in the processor's cache while it is searched.
+CACHED = 2**16
 
 
 def without_sas_zeros(values: Array) -> Array:
@@ -26,8 +28,10 @@ def without_sas_zeros(values: Array) -> Array:
     """
     if values.dtype != float:
         return values
-    if not (tiny := (values < SAS_ZEROS) & (values > -SAS_ZEROS) & (values != 0)).any():
+    stretches = (values[..., k : k + CACHED] for k in range(0, values.shape[-1], CACHED))
+    if not any(((np.abs(one) < SAS_ZEROS) & (one != 0)).any() for one in stretches):
         return values
+    tiny = (np.abs(values) < SAS_ZEROS) & (values != 0)
     if values.ndim > 1:
         return np.array(list(map(without_sas_zeros, values)))
     rest = values[np.abs(values) >= SAS_ZEROS]
