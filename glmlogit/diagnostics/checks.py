@@ -7,6 +7,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from glmlogit.data.roles import role_key
 from glmlogit.diagnostics.cells import sparse_cells
@@ -31,7 +32,7 @@ from glmlogit.estimands.predictors import find_predictors, identifiers_of
 from glmlogit.estimands.values import distribution
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.inference.nested import nonlinearity_test
-from glmlogit.inference.proportional import proportional_odds_test, proportional_terms
+from glmlogit.inference.proportional import proportional_terms, proportional_tests
 from glmlogit.inference.statistics import model_df
 from glmlogit.inference.tables import limit_table, standard_errors
 from glmlogit.progress import progress
@@ -291,7 +292,9 @@ def _proportional_odds(fit: Fit) -> Found:
         return
     if len(fit.layout.terms) > 10 * _affordable(fit):
         raise NotDefinedError("The refits would be slow. Use proportional_odds_test().")
-    tests = proportional_odds_test(fit)["p_value"].iloc[1:]
+    tests = pd.Series({name: test.p_value for name, test in proportional_tests(fit).items()})[1:]
+    if len(untested := tests.index[tests.isna()]):
+        yield "skipped", f"There is no test of {some(list(untested))}.", ""
     if len(failed := tests[tests < FALSE_ALARM / len(tests)]):
         shown = some([f"{term} ({_p(p)})" for term, p in failed.items()])
         yield (

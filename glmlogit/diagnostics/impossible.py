@@ -39,15 +39,14 @@ def _find(fit: Fit) -> Iterator[Alert]:
                 "The risk ratios still stand as averages, but do not use this model to predict.",
             )
     elif _may_touch(estimate, fit.dataset.extent):
-        count, touched = pieces.reduce(partial(_touching, estimate))
-        if count:
+        observations, touched = pieces.reduce(partial(_touching, estimate))
+        if observations:
             outcome = fit.recipe.outcome
             classes = listing([outcome.levels[k + 1] for k in np.flatnonzero(touched)], quote=False)
             yield Alert(
                 InferenceWarning,
-                f"The fitted curves touch in {counted(count, 'row')}: the probability of "
-                f"{outcome.name} = {classes} is held at 0 there, and the standard errors take that "
-                "as known.",
+                f"The fitted curves touch in {counted(observations, 'observation')}: the probability of "
+                f"{outcome.name} = {classes} is held at 0 there.",
                 "predict() shows those rows. Merge that class with a neighbour, or use mnlogit().",
             )
 
@@ -62,8 +61,8 @@ def _may_touch(estimate: Estimate, extent: Array) -> bool:
     return bool(estimate.cone or len(may_cross(steps, -extent[0], extent[1])))
 
 
-def _touching(estimate: Estimate, piece: tuple[Columns, Block]) -> tuple[int, Array]:
-    """Count the rows in which curves touch: in all, and for each class but the outer two."""
+def _touching(estimate: Estimate, piece: tuple[Columns, Block]) -> tuple[float, Array]:
+    """Count the observations for which curves touch, and the rows of that kind by middle class."""
     cuts = linear_predictors(estimate, piece[1]).values[: estimate.family.n_classes - 1]
     touching = cuts[1:] < cuts[:-1]
-    return int(touching.any(axis=0).sum()), touching.sum(axis=1)
+    return float(piece[1].copies() @ touching.any(axis=0)), touching.sum(axis=1)

@@ -51,9 +51,8 @@ def finite_method(fit: Fit) -> str:
         return finite_method(fit.imputations[0])
     if not fit.variance:
         return "a penalty on every term"
-    if fit.recipe.roles.dependence:
-        return 'fit(method="firth") with cluster= alone'
-    return 'fit(method="firth")' + (" without nominal terms" if fit.recipe.outcome.nominal else "")
+    call = 'fit(method="firth")' + (" with cluster= alone" if fit.recipe.roles.dependence else "")
+    return call + (" without nominal terms" if fit.recipe.outcome.nominal else "")
 
 
 def need_finite(fit: Fit, purpose: str) -> None:

@@ -25,7 +25,7 @@ from glmlogit.estimands.quantities import IDENTITY, LOG_ODDS, Quantities, Scale,
 from glmlogit.estimands.slopes import Differences
 from glmlogit.estimands.values import column_of
 from glmlogit.estimators.fit import Fit, need
-from glmlogit.families.base import Scores
+from glmlogit.families.base import LEAST, Scores
 from glmlogit.families.binary import CERTAIN
 from glmlogit.progress import progress
 from glmlogit.records.effects import Predictor, Setting
@@ -195,9 +195,12 @@ class Averaging:
             log_odds = family.log_odds(
                 working, np.nan_to_num(linear, posinf=CERTAIN, neginf=-CERTAIN)
             )
+            # A risk that is held at 0 between two finite cutpoints still moves with them.
+            slopes = risks * (1 - risks * family.is_bounded)
+            slopes[(risks == 0) & np.isfinite(linear).all(axis=0)] = LEAST
             gradients = [
-                matrix.transposed_times(factors * risk * (1 - risk * family.is_bounded))
-                for risk, (_, matrix) in zip(risks, log_odds, strict=True)
+                matrix.transposed_times(factors * own)
+                for own, (_, matrix) in zip(slopes, log_odds, strict=True)
             ]
             values, pushed = (
                 np.where(unknown, np.nan, factors @ risks.T),

@@ -22,7 +22,7 @@ from glmlogit.engine.maximize import Supremum
 from glmlogit.errors import NotDefinedError, counted
 from glmlogit.estimators.maximum import Maximum
 from glmlogit.estimators.penalized.penalty import AppliedPenalty
-from glmlogit.records.description import Method
+from glmlogit.records.description import Account, Method
 from glmlogit.records.findings import Alert, Separation
 from glmlogit.records.groups import Components, GroupEffects
 from glmlogit.variance.model import Variance
@@ -140,7 +140,7 @@ class Fit:
 
     A part that a fit does not have is `Lacking`, which is false and knows the reason. An analysis
     either tests it, or asks for it with `need`. Each estimator's subclass declares its own parts.
-    A loaded fit has no rows to describe, and keeps the methods sentences on them as its `account`.
+    A loaded fit has no rows to describe, and keeps what was said of them as its `account`.
     """
 
     recipe: Recipe
@@ -148,7 +148,7 @@ class Fit:
     estimate: Estimate
     dataset: Dataset | Lacking
     variance: Variance | Lacking
-    account: tuple[str, ...] = field(default=(), kw_only=True)
+    account: Account = field(default=Account(), kw_only=True)
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property

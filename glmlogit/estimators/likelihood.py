@@ -17,7 +17,7 @@ from glmlogit.estimators.maximum import Maximum
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert
 from glmlogit.variance.choice import COV_TYPES, VARIANCES, estimate_variance, variance_kind
-from glmlogit.variance.model import EstimatingEquations, Variance
+from glmlogit.variance.model import EstimatingEquations, Variance, off_the_bounds
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,7 @@ class MaximumLikelihood(Estimator):
         variance = find_variance(
             EstimatingEquations(dataset, maximum.model, estimate.working, estimate.covariance)
         )
+        variance = off_the_bounds(variance, maximum.model, estimate.working, estimate.covariance)
         # Other models of these rows, as for crude estimates, then get the same kind of variance.
         settled = (
             replace(self, cov_type=variance.kind)
@@ -96,7 +97,7 @@ class LikelihoodFit(Fit):
             if steps < self.estimator.settings.max_iter:
                 advice = (
                     "The information is nearly singular: look for extreme values, weights "
-                    "or offsets."
+                    "or offsets, and for classes or levels with very few rows."
                 )
             evidence = f"The fit did not converge in {counted(steps, 'step')}."
             yield Alert(ConvergenceWarning, evidence, f"Do not report it. {advice}")

@@ -39,7 +39,7 @@ from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert, Separation
 from glmlogit.records.groups import Components, GroupEffects
 from glmlogit.variance.mixed import FewGroups
-from glmlogit.variance.model import Variance
+from glmlogit.variance.model import Variance, off_the_bounds
 
 # Under this SD no group needs the last rule; over this error, estimates may lose their third digit.
 EASY, INACCURATE = 2, 1e-3
@@ -158,7 +158,7 @@ class RandomEffects(GroupedEstimator):
         settled = replace(self, scaling=family.slope[1:]) if family.slope else self
         limit = with_effects(family, ordinary.model)
         made = partial(MixedFit, dataset.recipe, settled, dataset=dataset, _maximum=ordinary)
-        group, blocks = dataset.recipe.roles.cluster, limit.likelihood.source
+        group, blocks = dataset.recipe.roles.cluster, limit.likelihood.blocks
         if ordinary.supremum.kind == "complete":
             return made(**_degenerate(ordinary, limit, limit.cone), _likelihood=UNBOUNDED)
         maximum, why = None, f"The outcome varies within no group of {group}"
@@ -183,6 +183,7 @@ class RandomEffects(GroupedEstimator):
             estimate.covariance, linearised(limit, estimate.working), factor, span, df
         )
         variance = Variance(estimate.covariance) if self.cov_type else variance
+        variance = off_the_bounds(variance, limit, estimate.working, estimate.covariance)
         return made(estimate=estimate, variance=variance, _likelihood=maximum, error=error)
 
     def _slope(self, dataset: Dataset) -> Slope | None:

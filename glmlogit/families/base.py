@@ -17,6 +17,9 @@ from glmlogit.blocks.matrix import Array, Matrix
 # The step of a forward difference of scores, which balances rounding against truncation.
 SCORE_STEP = 1e-7
 
+# A class less likely than this would overflow the gradient of its log-odds.
+LEAST = 1e-150
+
 # Log-likelihood, score, and the information if it was asked for. Tuples add across blocks.
 Sums = tuple[float, Array, Array | None]
 
@@ -30,6 +33,17 @@ class Constraints(NamedTuple):
     matrix: Matrix
     owners: Array
     slots: Array
+
+
+class Bounded(NamedTuple):
+    """Combinations of the parameters, as `rows`, that a penalty keeps from turning negative.
+
+    Each is still below zero by its `depth`, and costs half its `stiffness` times that squared.
+    """
+
+    rows: Array
+    depth: Array
+    stiffness: Array
 
 
 class Scores(NamedTuple):
@@ -186,6 +200,10 @@ class Family(ABC):
             return np.asarray((score - moved) / step)
 
         return times
+
+    def bounds_reached(self, block: Block, parameters: Array) -> list[Bounded]:
+        """List the bounds at which a family that has `softened` forms holds the parameters."""
+        return []
 
     @abstractmethod
     def scores(self, block: Block, parameters: Array) -> Scores:

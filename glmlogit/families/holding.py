@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self, cast
 
+import numpy as np
+
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
-from glmlogit.families.base import Constraints, Family, Scores, Sums
+from glmlogit.families.base import Bounded, Constraints, Family, Scores, Sums
 from glmlogit.families.links import Link, Logit
 
 
@@ -116,6 +118,11 @@ class Holder(Family):
 
     def start(self, totals: Array, width: int, intercept: bool) -> Array:
         return self.held.start(totals, width, intercept)
+
+    def bounds_reached(self, block: Block, parameters: Array) -> list[Bounded]:
+        size = self.held.size(block.matrix.width)
+        found, more = self.held.bounds_reached(block, parameters[:size]), len(parameters) - size
+        return [one._replace(rows=np.pad(one.rows, ((0, 0), (0, more)))) for one in found]
 
     def scores(self, block: Block, parameters: Array) -> Scores:
         raise NotImplementedError

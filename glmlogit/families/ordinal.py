@@ -11,13 +11,11 @@ from scipy.special import expit
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Indicator, Matrix, overlay
 from glmlogit.blocks.source import add
-from glmlogit.families.base import Constraints, Scores, Sums
+from glmlogit.families.base import LEAST, Constraints, Scores, Sums
 from glmlogit.families.binary import Binary
 from glmlogit.families.holding import Latent
 
 UPPER, LOWER = 0, 1
-# A class less likely than this would overflow the gradient of its log-odds.
-LEAST = 1e-150
 
 
 class Margins(NamedTuple):

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Indicator, Matrix, overlay
-from glmlogit.families.base import Constraints, Family, Sums
+from glmlogit.families.base import Bounded, Constraints, Family, Sums
 from glmlogit.families.ordinal import LOWER, UPPER, Margins, Ordinal, margin_terms
 
 # A row pays half this times the square of the distance by which two of its curves have crossed.
@@ -147,20 +147,31 @@ class Partial(Ordinal):
         sums[:, columns] = (summed @ rows)[count:-count]
         return sums
 
-    def _crossing_penalty(
-        self, block: Block, parameters: Array, own: Array
-    ) -> tuple[float, Array | float, Array | float]:
-        """Return the penalty, and by class the score and information that it gives to its gap."""
+    def _crossings(self, block: Block, parameters: Array, own: Array) -> tuple[Array, ...]:
+        """List each negative gap between curves: its class, its z, its depth and its stiffness."""
         steps = -np.diff(self._by_cut(parameters), axis=0)
-        if not len(suspects := may_cross(steps, own.min(axis=1), own.max(axis=1))):
-            return 0.0, 0.0, 0.0
+        suspects = may_cross(steps, own.min(axis=1), own.max(axis=1))
         gaps = steps[suspects] @ own
         crossed = gaps < 0 if block.mask is None else (gaps < 0) & ~block.mask[:, 2 + suspects].T
         which, rows = np.divmod(np.flatnonzero(crossed), len(block))
-        depths, own, classes = -gaps[which, rows], own[:, rows], suspects[which] + 1
-        weights = self.stiffness * block.weighted(np.ones(len(block)))[rows]
+        weights = np.ones(len(rows)) if block.weights is None else block.weights[rows]
+        return suspects[which] + 1, own[:, rows], -gaps[which, rows], self.stiffness * weights
+
+    def _crossing_penalty(
+        self, block: Block, parameters: Array, own: Array
+    ) -> tuple[float, Array, Array]:
+        """Return the penalty, and by class the score and information that it gives to its gap."""
+        classes, own, depths, weights = self._crossings(block, parameters, own)
         bends = np.stack([self._class_sums(classes, weights * one * own) for one in own], 1)
         return weights @ depths**2 / 2, self._class_sums(classes, weights * depths * own), bends
+
+    def bounds_reached(self, block: Block, parameters: Array) -> list[Bounded]:
+        own = self._nominal_columns(block.matrix)
+        classes, own, depths, weights = self._crossings(block, parameters, own)
+        rows, each = np.zeros((len(classes), self.classes - 1, len(own))), np.arange(len(classes))
+        rows[each, classes - 1], rows[each, classes] = own.T, -own.T
+        flat = rows.reshape(len(each), len(parameters) - len(self.shared))
+        return [Bounded(np.pad(flat, ((0, 0), (len(self.shared), 0))), depths, weights)]
 
     def constraints(self, block: Block) -> Iterator[Constraints]:
         yield from super().constraints(block)

@@ -13,7 +13,7 @@ from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.data.design.partial import PartialOutcome
 from glmlogit.engine.linalg import dense
-from glmlogit.errors import NotDefinedError
+from glmlogit.errors import NotDefinedError, counted
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.inference.hypotheses import ratio_result, tabulate_tests, use_likelihood, wald_result
 from glmlogit.progress import progress
@@ -28,6 +28,11 @@ def proportional_terms(fit: Fit) -> list[str]:
 
 
 def proportional_odds_test(fit: Fit, method: str | None = None) -> pd.DataFrame:
+    """Tabulate the `proportional_tests`, and warn of any that could not be made."""
+    return tabulate_tests(proportional_tests(fit, method))
+
+
+def proportional_tests(fit: Fit, method: str | None = None) -> dict[str, TestResult]:
     """Test whether all slopes, and each term's, are the same at every cutpoint."""
     by_ratio = use_likelihood(fit, method)
     if fit.estimate.family.n_classes < 3 or not (shared := proportional_terms(fit)):
@@ -35,6 +40,7 @@ def proportional_odds_test(fit: Fit, method: str | None = None) -> pd.DataFrame:
             "With two classes, or no term that has one slope for all cutpoints, there is nothing "
             "to test. Use anova() for the terms."
         )
+    _refuse_sparse_classes(fit)
     # Every maximum is that of the plain likelihood, also after Firth's method.
     plain = replace(fit, estimator=fit.estimator.without_penalty())
 
@@ -54,7 +60,19 @@ def proportional_odds_test(fit: Fit, method: str | None = None) -> pd.DataFrame:
         else:
             variance = need(larger.variance, "This test")
             tests[name] = wald_result(variance, estimate.working * valid, estimate.cone, rows)
-    return tabulate_tests(tests)
+    return tests
+
+
+def _refuse_sparse_classes(fit: Fit) -> None:
+    """Refuse a cutpoint whose slopes, which rest on the two classes beside it, have no estimate."""
+    counts, outcome = need(fit.dataset, "This test").census.classes, fit.recipe.outcome
+    beside, width = counts[1:] + counts[:-1], fit.estimate.coordinates.basis.width
+    if beside.min() <= width:
+        raise NotDefinedError(
+            f"The classes beside the cutpoint {outcome.predictor_names[beside.argmin()]} hold "
+            f"{counted(beside.min(), 'observation')}, too few for {width} coefficients of its own. "
+            f"Group {outcome.name} into fewer classes, and fit() again."
+        )
 
 
 def _freeing(outcome: Outcome, terms: Sequence[str]) -> PartialOutcome:

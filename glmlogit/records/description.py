@@ -88,6 +88,16 @@ class DependenceText(NamedTuple):
     slope: str = ""
 
 
+class Account(NamedTuple):
+    """What only a fit's rows can tell, in sentences, which a model file therefore keeps.
+
+    `methods` describes the sample, any imputation, separation and the standard errors.
+    """
+
+    methods: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+
+
 class Informative(NamedTuple):
     """The observations in each class, and the clusters, that separation leaves to estimate from."""
 
@@ -148,7 +158,7 @@ class Description:
     imputed, missing_information
         For a pooled fit: how its frames were made, if it has them, and what their gaps cost.
     account
-        For a loaded fit: what the methods text said of its rows when it was saved.
+        For a loaded fit: what was said of its rows when it was saved.
     """
 
     recipe: Recipe
@@ -167,7 +177,7 @@ class Description:
     imputed: Imputed | None
     missing_information: MissingInformation | None
     dependence: DependenceText | None
-    account: tuple[str, ...]
+    account: Account
 
     @property
     def measure(self) -> EffectMeasure:

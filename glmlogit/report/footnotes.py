@@ -34,6 +34,8 @@ def named(items: Sequence[str]) -> str:
 
 def caveats(description: Description, names: Names) -> list[str]:
     """Repeat the warnings about inference for a reader, who has no use for their remedies."""
+    if description.account.cautions:
+        return list(map(printable, description.account.cautions))
     warned = (alert for alert in description.alerts if alert.category is InferenceWarning)
     return [names.readable(description.recipe, alert.evidence) for alert in warned]
 

@@ -12,7 +12,7 @@ from glmlogit.data.imputed import Imputed
 from glmlogit.errors import counted, some
 from glmlogit.families.links import COEFFICIENT, EffectMeasure
 from glmlogit.formula.terms import term_name
-from glmlogit.records.description import Description, Errors
+from glmlogit.records.description import Account, Description, Errors
 from glmlogit.records.effects import Predictor, Predictors
 from glmlogit.report import footnotes
 from glmlogit.report.footnotes import MOST_NAMED, named
@@ -226,14 +226,15 @@ def _inference(
         yield f"Variables with several parameters were tested as a whole by {test}."
 
 
-def account(description: Description, names: Names) -> list[str]:
-    """Return the sentences that only the rows can tell, and that a model file therefore keeps."""
-    if description.account:
-        return list(map(printable, description.account))
-    columns = {role: names.column(name) for role, name in description.recipe.roles.named.items()}
-    errors = description.errors.sentence.format_map(columns) if description.errors else ""
-    sentences = [*_sample(description, names), *_separation(description, names), errors]
-    return list(filter(None, [*sentences, *footnotes.caveats(description, names)]))
+def account(description: Description, names: Names) -> Account:
+    """Return the sentences on a fit's rows, or those that its file kept."""
+    sentences = list(map(printable, description.account.methods))
+    if not sentences:
+        roles, errors = description.recipe.roles, description.errors or Errors("")
+        columns = {role: names.column(name) for role, name in roles.named.items()}
+        sentences = [*_sample(description, names), *_separation(description, names)]
+        sentences.append(errors.sentence.format_map(columns))
+    return Account(tuple(filter(None, sentences)), tuple(footnotes.caveats(description, names)))
 
 
 def methods(
@@ -248,7 +249,8 @@ def methods(
 ) -> tuple[str, list[str]]:
     """Return the text, in which any `further` analyses start a new line, and its sources."""
     sentences = [*_model(description, names), *_terms(description, predictors, names)]
-    sentences += account(description, names)
+    told = account(description, names)
+    sentences += told.methods
     if description.errors is None:
         sentences.append(
             "We give no intervals or p-values for the coefficients, which "
@@ -258,6 +260,7 @@ def methods(
         sentences += _inference(
             description, predictors, alpha, method, crude, measure or description.measure
         )
+    sentences += told.cautions
     software = f"glmlogit {__version__} with Python {platform.python_version()}"
     # A saved model may have been fitted by another version.
     use = (

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -16,6 +15,7 @@ from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import DataError, GlmlogitError, NotDefinedError, OptionError, counted
 from glmlogit.estimators.fit import Fit
 from glmlogit.files import FOREIGN_SUFFIXES, PathLike, as_path, write_atomically
+from glmlogit.records.description import Account
 from glmlogit.records.section import DamageError, Section, expect
 from glmlogit.storage.dependence import write_dependence
 from glmlogit.storage.estimates import read_estimates, write_estimates
@@ -32,7 +32,7 @@ def checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def save(fit: Fit, path: PathLike, group_ids: bool, account: Sequence[str]) -> None:
+def save(fit: Fit, path: PathLike, group_ids: bool, account: Account) -> None:
     """Write a model with the `account` of its rows, having made sure that it can be read back."""
     if (suffix := as_path(path).suffix.lower()) in FOREIGN_SUFFIXES:
         raise OptionError(
@@ -44,7 +44,7 @@ def save(fit: Fit, path: PathLike, group_ids: bool, account: Sequence[str]) -> N
     document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     document |= write_recipe(fit.recipe) | write_estimates(fit)
     document["dependence"] = write_dependence(fit, group_ids)
-    document["account"] = list(account)
+    document["account"] = account._asdict()
     try:
         document["sha256"] = checksum(document)
         lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()]
@@ -116,7 +116,9 @@ def _model(saved: Section) -> Fit:
     # The allow-list comes first, as code in a file is worth naming; a checksum is easy to forge.
     recipe = read_recipe(saved, saved.section("coefficients").items("names", str))
     with np.errstate(all="ignore"):
-        fit = replace(read_estimates(saved, recipe), account=tuple(saved.items("account", str)))
+        fit = read_estimates(saved, recipe)
+    told = (tuple(saved.section("account").items(name, str)) for name in Account._fields)
+    fit = replace(fit, account=Account(*told))
     try:
         intact = saved.get("sha256", str) == checksum(written.entries)
     except (ValueError, RecursionError):
@@ -151,4 +153,6 @@ def _from_version_2(saved: Section) -> Section:
 
 def _from_version_3(saved: Section) -> Section:
     """Add what version 4 added."""
-    return Section(saved.entries | {"matched": [], "account": []}, saved.name)
+    return Section(
+        saved.entries | {"matched": [], "account": {"methods": [], "cautions": []}}, saved.name
+    )

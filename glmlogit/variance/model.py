@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import compress
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
@@ -18,7 +18,7 @@ from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Coordinates, Estimate
-from glmlogit.engine.linalg import SINGULAR_COVARIANCE, Linear
+from glmlogit.engine.linalg import SINGULAR_COVARIANCE, Curvature, Linear
 from glmlogit.engine.maximize import Limit
 from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import InferenceWarning, listing
@@ -31,7 +31,6 @@ from glmlogit.records.section import Section
 Jacobian: TypeAlias = Matrix | Linear
 # Under this many degrees of freedom, intervals and p-values are unreliable (Tipton, 2015).
 FEW_DF = 4
-FLOOR = "The covariance was raised where needed to that for independent observations."
 # Rebuilds a variance of any class from its section of a model file.
 Reader: TypeAlias = Callable[[Section, Coordinates], "Variance"]
 
@@ -77,8 +76,9 @@ class Variance:
         The most restrictions that it can test at once.
     for_overdispersion
         Whether overdispersed counts, and not the user, asked for it.
-    added
-        The part of the matrix that a floor added, if there is one.
+    added, added_because
+        Any part of the matrix that no unit's score accounts for, such as a floor, and the sentence
+        that says why it is there.
     """
 
     matrix: Array
@@ -88,6 +88,7 @@ class Variance:
     rank: float = np.inf
     for_overdispersion: bool = field(default=False, kw_only=True)
     added: Array | None = field(default=None, kw_only=True)
+    added_because: str = field(default="", kw_only=True)
 
     # Whether it takes the likelihood to be right, as profiles and ratio tests also do.
     trusts_model: ClassVar[bool] = True
@@ -160,12 +161,12 @@ class Variance:
         return Errors(self.label)
 
     def account(self, roles: Roles, sampling: Sampling | None) -> Errors:
-        """Add to that sentence why these errors were chosen, and any floor under them."""
+        """Add to that sentence why these errors were chosen, and why any part was `added`."""
         errors = self.describe(roles, sampling)
         sentences = (
             "The counts were overdispersed by Pearson's test." * self.for_overdispersion,
             errors.sentence,
-            FLOOR * (self.added is not None),
+            self.added_because,
         )
         return errors._replace(sentence=" ".join(filter(None, sentences)))
 
@@ -197,6 +198,31 @@ class Variance:
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         """Say where it cannot be relied on."""
         yield from ()
+
+
+def off_the_bounds(variance: Variance, model: Limit, parameters: Array, bread: Array) -> Variance:
+    """Add the uncertainty of whether a class that is fitted as impossible is merely rare.
+
+    The information takes a bound that was reached as known. One observation in the empty class
+    would open its gap to 1/λ, where λ is the score against the bound, and give it the information
+    λ². That information takes the place of the penalty's.
+    """
+    likelihood = model.likelihood
+    if not likelihood.family.softened:
+        return variance
+    found = likelihood.blocks.reduce(
+        partial(likelihood.family.bounds_reached, parameters=parameters)
+    )
+    rows, depth, stiffness = map(np.concatenate, zip(*found, strict=True))
+    if not len(rows):
+        return variance
+    rows, bound = np.unique(rows, axis=0, return_inverse=True)
+    scores, penalties = (np.bincount(bound, one) for one in (stiffness * depth, stiffness))
+    information = likelihood.evaluate(parameters, True).information
+    information = information + rows.T * np.minimum(scores**2 - penalties, 0) @ rows
+    added = Curvature(information, model.span).inverse() - bread
+    because = "Where two curves touched, the errors allowed for one observation between them."
+    return replace(variance, matrix=variance.matrix + added, added=added, added_because=because)
 
 
 def variances(covariance: Array, jacobian: Jacobian) -> Array:

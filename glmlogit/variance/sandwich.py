@@ -198,7 +198,9 @@ def at_least_independent(variance: Variance, equations: EstimatingEquations) -> 
     if isinstance(variance, Sandwich):
         variance = replace(variance, lone_directions=None)
     label = f"{variance.label}, and no less than for independent rows"
-    return replace(variance, matrix=variance.matrix + added, label=label, added=added)
+    because = "The covariance was raised where needed to that for independent observations."
+    matrix = variance.matrix + added
+    return replace(variance, matrix=matrix, label=label, added=added, added_because=because)
 
 
 def _independent_meat(family: Family, parameters: Array, block: Block) -> Array:

@@ -70,7 +70,7 @@ def crossing():
 @pytest.mark.filterwarnings("ignore:In the model's own data")
 def test_curves_that_cross_give_no_prediction():
     assert "nominal=['x']" in " ".join(str(ologit("y ~ x", crossing()).fit().check()).split())
-    with pytest.warns(InferenceWarning, match=r"touch in 1 row: .* y = 1 is held"):
+    with pytest.warns(InferenceWarning, match=r"touch in 1 observation: .* y = 1 is held"):
         result = ologit("y ~ x", crossing(), nominal="x").fit()
     assert (result.predict() >= 0).all(axis=None)
     with pytest.warns(InferenceWarning, match="curves of two cutpoints cross"):
@@ -144,11 +144,39 @@ def test_an_empty_middle_class_gets_the_tables_own_shares(counts):
     shares = counts / counts.sum(axis=1, keepdims=True)
     close(result.llf, xlogy(counts, shares).sum(), 1e-8)
     close(result.predict({"z": range(len(counts))}), shares, 1e-6, 1e-7)
-    # At each cutpoint the odds ratio and its error are those of the collapsed 2 × 2 table.
+    # At each cutpoint the odds ratio is that of the collapsed 2 × 2 table. Its error is a little
+    # larger, since the empty class may be merely rare.
     below = counts.cumsum(axis=1)[:2, :-1]
     above = counts.sum(axis=1, keepdims=True)[:2] - below
     close(result.params[:, "C(z)[T.1]"], np.diff(np.log(above / below), axis=0)[0], 1e-6, 1e-7)
-    close(result.bse[:, "C(z)[T.1]"], np.sqrt((1 / above + 1 / below).sum(axis=0)), 1e-6)
+    ratios = result.bse[:, "C(z)[T.1]"] / np.sqrt((1 / above + 1 / below).sum(axis=0))
+    assert ((ratios > 1) & (ratios < 1.3)).all()
+
+
+@pytest.mark.parametrize("design", [{}, {"cluster": "site"}, {"sampling_weights": "one"}])
+def test_a_class_that_is_empty_by_chance_is_not_known_to_be_impossible(design, tmp_path):
+    # None of 20 against 25 of 500, for which Fisher's exact p is 0.6.
+    frame = tally([[240, 25, 235], [10, 0, 10]])
+    frame = frame.loc[frame.index.repeat(frame.n)].assign(one=1.0, site=np.arange(520) % 43)
+    with pytest.warns(InferenceWarning, match="touch in 20 observations"):
+        result = ologit("y ~ z", frame, nominal="z", **design).fit()
+    middle = result.margins("z").iloc[1]
+    # The gap's information is 5² from the observation, and 2.5 / 2 from the 20 rows; dp/dgap is ¼.
+    close(middle.std_error, np.hypot(0.25 / np.sqrt(25 + 1.25), np.sqrt(0.05 * 0.95 / 500)), 0.04)
+    assert middle.p_value > 0.2 and result.wald_test("0:z = 1:z").p_value > 0.2
+    assert ologit("y ~ z", frame, **design).fit().proportional_odds_test("wald").p_value["z"] > 0.2
+    result.save(tmp_path / "model.json")
+    assert "curves touch" in str(glmlogit.load(tmp_path / "model.json").table())
+
+
+def test_a_test_of_proportional_odds_that_cannot_be_made_says_so():
+    births = ologit("bwt ~ smoke + age", dataset("birthwt")).fit()
+    with pytest.raises(NotDefinedError, match="fewer classes"):
+        births.proportional_odds_test()
+    frame = tally([[0, 30, 40, 30, 0], [20, 20, 20, 20, 20]])
+    frame = frame.loc[frame.index.repeat(frame.n)].assign(site=np.arange(200) ** 2 % 61)
+    for result in (births, ologit("y ~ z", frame, cluster="site").fit()):
+        assert "proportional odds" in " ".join(str(result.check()).split()).split("Not checked")[1]
 
 
 def test_the_maximum_within_bounds_is_that_of_a_general_optimiser():

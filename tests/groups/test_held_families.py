@@ -161,3 +161,17 @@ def test_a_pooled_sd_has_the_degrees_of_freedom_of_rubins_rules():
 def test_the_log_link_has_no_likelihood_to_integrate():
     with pytest.raises(FormulaError, match="probit or cloglog"):
         mixed("log")
+
+
+def test_an_aliased_column_changes_nothing_with_nominal_and_random_terms():
+    frame = ratings().assign(twice=lambda f: 2 * f.x)
+    with quietly():
+        first, second = (
+            ologit(f"y ~ x + z{more} + (1 | judge)", frame, nominal="z").fit()
+            for more in ("", " + twice")
+        )
+    close(
+        second.coefficients().dropna(subset="estimate").iloc[:, :5],
+        first.coefficients().iloc[:, :5],
+        1e-6,
+    )
