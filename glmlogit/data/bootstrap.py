@@ -31,6 +31,16 @@ class Draw(NamedTuple):
     factors: Array
 
 
+class _Stratum(NamedTuple):
+    """So many units are `drawn` from the `members`. A factor is the `base` plus a gain per draw."""
+
+    members: Array
+    drawn: int
+    chances: Array
+    base: float
+    gains: Array
+
+
 @dataclass(frozen=True)
 class Units:
     """What is drawn with replacement: clusters, matched sets or rows.
@@ -63,8 +73,20 @@ class Units:
         return cls(codes, sizes, strata)
 
     @cached_property
-    def _members(self) -> list[Array]:
-        return positions_by_label(self.strata)
+    def _strata(self) -> list[_Stratum]:
+        strata = []
+        for members in positions_by_label(self.strata):
+            sizes, code = self.sizes[members], self.strata[members[0]]
+            total = drawn = sizes.sum()
+            if self.sampled is not None:
+                total = int(self.sampled[code])
+                drawn = max(total - 1, 1)
+            # Any units without rows take the last place, and what falls to them is lost.
+            absent = [total - sizes.sum()] if total > sizes.sum() else []
+            reach = 1.0 if self.fractions is None else np.sqrt(1 - self.fractions[code])
+            chances, gains = np.append(sizes, absent) / total, reach * (total / drawn) / sizes
+            strata.append(_Stratum(members, drawn, chances, 1 - reach, gains))
+        return strata
 
     def draw(self, random: np.random.Generator) -> Draw:
         """Draw as many units as there are or, in a survey, follow Rao, Wu and Yue (1992).
@@ -73,18 +95,9 @@ class Units:
         fewer and rescale the weights. A finite population moves the weights less far from 1.
         """
         times, factors = np.empty_like(self.sizes), np.empty(len(self.sizes))
-        for members in self._members:
-            sizes, stratum = self.sizes[members], self.strata[members[0]]
-            total = drawn = sizes.sum()
-            if self.sampled is not None:
-                total = int(self.sampled[stratum])
-                drawn = max(total - 1, 1)
-            # Any units without rows take the last place, and what falls to them is lost.
-            absent = [total - sizes.sum()] if total > sizes.sum() else []
-            own = random.multinomial(drawn, np.append(sizes, absent) / total)[: len(sizes)]
-            reach = 1.0 if self.fractions is None else np.sqrt(1 - self.fractions[stratum])
-            times[members] = own
-            factors[members] = 1 - reach + reach * own * (total / drawn) / sizes
+        for members, drawn, chances, base, gains in self._strata:
+            times[members] = own = random.multinomial(drawn, chances)[: len(members)]
+            factors[members] = base + gains * own
         return Draw(times[self.codes], factors[self.codes])
 
 

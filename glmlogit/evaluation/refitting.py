@@ -72,7 +72,6 @@ class Refitter:
         """How many resamples to fit at once; 1 unless they are small, plain and binary."""
         fit = self.fit
         plain = fit.estimator.is_maximum_likelihood and fit.estimate.family == Binary()
-        plain = plain and self._takes_traces
         size = CELLS // (len(self.resampler.block) * max(len(fit.layout), 4))
         return size if plain and size >= FEWEST and len(fit.estimate.working) else 1
 
