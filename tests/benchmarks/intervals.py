@@ -58,7 +58,9 @@ def simulate(name, repeats, seed):
 
 
 def main(words=(), repeats=REPEATS, seed=0):
-    names = [name for name in DESIGNS if not words or any(word in name for word in words)]
+    named = [name for name in DESIGNS if any(word in name for word in words)]
+    # Each sample of a bootstrap is hundreds of fits, so those designs run only by name.
+    names = named if words else [name for name in DESIGNS if not name.startswith("Bootstrap")]
     with multiprocessing.get_context("spawn").Pool() as pool:
         lines = pool.starmap(simulate, [(name, repeats, seed) for name in names], 1)
     print(tabulate(lines, ["Design", f"Percent of {repeats:,} samples"], "github"))

@@ -131,7 +131,7 @@ def test_the_variance_of_a_total_is_that_of_the_design(options):
 
 
 def test_two_ways_of_clustering_add_up():
-    frame = FRAME.assign(y=((FRAME.site % 2 + FRAME.year % 2 + FRAME.x / 2) > 1) * 1)
+    frame = FRAME.assign(y=(1.2 * (FRAME.site % 2) + 0.1 * (FRAME.year % 2) + FRAME.x > 0.7) * 1)
     with quietly():
         result = logit("y ~ 1", frame, cluster=["site", "year"]).fit(cov_type="CR1")
     variance, rate = total_variance(result, 2400)

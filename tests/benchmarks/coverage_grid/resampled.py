@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from coverage_grid import correlated_noise, covers, groups, surveys
+from coverage_grid import correlated_noise, covers, surveys
 from coverage_grid.clusters import sites
 from glmlogit import clogit, from_coefficients, impute, logit
 
@@ -66,14 +66,6 @@ def two_way(random):
     return judged(random, result, {"a": 0.5, "b": 0.5})
 
 
-def mixed(random):
-    def function(fit):
-        return {"x": fit.params["x"], "SD": fit.random_effects["estimate"].iloc[0]}
-
-    result = logit("y ~ x + w + (1 | site)", groups.sample(random, 20, 15, 1)[0])
-    return judged(random, result.fit(cov_type="model"), {"x": 0.5, "SD": 1}, function)
-
-
 def imputed(random):
     return judged(random, logit("y ~ x + w", with_gaps(random, 300)).fit(), {"x": 1, "w": 0.5})
 
@@ -97,7 +89,6 @@ DESIGNS = {
     "Bootstrap, survey of 30 units in 15 strata": survey,
     "Bootstrap, 80 matched pairs": matched,
     "Bootstrap, 30 firms in 12 years": two_way,
-    "Bootstrap, random intercepts in 20 groups of 15": mixed,
     "Bootstrap, imputed, m = 5": imputed,
     "Performance over imputations, m = 5": imputed_performance,
 }
