@@ -22,13 +22,13 @@ from glmlogit.estimators.given import GivenRisks, given_equation
 from glmlogit.families.links import LINKS, Identity, Link
 from glmlogit.hints import refuse_options
 from glmlogit.options import Options, binary_outcome, specify, worded
-from glmlogit.results.judging import JudgedBinary
+from glmlogit.results.judging import Judged
 from glmlogit.results.kinds import LogitResult
 from glmlogit.results.plots import PredictionPlots
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Predictions(JudgedBinary):
+class Predictions(Judged):
     """Predicted risks beside what happened, to be judged as a model's are.
 
     Examples

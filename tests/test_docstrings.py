@@ -10,10 +10,9 @@ from support import ROOT, quietly
 import glmlogit
 from glmlogit.report.summary import Summary
 from glmlogit.results.imputations import ImputationPlots
-from glmlogit.results.judging import Judged, JudgedBinary
+from glmlogit.results.judging import Judged
 from glmlogit.results.path import PathPlots
 from glmlogit.results.plots import Plots, PredictionPlots
-from glmlogit.results.writing import Writing
 from glmlogit.sklearn import LogitClassifier
 
 FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
@@ -26,8 +25,6 @@ def public():
         Plots,
         PredictionPlots,
         Judged,
-        JudgedBinary,
-        Writing,
         PathPlots,
         ImputationPlots,
         Summary,
@@ -35,7 +32,7 @@ def public():
         if inspect.isfunction(one):
             yield one
         elif inspect.isclass(one) and not issubclass(one, Exception):
-            yield from [] if one in (Judged, JudgedBinary, Writing) else [one]
+            yield from [] if one is Judged else [one]
             for name, member in vars(one).items():
                 if inspect.isfunction(member) and not name.startswith("_"):
                     yield from [] if member.__doc__.startswith("Not defined") else [member]

@@ -103,6 +103,8 @@ ANALYSES = {
     "`calibration_table`": lambda r: r.calibration_table(),
     "`performance`": lambda r: r.performance(),
     "`thresholds`": lambda r: r.thresholds(),
+    "`hosmer_lemeshow`": lambda r: r.hosmer_lemeshow(NEW),
+    "`spiegelhalter_test`": lambda r: r.spiegelhalter_test(NEW),
     "`validate`": lambda r: r.validate(bootstrap=10, seed=0),
     "`bootstrap`": lambda r: r.bootstrap(lambda fit: fit.params, 5),
     "`auc_test`": lambda r: r.auc_test(rival(r), NEW),

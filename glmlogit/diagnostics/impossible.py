@@ -45,8 +45,8 @@ def _find(fit: Fit) -> Iterator[Alert]:
             classes = listing([outcome.levels[k + 1] for k in np.flatnonzero(touched)], quote=False)
             yield Alert(
                 InferenceWarning,
-                f"The fitted curves touch in {counted(observations, 'observation')}: the probability of "
-                f"{outcome.name} = {classes} is held at 0 there.",
+                f"The fitted curves touch in {counted(observations, 'observation')}: the "
+                f"probability of {outcome.name} = {classes} is held at 0 there.",
                 "predict() shows those rows. Merge that class with a neighbour, or use mnlogit().",
             )
 

@@ -16,15 +16,14 @@ from glmlogit.data.repeating import mean_of, repeat
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.errors import NotDefinedError, OptionError, check_alpha
 from glmlogit.estimators.fit import Fit
+from glmlogit.evaluation.forecast import need_risks
+from glmlogit.evaluation.ranking import TIED
 from glmlogit.evaluation.scored import Scored, is_in_sample, over_frames, scored_source
 from glmlogit.families.base import Scores
 from glmlogit.records.findings import TestResult
 from glmlogit.variance.model import critical_value
 from glmlogit.variance.pooled import ENDLESS, combined_test
 from glmlogit.variance.totals import covariance_of_totals
-
-# Equal rows can get predictions that differ in the last bits, by their place in a block.
-TIED = 1e-11
 
 
 def bin_edges(spread: Distribution, bins: int, count: float) -> Array:
@@ -180,8 +179,8 @@ def calibration_table(
 
 def hosmer_lemeshow(fit: Fit, data: Any = None, bins: int = 10) -> TestResult:
     """Test calibration by bins: on bins - 2 df in the sample, and on all of them in new data."""
-    roles = fit.recipe.roles
-    if roles.has_design:
+    need_risks(fit, "The Hosmer-Lemeshow test", binary=True)
+    if fit.recipe.roles.has_design:
         raise NotDefinedError(
             "The Hosmer-Lemeshow test assumes independent, equally weighted rows. Use "
             "calibration_table(), whose intervals allow for weights and clusters."

@@ -37,7 +37,7 @@ from glmlogit.estimands.quantities import (
 )
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation import recalibration
-from glmlogit.evaluation.forecast import Forecast, questions
+from glmlogit.evaluation.forecast import Forecast, need_risks, questions
 from glmlogit.evaluation.ranking import average_precision, concordance
 from glmlogit.evaluation.scored import is_in_sample, over_frames
 from glmlogit.evaluation.smoothing import smooth
@@ -353,6 +353,7 @@ def _spiegelhalter(fit: Fit, data: Any) -> Measures:
 
 def spiegelhalter_test(fit: Fit, data: Any = None) -> TestResult:
     """Test calibration without bins. The statistic is the square of z."""
+    need_risks(fit, "Spiegelhalter's test", binary=True)
     found = over_frames(_spiegelhalter, fit, data, partial(measure_table, fit, 0.05)).loc[Z]
     if found["undefined"]:
         raise NotDefinedError(

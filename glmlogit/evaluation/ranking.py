@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.evaluation.calibration import TIED
+
+# Equal rows can get predictions that differ in the last bits, by their place in a block.
+TIED = 1e-11
 
 
 @dataclass(frozen=True)

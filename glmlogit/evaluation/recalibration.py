@@ -10,8 +10,8 @@ from glmlogit.engine.batch import fit_many
 from glmlogit.engine.estimate import Problem
 from glmlogit.engine.newton import Settings
 from glmlogit.estimators.maximum import Maximum
-from glmlogit.evaluation.calibration import TIED
 from glmlogit.evaluation.forecast import Forecast
+from glmlogit.evaluation.ranking import TIED
 from glmlogit.families.binary import Binary
 
 

@@ -160,10 +160,6 @@ class Judged(Hinting):
             precision=precision,
         )
 
-
-class JudgedBinary(Judged):
-    """Anything that predicts the risk of one event."""
-
     def hosmer_lemeshow(self, data: Any = None, bins: int = 10) -> TestResult:
         """Test calibration in the bins of `calibration_table`.
 
@@ -184,7 +180,7 @@ class JudgedBinary(Judged):
         """
         return performance.spiegelhalter_test(checked(self._fit), rows_for(data, self._fit))
 
-    def auc_test(self, other: JudgedBinary, data: Any = None, alpha: float = 0.05) -> AucTest:
+    def auc_test(self, other: Judged, data: Any = None, alpha: float = 0.05) -> AucTest:
         """Compare this AUC with another's in the same rows, by DeLong's paired test.
 
         Parameters

@@ -21,14 +21,13 @@ from glmlogit.inference.points import find_points
 from glmlogit.report.names import as_dict
 from glmlogit.report.points import points_table
 from glmlogit.report.table import Table
-from glmlogit.results.judging import JudgedBinary
 from glmlogit.results.options import At, names_for
 from glmlogit.results.outputs import checked, rows_for
 from glmlogit.results.result import Result
 from glmlogit.storage import document
 
 
-class LogitResult(Result, JudgedBinary):
+class LogitResult(Result):
     """A fitted binary model.
 
     Examples

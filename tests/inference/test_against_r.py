@@ -72,7 +72,7 @@ def check_bias_reduced(result, frame, expected):
     )
     close(result.coefficients().df, expected["df"], 0.05)
     slopes = result._fit.estimate.coordinates.transform[1:]
-    close(independent[0].joint(slopes) - len(slopes) + 1, expected["df_denominator"], 0.05)
+    close(independent[0].joint_df(slopes) - len(slopes) + 1, expected["df_denominator"], 0.05)
 
 
 CHECKS = {

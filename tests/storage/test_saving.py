@@ -440,3 +440,14 @@ def test_a_saved_model_keeps_its_methods_text(name, path):
         result.save(path)
         result = glmlogit.load(path)
         assert result.methods_text() == wanted
+
+
+@pytest.mark.parametrize("name", json.loads((KEPT / "expected-v4.json").read_text()))
+def test_version_4_files_load_for_good(name):
+    """The expected values are those of the fits before they were saved."""
+    expect = json.loads((KEPT / "expected-v4.json").read_text())[name]
+    loaded, rows = glmlogit.load(KEPT / f"{name}-v4.json"), dataset(expect["data"]).dropna()
+    rows = rows.query(expect["rows"])
+    close(loaded.conf_int(), expect["limits"], 1e-9)
+    close(loaded.predict_interval(rows).select_dtypes("number"), expect["intervals"], 1e-9)
+    assert expect["words"] in loaded.methods_text()
