@@ -59,8 +59,11 @@ def column_of(variable: Variable, values: Sequence[Any]) -> Column:
 
 
 def distribution(fit: Fit, predictor: Predictor) -> Distribution:
-    """Return the distribution of a numeric predictor over the rows of the fit."""
-    if not fit.dataset:
+    """Return the distribution of a numeric predictor over the rows of the fit.
+
+    A resample keeps the original's, so that a default such as the median is the same in all.
+    """
+    if not (fit := fit.resampled or fit).dataset:
         raise NotDefinedError(
             f"A model without rows does not know the values of {predictor.name!r}. Give those to "
             "use: in "

@@ -141,6 +141,7 @@ class Fit:
     A part that a fit does not have is `Lacking`, which is false and knows the reason. An analysis
     either tests it, or asks for it with `need`. Each estimator's subclass declares its own parts.
     A loaded fit has no rows to describe, and keeps what was said of them as its `account`.
+    Within a bootstrap, `resampled` is the fit whose rows are being drawn.
     """
 
     recipe: Recipe
@@ -149,6 +150,7 @@ class Fit:
     dataset: Dataset | Lacking
     variance: Variance | Lacking
     account: Account = field(default=Account(), kw_only=True)
+    resampled: Fit | None = field(default=None, kw_only=True, repr=False)
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property

@@ -112,6 +112,12 @@ class MixedFit(GroupedFit):
     def groups(self) -> GroupEffects | Lacking:
         if isinstance(maximum := self.likelihood, Lacking):
             return maximum
+        if self.resampled:
+            raise NotDefinedError(
+                "A bootstrap of whole groups never varies a group's own outcomes, so it has no "
+                "interval for a group's effect or prediction. Use predict(average=True) within it, "
+                "or else predict_interval() and group_effects()."
+            )
         return self.remember("groups", lambda: likeliest_effects(maximum, self._ids()))
 
     def _ids(self) -> pd.Index:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
@@ -43,8 +44,6 @@ PURPOSE = "bootstrap()"
 RESAMPLES, MOST_RESAMPLES = 1000, 1_000_000
 # Failed resamples tend to be the extreme ones. Beyond this share, the rest make no interval.
 MOST_FAILED = 0.05
-# A limit is extrapolated where fewer resamples than this lie beyond it.
-FEWEST_BEYOND = 5
 # An estimate is called biased if its share of resamples is this far from half, and beyond chance.
 LOPSIDED = 0.3
 # Values that differ by no more than this share are equal but for rounding.
@@ -53,6 +52,8 @@ ROUNDING = 1e-9
 STAYS_SEPARATED = (
     "the data are separated, and so is every resample, so the interval may be too narrow"
 )
+
+EXTRAPOLATED = "a limit lies beyond every resample, and was extrapolated"
 
 Statistic = Callable[[Fit], Any]
 
@@ -107,7 +108,7 @@ def _refit(fit: Fit, dataset: Dataset) -> Fit | str:
     """Fit a resample as the original was fitted, or say why that gives no model."""
     if not dataset.census.totals.all():
         return INCOMPLETE
-    refit = fit.estimator.fit(dataset)
+    refit = replace(fit.estimator.fit(dataset), resampled=fit.resampled)
     if len(refit.updates) < len(fit.updates):
         return SEPARATED
     if not refit.estimate.converged:
@@ -186,18 +187,22 @@ def _replications(
 def percentile_limits(values: Array, bias: float, critical: float) -> Array:
     """Return the limits that lie at normal scores of 2 * bias ∓ critical among some values.
 
-    That is Efron's (1987) bias-corrected interval. A score that too few values pass is reached by
-    going on in a straight line from their median.
+    That is Efron's (1987) bias-corrected interval. A score beyond all the values is reached by
+    going on in a straight line from the furthest, as steeply as the last unit of score before it.
     """
     ordered, size = np.sort(values), len(values)
     scores = 2 * bias + critical * np.array([-1, 1])
-    reach = max(-special.ndtri(min(FEWEST_BEYOND / (size + 1), 0.5)), 1)
+    reach = max(-special.ndtri(1 / (size + 1)), 1)
     within = scores.clip(-reach, reach)
-    ranks = special.ndtr(within) * (size + 1) - 1
-    limits = ordered[np.clip([np.floor(ranks[0]), np.ceil(ranks[1])], 0, size - 1).astype(int)]
-    median = ordered[size // 2]
-    extended = median + (limits - median) * scores / within
-    return np.asarray(np.where(scores == within, limits, extended))
+
+    def at(places: Array) -> Array:
+        ranks = special.ndtr(places) * (size + 1) - 1
+        outward = np.clip([np.floor(ranks[0]), np.ceil(ranks[1])], 0, size - 1)
+        return np.asarray(ordered[outward.astype(int)])
+
+    limits = at(within)
+    slopes = np.abs(limits - at(within - np.sign(within)))
+    return np.asarray(np.where(scores == within, limits, limits + slopes * (scores - within)))
 
 
 class _Column(NamedTuple):
@@ -247,7 +252,7 @@ class _Column(NamedTuple):
         spread = values[np.isfinite(values)].std(ddof=1)
         return percentile_limits(values, special.ndtri(self.share_below), margin / spread)
 
-    def remark(self, failures: Counter[str], has_shape: bool, has_interval: bool) -> str:
+    def remark(self, failures: Counter[str], has_shape: bool, limits: Array) -> str:
         """Say what became of the resamples, given why some failed for every quantity."""
         size, remarks = len(self.values), []
         if self.failed:
@@ -258,10 +263,14 @@ class _Column(NamedTuple):
             remarks.append(f"infinite in {counted(self.infinite, 'resample')}")
         if self.has_too_few:
             remarks.append("no interval, since too many failed")
-        elif not has_interval:
+        elif np.isnan(limits).any():
             remarks.append("no interval, since the resamples show no finite spread around it")
         elif has_shape and abs(self.share_below - 0.5) > LOPSIDED + 1 / np.sqrt(size):
             remarks.append("the estimate is strongly biased, so the interval is only approximate")
+        elif has_shape and (
+            limits[0] < np.nanmin(self.values) or limits[1] > np.nanmax(self.values)
+        ):
+            remarks.append(EXTRAPOLATED)
         return "; ".join(remarks)
 
 
@@ -290,7 +299,7 @@ def _tabulate(fit: Fit, alpha: float, each: Sequence[Replications]) -> pd.DataFr
                 "resamples": len(column.values) - column.failed,
                 "failed": column.failed,
                 "method": "percentile" if resampling.has_shape else "wald",
-                "note": column.remark(failures, resampling.has_shape, not np.isnan(limits).any()),
+                "note": column.remark(failures, resampling.has_shape, limits),
             }
         )
     return pd.DataFrame(rows, index)
@@ -320,14 +329,14 @@ def bootstrap(
         fit = fit.estimator.fit(read_by_recipe(fit.recipe, data))
     if fit.recipe.roles.replicates and (n, seed) != (RESAMPLES, 0):
         raise OptionError("The survey's own replicates are its resamples. Drop n= and seed=.")
-    fits = completed_fits(fit)
+    fits = [replace(one, resampled=fit) for one in completed_fits(fit)]
     # A stream of its own, since data that were simulated from the same seed would steer the draws.
     share, (random,) = max(-(-int(n) // len(fits)), 2), np.random.default_rng(seed).spawn(1)
     with calm_blas(len(fit.layout)):
         each = repeat(partial(_replications, statistic, share, random), fits, list)
     with np.errstate(all="ignore"):
         table = _tabulate(fit, alpha, each)
-    troubled = table[(table["note"] != "") & np.isfinite(table["estimate"])]
+    troubled = table[~table["note"].isin(["", EXTRAPOLATED]) & np.isfinite(table["estimate"])]
     cautions = _cautions(fit, fits)
     if problems := [f"{label}: {note}" for label, note in troubled["note"].items()]:
         warn(f"In the bootstrap of {some(problems, 3)}.", InferenceWarning)

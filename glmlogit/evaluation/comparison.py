@@ -151,7 +151,7 @@ def _check_sample(first: Fit, second: Fit, in_sample: Sequence[bool]) -> None:
     if all(in_sample) and _are_nested(first, second):
         raise NotDefinedError(
             "DeLong's test is not valid for nested models in the rows that they were fitted to. "
-            "Test the added terms with lr_test(), or pass new data=."
+            "Test the added terms with lr_test() or wald_test(), or pass new data=."
         )
     if any(in_sample):
         warn(

@@ -72,3 +72,14 @@ def influence(forecast: Forecast, intercept: float, slope: float | None) -> tupl
         lever = forecast.log_odds - variances @ forecast.log_odds / variances.sum()
     variance = 1 / (variances @ lever**2)
     return np.array([-fitted, 1 - fitted]) * (lever * variance), float(variance)
+
+
+def slope_beside(offset: Array, log_odds: Array, tallies: Array) -> Array:
+    """Return the calibration slope of each row of log-odds, with their offset held fixed."""
+    own = log_odds - offset
+    own = own - own.mean(axis=-1, keepdims=True)
+    spread = np.maximum(own.std(axis=-1), TIED)
+    columns = np.stack([np.ones_like(own), own / spread[:, None]], -2)
+    start = np.stack([(log_odds - offset).mean(axis=-1), spread], -1)
+    tallies = np.broadcast_to(tallies, (2, *own.shape))
+    return np.asarray(_fit(columns, tallies, start, offset, spread > TIED)[:, 1] / spread)

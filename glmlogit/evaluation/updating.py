@@ -7,14 +7,18 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from glmlogit.data.loading import read_by_recipe
+from glmlogit.data.repeating import repeat
 from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import NotDefinedError, OptionError, check_choice, counted
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.fixed import Fixed, Updating
+from glmlogit.estimators.pooling import completed_fits
 from glmlogit.evaluation.scored import over_frames
 from glmlogit.evaluation.uncertainty import forecast_rows
-from glmlogit.evaluation.validation import RESAMPLES, validate
+from glmlogit.evaluation.validation import RESAMPLES, factor_beside_offset, validate
 from glmlogit.families.links import ODDS_RATIO
 
 
@@ -43,6 +47,10 @@ def shrink(fit: Fit, slope: float | None, bootstrap: int, seed: int | None) -> F
             )
         table = validate(fit, bootstrap, seed=seed)
         slope = float(table.loc["calibration_slope", "estimate"])
+        if fit.recipe.roles.offset:
+            # That slope also rescales the offset, which shrinkage leaves whole.
+            each = partial(factor_beside_offset, bootstrap, seed)
+            slope = float(repeat(each, completed_fits(fit), np.mean))
         if not slope > 0:
             raise NotDefinedError(
                 f"The validated calibration slope is {slope:.2f}, so the model predicts nothing "

@@ -22,11 +22,13 @@ from glmlogit.errors import (
     listing,
     warn,
 )
+from glmlogit.estimands.predictions import linear_predictors
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.pooling import completed_fits
 from glmlogit.evaluation import performance, recalibration
 from glmlogit.evaluation.forecast import Forecast, need_risks, questions
 from glmlogit.evaluation.ranking import concordance
+from glmlogit.evaluation.recalibration import slope_beside
 from glmlogit.evaluation.refitting import (
     REASONS,
     SEPARATED,
@@ -184,6 +186,21 @@ def validate(
         "imputations": len(each),
     }
     return table
+
+
+def factor_beside_offset(bootstrap: int, seed: int | None, fit: Fit) -> float:
+    """Return the validated calibration slope of a logit fit's terms, with its offset held fixed."""
+    resampler = Resampler.of(need(fit.dataset, "shrink()"), "shrink()")
+    refitter, offset = Refitter(fit, resampler, copies=True), np.asarray(resampler.block.offset)
+    samples, optimism = islice(resampler.bootstrap(np.random.default_rng(seed)), bootstrap), []
+    tallies = refitter.tallies[:, None]
+    with calm_blas(len(fit.layout)), np.errstate(all="ignore"):
+        for factors, usable, chances in refitter.refit(samples):
+            log_odds = np.log(chances[1, usable] / chances[0, usable])
+            drawn = slope_beside(offset, log_odds, tallies * factors[usable])
+            optimism += list(drawn - slope_beside(offset, log_odds, tallies))
+        own = linear_predictors(fit.estimate, resampler.block).values
+        return float(slope_beside(offset, own, tallies)[0] - np.nanmean(optimism))
 
 
 def _count_refits(bootstrap: int | None, folds: int | None, repeats: int, seed: int | None) -> int:

@@ -163,7 +163,7 @@ def in_groups(
     family, places = mixed_family(fit, "average=True"), np.full(rows.columns.n_rows, -1)
     if block is None:
         places = places if average else _places(fit, Frame(data), rows)
-    elif fit.groups and not average:
+    elif not average and fit.groups:
         places = np.unique(np.asarray(block.clusters), return_inverse=True)[1]
     known = rows.spread((places >= 0) * 1.0)
     kinds = np.select([known == 1, known == 0], [KNOWN, AVERAGED], "")

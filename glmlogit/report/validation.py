@@ -93,9 +93,10 @@ def validation_methods(found: Sequence[Assessment], content: Content) -> Iterato
                 f"{_resamples(one.table.attrs['requested'], one)} (Efron, 1983)."
             )
         elif one.kind == "external":
+            m = one.table.attrs["imputations"]
             yield (
                 "We validated the model, unchanged, in a separate sample of "
-                f"{_sample(one, content)}."
+                f"{_sample(one, content)}{f', in {m} imputations' if m > 1 else ''}."
             )
     if any(one.table.attrs["imputations"] > 1 for one in found):
         yield (

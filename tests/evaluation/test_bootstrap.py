@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import close, quietly, simulated
+from support import close, dataset, quietly, simulated
 
+import glmlogit
 from glmlogit import (
     InferenceWarning,
     NotDefinedError,
@@ -257,3 +258,42 @@ def test_validation_refits_groups_that_are_drawn_twice_as_two(kind):
             gaps.append(refit.performance()["estimate"] - refit.performance(FRAME)["estimate"])
         table = result.validate(3)
     close(table["optimism"], (sum(gaps) / 3)[table.index], 1e-4, 1e-6)
+
+
+def test_limits_within_the_resamples_follow_a_monotone_change():
+    result = glmlogit.logit("type ~ glu + ped", dataset("pima_train")).fit()
+    table = result.bootstrap(lambda f: [f.params["ped"], np.exp(f.params["ped"])], n=200, seed=2)
+    close(np.exp(table.loc[0, LIMITS]), table.loc[1, LIMITS])
+    few = result.bootstrap(lambda f: f.params["ped"], n=20)
+    assert "extrapolated" in few["note"].iloc[0]
+
+
+def test_a_contrast_keeps_the_default_values_of_the_original():
+    frame = dataset("pima_train")
+    result, median = glmlogit.logit("type ~ glu + bmi", frame).fit(), frame.glu.median()
+    default, given = (
+        result.bootstrap(lambda f, o=o: f.contrast("glu", at=130, **o).odds_ratio.iloc[0], n=60)
+        for o in ({}, {"versus": median})
+    )
+    close(default[LIMITS], given[LIMITS])
+
+
+def test_predictions_within_a_group_are_refused():
+    frame = dataset("bacteria")
+    result = glmlogit.logit("y ~ week + (1 | ID)", frame, event="y").fit()
+    with pytest.raises(glmlogit.NotDefinedError, match="average=True"):
+        result.bootstrap(lambda f: f.predict(frame[:1]), n=5)
+    averaged = result.bootstrap(lambda f: f.predict(frame[:1], average=True), n=20)
+    close(averaged.estimate, result.predict(frame[:1], average=True))
+
+
+def test_shrinkage_leaves_an_offset_out_of_its_factor():
+    births = dataset("birthwt").assign(many=100, constant=0.3, shift=lambda f: f.age / 20)
+
+    def factor(**options):
+        result = glmlogit.logit("low ~ lwt + smoke + ht", births, **options).fit()
+        return result.shrink(bootstrap=100).params["smoke"] / result.params["smoke"]
+
+    # With 18,900 people there is nothing to shrink, and the intercept absorbs a constant offset.
+    close(factor(offset="shift", freq_weights="many"), 1, 0.02)
+    close(factor(offset="constant"), factor(), 1e-6)
