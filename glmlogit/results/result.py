@@ -627,7 +627,7 @@ class Result(Judged):
         >>> high_risk = result.bootstrap(lambda fit: (fit.predict() > 0.4).mean(), n=200)
         >>> high_risk[["estimate", "conf_low", "conf_high"]].round(2)
                estimate  conf_low  conf_high
-        value      0.22      0.04       0.42
+        value      0.22      0.05       0.42
         """
         return bootstrap.bootstrap(self._fit, as_statistic(function, type(self)), n, seed, alpha)
 

@@ -39,6 +39,15 @@ def model(name, frame, terms="x + z + g", **more):
     return make(f"{response} ~ {terms}", frame, **options, **more)
 
 
+def plain_errors(result):
+    """Where curves touch, the errors allow for one observation, however many rows there are."""
+    fit = result._fit
+    if fit.variance.added is None:
+        return result.bse
+    variance = replace(fit.variance, matrix=fit.estimate.covariance)
+    return type(result)(replace(fit, variance=variance)).bse
+
+
 def check_derivatives(family, block, at):
     _, score, information = family.evaluate(block, at, True)
     for k, step in enumerate(1e-5 * np.eye(len(at))):
@@ -164,7 +173,7 @@ def test_rows_repeated_into_the_fast_path(name, separated):
     )
     assert len(fast.separation.rows) == copies * len(small.separation.rows)
     close(fast.params, small.params, 1e-8)
-    close(fast.bse * np.sqrt(copies), small.bse, 1e-8)
+    close(plain_errors(fast) * np.sqrt(copies), plain_errors(small), 1e-8)
     assert fast.params.equals(again.params)
     assert fast.bse.equals(again.bse)
 
