@@ -19,6 +19,13 @@ def ordinal_data():
     )
 
 
+def many_classes():
+    frame, linear, random = predictors(3_000, 3)
+    latent = linear + random.logistic(size=len(frame))
+    classes = latent.argsort().argsort() // 20
+    return frame.assign(x_arm=random.integers(0, 2, len(frame)), y=classes)
+
+
 def matched_data(sets, size, cases):
     frame, linear, random = predictors(sets * size, 10)
     utility = (linear + random.gumbel(size=len(frame))).reshape(sets, size)
@@ -69,6 +76,17 @@ def statsmodels_conditional(frame):
     return run
 
 
+def nominal():
+    """Time a nominal term against the plain fit, whose answers are another model's."""
+    for title, data, term in (
+        ("100,000 × 10, five classes", ordinal_data, "x0"),
+        ("3,000 × 4, 150 classes, a 0/1 term", many_classes, "x_arm"),
+        ("The same with a number, whose curves touch", many_classes, "x0"),
+    ):
+        race(f"{title}: plain", data, partial(ours, "ologit"), {})
+        race(f"{title}: nominal", data, partial(ours, "ologit", nominal=term), {})
+
+
 def main():
     solvers = {f"scikit-learn {s}": partial(scikit_learn, s) for s in ("newton-cholesky", "lbfgs")}
     race(
@@ -80,6 +98,7 @@ def main():
     # statsmodels' own tolerances leave it about 1e-3 from the optimum.
     peers = {f"statsmodels {m}": partial(statsmodels_ordinal, m) for m in ("bfgs", "lbfgs")}
     race("Ordinal, 100,000 × 10, five classes", ordinal_data, partial(ours, "ologit"), peers, 5e-3)
+    nominal()
     matched, peers = partial(ours, "clogit", groups="set"), {"statsmodels": statsmodels_conditional}
     race("20,000 sets of five × 10", partial(matched_data, 20_000, 5, 1), matched, peers, 5e-3)
     race("100 sets of 200 with 80 cases × 10", partial(matched_data, 100, 200, 80), matched, {})
