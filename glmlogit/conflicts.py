@@ -1,6 +1,6 @@
 """The features that cannot be combined, and why. The manual prints the same table."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from glmlogit.errors import GlmlogitError, NotDefinedError, OptionError
@@ -58,14 +58,9 @@ CONFLICTS = (
 )
 
 
-def refuse_conflicts(features: Collection[str]) -> None:
-    """Refuse the first pair of these features that cannot be combined."""
+def refuse_conflicts(features: Mapping[str, object]) -> None:
+    """Refuse the first pair that cannot be combined, among the features whose value is true."""
     for feature, others, reason, error in CONFLICTS:
-        for other in others if feature in features else ():
-            if other in features:
+        for other in others if features.get(feature) else ():
+            if features.get(other):
                 raise error(f"There is no fit of {feature} together with {other}. {reason}")
-
-
-def present(features: Mapping[str, object]) -> set[str]:
-    """Return the features whose value is true."""
-    return {feature for feature, value in features.items() if value}

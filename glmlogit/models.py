@@ -36,6 +36,7 @@ from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.mixed import RandomEffects, with_random_slope
 from glmlogit.estimators.penalized.fits import solve_path, task_of
 from glmlogit.estimators.penalized.penalty import Penalty, term_names
+from glmlogit.estimators.penalized.solvers.choice import STOCHASTIC
 from glmlogit.estimators.pooling import Pooling
 from glmlogit.families.links import LINKS, ODDS_RATIO
 from glmlogit.hints import Hinting, refuse_extra, refuse_value
@@ -152,7 +153,7 @@ class Model(Hinting, Generic[Returned]):
             conflicts.OTHER_LINK: outcome.measure != ODDS_RATIO,
             conflicts.IMPUTED: self._dataset.completions,
         }
-        conflicts.refuse_conflicts(conflicts.present(features))
+        conflicts.refuse_conflicts(features)
 
     def fit_regularized(
         self,
@@ -226,7 +227,7 @@ class Model(Hinting, Generic[Returned]):
         )
         if alpha != "cv" and (folds, rule) != (Penalty.folds, Penalty.rule):
             raise OptionError("folds= and rule= choose the strength, so they go with alpha='cv'.")
-        if alpha != "cv" and seed != Penalty.seed and solver not in ("sgd", "saga"):
+        if alpha != "cv" and seed != Penalty.seed and solver not in STOCHASTIC:
             raise OptionError("Without alpha='cv' this solver draws nothing at random. Drop seed=.")
         with showing_progress(bool(disp)):
             return self._fit(ElasticNet(penalty))
@@ -263,7 +264,7 @@ class Model(Hinting, Generic[Returned]):
         """
         self._refuse_with(conflicts.PENALTY)
         shape = (l1_ratio, standardize, term_names(unpenalized), class_weight)
-        if folds is None and seed != Penalty.seed and solver not in ("sgd", "saga"):
+        if folds is None and seed != Penalty.seed and solver not in STOCHASTIC:
             raise OptionError("Without folds= nothing is drawn at random. Drop seed=.")
         count = Penalty.folds if folds is None else folds
         penalty = Penalty(1.0, None, *shape, solver, max_iter, tol, folds=count, seed=seed)

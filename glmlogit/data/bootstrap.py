@@ -25,14 +25,17 @@ PURPOSE = "A resample"
 
 
 class Draw(NamedTuple):
-    """For each row: the `times` that its unit was drawn, and the `factors` on its total weight."""
+    """One resample: how many `times` each row's unit was drawn, and what multiplies its weight."""
 
     times: Array
     factors: Array
 
 
 class _Stratum(NamedTuple):
-    """So many units are `drawn` from the `members`. A factor is the `base` plus a gain per draw."""
+    """How a stratum is resampled: `drawn` draws from its `members`, with these `chances`.
+
+    A unit that is drawn k times has its weight multiplied by `base + gains * k`.
+    """
 
     members: Array
     drawn: int

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 import pandas as pd
 
-from glmlogit.conflicts import CLUSTERS, FREQUENCIES, GEE, RANDOM, SURVEY, present, refuse_conflicts
+from glmlogit.conflicts import CLUSTERS, FREQUENCIES, GEE, RANDOM, SURVEY, refuse_conflicts
 from glmlogit.errors import DataError, OptionError, check_choice, check_fraction
 from glmlogit.families.correlated import CORRELATIONS
 from glmlogit.formula.random import RandomTerm
@@ -187,10 +187,8 @@ class Roles:
             )
         if not (random or correlation):
             return self
-        features = {RANDOM: random, GEE: correlation, SURVEY: self.is_survey}
-        refuse_conflicts(
-            present(features | {CLUSTERS: self.cluster, FREQUENCIES: self.freq_weights})
-        )
+        design = {SURVEY: self.is_survey, CLUSTERS: self.cluster, FREQUENCIES: self.freq_weights}
+        refuse_conflicts({RANDOM: random, GEE: correlation, **design})
         if random:
             return replace(
                 self, cluster=random.group, dependence=Dependence("random", random.slope)

@@ -34,7 +34,7 @@ def _describe(fit: Fit) -> Description:
         converged=estimate.converged,
         penalty=fit.penalty_note,
         updates=" ".join(fit.updates),
-        errors=fit.variance.account(roles, sampling) if fit.variance else None,
+        errors=fit.variance.describe_fully(roles, sampling) if fit.variance else None,
         sample=sample,
         separation=describe_separation(fit) if fit.supremum or fit.imputations else None,
         lost=tuple(compress(parameters, estimate.lost)),

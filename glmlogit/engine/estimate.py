@@ -38,7 +38,8 @@ class Problem:
     totals
         The weight in each class.
     bind
-        Any function that gives the family for a basis, where its free parameters depend on that.
+        Returns the family to fit, once the working columns are known. A model with nominal terms
+        needs them to tell which combinations may differ between cutpoints.
     """
 
     family: Family
@@ -182,9 +183,7 @@ def in_limit(estimate: Estimate, working: Block) -> Block:
 
 def fit_intercepts(likelihood: Likelihood, start: Array) -> Run:
     """Maximise over the intercepts or cutpoints alone."""
-    columns = likelihood.family.columns(likelihood.basis.width)
-    span = (np.arange(len(columns))[:, None] == np.flatnonzero(columns == 0)) * 1.0
-    return newton(likelihood, start, Settings(), span=span, bounded=True)
+    return newton(likelihood, start, Settings(), span=likelihood.intercepts, bounded=True)
 
 
 def null_loglik(problem: Problem) -> float:

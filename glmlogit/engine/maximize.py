@@ -50,7 +50,11 @@ class Limit:
 def within_bounds(
     climb: Callable[[Likelihood, Array], Run], likelihood: Likelihood, start: Array
 ) -> Run:
-    """Climb a likelihood, after its `softened` forms for as long as their maxima pass a bound."""
+    """Maximise a likelihood whose parameters may be bounded by a steep penalty.
+
+    The penalty is raised in stages, each starting where the last ended. A maximum that pays no
+    penalty is the final one, so the stages stop there. Without bounds there is only one stage.
+    """
     history = tuple[Iteration, ...]()
     for family in (*likelihood.family.softened, likelihood.family):
         is_last = family is likelihood.family

@@ -63,6 +63,12 @@ class Likelihood:
         reach: Array = 2 * self.basis.reach[self.family.columns(self.basis.width)]
         return reach
 
+    @property
+    def intercepts(self) -> Array:
+        """The directions that move one intercept or cutpoint each, as columns."""
+        columns = self.family.columns(self.basis.width)
+        return np.asarray((np.arange(len(columns))[:, None] == np.flatnonzero(columns == 0)) * 1.0)
+
     def evaluate(self, parameters: Array, information: bool) -> Point:
         share = partial(self.family.evaluate, parameters=parameters, information=information)
         return Point(parameters, *self.blocks.reduce(share))

@@ -144,8 +144,8 @@ def statistics(
 def pool(found: Sequence[Quantities], df: float) -> Quantities:
     """Pool the same quantities of each imputation by Rubin's rules, on their own scale.
 
-    Unless their variances have degrees of freedom, complete data would have `df`. Quantities
-    without a variance are only averaged.
+    `df` is the complete-data degrees of freedom, for variances that have none of their own.
+    Quantities without a variance are only averaged.
     """
     if len(found) == 1:
         return found[0]

@@ -42,21 +42,16 @@ class MixedRestricted(Restricted):
     """A mixed likelihood within a span that leaves L free."""
 
     def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
-        family = family_of(self.limit)
+        family, span = family_of(self.limit), self.limit.span
         factor = family.factor(start)
         np.fill_diagonal(
             factor, np.where(np.abs(factor.diagonal()) < NUDGE / 10, NUDGE, factor.diagonal())
         )
-        return _uphill(self.limit, family.with_factor(start, factor), settings)
 
+        def climb_from(likelihood: Likelihood, place: Array) -> Run:
+            return newton(Uphill(likelihood, span), place, settings, span=span)
 
-def _uphill(limit: Limit, start: Array, settings: Settings) -> Run:
-    """Run Newton's method on a mixed likelihood, which is not concave everywhere."""
-
-    def run(likelihood: Likelihood, start: Array) -> Run:
-        return newton(Uphill(likelihood, limit.span), start, settings, span=limit.span)
-
-    return within_bounds(run, limit.likelihood, start)
+        return within_bounds(climb_from, self.limit.likelihood, family.with_factor(start, factor))
 
 
 def family_of(limit: Limit) -> Mixed:

@@ -273,9 +273,8 @@ def null_forecast(fit: Fit, forecast: Forecast, block: Block) -> Forecast:
     return Forecast(family.class_probabilities(block, linear), forecast.tallies)
 
 
-def measure(fit: Fit, data: Any, purpose: str = "performance()") -> Measures:
+def measure(fit: Fit, forecast: Forecast, sample: SamplingUnits) -> Measures:
     """Return every measure that applies to this kind of model."""
-    forecast, sample = forecast_rows(fit, data, purpose)
     judge, parts = Judge(sample), questions(fit, forecast)
     binary = len(parts) == 1
     with np.errstate(all="ignore"), one_blas_thread():
@@ -308,10 +307,14 @@ def pooling_note(m: int) -> str:
     return f"pooled over {m} imputations" if m > 1 else ""
 
 
+def _measure_rows(fit: Fit, data: Any) -> Measures:
+    return measure(fit, *forecast_rows(fit, data, "performance()"))
+
+
 def performance(fit: Fit, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
     """Tabulate the measures, and warn of any that these rows leave undefined."""
     check_alpha(alpha)
-    imputations = over_frames(measure, fit, data, list)
+    imputations = over_frames(_measure_rows, fit, data, list)
     found, in_sample = measure_table(fit, alpha, imputations), is_in_sample(fit, data)
     columns = {name: found[name].to_numpy(copy=True) for name in (*LIMITS, "p_value")}
     remarks = _remarks(fit, found)

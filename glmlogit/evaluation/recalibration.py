@@ -75,7 +75,7 @@ def influence(forecast: Forecast, intercept: float, slope: float | None) -> tupl
 
 
 def slope_beside(offset: Array, log_odds: Array, tallies: Array) -> Array:
-    """Return the calibration slope of each row of log-odds, with their offset held fixed."""
+    """Return each resample's calibration slope, with the offset's coefficient fixed at 1."""
     own = log_odds - offset
     own = own - own.mean(axis=-1, keepdims=True)
     spread = np.maximum(own.std(axis=-1), TIED)

@@ -54,7 +54,7 @@ def cut_table(forecast: Forecast, cuts: Array | None = None) -> pd.DataFrame:
 def decision_rows(fit: Fit, data: Any, purpose: str) -> tuple[Forecast, int]:
     """Return a forecast of two classes with the rows of all imputations, and their number.
 
-    Any sampling weights are at their own scale. Rates of its counts are those of the mean counts.
+    Any sampling weights are at their own scale. Counts are summed over any imputations.
     """
     need_risks(fit, purpose, binary=True)
     forecasts = over_frames(partial(_counted, purpose), fit, data, list)

@@ -134,8 +134,9 @@ def _optimism(refits: int, folds: int | None, seed: int | None, fit: Fit) -> _Op
     resampler = Resampler.of(need(fit.dataset, "validate()"), "validate()")
     refitter, random = Refitter(fit, resampler, copies=folds is None), np.random.default_rng(seed)
     with calm_blas(len(fit.layout)), np.errstate(all="ignore"):
-        apparent = performance.measure(fit, None, "validate()")
-        names = list(point_measures(fit, forecast_rows(fit, None, "validate()")[0]))
+        forecast, sample = forecast_rows(fit, None, "validate()")
+        apparent = performance.measure(fit, forecast, sample)
+        names = list(point_measures(fit, forecast))
         apparent = apparent._replace(by_name={name: apparent.by_name[name] for name in names})
         if folds is None:
             draws = _bootstrap(refitter, refits, random)

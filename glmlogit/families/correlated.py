@@ -25,7 +25,7 @@ SAFE = 0.99
 # A negative one may give a row of the largest cluster this many times the usual weight.
 HEAVIEST = 5
 # A row with less information than this would overflow its Pearson residual's square.
-LEAST = 1e-130
+LEAST_INFORMATION = 1e-130
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Correlated(Holder):
     def pearson(self, block: Block, parameters: Array) -> tuple[Array, Array]:
         """Return each row's Pearson residual, and the root of its information."""
         _, scores, information = self.held.link.terms(block, block.predictor(parameters))
-        roots = np.sqrt(information.clip(LEAST))
+        roots = np.sqrt(information.clip(LEAST_INFORMATION))
         size = 1.0 if block.trials is None else np.sqrt(block.trials)
         return size * scores / roots, size * roots
 

@@ -34,8 +34,8 @@ class Latent(Family):
         Their linear predictors rise with the latent variable. Separated ones have no weight.
         """
 
-    def remainder(self, block: Block, parameters: Array, information: bool) -> Sums:
-        """Return what `evaluate` has beyond the likelihood of the `events`."""
+    def remainder(self, block: Block, events: Block, parameters: Array, information: bool) -> Sums:
+        """Return what `evaluate` has for a block, beyond the likelihood of its `events`."""
         zero: Any = 0.0
         return zero, zero, zero if information else None
 

@@ -21,6 +21,8 @@ from glmlogit.families.quadrature import derivatives, effect_columns, find_modes
 # An average risk is a sum over normal deviates this far out, and at most this many of the link's
 # own SDs apart. The error of that trapezoid rule is then under 1e-8, up to the widest SD.
 FURTHEST, SPACING, WIDEST = 10, 0.38, 100
+# A smaller SD counts as this one, so that the steps still follow the normal density itself.
+NARROWEST = 0.76
 
 
 class Slope(NamedTuple):
@@ -124,12 +126,13 @@ class Mixed(Holder):
         return self.held.link, events, fixed, self.factor(parameters)
 
     def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
-        found = posteriors(*self._integrand(block, parameters))
+        link, events, fixed, factor = self._integrand(block, parameters)
+        found = posteriors(link, events, fixed, factor)
         loglik, score, matrix = reduce(
             add, ((one.logliks.sum(), *derivatives(one, information)) for one in found)
         )
         own = slice(-self.entries)
-        remainder = self.held.remainder(block, parameters[own], information)
+        remainder = self.held.remainder(block, events, parameters[own], information)
         score[own] += remainder[1]
         if matrix is not None:
             matrix[own, own] += remainder[2]
@@ -153,7 +156,7 @@ class Mixed(Holder):
             for one in columns
         ]
         random = np.add.reduceat(columns[:, None] * columns * weights, starts, 2).T
-        remainder = self.held.remainder(block, parameters[: -self.entries], True)[2]
+        remainder = self.held.remainder(block, events, parameters[: -self.entries], True)[2]
         information = np.add(events.matrix.gram(weights), np.asarray(remainder))
         return Linearised(effects, information, np.stack(cross, axis=1), random)
 
@@ -264,7 +267,9 @@ def _averaged_log_odds(link: Link, means: Array, spread: Array, slopes: bool) ->
     log_odds, by_mean = (one.reshape(means.shape) for one in link.log_odds(means.ravel()))
     found = np.array([np.where(np.isinf(means), means, log_odds), by_mean, np.zeros(means.shape)])
     spread = np.broadcast_to(spread, means.shape)
-    width = np.clip(np.nan_to_num(spread).max(initial=0) / np.sqrt(link.variance), 0.76, WIDEST)
+    width = np.clip(
+        np.nan_to_num(spread).max(initial=0) / np.sqrt(link.variance), NARROWEST, WIDEST
+    )
     step = SPACING / width
     places = step * np.arange(-(FURTHEST // step), FURTHEST // step + 1)
     weights = special.softmax(-(places**2) / 2)

@@ -198,9 +198,9 @@ class Ordinal(Latent):
             mask=None,
         )
 
-    def remainder(self, block: Block, parameters: Array, information: bool) -> Sums:
+    def remainder(self, block: Block, events: Block, parameters: Array, information: bool) -> Sums:
         whole = self.evaluate(block, parameters, information)
-        part = Binary().evaluate(self.events(block), parameters, information)
+        part = Binary().evaluate(events, parameters, information)
         sums: Sums = add(whole, (-part[0], -part[1], None if part[2] is None else -part[2]))
         return sums
 

@@ -24,7 +24,10 @@ CANCELLED = 1e-12
 
 
 def may_cross(steps: Array, lowest: Array, highest: Array) -> Array:
-    """Return which gaps between curves, given as rows of slopes, turn negative within a box."""
+    """Return which neighbouring curves may cross while each column stays within its range.
+
+    Each row of `steps` is the difference between the coefficients of two neighbouring cutpoints.
+    """
     return np.flatnonzero(np.minimum(steps * lowest, steps * highest).sum(axis=1) < 0)
 
 

@@ -147,8 +147,8 @@ def _with_options(
     return analysis(fit, data, *options)
 
 
-class Predictions(NamedTuple):
-    """A frame of predictions. With random effects, `kinds` says whether each row was averaged."""
+class _Labelled(NamedTuple):
+    """A frame of predictions. With random effects, `kinds` has each row's note in words."""
 
     frame: pd.DataFrame
     kinds: Array | None
@@ -156,7 +156,7 @@ class Predictions(NamedTuple):
 
 def _predictions(
     fit: Fit, data: Any, average: bool, compute: Callable[[Fit, Block], Predicted], labels: pd.Index
-) -> Predictions:
+) -> _Labelled:
     if data is None:
         rows, block = need(fit.dataset, "Predicting without data=").in_memory("This prediction")
     else:
@@ -166,14 +166,14 @@ def _predictions(
     if rows.columns.n_rows:
         values = over_rows(fit, rows, partial(compute, fit), block)
     frame = pd.DataFrame(rows.spread(values).T, rows.index.copy(), labels, copy=False)
-    return Predictions(frame, kinds)
+    return _Labelled(frame, kinds)
 
 
 def _on_scale(scale: str, fit: Fit, block: Block) -> Predicted:
     return (link_values if scale == "logit" else probabilities)(fit.estimate, block)
 
 
-def _predict(fit: Fit, data: Any, scale: str, average: bool) -> Predictions:
+def _predict(fit: Fit, data: Any, scale: str, average: bool) -> _Labelled:
     check_choice("scale", scale, ("probability", "logit"))
     outcome = fit.recipe.outcome
     names = outcome.predictor_names if scale == "logit" else outcome.predicted

@@ -133,16 +133,13 @@ def evaluate(fit: Fit, estimand: Callable[[Fit], Quantities]) -> Quantities:
     """Evaluate quantities that need not be linear in the parameters, pooling any imputations."""
     if len(fits := completed_fits(fit)) == 1:
         return estimand(fit)
-    return repeat(partial(_with_variance, estimand), fits, partial(pool, df=_df(fit)))
+    df = fit.variance.df if fit.variance else np.inf
+    return repeat(partial(_with_variance, estimand), fits, partial(pool, df=df))
 
 
 def _with_variance(estimand: Callable[[Fit], Quantities], fit: Fit) -> Quantities:
     quantities = estimand(fit)
     return replace(quantities, variance=quantities.variance or fit.variance or None)
-
-
-def _df(fit: Fit) -> float:
-    return fit.variance.df if fit.variance else np.inf
 
 
 def as_effects(fit: Fit, quantities: Quantities, alpha: float, method: str | None) -> list[Effect]:

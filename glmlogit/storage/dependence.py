@@ -57,6 +57,7 @@ def read_family(saved: Section, recipe: Recipe, held: Family) -> Family:
         return held
     saved.check("model", isinstance(held, Latent))
     assert isinstance(held, Latent)
+    saved.check("link", held.is_likelihood or not recipe.roles.has_random)
     saved = saved.section("dependence")
     if recipe.roles.time:
         return Autoregressive(

@@ -163,8 +163,7 @@ def _shared_shifts(equations: EstimatingEquations) -> Array:
     """
     likelihood, schema = equations.likelihood, equations.dataset.recipe.schema
     if schema.intercept:
-        columns = likelihood.family.columns(likelihood.basis.width)
-        directions = (np.arange(len(columns))[:, None] == np.flatnonzero(columns == 0)) * 1.0
+        directions = likelihood.intercepts
     elif (constant := constant_of(likelihood)) is not None:
         directions = likelihood.family.lift(constant[:, None])
     else:

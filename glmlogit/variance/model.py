@@ -160,8 +160,8 @@ class Variance:
         """Return the label and the methods sentence for these errors."""
         return Errors(self.label)
 
-    def account(self, roles: Roles, sampling: Sampling | None) -> Errors:
-        """Add to that sentence why these errors were chosen, and why any part was `added`."""
+    def describe_fully(self, roles: Roles, sampling: Sampling | None) -> Errors:
+        """Describe these errors, with why they were chosen and why any part was `added`."""
         errors = self.describe(roles, sampling)
         sentences = (
             "The counts were overdispersed by Pearson's test." * self.for_overdispersion,

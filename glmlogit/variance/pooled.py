@@ -155,13 +155,15 @@ class Pooled(Variance):
         saved.check("within", 0 < len(within) <= (m := saved.get("m", int)) > 1)
         return fields | {"between": saved.array("between", *shape), "m": m, "within": tuple(within)}
 
-    def account(self, roles: Roles, sampling: Sampling | None) -> Errors:
+    def describe_fully(self, roles: Roles, sampling: Sampling | None) -> Errors:
         pooling = (
             f"Estimates from the {self.m} imputations were pooled by Rubin's rules (Rubin, 1987), "
             "with "
             "small-sample degrees of freedom (Barnard and Rubin, 1999)."
         )
-        sentence = f"{self.within[0].variance.account(roles, sampling).sentence} {pooling}".strip()
+        sentence = (
+            f"{self.within[0].variance.describe_fully(roles, sampling).sentence} {pooling}".strip()
+        )
         return Errors(self.label, sentence, "t", "pooled Wald (D1)", "Li et al., 1991")
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:

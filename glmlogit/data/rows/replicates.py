@@ -84,7 +84,7 @@ def find_replication(
         if replicates.method == "bootstrap" and _count_draws(found):
             scales = list(np.multiply(scales, _bootstrap_correction(rows, roles)))
         _check_scales(rows, roles, np.array(scales), found, _rank(gram))
-    gram = gram if used is rows else used.reduce(partial(_gram, roles))
+    gram = gram if used is rows else used.reduce(partial(_gram_of_rows, roles))
     return Replication(replicates.method, np.array(scales), _rank(gram) - 1)
 
 
@@ -102,13 +102,16 @@ def _known_factors(roles: Roles, rows: Columns) -> tuple[Array, Array]:
     return factors[known], weights[known]
 
 
-def _gram(roles: Roles, rows: Columns) -> Array:
+def _gram_of_rows(roles: Roles, rows: Columns) -> Array:
+    return _gram(roles, *_known_factors(roles, rows))
+
+
+def _gram(roles: Roles, factors: Array, weights: Array) -> Array:
     """Return the products of the replicate weights, whose rank less one is the design's df.
 
     The whole sample's weights are a mean of the replicates', except in a paired jackknife, which
     has only one replicate for each pair. There they are added.
     """
-    factors, weights = _known_factors(roles, rows)
     if roles.replicates and roles.replicates.method == "jk2":
         factors = np.column_stack([factors, np.ones(len(factors))])
     whole = factors * weights[:, None]
@@ -227,7 +230,7 @@ def _summarize(roles: Roles, rows: Columns) -> tuple[Array, Array, float, list[l
     """Return the weights' products and sums, and each replicate's extreme and middling ratios."""
     factors, weights = _known_factors(roles, rows)
     ratios = [_representatives(column) for column in factors.T]
-    return _gram(roles, rows), weights @ factors, float(weights.sum()), [ratios]
+    return _gram(roles, factors, weights), weights @ factors, float(weights.sum()), [ratios]
 
 
 def _representatives(ratios: Array) -> Array:

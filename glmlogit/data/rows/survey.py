@@ -156,7 +156,8 @@ def find_sampling(given: Columns, used: Columns, roles: Roles) -> Sampling | Non
     present = count_units(used, len(names or [0]))
     rows = given if roles.is_survey else used
     drawn, home = count_units(given, len(names or [0])) if roles.is_survey else present
-    everyone, kept = (MemorySource[Columns]([one], one.n_rows) for one in (rows, used))
+    everyone = MemorySource[Columns]([rows], rows.n_rows)
+    kept = everyone if used is rows else MemorySource[Columns]([used], used.n_rows)
     return Sampling.of(drawn, present[0], home, names, everyone, kept, roles)
 
 

@@ -43,6 +43,10 @@ SOLVERS = {
 }
 
 
+# The solvers that draw their batches at random.
+STOCHASTIC = tuple(name for name, solver in SOLVERS.items() if "batch_size" in solver.options)
+
+
 def choose_solver(size: int, rows: int, *, lasso: bool, path: bool, in_memory: bool) -> str:
     """Choose for this many parameters and rows."""
     if lasso:
