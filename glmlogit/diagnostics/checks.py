@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from typing import Literal, NamedTuple
@@ -394,7 +395,7 @@ def _checks(fit: Fit, name_rows: bool) -> dict[str, _Check]:
 def _without_names(fit: Fit, finding: Finding) -> Finding:
     """Replace a finding that lists levels of an identifier, which may be people's names."""
     for predictor in identifiers_of(fit):
-        if predictor.name in finding.evidence:
+        if re.search(rf"(?<!\w){re.escape(predictor.name)}(?!\w)", finding.evidence):
             evidence = f"It concerns {predictor.name}, whose levels may identify people."
             return finding._replace(evidence=evidence, remedy="See check().")
     return finding

@@ -255,7 +255,7 @@ def trend_notes(content: Content) -> list[str]:
                 f"{content.names.level(predictor, level)} as {brief_text(score)}"
                 for level, score in trend.scores.items()
             ]
-            notes.append(f"It scores {named(scores)}.")
+            notes.append(f"For {content.names.variable(predictor)}, it scores {named(scores)}.")
     return notes
 
 

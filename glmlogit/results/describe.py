@@ -166,7 +166,7 @@ def _asked(
     check_choice("p_values", options.get("p_values", False), (True, False))
     if not options.get("p_values"):
         refuse_idle(options, ["p_digits"], "There are no p-values without p_values=True")
-    if not options.get("median"):
+    if not any(as_list(options.get("median", False))):
         refuse_idle(options, ["interval"], "Only median= shows a range")
     for option in ("median", "categorical"):
         given = options.get(option, False)

@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit
-from support import close, people, quietly, simulated
+from support import close, dataset, people, quietly, simulated
 
 import glmlogit
 from glmlogit import InferenceWarning, OptionError, describe, glm, logit
+from glmlogit.diagnostics.checks import _without_names
+from glmlogit.records.findings import Finding
 
 ROWS = simulated(0, 600).assign(rank=lambda d: pd.qcut(d.x, 3, labels=False))
 
@@ -377,3 +379,23 @@ def test_an_option_that_would_mislead_or_do_nothing_is_refused(
     with pytest.raises(glmlogit.GlmlogitError, match=message):
         call(logit("y ~ x + g + h", ROWS).fit())
     assert not list(tmp_path.iterdir())
+
+
+def test_medians_may_be_named_by_an_index():
+    births, names = dataset("birthwt"), ["age", "lwt"]
+    listed, indexed = (glmlogit.describe(births, names, median=m) for m in (names, pd.Index(names)))
+    assert str(indexed) == str(listed)
+
+
+def test_the_scores_of_a_trend_are_given_with_their_variable():
+    births = dataset("birthwt").assign(visits=lambda frame: frame.ftv.clip(0, 2))
+    table = glmlogit.logit("low ~ C(visits)", births).fit().table(trend={"visits": [0, 5, 20]})
+    assert "For visits, it scores 0 as 0, 1 as 5 and 2 as 20." in " ".join(str(table).split())
+
+
+def test_a_finding_is_withheld_only_if_it_names_the_identifier():
+    births = dataset("birthwt").assign(id=[f"P{k}" for k in range(189)])
+    fit = glmlogit.logit("low ~ age + id", births).fit_regularized(0.1)._fit
+    other, named = (Finding("x", "caution", text) for text in ("Residuals are wide.", "id[T.P3]"))
+    assert _without_names(fit, other) == other
+    assert "P3" not in _without_names(fit, named).evidence
