@@ -4,7 +4,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,19 @@ from glmlogit.data.distribution import SKETCH, Distribution
 from glmlogit.data.repeating import mean_of, repeat
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.errors import NotDefinedError, OptionError, check_alpha
+from glmlogit.estimands.quantities import pool, statistics
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.forecast import need_risks
 from glmlogit.evaluation.ranking import TIED
 from glmlogit.evaluation.scored import Scored, is_in_sample, over_frames, scored_source
 from glmlogit.families.base import Scores
+from glmlogit.inference.tabulation import infer
 from glmlogit.records.findings import TestResult
-from glmlogit.variance.model import critical_value
-from glmlogit.variance.pooled import ENDLESS, combined_test
-from glmlogit.variance.totals import covariance_of_totals
+from glmlogit.variance.influence import sampled_variance
+from glmlogit.variance.pooled import combined_test
+
+# Quantities hold a square matrix, so the limits of very many bins are found in batches.
+BINS_AT_ONCE = 200
 
 
 def bin_edges(spread: Distribution, bins: int, count: float) -> Array:
@@ -35,14 +39,6 @@ def bin_edges(spread: Distribution, bins: int, count: float) -> Array:
     ranks = np.floor(np.round((running[-1] - 1) * np.arange(1, bins) / bins, 6))
     ends = np.searchsorted(running, ranks + 1e-6, "right")
     return np.unique(values[last_of_tie[ends[ends < len(running) - 1]]] * (1 + TIED / 2))
-
-
-def wilson(rates: Array, sizes: Array, critical: Array) -> tuple[Array, Array]:
-    """Return Wilson's (1927) score interval for proportions, at these critical values."""
-    spread = critical**2 / sizes
-    half = np.sqrt(spread * rates * (1 - rates) + spread**2 / 4)
-    low, high = ((rates + spread / 2 + sign * half) / (1 + spread) for sign in (-1, 1))
-    return np.where(rates > 0, low, 0), np.where(rates < 1, high, 1)
 
 
 @dataclass(frozen=True)
@@ -76,30 +72,44 @@ class _Bins:
         moves = (scored.observed[k] - (events / total)[labels]) / total[labels]
         return Scores(indicators(labels, len(total), moves), scored.block)
 
-    def effective_sizes(self, variances: Array | None) -> Array:
-        """Count what each bin is worth, given the `variances` of their rates under any design."""
-        (total, events), squares = self.sums[:2], self.sums[-1]
-        # Unequal weights (Kish) and clusters both make a bin worth fewer observations.
-        rates, sizes = events / total, total**2 / squares
-        if variances is not None:
-            sizes = np.fmin(sizes, np.maximum(rates * (1 - rates) / variances.clip(0), 1))
-        return np.asarray(np.nan_to_num(sizes))
+
+class _Rates(NamedTuple):
+    """One frame's bins and, under a design, the `variances` of their rates and their `df`."""
+
+    bins: _Bins
+    variances: Array | None = None
+    df: Array | float = np.inf
 
 
-def _tabulate(alpha: float, imputations: Sequence[tuple[_Bins, Array]]) -> pd.DataFrame:
-    """Tabulate the mean counts of some imputations' bins, given the effective size of each bin."""
-    (bins, sizes), m = zip(*imputations, strict=True), len(imputations)
-    whole = reduce(operator.add, bins)
+def _limits(fit: Fit, alpha: float, mean: Array, imputations: Sequence[_Rates]) -> Array:
+    """Return Wilson's limits for the bins' rates, given their `mean` sums over the imputations.
+
+    Each imputation's rates are linearised about the pooled ones, since a bin may be empty in it.
+    """
+    total, rates = mean[0], mean[1] / mean[0]
+    # Unequal weights make a bin worth fewer observations (Kish).
+    sizes, each, limits = total**2 / mean[-1], [], []
+    for bins, variances, df in imputations:
+        values = rates + (bins.sums[1] - rates * bins.sums[0]) / total
+        if variances is None:
+            variances = rates * (1 - rates) * bins.sums[-1] / total**2
+        else:
+            variances = np.nan_to_num(variances) * (bins.sums[0] / total) ** 2
+        each.append(np.broadcast_arrays(values, variances, df))
+    for start in range(0, len(total), BINS_AT_ONCE):
+        part = slice(start, start + BINS_AT_ONCE)
+        index = pd.RangeIndex(len(total))[part]
+        pooled = pool([statistics(index, *np.array(own)[:, part]) for own in each], np.inf)
+        columns = infer(fit, replace(pooled, values=rates[part], sizes=sizes[part]), alpha)
+        limits.append([columns["conf_low"], columns["conf_high"]])
+    return np.hstack(limits)
+
+
+def _tabulate(fit: Fit, alpha: float, imputations: Sequence[_Rates]) -> pd.DataFrame:
+    """Tabulate the mean counts of some imputations' bins."""
+    whole, m = reduce(operator.add, (own.bins for own in imputations)), len(imputations)
     total, events, expected, n, counted_events, counted_expected, _ = whole.sums / m
-    rates, size, df = events / total, np.mean(sizes, axis=0), np.full(len(total), np.inf)
-    if m > 1:
-        # The variance between imputations reduces each size, and sets the degrees of freedom (Lott
-        # and Reiter, 2020). Rates are linearised, since a bin may be empty in one imputation.
-        moves = np.array([own.sums[1] - rates * own.sums[0] for own in bins]) / total
-        between = (1 + 1 / m) * moves.var(axis=0, ddof=1)
-        increase = np.where(rates * (1 - rates) > 0, between * size / (rates * (1 - rates)), 0)
-        size, df = size / (1 + increase), np.minimum((m - 1) * (1 + 1 / increase) ** 2, ENDLESS)
-    low, high = wilson(rates, size, critical_value(alpha, df))
+    low, high = _limits(fit, alpha, whole.sums / m, imputations)
     table = {
         "low": -whole.ranges[0],
         "high": whole.ranges[1],
@@ -107,7 +117,7 @@ def _tabulate(alpha: float, imputations: Sequence[tuple[_Bins, Array]]) -> pd.Da
         "events": mean_counts(counted_events * m, m),
         "expected": counted_expected,
         "predicted": expected / total,
-        "observed": rates,
+        "observed": events / total,
         "conf_low": low,
         "conf_high": high,
     }
@@ -134,20 +144,15 @@ def _binned(edges: list[Array], scored: Scored) -> tuple[_Bins, ...]:
     return tuple(_Bins.of(scored, k, own) for k, own in enumerate(edges))
 
 
-def _sized_bins(
-    edges: list[Array], alpha: float, frame: tuple[Source[Scored], Sampling | None]
-) -> list[tuple[_Bins, Array]]:
-    """Return each class's bins in one frame, with their effective sizes."""
+def _rates(edges: list[Array], frame: tuple[Source[Scored], Sampling | None]) -> list[_Rates]:
+    """Return each class's bins in one frame."""
     (source, sampling), found = frame, []
     for k, bins in enumerate(source.reduce(partial(_binned, edges))):
-        variances = None
         if sampling and sampling.df:
-            influences = source.map(partial(bins.influences, k, edges[k]))
-            # Wilson's interval is normal, so few degrees of freedom widen it (Korn and Graubard,
-            # 1998).
-            widening = critical_value(alpha, sampling.df) / critical_value(alpha, np.inf)
-            variances = covariance_of_totals(influences, sampling).diagonal() * widening**2
-        found.append((bins, bins.effective_sizes(variances)))
+            variance = sampled_variance(source.map(partial(bins.influences, k, edges[k])), sampling)
+            found.append(_Rates(bins, variance.matrix.diagonal(), variance.df))
+        else:
+            found.append(_Rates(bins))
     return found
 
 
@@ -164,8 +169,8 @@ def calibration_table(
     count, spreads = mean_of([source.reduce(partial(_spreads, limit)) for source, _ in frames])
     edges = [bin_edges(spread, bins, count) for spread in spreads]
     with np.errstate(all="ignore"):
-        by_frame = repeat(partial(_sized_bins, edges, alpha), frames, list)
-        tables = [_tabulate(alpha, of_class) for of_class in zip(*by_frame, strict=True)]
+        by_frame = repeat(partial(_rates, edges), frames, list)
+        tables = [_tabulate(fit, alpha, of_class) for of_class in zip(*by_frame, strict=True)]
     table = (
         tables[0]
         if outcome.has_event

@@ -21,7 +21,7 @@ from glmlogit.evaluation.forecast import Forecast, need_risks
 from glmlogit.evaluation.scored import rows_to_judge, sampling_of
 from glmlogit.families.base import Scores
 from glmlogit.inference.prediction import over_rows
-from glmlogit.variance.totals import covariance_of_totals
+from glmlogit.variance.influence import sampled_variance
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,8 @@ class SamplingUnits:
             ),
             self.block,
         )
-        return float(
-            covariance_of_totals(MemorySource([terms], len(self.block)), self.sampling)[0, 0]
-        )
+        variance = sampled_variance(MemorySource([terms], len(self.block)), self.sampling)
+        return float(variance.matrix[0, 0])
 
     def delong_variance(self, forecast: Forecast, influence: Array) -> float:
         """Return the same for an AUC. DeLong's divides by one less than the size of each class."""

@@ -15,8 +15,8 @@ from glmlogit.blocks.source import MemorySource
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.families.base import Scores
 from glmlogit.records.findings import TestResult
-from glmlogit.variance.model import Variance, hotelling_test
-from glmlogit.variance.totals import covariance_of_totals
+from glmlogit.variance.influence import sampled_variance
+from glmlogit.variance.model import Variance
 
 # Below this expected count, a table is tested exactly.
 SPARSE = 5
@@ -107,7 +107,7 @@ class Grouped:
             return TestResult.chi_squared(pearson, df, "chi-squared test")
         return TestResult(pearson, df, _fisher(np.rint(table).astype(int)), "Fisher's exact test")
 
-    def _covariance(self, matrix: Matrix) -> Array:
+    def _variance(self, matrix: Matrix) -> Variance:
         assert self.sampling is not None
         terms = Scores(matrix, self.block)
         if self.units is not None and self.copies is not None:
@@ -116,26 +116,17 @@ class Grouped:
             copies = self.copies[firsts]
             units = replace(self.block.take(firsts), weights=copies, counts=copies)
             terms = Scores(Matrix.of(sums.toarray()), units)
-        return covariance_of_totals(MemorySource([terms], len(terms.units)), self.sampling)
+        return sampled_variance(MemorySource([terms], len(terms.units)), self.sampling)
 
     def _by_design(self, values: Array, name: str) -> TestResult:
-        assert self.sampling is not None
         means, count = self.means(values), len(self.sizes)
         moves = (values - means[self.groups]) / self.sizes[self.groups]
-        variance = Variance(
-            self._covariance(indicators(self.groups, count, moves)), rank=self.sampling.df
-        )
+        variance = self._variance(indicators(self.groups, count, moves))
         steps = np.diff(np.eye(count), axis=0)
-        return replace(
-            hotelling_test(
-                variance.wald_statistic(steps, steps @ means), count - 1, self.sampling.df
-            ),
-            method=name,
-        )
+        return replace(variance.joint_test(steps, steps @ means), method=name)
 
     def _rao_scott(self, cells: Array, shares: Array, pearson: float) -> TestResult:
         """Refer Pearson's statistic to F, by the mean and spread of the design effects (1984)."""
-        assert self.sampling is not None
         flat = shares.ravel()
         # The contrasts of interaction: orthogonal to every effect of a row or of a column.
         contrasts = np.kron(*(np.diff(np.eye(size), axis=0) for size in shares.shape)).T
@@ -143,13 +134,12 @@ class Grouped:
             contrasts, flat[:, None], np.zeros_like(contrasts), where=flat[:, None] > 0
         )
         moves = (scaled[cells] - flat @ scaled) / self.sizes.sum()
-        effects = np.linalg.pinv(contrasts.T @ scaled) @ self._covariance(Matrix.of(moves))
+        variance = self._variance(Matrix.of(moves))
+        effects = np.linalg.pinv(contrasts.T @ scaled) @ variance.matrix
         df = np.trace(effects) ** 2 / np.trace(effects @ effects)
         statistic = pearson / np.trace(effects)
-        p_value = special.fdtrc(df, df * self.sampling.df, statistic)
-        return TestResult(
-            statistic, df, p_value, "Rao–Scott chi-squared test", df * self.sampling.df
-        )
+        p_value = special.fdtrc(df, df * variance.df, statistic)
+        return TestResult(statistic, df, p_value, "Rao–Scott chi-squared test", df * variance.df)
 
 
 def _fisher(table: Array) -> float:

@@ -21,16 +21,18 @@ from glmlogit.engine.basis import to_working
 from glmlogit.engine.batch import Shared, fit_each_added
 from glmlogit.errors import GlmlogitError
 from glmlogit.estimands.coefficients import coefficients
+from glmlogit.estimands.quantities import LOG, statistics
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.links import ODDS_RATIO
 from glmlogit.inference.statistics import has_constant
 from glmlogit.inference.tables import with_ratios
-from glmlogit.inference.tabulation import tabulate
+from glmlogit.inference.tabulation import infer, tabulate
 from glmlogit.progress import progress
-from glmlogit.variance.model import critical_value, two_sided_p
 
 # The cells of exposures by rows that are fitted at once, and the most of products of covariates.
 CELLS, MOST_PRODUCTS = 2**16, 2**24
+# Quantities hold a square matrix, which bounds the exposures in one batch.
+MOST_EXPOSURES = 200
 COLUMNS = [
     "exposure",
     "term",
@@ -119,6 +121,7 @@ def _together(
     fit_batch, size = (
         partial(
             _batch,
+            base,
             frame,
             rows,
             Shared.of(block, estimate.working),
@@ -126,7 +129,7 @@ def _together(
             has_constant(base),
             alpha,
         ),
-        max(CELLS // len(block), 1),
+        min(max(CELLS // len(block), 1), MOST_EXPOSURES),
     )
     batches = [names[start : start + size] for start in range(0, len(names), size)]
     for lines in progress(in_order(fit_batch, batches), "Screening", len(batches)):
@@ -135,6 +138,7 @@ def _together(
 
 @np.errstate(all="ignore")
 def _batch(
+    base: Fit,
     frame: Frame,
     rows: Rows,
     shared: Shared,
@@ -154,12 +158,9 @@ def _batch(
         return []
     values = np.array(list(numbers.values()), float)
     estimates, errors, proven = fit_each_added(shared, values, centred)
-    sizes, margin = ~np.isnan(values) @ shared.weights, critical_value(alpha, np.inf) * errors
-    figures = (
-        *np.exp([estimates, estimates - margin, estimates + margin]),
-        two_sided_p(estimates / errors, np.inf),
-        sizes.round(),
-    )
+    found = statistics(pd.Index(numbers), estimates, errors**2, np.inf, LOG)
+    columns, sizes = infer(base, found, alpha), ~np.isnan(values) @ shared.weights
+    figures = *(columns[name] for name in ("estimate", *COLUMNS[3:6])), sizes.round()
     if learns:
         proven &= ~np.isnan(values).any(axis=1)
     return [

@@ -80,14 +80,37 @@ def _wald(variance: Variance, quantities: Quantities, alpha: float) -> dict[str,
     columns = {"std_error": errors}
     if quantities.tested is not False:
         columns |= {"statistic": values / errors, "p_value": two_sided_p(values / errors, df)}
-    margin = critical_value(alpha, df) * errors
-    limits = {"conf_low": values - margin, "conf_high": values + margin}
+    if quantities.sizes is None:
+        margin = critical_value(alpha, df) * errors
+        low, high = values - margin, values + margin
+    else:
+        low, high = _wilson(values, errors, df, quantities.sizes, alpha)
+    limits = {"conf_low": low, "conf_high": high}
     further = {"df": df} | variance.further_columns(quantities.jacobian)
     return (
         columns
         | limits
         | {name: np.where(np.isnan(errors), np.nan, own) for name, own in further.items()}
     )
+
+
+def _wilson(
+    rates: Array, errors: Array, df: Array | float, sizes: Array, alpha: float
+) -> tuple[Array, Array]:
+    """Return Wilson's (1927) score interval at the effective size of each proportion.
+
+    That is the number of independent observations that would give the same margin of error (Korn
+    and Graubard, 1998), but at least one, and at most `sizes`.
+    """
+    normal, squared_margin = (
+        critical_value(alpha, np.inf),
+        (critical_value(alpha, df) * errors) ** 2,
+    )
+    effective = np.maximum(normal**2 * rates * (1 - rates) / squared_margin, 1)
+    spread = normal**2 / np.fmin(sizes, effective)
+    half = np.sqrt(spread * rates * (1 - rates) + spread**2 / 4)
+    low, high = ((rates + spread / 2 + sign * half) / (1 + spread) for sign in (-1, 1))
+    return np.where(rates > 0, low, 0), np.where(rates < 1, high, 1)
 
 
 def _profiled(fit: Fit, quantities: Quantities, method: str | None) -> Array:

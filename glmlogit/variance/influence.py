@@ -1,4 +1,4 @@
-"""The variance of quantities that depend on each unit directly, as well as through the estimate."""
+"""The variance of statistics from each sampling unit's influence on them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,14 @@ from glmlogit.families.base import Scores
 from glmlogit.variance.model import Variance
 from glmlogit.variance.replicate import Replicated
 from glmlogit.variance.sandwich import Sandwich
+from glmlogit.variance.survey import DesignBased
 from glmlogit.variance.totals import covariance_of_totals, replicate_totals
+
+
+def sampled_variance(influences: Source[Scores], sampling: Sampling) -> Variance:
+    """Return the variance of statistics that need no model, such as means, under a design."""
+    matrix = covariance_of_totals(influences, sampling)
+    return DesignBased(matrix, "survey", "design-based", sampling.df or np.nan, sampling.df)
 
 
 def stacked_variance(

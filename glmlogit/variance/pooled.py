@@ -99,7 +99,7 @@ class Pooled(Variance):
 
     @staticmethod
     def _reduced(complete: Any, share: Any, between_df: float) -> Array:
-        observed = (complete + 1) / (complete + 3) * complete * (1 - share)
+        observed = (1 - 2 / (complete + 3)) * complete * (1 - share)
         return np.asarray(1 / (share**2 / between_df + 1 / observed))
 
     def joint_test(self, rows: Array, distances: Array) -> TestResult:
