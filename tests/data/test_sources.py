@@ -224,6 +224,7 @@ def test_a_function_that_gives_conditions_or_steps_is_shown_as_they_are():
     "change",
     [
         lambda d: d.assign(x=d.x * 2),
+        lambda d: d.assign(x=d.x.mask(d.index == 3)),
         lambda d: d.assign(x=d.x.to_numpy()[::-1]),
         lambda d: d.assign(g=d.g.replace({"a": "b", "b": "a"})),
     ],
@@ -235,6 +236,12 @@ def test_a_rewritten_file_is_refused(change, tmp_path):
     for use in (result.margins, result.anova, lambda: result.predict().compute()):
         with pytest.raises(DataError, match="has changed"):
             use()
+
+
+def test_only_some_partitions_need_cleaning():
+    frame = ROWS.assign(x=ROWS.x.mask(ROWS.index < 9, 2.0**-260).mask(ROWS.index == len(ROWS) - 1))
+    whole, parts = (logit("y ~ I(x == 0) + x", d).fit() for d in (frame, dd.from_pandas(frame, 3)))
+    np.testing.assert_allclose(parts.params, whole.params, 1e-7)
 
 
 @pytest.mark.parametrize("wrap", [pd.DataFrame, lambda d: dd.from_pandas(d, 4)])

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,14 +39,26 @@ MAX_CLUSTERS = 5_000_000
 SPOT_CHECKS = 250
 
 
+class Seen(NamedTuple):
+    """What later passes know of a partition, for as long as its `checksum` stays the same.
+
+    They need not search the `clean` columns again, which reading left as they were. If the
+    partition `is_whole`, the fit uses all its rows in their order, so none need be selected.
+    """
+
+    checksum: int
+    clean: frozenset[str]
+    is_whole: bool
+
+
 @dataclass(frozen=True)
 class Findings:
     """What the first pass found in one partition, or in several together.
 
     Attributes
     ----------
-    checksums, weight
-        The `checksum` of each partition; the total sampling weight of the rows used.
+    seen, weight
+        What was `Seen` of each partition; the total sampling weight of the rows used.
     levels, responses
         The levels of each labelled column before rows are left out; the count of each response.
     units
@@ -59,7 +71,7 @@ class Findings:
         With matched sets, the columns of interactions that differ within some set.
     """
 
-    checksums: dict[int, int]
+    seen: dict[int, Seen]
     exclusions: Exclusions
     levels: dict[str, dict[Hashable, None]]
     units: pd.DataFrame | None
@@ -80,9 +92,9 @@ class FirstPass:
     states: Mapping[str, State] = field(default_factory=dict)
     moments: Mapping[tuple[str, int], RunningMoments] = field(default_factory=dict)
 
-    def read(self, partition: pd.DataFrame) -> Columns:
+    def read(self, partition: pd.DataFrame, clean: Collection[str] = ()) -> Columns:
         """Read the columns of a partition, or of the examples."""
-        return read_columns(Frame(partition), self.formula, self.specification.roles)
+        return read_columns(Frame(partition), self.formula, self.specification.roles, clean=clean)
 
     def rows_used(self, given: Columns) -> Columns:
         """Return the rows of a partition that the fit uses."""
@@ -113,7 +125,15 @@ class FirstPass:
             drawn = _count_units(given if roles.is_survey else rows, "drawn")
             units = _totalled(drawn, _count_units(rows, "present"))
         levels = {name: dict.fromkeys(given[name].levels or ()) for name in self.formula.columns}
-        found = Findings({number: checksum(given)}, exclusions, levels, units)
+        frame = Frame(partition)
+        clean = frozenset(
+            name
+            for name in self.formula.columns
+            if given[name].values.dtype == float
+            and np.may_share_memory(given[name].values, partition[frame.header(name)])
+        )
+        seen = Seen(checksum(given), clean, rows is given)
+        found = Findings({number: seen}, exclusions, levels, units)
         if not rows.n_rows:
             return found
         examples, responses, pending = self._examine(partition, rows)
@@ -129,7 +149,7 @@ class FirstPass:
             both = _concatenated(first.examples, second.examples)
             examples = self._examine(both, self.read(both))[0]
         return Findings(
-            first.checksums | second.checksums,
+            first.seen | second.seen,
             first.exclusions + second.exclusions,
             {name: levels | second.levels[name] for name, levels in first.levels.items()},
             None if first.units is None else _totalled(first.units, second.units),

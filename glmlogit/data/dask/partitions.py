@@ -18,7 +18,7 @@ from glmlogit.blocks.partitioned import DaskSource, map_frame
 from glmlogit.blocks.source import Source, add
 from glmlogit.data.bounds import spans_of, widest
 from glmlogit.data.columns import Column, Columns
-from glmlogit.data.dask.first_pass import Findings, FirstPass, checksum, hashed
+from glmlogit.data.dask.first_pass import Findings, FirstPass, Seen, checksum, hashed
 from glmlogit.data.dataset import MAX_PARAMETERS, Census, Dataset, take_census
 from glmlogit.data.design.factors import response_column
 from glmlogit.data.design.schema import learn_schema
@@ -122,18 +122,30 @@ class _DesignCodes:
         return rows.assign({key: column for key, column in present.items() if key in rows})
 
 
+def _unchanged(given: Columns, seen: Collection[Seen]) -> Columns:
+    """Return a partition's columns, which must be among those that the model was set up with."""
+    if checksum(given) not in [one.checksum for one in seen]:
+        raise DataError(
+            "The Dask frame has changed since the model was set up, as when its files are "
+            "rewritten. Set the model up again."
+        )
+    return given
+
+
 @dataclass(frozen=True)
 class _Encoder:
     """The task that turns a partition into pieces: a few thousand rows beside their block."""
 
     first_pass: FirstPass
     recipe: Recipe
-    checksums: Mapping[int, int]
+    seen: Mapping[int, Seen]
     codes: _DesignCodes | None
     piece_rows: int
 
     def __call__(self, number: int, partition: pd.DataFrame) -> Iterator[tuple[Columns, Block]]:
-        rows = self.first_pass.rows_used(self._unchanged(partition, [self.checksums[number]]))
+        seen = self.seen[number]
+        rows = _unchanged(self.first_pass.read(partition, seen.clean), [seen])
+        rows = rows if seen.is_whole else self.first_pass.rows_used(rows)
         if not rows.n_rows:
             return
         rows = self.recipe.schema.recast(rows if self.codes is None else self.codes.coded(rows))
@@ -147,16 +159,6 @@ class _Encoder:
             piece = rows.take(slice(start, stop))
             yield piece, self.recipe.block(piece)
 
-    def _unchanged(self, partition: pd.DataFrame, checksums: Collection[int]) -> Columns:
-        """Read a partition, which must be one of those that the model was set up with."""
-        given = self.first_pass.read(partition)
-        if checksum(given) not in checksums:
-            raise DataError(
-                "The Dask frame has changed since the model was set up, as when its files are "
-                "rewritten. Set the model up again."
-            )
-        return given
-
     def blocks(self, number: int, partition: pd.DataFrame) -> Iterator[Block]:
         return (block for _, block in self(number, partition))
 
@@ -165,17 +167,15 @@ class _Encoder:
     ) -> Any:
         """Apply a function to the rows of each partition that the fit uses."""
         # Where Dask joined files, these partitions are not the fit's, and one pass checks them all.
-        if is_joined := frame.npartitions != len(self.checksums):
+        if is_joined := frame.npartitions != len(self.seen):
             pieces.reduce(len)
         return map_frame(frame, partial(self._apply, function, is_joined), empty)
 
     def _apply(
         self, function: Callable[[pd.DataFrame], Any], is_checked: bool, partition: pd.DataFrame
     ) -> Any:
-        read = self.first_pass.read
-        given = (
-            read(partition) if is_checked else self._unchanged(partition, self.checksums.values())
-        )
+        given = self.first_pass.read(partition)
+        given = given if is_checked else _unchanged(given, self.seen.values())
         used = self.first_pass.rows_used(given).rows
         return function(
             partition.iloc[np.sort(used)] if isinstance(used, np.ndarray) else partition
@@ -253,7 +253,7 @@ def read_partitions(specification: Specification, data: Any) -> Dataset:
 
     size = recipe.outcome.family.size(recipe.schema.width)
     piece_rows = block_rows(recipe.schema.matrix(recipe.schema.recast(examples)), size, n_rows)
-    encoder = _Encoder(first_pass, recipe, found.checksums, codes, piece_rows)
+    encoder = _Encoder(first_pass, recipe, found.seen, codes, piece_rows)
     pieces: DaskSource[tuple[Columns, Block]] = DaskSource(partitions, encoder, n_rows)
     summarize = partial(_summarize, recipe, pilot_rows(min(size, MAX_PARAMETERS)) / n_rows)
     (extent, census, counts, spans), sample = pieces.reduce_and_sample(summarize, _merge)

@@ -154,11 +154,25 @@ def collected(data: Any, names: Collection[str] = ()) -> Any:
     return frame.native
 
 
-def read_columns(frame: Frame, formula: Formula, roles: Roles, response: bool = True) -> Columns:
-    """Read and check the formula's columns, perhaps without the response's, and the roles'."""
+def read_columns(
+    frame: Frame,
+    formula: Formula,
+    roles: Roles,
+    response: bool = True,
+    clean: Collection[str] = (),
+) -> Columns:
+    """Read and check the formula's columns, perhaps without the response's, and the roles'.
+
+    The `clean` columns are floats that are known to need no cleaning, so they are not searched.
+    """
     names = formula.columns if response else formula.variables
     series, index = frame.read(names, roles)
-    columns = {name: read_column(name, series[name], name in formula.identifiers) for name in names}
+    columns = {
+        name: Column("number", series[name].to_numpy())
+        if name in clean and isinstance(series[name], pd.Series) and series[name].dtype == float
+        else read_column(name, series[name], name in formula.identifiers)
+        for name in names
+    }
     for name, column in columns.items():
         guards.refuse_dates(name, column)
         columns[name] = in_code_order(column, frame.value_labels(name))
