@@ -8,7 +8,6 @@ from glmlogit.errors import GlmlogitError, NotDefinedError, OptionError
 RANDOM, GEE, NOMINAL = "a random term", "correlation=", "nominal="
 SURVEY, FREQUENCIES, CLUSTERS = "a survey's design", "freq_weights=", "cluster="
 FIRTH, PENALTY, IMPUTED = "Firth's method", "a penalty", "imputed data"
-OTHER_LINK = "a link other than the logit"
 
 
 class Conflict(NamedTuple):
@@ -47,14 +46,43 @@ CONFLICTS = (
         "Jeffreys' penalty is infinite where two curves touch, so the estimate does not exist. Use "
         "ologit() without nominal terms, or mnlogit().",
     ),
-    Conflict(FIRTH, (RANDOM, GEE), "That fit is not offered. Use cluster= alone."),
+    Conflict(
+        FIRTH,
+        (GEE,),
+        "Jeffreys' penalty is added to a likelihood, and GEE has none. Drop correlation=: with "
+        "cluster= alone, Firth's estimates get cluster-robust standard errors.",
+    ),
+    Conflict(
+        FIRTH,
+        (RANDOM,),
+        "Jeffreys' penalty needs the expected information, which has no closed form once random "
+        "effects are integrated out. Use cluster= in place of the random term.",
+    ),
     Conflict(
         PENALTY,
         (IMPUTED,),
         "Penalised estimates have no variance, so they cannot be pooled. Use fit(method='firth'), "
         "or penalise one imputation alone.",
     ),
-    Conflict(PENALTY, (RANDOM, GEE, NOMINAL, OTHER_LINK), "That fit is not offered. Use fit()."),
+    Conflict(
+        PENALTY,
+        (GEE,),
+        "GEE has no likelihood to penalise or to cross-validate. Drop correlation=: cluster= alone "
+        "keeps each cluster's rows together in the folds.",
+    ),
+    Conflict(
+        PENALTY,
+        (RANDOM,),
+        "The likelihood is not concave in the variances, which the penalised solvers need. Use "
+        "cluster= to keep groups together in the folds, or enter the group as a factor: a ridge "
+        "shrinks its effects much as a random intercept does.",
+    ),
+    Conflict(
+        PENALTY,
+        (NOMINAL,),
+        "The penalised solvers cannot keep the cutpoints' curves from crossing, which would give "
+        "negative probabilities. Penalise mnlogit(), or ologit() without nominal terms.",
+    ),
 )
 
 

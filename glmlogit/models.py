@@ -38,7 +38,7 @@ from glmlogit.estimators.penalized.fits import solve_path, task_of
 from glmlogit.estimators.penalized.penalty import Penalty, term_names
 from glmlogit.estimators.penalized.solvers.choice import STOCHASTIC
 from glmlogit.estimators.pooling import Pooling
-from glmlogit.families.links import LINKS, ODDS_RATIO
+from glmlogit.families.links import LINKS
 from glmlogit.hints import Hinting, refuse_extra, refuse_value
 from glmlogit.options import Options, binary_outcome, specify, worded
 from glmlogit.progress import showing_progress
@@ -150,7 +150,6 @@ class Model(Hinting, Generic[Returned]):
             conflicts.RANDOM: roles.has_random,
             conflicts.GEE: roles.dependence and not roles.has_random,
             conflicts.NOMINAL: outcome.nominal,
-            conflicts.OTHER_LINK: outcome.measure != ODDS_RATIO,
             conflicts.IMPUTED: self._dataset.completions,
         }
         conflicts.refuse_conflicts(features)

@@ -192,7 +192,7 @@ class PathFit:
         """Return the held-out loss, between its limits of one standard error."""
         found = self.need_validation("This plot")
         values = found.loss[:, None] + found.error[:, None] * [-1, 0, 1]
-        axis = f"Log loss ± 1 SE, {found.folds} folds"
+        axis = f"{found.loss_name.capitalize()} ± 1 SE, {found.folds} folds"
         return self._curves(values, ["low", "loss", "high"], axis)
 
     def _curves(self, values: Array, labels: list[str], axis: str) -> PathCurves:

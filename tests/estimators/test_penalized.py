@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 from sklearn.linear_model import LogisticRegression
 from support import BIRTHWT, close, dataset, quietly, reference_cases, simulated
 
@@ -35,6 +36,7 @@ each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+@pytest.mark.filterwarnings("ignore:.*above 1")
 def test_matches_glmnet(case):
     model = getattr(glmlogit, case["model"])
     result = model(case["formula"], dataset(case["data"]), **case["options"]).fit_regularized(
@@ -43,6 +45,26 @@ def test_matches_glmnet(case):
     expected = np.array(case["expect"]["params"])
     close(result.params, expected, 0, 1e-6)
     assert ((result.params == 0) == (expected == 0)).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*above 1")
+@pytest.mark.parametrize("link", ["probit", "cloglog", "log"])
+def test_other_links_are_cross_validated_by_their_own_loss_and_saved(link, tmp_path):
+    frame, alphas = simulated().iloc[:40], [0.2, 0.05]
+    model = glmlogit.glm("y ~ x", frame, link)
+    losses = []
+    for row in frame.index:
+        rest, y = glmlogit.glm("y ~ x", frame.drop(row), link), frame.y[row]
+        eta = rest.fit_regularized(alphas[1]).params @ [1, frame.x[row]]
+        risk = {"probit": ndtr(eta), "cloglog": 1 - np.exp(-np.exp(eta)), "log": np.exp(eta)}[link]
+        losses.append(risk - y * eta if link == "log" else -np.log(risk if y else 1 - risk))
+    path = model.regularization_path(0, alphas, folds=len(frame))
+    close(path.table().cv_log_loss.iloc[1], np.mean(losses), 1e-6)
+    result = path.result("min")
+    assert ("least Poisson loss" in result.methods_text()) == (link == "log")
+    result.save(tmp_path / "model.json")
+    loaded = glmlogit.load(tmp_path / "model.json")
+    assert loaded.predict(frame).equals(result.predict(frame))
 
 
 def test_study_hours():

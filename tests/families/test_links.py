@@ -129,7 +129,6 @@ def test_the_log_link_gives_the_risk_ratio_of_a_table():
         lambda: result.aic,
         lambda: result.llf,
         lambda: result.anova("lr"),
-        lambda: model.fit_regularized(0.1),
     ):
         with pytest.raises(NotDefinedError):
             attempt()

@@ -14,12 +14,14 @@ design <- function(case) {
   weights <- c(case$options$freq_weights, case$options$sampling_weights)
   list(x = x, y = y, weights = if (length(weights)) frame[[weights]] else rep(1, nrow(x)),
        offset = if (!is.null(case$options$offset)) frame[[case$options$offset]],
-       family = if (case$model == "logit") "binomial" else "multinomial")
+       family = switch(case$model, logit = "binomial", mnlogit = "multinomial",
+                       glm = if (case$options$link == "log") "poisson" else
+                         quasibinomial(case$options$link)))
 }
 
 run <- function(fitter, d, ...) {
-  fitter(d$x, d$y, family = d$family, weights = d$weights, offset = d$offset, thresh = 1e-24,
-         maxit = 1e8, ...)
+  fitter(d$x, d$y, family = d$family, weights = d$weights, offset = d$offset,
+         control = list(thresh = 1e-24, maxit = 1e8), ...)
 }
 
 penalised <- function(case) {
@@ -55,6 +57,11 @@ for (model in names(models)) for (share in c(0, 0.5, 1)) {
 for (model in c("binary", "three_classes")) for (share in c(0, 1)) {
   add(paste(model, share, "raw"), model, alpha = 0.01, l1_ratio = share, standardize = FALSE)
   add(paste(model, share, "exempt"), model, alpha = 0.04, l1_ratio = share, unpenalized = "smoke")
+}
+for (link in c("probit", "cloglog", "log")) {
+  models[[link]] <- list("birthwt", "glm", birthwt, link = link)
+  for (share in c(0, 0.5, 1)) add(paste(link, share), link, alpha = 0.03, l1_ratio = share)
+  add(paste(link, "exempt"), link, alpha = 0.04, l1_ratio = 1, unpenalized = "smoke")
 }
 
 # Leaving out one row at a time, the folds are the same whoever deals them.

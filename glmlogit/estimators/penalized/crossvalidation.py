@@ -19,7 +19,7 @@ from glmlogit.progress import progress
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """The mean held-out log loss at each strength, and its standard error between folds."""
+    """The mean held-out loss at each strength, and its standard error between folds."""
 
     alphas: Array
     loss: Array
@@ -27,6 +27,7 @@ class CrossValidation:
     folds: int
     seed: int
     unconverged: int
+    loss_name: str
 
     def best(self, rule: str) -> int:
         """Return the position of the least loss, or of the strongest penalty within 1 SE of it."""
@@ -36,7 +37,7 @@ class CrossValidation:
 
     def describe(self, rule: str) -> str:
         """Say how the strength was chosen."""
-        how = "one-standard-error rule" if rule == "1se" else "least log loss"
+        how = "one-standard-error rule" if rule == "1se" else f"least {self.loss_name}"
         if self.best(rule) == len(self.alphas) - 1:
             how += ", at the weakest penalty tried"
         return f"chosen by {self.folds}-fold cross-validation ({how}; seed {self.seed})"
@@ -82,7 +83,9 @@ def cross_validate(prepared: WorkingTask, alphas: Array) -> CrossValidation:
             unconverged += not estimate.converged
     mean = np.average(losses, axis=0, weights=weights)
     variance = np.average((losses - mean) ** 2, axis=0, weights=weights) / (folds - 1)
-    return CrossValidation(alphas, mean, np.sqrt(variance), folds, task.penalty.seed, unconverged)
+    name = "log loss" if family.is_likelihood else "Poisson loss"
+    seed = task.penalty.seed
+    return CrossValidation(alphas, mean, np.sqrt(variance), folds, seed, unconverged, name)
 
 
 def _training(prepared: WorkingTask, source: Source[Block]) -> WorkingTask:

@@ -36,7 +36,10 @@ class MeanLikelihood:
     total: float
     width: int
     reach: Array
-    exact: bool = True
+
+    @property
+    def exact(self) -> bool:
+        return self.family.is_exact
 
     def evaluate(self, parameters: Array, information: bool) -> Point:
         share = partial(self.family.evaluate, parameters=parameters, information=information)
