@@ -43,7 +43,7 @@ def table_contrasts(fit: Fit, sections: Sequence[Section]) -> Quantities:
     absorbs &= ~estimate.coordinates.aliased[column]
     values[absorbs] = weights[absorbs, column[absorbs]] * estimate.values[column[absorbs]]
     status = status_of(values, np.ones(len(values), bool))
-    status[(values == 0) & bool(fit.penalty_note)] = Status.UNSELECTED
+    status[(values == 0) & fit.estimator.selects_terms] = Status.UNSELECTED
     status[absorbs & np.isfinite(values)] = Status.ABSORBS
     status[aliased & ~absorbs] = Status.ALIASED
     status[~weights.any(axis=1)] = Status.FIXED

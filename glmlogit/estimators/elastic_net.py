@@ -23,6 +23,7 @@ from glmlogit.estimators.penalized.task import PenalizedSolution
 from glmlogit.records.description import Method
 from glmlogit.records.figures import PathCurves
 from glmlogit.records.findings import Alert, Separation
+from glmlogit.records.steps import PENALTY, Step
 
 NO_VARIANCE = Lacking(
     "is not defined for a penalised fit, whose estimates are biased on purpose. For inference "
@@ -37,6 +38,7 @@ class ElasticNet(Estimator):
     penalty: Penalty
 
     key = "penalized"
+    selects_terms = True
 
     def method(self, roles: Roles) -> Method:
         return Method(f"penalised {'weighted pseudo-' if roles.is_survey else ''}likelihood")
@@ -54,7 +56,8 @@ class ElasticNet(Estimator):
         if (outcome := recipe.outcome.symmetric()) != recipe.outcome:
             recipe = replace(recipe, outcome=outcome)
         rows = dataset or no_rows("a sparse, streamed or unpickled estimator")
-        return PenalizedFit(recipe, self, solved.estimate, rows, NO_VARIANCE, solved)
+        steps = (Step.of_estimation(PENALTY, str(solved.applied)),)
+        return PenalizedFit(recipe, self, solved.estimate, rows, NO_VARIANCE, solved, steps=steps)
 
 
 @dataclass(frozen=True)

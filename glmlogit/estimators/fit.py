@@ -25,6 +25,7 @@ from glmlogit.estimators.penalized.penalty import AppliedPenalty
 from glmlogit.records.description import Account, Method
 from glmlogit.records.findings import Alert, Separation
 from glmlogit.records.groups import Components, GroupEffects
+from glmlogit.records.steps import Step, imputation_step
 from glmlogit.variance.model import Variance
 from glmlogit.variance.pooled import Pooled
 
@@ -103,6 +104,8 @@ class Estimator(ABC):
     is_always_finite: ClassVar[bool] = False
     # Whether it maximises the plain likelihood, which AIC and a null model's test assume.
     is_maximum_likelihood: ClassVar[bool] = False
+    # Whether a coefficient of exactly zero means that it left the term out.
+    selects_terms: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, dataset: Dataset) -> Fit:
@@ -140,8 +143,17 @@ class Fit:
 
     A part that a fit does not have is `Lacking`, which is false and knows the reason. An analysis
     either tests it, or asks for it with `need`. Each estimator's subclass declares its own parts.
-    A loaded fit has no rows to describe, and keeps what was said of them as its `account`.
-    Within a bootstrap, `resampled` is the fit whose rows are being drawn.
+
+    Attributes
+    ----------
+    steps
+        What was done that neither the recipe nor the rows record, such as a penalty or an update.
+    given_bounds
+        The `bounds`, if they do not come from this fit's own rows.
+    account
+        For a loaded fit: what was said of its rows when it was saved.
+    resampled
+        Within a bootstrap: the fit whose rows are being drawn.
     """
 
     recipe: Recipe
@@ -149,6 +161,8 @@ class Fit:
     estimate: Estimate
     dataset: Dataset | Lacking
     variance: Variance | Lacking
+    steps: tuple[Step, ...] = field(default=(), kw_only=True)
+    given_bounds: Mapping[str, Bounds] | None = field(default=None, kw_only=True)
     account: Account = field(default=Account(), kw_only=True)
     resampled: Fit | None = field(default=None, kw_only=True, repr=False)
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -180,7 +194,15 @@ class Fit:
     @property
     def bounds(self) -> Mapping[str, Bounds]:
         """Round bounds on the numeric columns that the coefficients came from, if known."""
+        if self.given_bounds is not None:
+            return self.given_bounds
         return self.remember("bounds", self.dataset.bounds if self.dataset else dict)
+
+    @property
+    def provenance(self) -> tuple[Step, ...]:
+        """The steps that must be kept when the rows are left behind, as in a model file."""
+        imputed = self.dataset and self.dataset.imputed
+        return (*self.steps, imputation_step(imputed)) if imputed else self.steps
 
     def data_or_own(self, data: Any) -> Any:
         """Return `data=` or, without it, any frame that came with a fit which has no rows."""
@@ -260,16 +282,6 @@ class Fit:
         return Lacking("is that of fit_regularized(), and this fit has no penalty.")
 
     @property
-    def penalty_note(self) -> str:
-        """The penalty in sentences, or nothing."""
-        return str(self.penalty) if self.penalty else ""
-
-    @property
-    def updates(self) -> tuple[str, ...]:
-        """Sentences on what was done to the coefficients after they were estimated."""
-        return ()
-
-    @property
     def course(self) -> str:
         """How the fit went."""
         state = "converged" if self.estimate.converged else "NOT CONVERGED"
@@ -298,9 +310,8 @@ class Fit:
     def without_rows(self) -> Fit:
         """Return just what predictions need, light enough to send to a worker."""
         variance = self.variance and self.variance.without_rows()
-        light = Fit(self.recipe, self.estimator, self.estimate, no_rows("a worker"), variance)
-        light.remember("bounds", lambda: self.bounds)
-        return light
+        parts = self.recipe, self.estimator, self.estimate, no_rows("a worker"), variance
+        return Fit(*parts, given_bounds=self.bounds)
 
     def against_baseline(self) -> Fit:
         """Return the fit with slopes that are log odds ratios, as most fits' are already.

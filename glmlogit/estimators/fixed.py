@@ -19,10 +19,11 @@ from glmlogit.data.roles import Roles
 from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import DataError
-from glmlogit.estimators.fit import NOT_POOLED, Estimator, Fit, Lacking, need, no_rows, problem_of
+from glmlogit.estimators.fit import NOT_POOLED, Estimator, Fit, Lacking, need, problem_of
 from glmlogit.estimators.maximum import Maximum
 from glmlogit.estimators.penalized.exempt import plain_coordinates
 from glmlogit.records.description import Method
+from glmlogit.records.steps import PENALTY, UPDATED, Step
 
 NO_VARIANCE = Lacking(
     "is not defined for coefficients that were given, shrunk or recalibrated, since they have no "
@@ -51,7 +52,7 @@ class Fixed(Estimator):
 
     estimate: Estimate
     origin: Method = GIVEN
-    updates: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
     bounds: Mapping[str, Bounds] = field(default_factory=dict)
 
     key = "fixed"
@@ -60,39 +61,35 @@ class Fixed(Estimator):
     def of(cls, fit: Fit) -> Fixed:
         """Hold a fit's estimate, and leave its rows behind."""
         estimate = in_own_terms(fit.recipe, fit.estimate.finite, fit.estimate)
-        history = tuple(filter(None, (fit.penalty_note, *fit.updates)))
-        return cls(estimate, fit.estimator.method(fit.recipe.roles), history, fit.bounds)
+        # A penalty is now only one of the things that have happened to the coefficients.
+        steps = tuple(
+            step._replace(heading=UPDATED) if step.heading == PENALTY else step
+            for step in fit.steps
+        )
+        return cls(estimate, fit.estimator.method(fit.recipe.roles), steps, fit.bounds)
 
     def method(self, roles: Roles) -> Method:
         return self.origin
 
     def fit(self, dataset: Dataset) -> Fit:
-        return FixedFit(dataset.recipe, self, self.estimate, dataset, NO_VARIANCE, self)
+        return self.fit_of(dataset.recipe, dataset)
 
-    def without_rows(self, recipe: Recipe, owner: str, data: Any = None) -> Fit:
+    def fit_of(self, recipe: Recipe, rows: Dataset | Lacking, data: Any = None) -> FixedFit:
         """Return a fit that predicts any `data` by default, although it was not fitted to them."""
-        return FixedFit(recipe, self, self.estimate, no_rows(owner), NO_VARIANCE, self, data)
+        parts = recipe, self, self.estimate, rows, NO_VARIANCE, data
+        return FixedFit(*parts, steps=self.steps, given_bounds=self.bounds)
 
 
 @dataclass(frozen=True)
 class FixedFit(Fit):
-    """A fit without a variance, and its history."""
+    """A fit without a variance."""
 
-    _fixed: Fixed
     _data: Any = None
     _original: Fit | Lacking = NOT_ESTIMATED
 
     @property
     def original(self) -> Fit | Lacking:
         return self._original
-
-    @property
-    def bounds(self) -> Mapping[str, Bounds]:
-        return self._fixed.bounds
-
-    @property
-    def updates(self) -> tuple[str, ...]:
-        return self._fixed.updates
 
     @property
     def loglik(self) -> float | Lacking:
@@ -106,7 +103,7 @@ class FixedFit(Fit):
 
     @property
     def course(self) -> str:
-        return "then updated" if self.updates else "not fitted here"
+        return "then updated" if self.steps else "not fitted here"
 
     def data_or_own(self, data: Any) -> Any:
         return self._data if data is None else data
@@ -142,10 +139,10 @@ class Updating(Estimator):
         values = np.append(line[0], factor * slopes[1:])
         estimate = replace(old.estimate, working=values, loglik=loglik)
         shift = values[0] - factor * base.estimate.finite[0]
-        told = (*old.updates, self.sentence.format(factor=factor, shift=shift))
-        fixed = Fixed(estimate, self.method(dataset.recipe.roles), told, old.bounds)
-        return FixedFit(
-            dataset.recipe, self, estimate, dataset, NO_VARIANCE, fixed, None, base.original
+        step = Step.of_estimation(UPDATED, self.sentence.format(factor=factor, shift=shift))
+        fixed = replace(old, estimate=estimate, steps=(*old.steps, step))
+        return replace(
+            fixed.fit_of(dataset.recipe, dataset), estimator=self, _original=base.original
         )
 
     def _line(self, slopes: Array, dataset: Dataset) -> tuple[Array, float]:

@@ -37,7 +37,7 @@ def given_equation(recipe: Recipe, rows: Columns, coefficients: Any, data: Any) 
     estimate = in_own_terms(recipe, _in_order(recipe, coefficients))
     spans = spans_of(recipe.schema, rows) if rows.n_rows >= ROWS_FOR_BOUNDS else {}
     bounds = {name: span.rounded() for name, span in spans.items()}
-    return Fixed(estimate, bounds=bounds).without_rows(recipe, "a given equation", data)
+    return Fixed(estimate, bounds=bounds).fit_of(recipe, no_rows("a given equation"), data)
 
 
 def _in_order(recipe: Recipe, coefficients: Any) -> Array:
@@ -114,9 +114,7 @@ class GivenRisks(FixedFit):
     def of(cls, recipe: Recipe, data: Any) -> GivenRisks:
         """Hold the rows of a recipe that has an intercept, the risk and the identity link."""
         fixed = Fixed(in_own_terms(recipe, np.array([0.0, 1.0])))
-        fit = cls(
-            recipe, fixed, fixed.estimate, no_rows("a set of predictions"), NO_VARIANCE, fixed, data
-        )
+        fit = cls(recipe, fixed, fixed.estimate, no_rows("a set of predictions"), NO_VARIANCE, data)
         fit.data_or_own(data)
         return fit
 

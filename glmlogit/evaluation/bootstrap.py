@@ -109,7 +109,7 @@ def _refit(fit: Fit, dataset: Dataset) -> Fit | str:
     if not dataset.census.totals.all():
         return INCOMPLETE
     refit = replace(fit.estimator.fit(dataset), resampled=fit.resampled)
-    if len(refit.updates) < len(fit.updates):
+    if len(refit.steps) < len(fit.steps):
         return SEPARATED
     if not refit.estimate.converged:
         return UNCONVERGED
@@ -310,7 +310,7 @@ def _cautions(fit: Fit, fits: Sequence[Fit]) -> dict[str, bool]:
     return {
         pooling_note(len(fits)): len(fits) > 1,
         "the interval is that of a shrunken estimate, and need not cover the true value": bool(
-            fit.penalty or (fit.updates and fit.original)
+            fit.original and not fit.variance
         ),
         STAYS_SEPARATED: fit.is_separated,
     }

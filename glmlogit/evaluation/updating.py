@@ -20,6 +20,7 @@ from glmlogit.evaluation.scored import over_frames
 from glmlogit.evaluation.uncertainty import forecast_rows
 from glmlogit.evaluation.validation import RESAMPLES, factor_beside_offset, validate
 from glmlogit.families.links import ODDS_RATIO
+from glmlogit.records.steps import Step
 
 
 def _need_equation(fit: Fit, purpose: str) -> None:
@@ -88,6 +89,13 @@ def recalibrate(fit: Fit, data: Any, slope: bool) -> Fit:
         f"{done}shifted by {{shift:.3f}} (Steyerberg et al., 2004)."
     )
     bounds = {name: own.joined(fit.bounds.get(name, own)) for name, own in dataset.bounds().items()}
-    return Updating(replace(Fixed.of(fit), bounds=bounds), None if slope else 1.0, sentence).fit(
-        dataset
-    )
+    fixed = Fixed.of(replace(fit, steps=tuple(map(_as_development, fit.provenance))))
+    return Updating(replace(fixed, bounds=bounds), None if slope else 1.0, sentence).fit(dataset)
+
+
+def _as_development(step: Step) -> Step:
+    """Tell an imputation of the earlier rows with the model, apart from the new sample."""
+    if step.stage != "imputation":
+        return step
+    lead = "These coefficients were means over imputed data sets (Rubin, 1987)."
+    return Step("estimation", f"{lead} {step.methods}")

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.dataset import Census
 from glmlogit.data.design.layout import Parameter
-from glmlogit.data.imputed import Imputed
 from glmlogit.data.recipe import Recipe
 from glmlogit.data.rows.selection import Exclusions
 from glmlogit.families.links import EffectMeasure
 from glmlogit.records.findings import Alert, Separation
 from glmlogit.records.status import MANY_INFINITE
+from glmlogit.records.steps import Step
 
 
 class Method(NamedTuple):
@@ -53,8 +53,7 @@ class Errors(NamedTuple):
     label
         A few words, such as "robust (HC3)".
     sentence
-        For a methods section; empty for model-based errors. A role in braces, such as {cluster},
-        stands for the name of its column.
+        For a methods section; empty for model-based errors. It may `mention` columns.
     statistic
         "z" or "t".
     joint_test, joint_source
@@ -66,26 +65,6 @@ class Errors(NamedTuple):
     statistic: str = "z"
     joint_test: str = "Wald"
     joint_source: str = ""
-
-
-class DependenceText(NamedTuple):
-    """Sentences that describe the correlation within groups.
-
-    As in `Errors`, a role in braces stands for its column, and so does {slope} for that term.
-
-    Attributes
-    ----------
-    heading, fact
-        A line of the summary.
-    sentence, reading
-        For a methods section or a footnote: what was modelled, and what an effect then means.
-    """
-
-    heading: str
-    fact: str
-    sentence: str
-    reading: str
-    slope: str = ""
 
 
 class Account(NamedTuple):
@@ -141,10 +120,8 @@ class Description:
     ----------
     course
         How the fit went, such as "converged in 5 steps".
-    penalty
-        Any penalty, in sentences.
-    updates
-        Any shrinkage or recalibration, in sentences.
+    steps
+        All that was done beside estimating the coefficients and their variance.
     errors
         None for a fit without standard errors.
     sample
@@ -155,8 +132,8 @@ class Description:
         The parameters without an estimate because of separation, and because of aliasing.
     has_likelihood
         Whether ratio tests and new profiles are to be had.
-    imputed, missing_information
-        For a pooled fit: how its frames were made, if it has them, and what their gaps cost.
+    missing_information
+        For a pooled fit: how much its missing values cost.
     account
         For a loaded fit: what was said of its rows when it was saved.
     """
@@ -165,8 +142,7 @@ class Description:
     method: Method
     course: str
     converged: bool
-    penalty: str
-    updates: str
+    steps: tuple[Step, ...]
     errors: Errors | None
     sample: Sample | None
     separation: Separation | None
@@ -174,9 +150,7 @@ class Description:
     aliased: tuple[Parameter, ...]
     alerts: tuple[Alert, ...]
     has_likelihood: bool
-    imputed: Imputed | None
     missing_information: MissingInformation | None
-    dependence: DependenceText | None
     account: Account
 
     @property

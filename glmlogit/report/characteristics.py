@@ -12,9 +12,10 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.records.characteristics import Characteristic, Characteristics
+from glmlogit.records.steps import named
 from glmlogit.report.cells import INTERVALS, Style
 from glmlogit.report.counts import share_cell, tally_cell
-from glmlogit.report.footnotes import named, paragraphs
+from glmlogit.report.footnotes import paragraphs
 from glmlogit.report.grid import Cell, Column, Figure, Grid, Legend, Row, printable
 from glmlogit.report.names import Names
 from glmlogit.report.numbers import fixed, significant

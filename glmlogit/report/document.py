@@ -11,9 +11,10 @@ from glmlogit.errors import NotDefinedError, OptionError
 from glmlogit.files import PathLike, write_atomically
 from glmlogit.records.assessment import Assessment
 from glmlogit.records.findings import Finding
+from glmlogit.records.steps import named
 from glmlogit.report.cells import Style
 from glmlogit.report.findings import Checks
-from glmlogit.report.footnotes import caption_of, named, table_alerts
+from glmlogit.report.footnotes import caption_of, table_alerts
 from glmlogit.report.formats import html, word
 from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
 from glmlogit.report.grid import Grid, Legend, printable

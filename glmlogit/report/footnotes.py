@@ -1,6 +1,6 @@
 """What a table says around its cells: the event, the rows, the adjustment and the method."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,26 +10,33 @@ from glmlogit.data.design.outcomes import Outcome
 from glmlogit.data.design.shapes import inner_text
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.selection import MISSING, Exclusions
-from glmlogit.errors import InferenceWarning, SeparationWarning, counted, listing
+from glmlogit.errors import InferenceWarning, SeparationWarning, counted
 from glmlogit.families.links import COEFFICIENT, RISK_DIFFERENCE, EffectMeasure
 from glmlogit.formula.terms import Term
-from glmlogit.records.description import DependenceText, Description, Sample
+from glmlogit.records.description import Description, Sample
 from glmlogit.records.effects import Effect, Predictor, Predictors
 from glmlogit.records.status import NOT_CONVERGED, Status
+from glmlogit.records.steps import Stage, Step, named, with_labels
 from glmlogit.report.cells import MARKS, Style
 from glmlogit.report.grid import printable
 from glmlogit.report.lines import Content
 from glmlogit.report.names import Names, brief_text
 
-MOST_NAMED = 40
 STANDARDISED = (
     "We derived {} from the model by marginal standardisation, with delta-method intervals."
 )
 
 
-def named(items: Sequence[str]) -> str:
-    """List names in prose."""
-    return listing(items, MOST_NAMED, quote=False)
+def steps_in(description: Description, names: Names, *stages: Stage) -> Iterator[Step]:
+    """Yield the steps of some stages, in that order, with labels for the columns they mention."""
+    for stage in stages:
+        for _, *texts in (step for step in description.steps if step.stage == stage):
+            yield Step(stage, *(printable(with_labels(text, names.column)) for text in texts))
+
+
+def readings(description: Description, names: Names) -> list[str]:
+    """Say how any step changes the meaning of an effect."""
+    return [with_labels(step.reading, names.column) for step in description.steps if step.reading]
 
 
 def caveats(description: Description, names: Names) -> list[str]:
@@ -151,32 +158,21 @@ def knots_text(factor: Factor) -> str:
     return f"knots at {knots}" + (f" on the scale of {printable(scale)}" if scale else "")
 
 
-def dependence_text(description: Description, names: Names) -> DependenceText | None:
-    """Put the names of the columns into the words for any random effects or correlation."""
-    if (dependence := description.dependence) is None:
-        return None
-    columns = {role: names.column(name) for role, name in description.recipe.roles.named.items()}
-    columns["slope"] = names.column(dependence.slope)
-    return DependenceText(*(text.format_map(columns) for text in dependence[:-1]))
-
-
 def method_text(description: Description, names: Names, method: str | None) -> str:
     """Name the model, how it was fitted, and where intervals and p-values come from."""
     how = description.method
     text = f"{description.recipe.outcome.title} {'by' if how.is_fitted else 'with'} {how.name}"
+    notes = [step.note for step in steps_in(description, names, "estimation", "model") if step.note]
     if description.errors is None:
         lack = f"{how.without_errors.capitalize()} has no intervals or p-values."
-        return printable(
-            " ".join(filter(None, (f"{text}.", description.penalty, description.updates, lack)))
-        )
+        return printable(" ".join([f"{text}.", *notes, lack]))
     text += f"; {description.inference(method)}"
     if description.errors.sentence:
         text += f", from standard errors that are {printable(description.errors.label)}"
     if description.separation and description.is_separated and not description.lost:
         text += f". The data show {description.separation.kind} separation, so maximum-likelihood"
         text += " estimates do not exist"
-    dependence = dependence_text(description, names)
-    return f"{text}. {dependence.sentence} {dependence.reading}" if dependence else f"{text}."
+    return " ".join([f"{text}.", *notes])
 
 
 def test_names(methods: Iterable[str]) -> str:
@@ -329,17 +325,12 @@ def sample_notes(description: Description, names: Names) -> list[str]:
     """Say whom the estimates rest on."""
     if not (sample := description.sample):
         return []
-    recipe, weights = description.recipe, description.recipe.roles.sampling_weights
+    recipe = description.recipe
     return [
         f"N = {sample_text(sample, recipe.roles, names, names.outcome(recipe.outcome))}.",
         exclusions_text(sample.exclusions, names),
         informative_text(description, names),
-        f"Counts are means over {description.imputed.m} imputations."
-        if description.imputed
-        else "",
-        f"Counts are unweighted; estimates are weighted by {names.column(weights)}."
-        if weights
-        else "",
+        *(step.note for step in steps_in(description, names, "imputation", "design")),
     ]
 
 

@@ -8,14 +8,14 @@ from glmlogit._version import __version__
 from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.schema import Schema
 from glmlogit.data.design.shapes import outer_function
-from glmlogit.data.imputed import Imputed
 from glmlogit.errors import counted, some
 from glmlogit.families.links import COEFFICIENT, EffectMeasure
 from glmlogit.formula.terms import term_name
 from glmlogit.records.description import Account, Description, Errors
 from glmlogit.records.effects import Predictor, Predictors
+from glmlogit.records.steps import MOST_NAMED, named, with_labels
 from glmlogit.report import footnotes
-from glmlogit.report.footnotes import MOST_NAMED, named
+from glmlogit.report.footnotes import steps_in
 from glmlogit.report.grid import printable
 from glmlogit.report.names import Names
 from glmlogit.report.references import REFERENCES
@@ -44,14 +44,7 @@ def _model(description: Description, names: Names) -> Iterator[str]:
         f"We modelled the {description.measure.of} of {outcome.odds_of()} by "
         f"{_cited(title, outcome.source)}, {'fitted by' if method.is_fitted else 'with'} {how}."
     )
-    yield printable(description.penalty)
-    yield printable(description.updates)
-    if dependence := footnotes.dependence_text(description, names):
-        yield f"{dependence.sentence} {dependence.reading}"
-    if nominal := outcome.nominal:
-        yield f"We allowed a slope at each cutpoint for {named(list(map(names.column, nominal)))}."
-    if description.recipe.roles.groups:
-        yield "We conditioned on the matched sets by the exact likelihood."
+    yield from (step.methods for step in steps_in(description, names, "estimation", "model"))
 
 
 def _form(factor: Factor, names: Names) -> str:
@@ -105,69 +98,16 @@ def _terms(description: Description, predictors: Predictors, names: Names) -> It
         yield f"Because of collinearity or empty cells, {named([*lost])} could not be estimated."
 
 
-def _imputation(imputed: Imputed, names: Names) -> Iterator[str]:
-    gaps = named([f"{names.column(name)} ({count:,})" for name, count in imputed.missing.items()])
-    if not imputed.models:
-        yield (
-            f"We analysed {imputed.m} imputed data "
-            f"sets{gaps and f', which differed in the values of {gaps}'}."
-        )
-        return
-    yield f"Values were missing for {gaps}."
-    by_model: dict[str, list[str]] = {}
-    for name, model in imputed.models.items():
-        by_model.setdefault(model, []).append(names.column(name))
-    models = "; ".join(f"{model} for {named(own)}" for model, own in by_model.items())
-    yield (
-        f"Assuming them missing at random, we made {imputed.m} imputations by chained equations "
-        "with "
-        f"{counted(imputed.cycles, 'cycle')} (White et al., 2011), using {models}."
-    )
-    more = [
-        f"the {kind} {named(list(map(names.column, own)))}"
-        for kind, own in (
-            ("auxiliary variables", imputed.auxiliary),
-            ("design variables", imputed.design),
-        )
-        if own
-    ]
-    included = [
-        "the outcome",
-        "the other variables of the analysis",
-        *(["their interactions"] if imputed.crossed else []),
-        *more,
-        *(
-            [
-                "the means of the outcome and of the imputed variable in the rest of each "
-                f"{names.column(imputed.cluster)}"
-            ]
-            if imputed.cluster
-            else []
-        ),
-    ]
-    yield f"Each imputation model included {named(included)}."
-
-
 def _sample(description: Description, names: Names) -> Iterator[str]:
     roles, outcome = description.recipe.roles, names.outcome(description.recipe.outcome)
     if sample := description.sample:
-        yield from _imputation(description.imputed, names) if description.imputed else ()
-        complete = (
-            "complete-case "
-            if not description.imputed and any(sample.exclusions.missing.values())
-            else ""
-        )
+        imputation = [step.methods for step in steps_in(description, names, "imputation")]
+        yield from imputation
+        has_gaps = any(sample.exclusions.missing.values())
+        complete = "complete-case " if has_gaps and not imputation else ""
         yield f"The {complete}analysis used {footnotes.sample_text(sample, roles, names, outcome)}."
         yield footnotes.exclusions_text(sample.exclusions, names)
-    if roles.freq_weights:
-        yield (
-            f"The data were a table, with {names.column(roles.freq_weights)} as the frequency "
-            "weight."
-        )
-    if roles.subset:
-        yield f"The analysis was restricted to the subset {names.column(roles.subset)}."
-    if roles.sampling_weights:
-        yield f"We applied the sampling weights ({names.column(roles.sampling_weights)})."
+    yield from (step.methods for step in steps_in(description, names, "design"))
 
 
 def _separation(description: Description, names: Names) -> Iterator[str]:
@@ -230,10 +170,8 @@ def account(description: Description, names: Names) -> Account:
     """Return the sentences on a fit's rows, or those that its file kept."""
     sentences = list(map(printable, description.account.methods))
     if not sentences:
-        roles, errors = description.recipe.roles, description.errors or Errors("")
-        columns = {role: names.column(name) for role, name in roles.named.items()}
         sentences = [*_sample(description, names), *_separation(description, names)]
-        sentences.append(errors.sentence.format_map(columns))
+        sentences.append(with_labels((description.errors or Errors("")).sentence, names.column))
     return Account(tuple(filter(None, sentences)), tuple(footnotes.caveats(description, names)))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from glmlogit.errors import check_choice
 from glmlogit.records.description import Description, Statistics
+from glmlogit.records.steps import named
 from glmlogit.report import footnotes
 from glmlogit.report.cells import Style
 from glmlogit.report.counts import count_cells, count_columns
@@ -118,7 +119,7 @@ def _once(texts: Mapping[str, Iterable[str]]) -> list[str]:
         for text in dict.fromkeys(filter(None, own)):
             owners.setdefault(text, []).append(model)
     return [
-        text if len(models) == len(texts) else f"{footnotes.named(models)}: {text}"
+        text if len(models) == len(texts) else f"{named(models)}: {text}"
         for text, models in owners.items()
     ]
 

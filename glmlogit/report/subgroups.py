@@ -10,13 +10,13 @@ from functools import cached_property
 from glmlogit.blocks.matrix import Array
 from glmlogit.records.description import Description
 from glmlogit.records.effects import Effect, Section
+from glmlogit.records.steps import named
 from glmlogit.report.cells import Style
 from glmlogit.report.footnotes import (
     analyses,
     caption_of,
     measure_text,
     method_text,
-    named,
     paragraphs,
     reading_notes,
     sample_notes,

@@ -15,7 +15,8 @@ from glmlogit.families.links import EffectMeasure
 from glmlogit.records.description import Description, Sample, Statistics
 from glmlogit.records.findings import TestResult
 from glmlogit.records.status import MANY_INFINITE, Meaning, Status
-from glmlogit.report.footnotes import dependence_text
+from glmlogit.records.steps import Stage, facts_under
+from glmlogit.report.footnotes import readings, steps_in
 from glmlogit.report.names import Names
 from glmlogit.report.numbers import fixed, number, p_value, ratio_with_interval
 from glmlogit.report.summary import Summary
@@ -55,13 +56,13 @@ def summarize(
         ).modelled
     }
     facts |= _data_facts(recipe, sample) if sample else {}
+    facts |= _step_facts(description, names, "imputation", "design") if sample else {}
     facts["Method"] = f"{how}, {description.course}"
-    if dependence := dependence_text(description, names):
-        facts[dependence.heading] = dependence.fact
+    facts |= _step_facts(description, names, "model")
     facts |= _fit_facts(statistics, sample) if sample else {}
     if model_test is not None and np.isfinite(model_test.p_value):
         facts["All slopes zero"] = model_test.text
-    facts |= {"Penalty": description.penalty, "Updated": description.updates}
+    facts |= _step_facts(description, names, "estimation")
     facts["Standard errors"] = description.errors.label if description.errors else ""
     if lost := description.missing_information:
         fraction = f"up to {lost.largest:.0%}, for {lost.parameter.label}"
@@ -79,8 +80,13 @@ def summarize(
         tuple((name, fact) for name, fact in facts.items() if fact),
         header,
         rows,
-        (*notes, *([dependence.reading] if dependence else ()), *(sample.notes if sample else ())),
+        (*notes, *readings(description, names), *(sample.notes if sample else ())),
     )
+
+
+def _step_facts(description: Description, names: Names, *stages: Stage) -> dict[str, str]:
+    steps = list(steps_in(description, names, *stages))
+    return {step.heading: " ".join(facts_under(step.heading, steps)) for step in steps}
 
 
 def _data_facts(recipe: Recipe, sample: Sample) -> dict[str, str]:
@@ -96,11 +102,7 @@ def _data_facts(recipe: Recipe, sample: Sample) -> dict[str, str]:
     else:
         classes = [f"{v}: {n:,.0f}" for v, n in zip(outcome.levels, census.classes, strict=True)]
         facts["Classes"] = listing(classes, 12, quote=False)
-    return facts | {
-        "Rows left out": str(sample.exclusions),
-        "Offset": roles.offset or "",
-        "Sampling weights": roles.sampling_weights or "",
-    }
+    return facts | {"Rows left out": str(sample.exclusions), "Offset": roles.offset or ""}
 
 
 def _fit_facts(statistics: Statistics, sample: Sample) -> dict[str, str]:

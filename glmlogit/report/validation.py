@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from glmlogit.errors import counted
 from glmlogit.records.assessment import Assessment
+from glmlogit.records.steps import UPDATED, facts_under
 from glmlogit.report import footnotes
 from glmlogit.report.cells import INTERVALS, Style
 from glmlogit.report.grid import Cell, Column, Grid, Row, printable
@@ -58,7 +59,7 @@ def _note(one: Assessment, content: Content) -> str:
         # The factor came from the bootstrap too, so it all but forces the corrected slope to 1.
         held = " Any shrinkage factor was held fixed, so the corrected slope is no test of it."
         return f"The optimism is the mean over {_resamples(used, one)}{lost}." + held * bool(
-            content.description.updates
+            facts_under(UPDATED, content.description.steps)
         )
     if one.kind == "apparent":
         return APPARENT

@@ -23,6 +23,11 @@ from glmlogit.storage.recipes import read_recipe, write_recipe
 
 FORMAT, VERSION = "glmlogit", 4
 MAX_BYTES = 2**28
+# The entries that each later version added, with the values that they have for an older file.
+_ADDED_IN: dict[int, dict[str, Any]] = {
+    3: {"bounds": {}, "history": None},
+    4: {"matched": [], "account": {"methods": [], "cautions": []}},
+}
 
 
 def checksum(document: dict[str, Any]) -> str:
@@ -109,10 +114,9 @@ def _model(saved: Section) -> Fit:
     written = saved
     if saved.get("version", int) == 1:
         saved = _from_version_1(saved)
-    if saved.get("version", int) <= 2:
-        saved = _from_version_2(saved)
-    if saved.get("version", int) <= 3:
-        saved = _from_version_3(saved)
+    for version, entries in _ADDED_IN.items():
+        if saved.get("version", int) < version:
+            saved = Section(saved.entries | entries, saved.name)
     # The allow-list comes first, as code in a file is worth naming; a checksum is easy to forge.
     recipe = read_recipe(saved, saved.section("coefficients").items("names", str))
     with np.errstate(all="ignore"):
@@ -144,15 +148,3 @@ def _from_version_1(saved: Section) -> Section:
             covariance["kind"] = "CR1"
         entries["covariance"] = covariance
     return Section(entries, saved.name)
-
-
-def _from_version_2(saved: Section) -> Section:
-    """Add what version 3 added."""
-    return Section(saved.entries | {"bounds": {}, "history": None}, saved.name)
-
-
-def _from_version_3(saved: Section) -> Section:
-    """Add what version 4 added."""
-    return Section(
-        saved.entries | {"matched": [], "account": {"methods": [], "cautions": []}}, saved.name
-    )

@@ -1,7 +1,7 @@
 """Estimates and their covariance as JSON."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from glmlogit.families.correlated import CORRELATIONS
 from glmlogit.inference.tabulation import tabulate
 from glmlogit.records.description import Method
 from glmlogit.records.section import Section, expect, with_gaps
+from glmlogit.records.steps import PENALTY, UPDATED, Stage, Step, facts_under
 from glmlogit.storage.dependence import read_family, read_groups
 from glmlogit.storage.saved_fit import SavedFit, SavedProfiles
 from glmlogit.variance.choice import COV_TYPES, read_variance
@@ -58,14 +59,17 @@ def write_estimates(fit: Fit) -> dict[str, Any]:
             f"A model file holds the covariance of at most {MAX_COVARIED:,} parameters, and this "
             f"fit has {len(fit.layout):,}. A penalised fit has none, and may be larger."
         )
-    return {
+    penalty, updates = " ".join(facts_under(PENALTY, fit.steps)), facts_under(UPDATED, fit.steps)
+    method = fit.estimator.method(fit.recipe.roles)
+    history = {name: getattr(method, name) for name in _ORIGIN} | {"updates": updates}
+    entries: dict[str, Any] = {
         "fit": {
             "method": estimator.key,
             **{name: getattr(estimator, name, default) for name, default in _OPTIONS.items()},
-            "penalty": fit.penalty_note,
+            "penalty": penalty,
             "loglik": float(estimate.loglik),
         },
-        "history": _write_history(fit) if estimator.key == Fixed.key else None,
+        "history": history if estimator.key == Fixed.key else None,
         "bounds": {name: list(own) for name, own in fit.bounds.items()},
         "coefficients": {
             "names": [parameter.label for parameter in fit.layout.parameters],
@@ -73,21 +77,27 @@ def write_estimates(fit: Fit) -> dict[str, Any]:
             "invisible": dense(estimate.coordinates.invisible).T.tolist(),
         },
         "covariance": _write_covariance(estimate, fit.variance) if fit.variance else None,
-        "profile": _write_profile(fit)
-        if fit.estimator.method(fit.recipe.roles).interval == "profile"
-        else None,
+        "profile": _write_profile(fit) if method.interval == "profile" else None,
     }
+    if fit.provenance != _plain_steps(penalty, updates):
+        entries["steps"] = [step._asdict() for step in fit.provenance]
+    return entries
 
 
-def _write_history(fit: Fit) -> dict[str, Any]:
-    """Tell where coefficients came from that were not simply fitted."""
-    origin = fit.estimator.method(fit.recipe.roles)
-    return {name: getattr(origin, name) for name in _ORIGIN} | {"updates": list(fit.updates)}
+def _plain_steps(penalty: str, updates: list[str]) -> tuple[Step, ...]:
+    """Return the steps that every version of the format can hold, as one text each."""
+    texts = [(PENALTY, penalty), *((UPDATED, text) for text in updates)]
+    return tuple(Step.of_estimation(heading, text) for heading, text in texts if text)
 
 
-def _read_fixed(saved: Section, estimate: Estimate, bounds: dict[str, Bounds]) -> Fixed:
-    origin = Method(**{name: saved.get(name, kind) for name, kind in _ORIGIN.items()})
-    return Fixed(estimate, origin, tuple(saved.items("updates", str)), bounds)
+def _read_steps(saved: Section) -> tuple[Step, ...]:
+    if "steps" not in saved.entries:
+        updates = saved.section("history").items("updates", str) if saved.has("history") else []
+        return _plain_steps(saved.section("fit").get("penalty", str), updates)
+    sections = saved.sections("steps")
+    steps = tuple(Step(*(one.get(name, str) for name in Step._fields)) for one in sections)
+    saved.check("steps", all(step.stage in get_args(Stage) for step in steps))
+    return steps
 
 
 def _read_bounds(saved: Section, schema: Schema) -> dict[str, Bounds]:
@@ -168,10 +178,12 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
     estimate = Estimate(family, coordinates, working, matrix, about.number("loglik"), True)
     _check_agreement(estimate, estimates)
     bounds = _read_bounds(saved.section("bounds"), recipe.schema)
+    steps, rows = _read_steps(saved), no_rows("a saved model")
     if method == Fixed.key:
         saved.check("model", recipe.outcome.model == "logit")
-        fixed = _read_fixed(saved.section("history"), estimate, bounds)
-        return fixed.without_rows(recipe, "a saved model")
+        history = saved.section("history")
+        origin = Method(**{name: history.get(name, kind) for name, kind in _ORIGIN.items()})
+        return Fixed(estimate, origin, steps, bounds).fit_of(recipe, rows)
     estimators: dict[str, Estimator] = {
         "ml": MaximumLikelihood(cov_type),
         "mixed": RandomEffects(cov_type),
@@ -186,16 +198,8 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
     elif estimator.method(recipe.roles).interval == "profile":
         columns = (saved.section("profile").array(name, size, gaps=True) for name in _PROFILE)
         profiles = SavedProfiles(dense(coordinates.transform), *columns)
-    parts = (
-        recipe,
-        estimator,
-        estimate,
-        no_rows("a saved model"),
-        covariance or NO_VARIANCE,
-    )
-    return SavedFit(
-        *parts, bounds, about.get("penalty", str), profiles, *read_groups(saved, recipe, estimate)
-    )
+    parts = recipe, estimator, estimate, rows, covariance or NO_VARIANCE, profiles
+    return SavedFit(*parts, *read_groups(saved, recipe, estimate), steps=steps, given_bounds=bounds)
 
 
 def _basis(saved: Section, width: int) -> Basis:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.bounds import Bounds
 from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.fit import Fit, Lacking, Profiles
 from glmlogit.estimators.penalized.penalty import AppliedPenalty
 from glmlogit.records.groups import Components, GroupEffects
+from glmlogit.records.steps import PENALTY, facts_under
 
 # Two rows are multiples of each other if they differ by no more than this share, which is rounding.
 PARALLEL = 1e-13
@@ -56,17 +55,11 @@ class SavedProfiles(NamedTuple):
 
 @dataclass(frozen=True)
 class SavedFit(Fit):
-    """A fit with its penalty in words, and with any profiles that were saved."""
+    """A fit with whatever profiles and random effects were saved."""
 
-    _bounds: Mapping[str, Bounds]
-    _penalty_note: str
     _profiles: SavedProfiles | None
     _components: Components | None
     _groups: GroupEffects | None
-
-    @property
-    def bounds(self) -> Mapping[str, Bounds]:
-        return self._bounds
 
     @property
     def components(self) -> Components | None:
@@ -82,13 +75,9 @@ class SavedFit(Fit):
 
     @property
     def penalty(self) -> AppliedPenalty | Lacking:
-        if self._penalty_note:
-            return Lacking(f"of a saved model is kept only in words: {self._penalty_note}")
+        if words := facts_under(PENALTY, self.steps):
+            return Lacking(f"of a saved model is kept only in words: {words[0]}")
         return super().penalty
-
-    @property
-    def penalty_note(self) -> str:
-        return self._penalty_note
 
     @property
     def course(self) -> str:

@@ -19,6 +19,7 @@ from glmlogit.errors import InferenceWarning, counted, listing
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
 from glmlogit.records.section import Section
+from glmlogit.records.steps import mention
 from glmlogit.variance.adjustment import adjust_clusters, uncertain_scores
 from glmlogit.variance.model import (
     EstimatingEquations,
@@ -85,8 +86,11 @@ class Clustered(Sandwich):
 
     def _clustering(self, roles: Roles) -> str:
         if roles.second_cluster:
-            return "clustered both by {cluster} and by {second_cluster} (Cameron et al., 2011)"
-        return f"with {self.rank + 1:,.0f} clusters defined by {{cluster}}"
+            return (
+                f"clustered both by {mention(roles.cluster)} and by "
+                f"{mention(roles.second_cluster)} (Cameron et al., 2011)"
+            )
+        return f"with {self.rank + 1:,.0f} clusters defined by {mention(roles.cluster)}"
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         yield from super().cautions(estimate, layout)

@@ -16,6 +16,7 @@ from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import InferenceWarning, counted, listing
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
+from glmlogit.records.steps import mention
 from glmlogit.variance.model import FEW_DF, EstimatingEquations, Variance, hotelling_test
 from glmlogit.variance.quasi import rows_to_spare
 from glmlogit.variance.sandwich import Sandwich
@@ -58,9 +59,10 @@ class DesignBased(Sandwich):
         return hotelling_test(self.wald_statistic(rows, distances), len(rows), self.df)
 
     def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
-        design = ["strata ({strata})"] if roles.strata else []
+        design = [f"strata ({mention(roles.strata)})"] if roles.strata else []
         if roles.cluster:
-            design.append((f"{sampling.units:,} " if sampling else "") + "clusters ({cluster})")
+            count = f"{sampling.units:,} " if sampling else ""
+            design.append(f"{count}clusters ({mention(roles.cluster)})")
         design += ["the finite population"] if roles.fpc else []
         allowing = f", allowing for {listing(design, quote=False)}" if design else ""
         errors = self._words(f"Taylor linearisation (Binder, 1983){allowing}")

@@ -12,7 +12,7 @@ from glmlogit.data.design.outcomes import Outcome
 from glmlogit.errors import listing
 from glmlogit.records.description import Description
 from glmlogit.records.figures import EffectCurves
-from glmlogit.report.footnotes import dependence_text
+from glmlogit.report.footnotes import readings
 from glmlogit.report.grid import Legend
 from glmlogit.report.names import Names
 from glmlogit.report.numbers import p_text
@@ -126,9 +126,9 @@ def effect(
         "straight line."
     )
     canvas.LEGENDS[ax] = Legend(f"{measured}, by {names.column(name)}", (method,) if tested else ())
-    text = held_text(names, found.held, found.mean_offset)
-    if dependence := dependence_text(description, names):
-        text += f" {dependence.reading}"
+    text = " ".join(
+        [held_text(names, found.held, found.mean_offset), *readings(description, names)]
+    )
     if description.errors:
         text += (
             f" {'Bars' if found.is_discrete else 'Bands'} are {100 * (1 - alpha):g}% Wald "

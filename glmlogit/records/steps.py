@@ -1,0 +1,121 @@
+"""The steps by which a fit was made, each with its own words for every output."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from glmlogit.data.imputed import Imputed
+from glmlogit.data.recipe import Recipe
+from glmlogit.errors import counted, listing
+
+Stage = Literal["imputation", "design", "model", "estimation"]
+MOST_NAMED = 40
+PENALTY, UPDATED = "Penalty", "Updated"
+
+
+class Step(NamedTuple):
+    """One thing that was done to make a fit, such as imputing, weighting or shrinking.
+
+    Any of its texts may be empty, and may `mention` columns.
+
+    Attributes
+    ----------
+    stage
+        The part of the analysis that it belongs to. Each output has one place for each stage.
+    methods
+        What the methods text says. A work that it cites by its key in `REFERENCES` is listed.
+    heading, fact
+        A line of the summary. The facts of steps with the same heading share a line.
+    note
+        What a table's footnote says.
+    reading
+        How the step changes the meaning of an effect, to go beneath a summary or a curve.
+    """
+
+    stage: Stage
+    methods: str
+    heading: str = ""
+    fact: str = ""
+    note: str = ""
+    reading: str = ""
+
+    @classmethod
+    def of_estimation(cls, heading: str, text: str) -> Step:
+        """Return a step that changed the coefficients, of which every output says the same."""
+        return cls("estimation", text, heading, text, text)
+
+
+def mention(column: str | None) -> str:
+    """Mark a column's name within a text, so that a report can put its label there."""
+    return f"⟦{column}⟧"
+
+
+def with_labels(text: str, label: Callable[[str], str]) -> str:
+    """Replace each column that a text mentions by its label."""
+    return re.sub("⟦(.*?)⟧", lambda match: label(match[1]), text, flags=re.DOTALL)
+
+
+def facts_under(heading: str, steps: Iterable[Step]) -> list[str]:
+    """Return the facts of the steps that have this heading."""
+    return [step.fact for step in steps if step.heading == heading]
+
+
+def named(items: Iterable[str]) -> str:
+    """List names in prose."""
+    return listing(list(items), MOST_NAMED, quote=False)
+
+
+def recipe_steps(recipe: Recipe) -> Iterator[Step]:
+    """Yield the steps that a model's options ask for, whatever its rows and its estimator."""
+    roles = recipe.roles
+    if roles.freq_weights:
+        weight = mention(roles.freq_weights)
+        yield Step("design", f"The data were a table, with {weight} as the frequency weight.")
+    if roles.subset:
+        yield Step("design", f"The analysis was restricted to the subset {mention(roles.subset)}.")
+    if roles.sampling_weights:
+        weights = mention(roles.sampling_weights)
+        methods = f"We applied the sampling weights ({weights})."
+        note = f"Counts are unweighted; estimates are weighted by {weights}."
+        yield Step("design", methods, "Sampling weights", roles.sampling_weights, note)
+    if nominal := named(map(mention, recipe.outcome.nominal)):
+        yield Step("model", f"We allowed a slope at each cutpoint for {nominal}.")
+    if roles.groups:
+        yield Step("model", "We conditioned on the matched sets by the exact likelihood.")
+
+
+def imputation_step(imputed: Imputed) -> Step:
+    """Say what was missing, and how it was imputed if that is known."""
+    note = f"Counts are means over {imputed.m} imputations."
+    return Step("imputation", " ".join(_imputation_sentences(imputed)), note=note)
+
+
+def _imputation_sentences(imputed: Imputed) -> Iterator[str]:
+    gaps = named(f"{mention(name)} ({count:,})" for name, count in imputed.missing.items())
+    if not imputed.models:
+        differences = f", which differed in the values of {gaps}" if gaps else ""
+        yield f"We analysed {imputed.m} imputed data sets{differences}."
+        return
+    yield f"Values were missing for {gaps}."
+    by_model: dict[str, list[str]] = {}
+    for name, model in imputed.models.items():
+        by_model.setdefault(model, []).append(mention(name))
+    models = "; ".join(f"{model} for {named(columns)}" for model, columns in by_model.items())
+    yield (
+        f"Assuming them missing at random, we made {imputed.m} imputations by chained equations "
+        f"with {counted(imputed.cycles, 'cycle')} (White et al., 2011), using {models}."
+    )
+    included = ["the outcome", "the other variables of the analysis"]
+    if imputed.crossed:
+        included.append("their interactions")
+    for kind, columns in (("auxiliary", imputed.auxiliary), ("design", imputed.design)):
+        if columns:
+            included.append(f"the {kind} variables {named(map(mention, columns))}")
+    if imputed.cluster:
+        included.append(
+            "the means of the outcome and of the imputed variable in the rest of each "
+            f"{mention(imputed.cluster)}"
+        )
+    yield f"Each imputation model included {named(included)}."
