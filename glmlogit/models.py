@@ -33,7 +33,7 @@ from glmlogit.estimators.firth import FirthLikelihood
 from glmlogit.estimators.fit import Estimator, problem_of
 from glmlogit.estimators.gee import GeneralisedEquations
 from glmlogit.estimators.likelihood import MaximumLikelihood
-from glmlogit.estimators.mixed import RandomEffects, with_random_slope
+from glmlogit.estimators.mixed import RandomEffects
 from glmlogit.estimators.penalized.fits import solve_path, task_of
 from glmlogit.estimators.penalized.penalty import Penalty, term_names
 from glmlogit.estimators.penalized.solvers.choice import STOCHASTIC
@@ -137,7 +137,7 @@ class Model(Hinting, Generic[Returned]):
             self._refuse_with(conflicts.FIRTH)
             estimator = FirthLikelihood(*options, flic)
         elif dependence:
-            estimator = (RandomEffects if dependence.kind == "random" else GeneralisedEquations)(
+            estimator = (RandomEffects if dependence == "random" else GeneralisedEquations)(
                 *options
             )
         return Pooling(estimator) if self._dataset.completions else estimator
@@ -303,7 +303,7 @@ def _dataset(
     dataset = read_dataset(
         specify(formula, outcome, options, correlation, takes_random, **own_roles), data
     )
-    recipe = worded(with_random_slope(dataset.recipe), data, options, dataset.headers)
+    recipe = worded(dataset.recipe, data, options, dataset.headers)
     dataset = dataset.changed(partial(replace, recipe=recipe))
     return replace(dataset, imputed=data._imputed) if isinstance(data, Imputations) else dataset
 

@@ -53,8 +53,9 @@ def specify(
     check_choice("missing", missing, ("drop", "raise"))
     if not isinstance(reference, Mapping | None):
         raise OptionError("reference= takes a dict, such as reference={'race': 'white'}.")
-    random = split_random(formula)[1] if takes_random and isinstance(formula, str) else None
-    roles = design_roles(options, **own_roles).with_dependence(random, correlation)
+    random = split_random(formula)[1] if takes_random and isinstance(formula, str) else ()
+    groupings = [term.grouping for term in random]
+    roles = design_roles(options, **own_roles).with_dependence(groupings, correlation)
     return Specification(formula, outcome, roles, dict(reference or {}), missing == "drop")
 
 

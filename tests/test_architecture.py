@@ -18,6 +18,7 @@ LAYERS = [
     "blocks",
     "families",
     "engine",
+    "integration",
     "formula",
     "data",
     "records",

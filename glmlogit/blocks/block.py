@@ -35,8 +35,10 @@ class Block:
         A column for each of a survey's replicates: what it multiplies the weight by.
     times
         When the row was observed.
+    groupings
+        A column for each grouping of the random terms: the code of the row's group.
     random
-        A column for each of its group's random effects: what that effect multiplies.
+        A column for each random effect: what that effect multiplies.
     mask
         Under separation, which outcomes of the row are predicted with certainty.
     """
@@ -54,6 +56,7 @@ class Block:
     trials: Array | None = None
     replicates: Array | None = None
     times: Array | None = None
+    groupings: Array | None = None
     random: Array | None = None
     mask: Array | None = None
 
@@ -136,6 +139,13 @@ def rows_of(starts: Array, sizes: Array) -> Array:
     """Return the rows of these sets, one set after another."""
     rows: Array = np.arange(sizes.sum()) + np.repeat(starts - np.cumsum(sizes) + sizes, sizes)
     return rows
+
+
+def is_nested(inner: Array, outer: Array) -> bool:
+    """Whether rows that share an `inner` code always share an `outer` one."""
+    homes = np.zeros(int(inner.max(initial=0)) + 1, outer.dtype)
+    homes[inner] = outer
+    return bool((homes[inner] == outer).all())
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:

@@ -9,13 +9,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from glmlogit.blocks.block import Block
+from glmlogit.blocks.block import Block, is_nested
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
 from glmlogit.data.columns import Column, Columns, role_values
 from glmlogit.data.dataset import Dataset, in_blocks, take_census
 from glmlogit.data.recipe import Rows, with_design
 from glmlogit.data.roles import role_key
+from glmlogit.data.rows.groupings import grouping_key
 from glmlogit.data.rows.replicates import Replication
 from glmlogit.data.rows.survey import Sampling, count_units
 from glmlogit.errors import DataError, NotDefinedError
@@ -128,6 +129,10 @@ def rebuilt(dataset: Dataset, draw: Draw, role: str | None = "cluster") -> Datas
     positions, number = positions[order], number[order]
     columns, block = rows.columns.take(positions), block.take(positions)
     keys = [role_key(name) for name in (role, "groups") if name and role_key(name) in columns]
+    if role and block.groupings is not None:
+        # The groups within a cluster that was drawn twice become two as well.
+        drawn, inner = columns[role_key(role)].values, enumerate(block.groupings.T)
+        keys += [grouping_key(k) for k, codes in inner if is_nested(codes, drawn)]
     changed = {key: _relabelled(columns[key], number) for key in keys}
     each = draw.factors[positions] / times[positions]
     if frequencies is None:

@@ -27,6 +27,8 @@ from glmlogit.data.design.schema import Schema, learn_schema
 from glmlogit.data.imputed import Imputed
 from glmlogit.data.reading.frames import Frame, read_columns
 from glmlogit.data.recipe import Recipe, Rows
+from glmlogit.data.roles import Roles
+from glmlogit.data.rows.groupings import with_groupings
 from glmlogit.data.rows.matching import varying_columns
 from glmlogit.data.rows.selection import Exclusions, refuse_empty
 from glmlogit.data.rows.survey import find_sampling, nest_clusters
@@ -38,6 +40,7 @@ from glmlogit.data.specification import (
     dropped_notes,
     make_recipe,
 )
+from glmlogit.errors import NotDefinedError
 from glmlogit.formula.scope import Scope, capture_scope
 from glmlogit.formula.terms import Formula
 
@@ -45,6 +48,11 @@ from glmlogit.formula.terms import Formula
 def read_dataset(specification: Specification, data: Any) -> Dataset:
     """Read and check the columns, select the rows, and encode them as blocks."""
     if is_dask(data):
+        if specification.roles.groupings:
+            raise NotDefinedError(
+                "Random effects need all rows in this process, so they do not run on a Dask frame. "
+                "Use cluster=, or a sample that fits in memory: frame.sample(frac=...).compute()."
+            )
         return read_partitions(specification, data)
     if is_completed(data):
         return _read_completed(specification, data)
@@ -55,8 +63,8 @@ def read_dataset(specification: Specification, data: Any) -> Dataset:
 def learn_recipe(specification: Specification, frame: Frame) -> tuple[Recipe, Columns]:
     """Learn a recipe without making a design, and also return the complete rows."""
     selected = _select(specification, frame)
-    if sampling := find_sampling(selected.given, selected.rows, specification.roles):
-        sampling.check(specification.roles, selected.rows.n_rows)
+    if sampling := find_sampling(selected.given, selected.rows, selected.roles):
+        sampling.check(selected.roles, selected.rows.n_rows)
     return _learn(specification, selected, selected.rows)[0], selected.rows
 
 
@@ -69,7 +77,9 @@ def read_by_recipe(recipe: Recipe, data: Any) -> Dataset:
     roles, given, rows, exclusions = recipe.select(frame, response=True)
     refuse_empty(exclusions)
     rows, recipe = schema.recast(rows), replace(recipe, roles=replace(roles, dependence=None))
-    selected = _Selected(frame.names, schema.formula, schema.scope, given, rows, exclusions)
+    selected = _Selected(
+        frame.names, schema.formula, schema.scope, recipe.roles, given, rows, exclusions
+    )
     return _encode(selected, recipe, schema.level_codes(rows))
 
 
@@ -79,6 +89,7 @@ class _Selected(NamedTuple):
     headers: tuple[str, ...]
     formula: Formula
     scope: Scope
+    roles: Roles
     given: Columns
     rows: Columns
     exclusions: Exclusions
@@ -90,7 +101,8 @@ def _select(specification: Specification, frame: Frame) -> _Selected:
     scope = capture_scope(formula, frame.names, given.n_rows, specification.remembered)
     rows, exclusions = specification.select(formula, scope, given)
     refuse_empty(exclusions)
-    return _Selected(frame.names, formula, scope, given, rows, exclusions)
+    rows, roles = with_groupings(rows, specification.roles)
+    return _Selected(frame.names, formula, scope, roles, given, rows, exclusions)
 
 
 def _learn(
@@ -106,12 +118,12 @@ def _learn(
         schema = replace(schema, matched=formula.crossed - varying_columns(rows, formula.crossed))
     weights = role_values(rows, "sampling_weights")
     return make_recipe(
-        schema, outcome, specification.roles, 1.0 if weights is None else float(weights.mean())
+        schema, outcome, selected.roles, 1.0 if weights is None else float(weights.mean())
     ), known
 
 
 def _encode(selected: _Selected, recipe: Recipe, known: dict[str, Array]) -> Dataset:
-    (headers, _, _, given, rows, exclusions), outcome = selected, recipe.outcome
+    (headers, _, _, _, given, rows, exclusions), outcome = selected, recipe.outcome
     block = recipe.block(rows, known)
     source = in_blocks(outcome.family, block)
     extent = source.reduce(lambda piece: piece.matrix.extent(), np.maximum)

@@ -21,6 +21,7 @@ from glmlogit.data.design.witness import without_witnesses
 from glmlogit.data.labels import Wording
 from glmlogit.data.reading.frames import Frame, read_columns
 from glmlogit.data.roles import Roles, role_key
+from glmlogit.data.rows.groupings import group_codes, with_groupings
 from glmlogit.data.rows.matching import whole_sets
 from glmlogit.data.rows.replicates import replicate_factors
 from glmlogit.data.rows.selection import Exclusions, select_rows
@@ -62,7 +63,8 @@ class Recipe:
     @cached_property
     def layout(self) -> Layout:
         """The meaning of each parameter."""
-        return self.outcome.layout(self.schema)
+        layout, effects = self.outcome.layout(self.schema), self.schema.random_effects
+        return replace(layout, effects=effects) if effects else layout
 
     @property
     def names(self) -> set[str]:
@@ -89,6 +91,7 @@ class Recipe:
         rows, exclusions = select_rows(columns, roles)
         if roles.groups is not None:
             rows, exclusions = whole_sets(columns, rows, exclusions)
+        rows, roles = with_groupings(rows, roles)
         return roles, columns, rows, exclusions
 
     def without_rows(self) -> Recipe:
@@ -107,8 +110,9 @@ class Recipe:
     def predictors(self, rows: Columns, known: Mapping[str, Array] | None = None) -> Block:
         """Return a block without response or weights."""
         offset, groups = role_values(rows, "offset"), role_values(rows, "groups")
-        matrix = self.schema.matrix(rows, known)
-        return Block(matrix, np.broadcast_to(0, len(matrix)), offset=offset, groups=groups)
+        matrix, random = self.schema.matrix(rows, known), self.schema.random_columns(rows, known)
+        response = np.broadcast_to(0, len(matrix))
+        return Block(matrix, response, offset=offset, groups=groups, random=random)
 
     def block(self, rows: Columns, known: Mapping[str, Array] | None = None) -> Block:
         """Return the whole block."""
@@ -132,5 +136,6 @@ def with_design(block: Block, rows: Columns, roles: Roles, weight_scale: float) 
         strata=role_values(rows, "strata"),
         trials=role_values(rows, "trials"),
         times=role_values(rows, "time"),
+        groupings=group_codes(rows, roles),
         replicates=replicate_factors(rows, roles),
     )

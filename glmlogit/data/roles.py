@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import pandas as pd
 from glmlogit.conflicts import CLUSTERS, FREQUENCIES, GEE, RANDOM, SURVEY, refuse_conflicts
 from glmlogit.errors import DataError, OptionError, check_choice, check_fraction
 from glmlogit.families.correlated import CORRELATIONS
-from glmlogit.formula.random import RandomTerm
+from glmlogit.formula.random import Grouping
 
 REPLICATE_METHODS = {
     "brr": "balanced repeated replication",
@@ -24,7 +24,7 @@ REPLICATE_METHODS = {
     "sdr": "successive difference replication",
 }
 # The roles whose columns hold labels rather than numbers.
-LABELS = ("cluster", "second_cluster", "strata", "groups")
+LABELS = ("cluster", "second_cluster", "strata", "groups", "group_column")
 
 
 class DesignOptions(TypedDict, total=False):
@@ -107,20 +107,13 @@ def _scales(count: int, method: str, scale: Any, fay: Any) -> tuple[float, ...] 
     return tuple(np.broadcast_to(scales * 1.0, count).tolist())
 
 
-class Dependence(NamedTuple):
-    """How the rows of a cluster are modelled as alike: "random", or by a working correlation.
-
-    A random `slope` is named by its term, which reads these `columns`.
-    """
-
-    kind: str
-    slope: str | None = None
-    columns: tuple[str, ...] = ()
-
-
 @dataclass(frozen=True)
 class Roles:
-    """The names of the columns that have a role outside the formula, such as weights."""
+    """The names of the columns that have a role outside the formula, such as weights.
+
+    `dependence` is "random" or a working correlation, if the model says how rows are alike. With
+    the `groupings` of random terms, the clusters are not given but found from the rows.
+    """
 
     trials: str | None = None
     offset: str | None = None
@@ -133,7 +126,8 @@ class Roles:
     groups: str | None = None
     fpc: str | None = None
     time: str | None = None
-    dependence: Dependence | None = None
+    dependence: str | None = None
+    groupings: tuple[Grouping, ...] = ()
     replicates: Replicates | None = None
     # Whether a stratum with one unit is measured from the mean of all, rather than refused.
     centres_lonely: bool = False
@@ -178,8 +172,8 @@ class Roles:
                 "unit as cluster=."
             )
 
-    def with_dependence(self, random: RandomTerm | None, correlation: str | None) -> Roles:
-        """Add a formula's random term, or a working correlation."""
+    def with_dependence(self, random: Sequence[Grouping], correlation: str | None) -> Roles:
+        """Add the groupings of a formula's random terms, or a working correlation."""
         check_choice("correlation", correlation, (None, *CORRELATIONS))
         if (self.time is None) == (correlation == "ar1"):
             raise OptionError(
@@ -190,20 +184,25 @@ class Roles:
         design = {SURVEY: self.is_survey, CLUSTERS: self.cluster, FREQUENCIES: self.freq_weights}
         refuse_conflicts({RANDOM: random, GEE: correlation, **design})
         if random:
-            return replace(
-                self, cluster=random.group, dependence=Dependence("random", random.slope)
-            )
+            return replace(self, dependence="random", groupings=tuple(dict.fromkeys(random)))
         if not self.cluster or self.second_cluster:
             raise OptionError(
                 "correlation= needs cluster=, the one column that names each row's cluster."
             )
-        return replace(self, dependence=Dependence(str(correlation)))
+        return replace(self, dependence=correlation)
 
     @property
     def named(self) -> dict[str, str]:
         """The column of each role that has one. Each replicate weight is a role of its own."""
-        own = {role: name for role, name in vars(self).items() if isinstance(name, str)}
-        return own | self.replicate_roles
+        found = ("dependence", "cluster", "second_cluster") if self.groupings else ("dependence",)
+        own = {r: name for r, name in vars(self).items() if type(name) is str and r not in found}
+        return own | self.replicate_roles | self.grouping_roles
+
+    @property
+    def grouping_roles(self) -> dict[str, str]:
+        """The role of each column that the random terms take their groups from."""
+        columns = dict.fromkeys(name for grouping in self.groupings for name in grouping)
+        return {f"group_column[{k}]": name for k, name in enumerate(columns)}
 
     @property
     def replicate_roles(self) -> dict[str, str]:
@@ -219,12 +218,12 @@ class Roles:
     @property
     def has_random(self) -> bool:
         """Whether the groups have random effects."""
-        return self.dependence is not None and self.dependence.kind == "random"
+        return self.dependence == "random"
 
     @property
     def has_design(self) -> bool:
         """Whether the rows are a survey's or come in clusters."""
-        return self.is_survey or self.cluster is not None
+        return self.is_survey or self.cluster is not None or bool(self.groupings)
 
     def within(self, columns: Collection[str]) -> Roles:
         """Drop the parts of the design that other data, with these columns, do not have."""
@@ -245,6 +244,7 @@ class Roles:
             second_cluster=second,
             strata=strata,
             time=None,
+            groupings=tuple(one for one in self.groupings if set(one) <= set(columns)),
             subset=self.subset if self.subset in columns else None,
             fpc=self.fpc if whole else None,
             replicates=self.replicates if replicated else None,

@@ -21,7 +21,6 @@ from glmlogit.data.rows.matching import informative_sets
 from glmlogit.data.rows.selection import BROKEN, CONCORDANT, Exclusions, select_rows
 from glmlogit.errors import DataError, FormulaError, counted, listing
 from glmlogit.formula.expressions import Expression
-from glmlogit.formula.random import split_random
 from glmlogit.formula.scope import Scope
 from glmlogit.formula.terms import Formula, parse_formula
 
@@ -49,7 +48,7 @@ class Specification:
     def parse(self, frame: Frame, sample: Frame | None = None) -> Formula:
         """Read the formula against a frame's columns, and its rows or a `sample` of them."""
         formula = read_formula(self.formula, frame, self.roles, sample)
-        if self.roles.dependence is None and split_random(formula.text)[1]:
+        if formula.random and not self.roles.has_random:
             raise FormulaError(
                 "A random term is for logit(), ologit(), and glm() with a probit or cloglog link. "
                 "Here, drop it and pass cluster=, where that is offered."

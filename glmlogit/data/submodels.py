@@ -14,7 +14,7 @@ from glmlogit.data.dataset import Dataset, in_blocks
 from glmlogit.data.design.factors import learn_factor
 from glmlogit.data.design.schema import Schema
 from glmlogit.errors import NotDefinedError
-from glmlogit.formula.terms import Term, term_name
+from glmlogit.formula.terms import Formula, Term, term_name
 
 
 def _moved(destinations: Array, block: Block) -> Block:
@@ -25,13 +25,30 @@ def _moved_piece(destinations: Array, piece: tuple[Columns, Block]) -> tuple[Col
     return piece[0], _moved(destinations, piece[1])
 
 
+def _with_fixed(formula: Formula, terms: tuple[Term, ...]) -> Formula:
+    """Give a formula other terms. A variable that they drop loses its random slopes too."""
+    before, after = (replace(formula, terms=own, random=()) for own in (formula.terms, terms))
+    dropped, random = set(before.variables) - set(after.variables), []
+    for term in formula.random:
+        slopes = [s for s in term.terms if not any(dropped & set(f.columns) for f in s)]
+        # Without a slope, a term such as (0 + arm | site) still has groups that differ.
+        is_alone = not any(
+            other.grouping == term.grouping for other in formula.random if other is not term
+        )
+        if slopes or term.intercept or is_alone:
+            random.append(
+                replace(term, terms=tuple(slopes), intercept=term.intercept or not slopes)
+            )
+    return replace(after, random=tuple(random))
+
+
 def only_terms(dataset: Dataset, names: Collection[str]) -> Dataset:
     """Keep these terms and any intercept, as for a crude estimate. It works on Dask too."""
     if dataset.completions:
         return dataset.changed(partial(only_terms, names=names))
     schema = dataset.recipe.schema
     terms = tuple(term for term in schema.formula.terms if term_name(term) in names)
-    formula = replace(schema.formula, terms=terms)
+    formula = _with_fixed(schema.formula, terms)
     smaller = replace(
         schema,
         formula=formula,
@@ -41,6 +58,8 @@ def only_terms(dataset: Dataset, names: Collection[str]) -> Dataset:
     kept = np.array([not column.parts or column.term in names for column in schema.columns])
     if kept.sum() != smaller.width:
         raise NotDefinedError("These terms are coded by way of others, so they cannot stand alone.")
+    if formula.random != schema.formula.random:
+        return _with_schema(smaller, "A random slope", dataset)
     destinations = np.where(kept, np.cumsum(kept) - 1, -1)
     return replace(
         dataset,
@@ -56,7 +75,7 @@ def only_terms(dataset: Dataset, names: Collection[str]) -> Dataset:
 def with_terms(dataset: Dataset, terms: Collection[Term], purpose: str) -> Dataset:
     """Build another right side, of the same variables. Factors that stay keep their coding."""
     rows, old = dataset.example.in_memory(purpose)[0].columns, dataset.recipe.schema
-    formula = replace(old.formula, terms=tuple(sorted(terms, key=len)))
+    formula = _with_fixed(old.formula, tuple(sorted(terms, key=len)))
     factors = {
         f.name: old.factors.get(f.name) or learn_factor(f, rows, old.scope, {})[0]
         for f in formula.factors
@@ -83,7 +102,8 @@ def with_scores(dataset: Dataset, name: str, scores: Array, purpose: str) -> Dat
 
 def _with_schema(schema: Schema, purpose: str, dataset: Dataset) -> Dataset:
     (rows, block), recipe = dataset.in_memory(purpose), dataset.recipe
-    block = replace(block, matrix=schema.matrix(rows.columns))
+    random = schema.random_columns(rows.columns, None)
+    block = replace(block, matrix=schema.matrix(rows.columns), random=random)
     return replace(
         dataset,
         recipe=replace(recipe, schema=schema),

@@ -13,9 +13,10 @@ from glmlogit.diagnostics.separation import describe_separation, informative
 from glmlogit.estimators.fit import Fit
 from glmlogit.families.correlated import Autoregressive, Correlated
 from glmlogit.families.mixed import Mixed
+from glmlogit.formula.random import Grouping
 from glmlogit.inference.random_effects import component_values, summaries
 from glmlogit.records.description import Description, Sample
-from glmlogit.records.steps import Step, mention, recipe_steps
+from glmlogit.records.steps import Step, mention, named, recipe_steps
 
 
 def describe_fit(fit: Fit) -> Description:
@@ -69,23 +70,50 @@ def dependence_steps(fit: Fit) -> Iterator[Step]:
         )
     if not isinstance(family, Mixed):
         return
-    values, group = component_values(fit, family), f"for each {cluster}"
-    icc, *ratios = summaries(family, values[0]).values()
-    medians = (f", median {family.held.link.measure.name} {ratio:.3g}" for ratio in ratios)
-    estimate = f"SD {values[0]:.3g}, ICC {icc:.3f}{''.join(medians)}"
-    kind = f"intercept {group}"
-    if family.slope:
-        slope = mention(fit.recipe.schema.columns[family.slope.column].term)
-        kind = f"intercept and slope of {slope} {group}"
-        estimate = f"SDs {values[0]:.3g} and {values[1]:.3g}"
-        estimate += f", correlation {values[2]:.2f}" if np.isfinite(values[2]) else ""
-    if not np.isfinite(values[0]):
-        estimate = "no finite SD"
-    elif not values[:2].any():
-        estimate = "SD 0: the groups differ no more than by chance"
+    described = list(_described_groupings(fit, family))
+    within = named(map(_mentioned, fit.layout.groupings))
     yield _model_step(
         "Random effects",
-        f"{kind}; {estimate}",
-        f"The model had a normal random {kind} ({estimate}).",
-        f"{measure} are within one {cluster}, and risks are averaged over the random effects.",
+        "; ".join(f"{kind}{'; ' if len(described) == 1 else ': '}{sds}" for kind, sds in described),
+        f"The model had {named(f'a normal random {kind} ({sds})' for kind, sds in described)}.",
+        f"{measure} are within one {within}, and risks are averaged over the random effects.",
     )
+
+
+def _mentioned(grouping: Grouping) -> str:
+    """Name a group in a sentence, such as "class within school"."""
+    return " within ".join(map(mention, grouping[::-1])) or "row of counts"
+
+
+def _described_groupings(fit: Fit, family: Mixed) -> Iterator[tuple[str, str]]:
+    """Yield for each grouping what varies between its groups, and by how much."""
+    values, effects = component_values(fit, family), fit.layout.effects
+    sds, pairs = values[: len(effects)], family.covariance.pairs
+    for grouping in dict.fromkeys(effect.grouping for effect in effects):
+        places = [k for k, effect in enumerate(effects) if effect.grouping == grouping]
+        columns = [effects[k].column for k in places]
+        slopes = [mention(column.term) for column in columns if column.parts]
+        kinds = ["intercept"] * (len(slopes) < len(columns))
+        kinds += [f"slope{'s' * (len(slopes) > 1)} of {named(dict.fromkeys(slopes))}"] * bool(
+            slopes
+        )
+        correlations = values[len(effects) :][np.isin(pairs[:, 0], places)]
+        estimates = [f"SD{'s' * (len(places) > 1)} {named(f'{sd:.3g}' for sd in sds[places])}"]
+        if known := [f"{value:.2f}" for value in correlations if np.isfinite(value)]:
+            estimates.append(f"correlation{'s' * (len(known) > 1)} {named(known)}")
+        if len(places) > 1 and not len(correlations):
+            estimates.append("taken as uncorrelated")
+        if np.isin(correlations, (-1, 1)).any():
+            estimates.append("the most that is possible: the data support fewer random effects")
+        for summary in (
+            summaries(fit, family) if len(effects) == len(family.covariance.by_grouping) else ()
+        ):
+            if summary.grouping == grouping and np.isfinite(sds).all():
+                value = summary.shown(np.array(summary.distance(sds)))
+                median = f"median {family.held.link.measure.name} {value:.3g}"
+                estimates.append(f"ICC {value:.3f}" if summary.name.startswith("icc") else median)
+        if not np.isfinite(sds[places]).all():
+            estimates = ["no finite SD"]
+        elif not sds[places].any():
+            estimates = ["SD 0: the groups differ no more than by chance"]
+        yield f"{' and '.join(kinds)} for each {_mentioned(grouping)}", ", ".join(estimates)

@@ -115,7 +115,10 @@ class Uphill(NamedTuple):
 
     inner: Objective
     span: Linear | None
-    exact: bool = True
+
+    @property
+    def exact(self) -> bool:
+        return self.inner.exact
 
     @property
     def reach(self) -> Array:

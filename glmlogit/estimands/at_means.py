@@ -29,14 +29,16 @@ def at_means(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Ave
     means, found = dict(zip(names, np.nan_to_num(sums / sizes), strict=True)), []
     for averand in averands:
         designs = pieces.reduce(partial(_design_sums, averaging, averand, means)) / sizes[:, None]
-        changes = [
-            Changed(
-                Block(Matrix.of(own[:, 2:]), np.zeros(len(own), int), offset=own[:, 0]), own[:, 1]
-            )
-            for own in designs
-        ]
+        changes = [_mean_rows(own, fit.recipe.schema.width) for own in designs]
         found.append(averaging.summed(changes, changes[0].block, np.eye(len(sizes))))
     return Averages(found, None)
+
+
+def _mean_rows(means: Array, width: int) -> Changed:
+    """Make a row for each group from the means of `_design_sums`."""
+    offset, factors, design, random = np.split(means, [1, 2, 2 + width], axis=1)
+    block = Block(Matrix.of(design), np.zeros(len(means), int), offset=offset[:, 0], random=random)
+    return Changed(block, factors[:, 0])
 
 
 def _column_sums(averaging: Averaging, names: list[str], piece: tuple[Columns, Block]) -> Array:
@@ -49,7 +51,7 @@ def _column_sums(averaging: Averaging, names: list[str], piece: tuple[Columns, B
 def _design_sums(
     averaging: Averaging, averand: Averand, means: Mapping[str, Array], piece: tuple[Columns, Block]
 ) -> Array:
-    """Sum the offset, the factor and the design row, by change and group."""
+    """Sum the offset, the factor, the design row and any random columns, by change and group."""
     weights, (rows, block) = averaging.weights(piece), piece
     rows = rows.assign(
         {name: Column("number", own[weights.argmax(axis=0)]) for name, own in means.items()}
@@ -63,6 +65,7 @@ def _design_sums(
                     weights @ (offset * ones),
                     weights @ (factors * ones),
                     changed.matrix.transposed_times(weights),
+                    *([] if changed.random is None else [weights @ changed.random]),
                 ]
             )
         )

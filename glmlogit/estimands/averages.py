@@ -141,7 +141,8 @@ def _rebuilt(
     }
     rows = rows.assign(columns)
     offset = rows[name].values if (name := recipe.roles.offset or "") in variables else block.offset
-    return replace(block, matrix=recipe.schema.matrix(rows, known), offset=offset)
+    matrix, random = recipe.schema.matrix(rows, known), recipe.schema.random_columns(rows, known)
+    return replace(block, matrix=matrix, offset=offset, random=random)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,8 @@ def _find(fit: Fit) -> Predictors:
         own = [factor.name for factor in term if factor.name in derived]
         for name in dict.fromkeys([*own, *(name for factor in term for name in factor.columns)]):
             terms.setdefault(name, []).append(term)
+    # A variable with a random slope alone is in no term.
+    terms |= {name: [] for name in schema.variables if name not in terms}
     listed = [
         _expression(derived[name], own) if name in derived else _column(schema, name, own)
         for name, own in terms.items()

@@ -1,35 +1,32 @@
-"""Profile limits and tests for the SDs of random effects, and for their correlation."""
+"""Profile limits and tests for the SDs of random effects, and for their correlations."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
+from functools import partial, reduce
 
 import numpy as np
-from scipy import linalg, optimize, special
+from scipy import linalg, special
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.source import add
 from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.linalg import Curvature, dense, sandwich
-from glmlogit.engine.maximize import Limit
-from glmlogit.engine.newton import Settings, newton
-from glmlogit.engine.objective import Likelihood, Point, Uphill
-from glmlogit.estimators.marginal import (
-    NUDGE,
-    MixedMaximum,
-    climb,
-    family_of,
-    linearised,
-    with_effects,
-)
-from glmlogit.families.mixed import Linearised, Mixed
+from glmlogit.engine.newton import Run, Settings, newton
+from glmlogit.engine.objective import Objective, Point, Uphill
+from glmlogit.estimators.marginal import MixedMaximum
+from glmlogit.families.covariance import Covariance
 from glmlogit.progress import progress
+from glmlogit.records.groups import Components
 
-# A restricted maximum near a boundary may never converge, but its value settles long before.
-ENOUGH = Settings(30, 1e-4)
-# Limits are found to this share of a standard error.
-NEAR = 1e-4
+# The error that a quadrature may have within a profile, whose limits need only three digits.
+COARSE = 1e-3
+# A maximum is found to this share of the smallest standard error. Its value is then good to about
+# the cube of that, since the gain of the last step is counted.
+CLOSE, MOST_STEPS = 0.2, 25
+# From a root of the ratio statistic this near its target, one Newton step gives the limit.
+NEAR = 0.04
 # No search starts with an SD or an angle nearer than this to a place where the slope is always 0.
 CLEAR = 0.02
 # A likelihood ratio under this share of the log-likelihood is rounding.
@@ -39,153 +36,279 @@ LARGEST_SD = 40
 
 
 @dataclass(frozen=True)
-class _Polar:
-    """A mixed likelihood whose last parameters are the SDs and the arc cosine of a correlation."""
+class _Profiled:
+    """A mixed likelihood whose last parameters make L from a `basis` of matrices.
 
-    inner: Likelihood
-    effects: int
-    exact: bool = True
+    If `restricted`, it has the term that restricted maximum likelihood adds in the linearised
+    model. Without that, a profile of few groups lies too low, as the estimate does.
+    """
+
+    maximum: MixedMaximum
+    basis: Array
+    restricted: bool
+    accuracy: float
+
+    @property
+    def reach(self) -> Array:
+        return self.maximum.likelihood.reach
+
+    @property
+    def exact(self) -> bool:
+        return self.maximum.likelihood.exact and not self.restricted
+
+    def evaluate(self, parameters: Array, information: bool) -> Point:
+        point = self.maximum.likelihood.along(self.basis, parameters, information, self.accuracy)
+        if not (self.restricted and np.isfinite(point.value)):
+            return point
+        factor = np.tensordot(parameters[-len(self.basis) :], self.basis, 1)
+        changes = self.basis @ factor.T + factor @ self.basis.transpose(0, 2, 1)
+        shares = (model.at(factor).sensitivity(changes)[:2] for _, model in self.maximum.linearised)
+        matrix, losses = reduce(add, shares)
+        curvature = Curvature(matrix, self.maximum.ordinary.model.span)
+        slopes = np.pad(np.tensordot(losses, curvature.inverse()) / 2, (len(matrix), 0))
+        value = point.value - curvature.log_determinant / 2
+        return point._replace(value=value, score=point.score + slopes)
+
+
+@dataclass(frozen=True)
+class _Polar:
+    """An objective in which three parameters of L give way to two log SDs and an angle.
+
+    They start at `place`. The cosine of the angle is the correlation, whose sign would turn with
+    that of either SD if those could be negative.
+    """
+
+    inner: Objective
+    place: int
 
     @property
     def reach(self) -> Array:
         return self.inner.reach
 
-    def plain(self, parameters: Array) -> Array:
-        """Return the family's own parameters."""
-        if self.effects == 1:
-            return parameters
-        sd, angle = parameters[-2:]
-        return np.append(parameters[:-2], [sd * np.cos(angle), sd * np.sin(angle)])
+    @property
+    def exact(self) -> bool:
+        return self.inner.exact
 
     def evaluate(self, parameters: Array, information: bool) -> Point:
-        if self.effects == 1:
-            return self.inner.evaluate(parameters, information)
-        sd, angle = parameters[-2:]
-        along, across = (
-            np.array([np.cos(angle), np.sin(angle)]),
-            np.array([-np.sin(angle), np.cos(angle)]),
-        )
-        _, value, score, matrix = self.inner.evaluate(self.plain(parameters), information)
-        jacobian = linalg.block_diag(np.eye(len(score) - 2), np.array([along, sd * across]))
+        own, plain = slice(self.place, self.place + 3), parameters.copy()
+        (first, second), angle = np.exp(parameters[own][:2]), parameters[own][2]
+        along, across = second * np.cos(angle), second * np.sin(angle)
+        plain[own], jacobian = (first, along, across), np.eye(len(plain))
+        jacobian[own, own] = [[first, 0, 0], [0, along, across], [0, -across, along]]
+        _, value, score, matrix = self.inner.evaluate(plain, information)
+        score = jacobian @ score
         if matrix is not None:
-            matrix, twist = sandwich(jacobian, matrix), score[-2:] @ across
-            matrix[-2:, -2:] -= [[0, twist], [twist, -sd * score[-2:] @ along]]
-        return Point(parameters, value, jacobian @ score, matrix)
+            matrix, (one, other, twist) = sandwich(jacobian, matrix), score[own]
+            matrix[own, own] -= [[one, 0, 0], [0, other, twist], [0, twist, -other]]
+        return Point(parameters, value, score, matrix)
+
+
+def _triangular(factor: Array) -> Array:
+    """Return the lower triangular L with the same LL' as a factor, and no negative diagonal."""
+    root = np.linalg.qr(factor.T).R.T
+    return np.asarray(root * np.where(root.diagonal() < 0, -1, 1))
+
+
+def _leading(
+    covariance: Covariance, chosen: list[int], parameters: Array
+) -> tuple[Array, Array, Array]:
+    """Rewrite L so that the `chosen` effects, as the user sees them, are the first of their term.
+
+    Returns the basis of the new L, the parameters in it, and the units of the chosen SDs.
+    """
+    first = covariance.effects[chosen[0]].first
+    term = [k for k, effect in enumerate(covariance.effects) if effect.first == first]
+    rows, block = covariance.scaling[np.ix_(chosen, term)], np.ix_(term, term)
+    units, turn = np.linalg.norm(rows, axis=1), np.eye(len(covariance.effects))
+    turn[block] = np.vstack([rows / units[:, None], linalg.null_space(rows).T])
+    factor = turn @ covariance.factor(parameters)
+    factor[block] = _triangular(factor[block])
+    return np.linalg.inv(turn) @ covariance.basis, covariance.with_factor(parameters, factor), units
 
 
 @dataclass(frozen=True)
 class _Profiler:
-    """Profiles from the `best` polar parameters, with the coefficients free within a `span`.
+    """Profiles an `objective` from its `top`, where it has this `height`."""
 
-    Given a `linearised` model, its profiles have the term that restricted maximum likelihood adds
-    there. Without it, a profile of few groups lies too low, as the estimate does.
-    """
+    objective: _Profiled
+    top: Array
+    height: float
+    settings: Settings
 
-    objective: _Polar
-    best: Array
-    span: Array
-    linearised: Linearised | None
+    @classmethod
+    def of(cls, maximum: MixedMaximum, restricted: bool) -> _Profiler:
+        likelihood, estimate = maximum.likelihood, maximum.estimate
+        errors = np.sqrt(estimate.covariance.diagonal())
+        settings = Settings(MOST_STEPS, CLOSE * errors[errors > 0].min(initial=1))
+        # One intercept is cheap to integrate well.
+        is_small = len(likelihood.family.covariance.effects) == 1
+        accuracy = likelihood.accuracy if is_small else COARSE
+        objective = _Profiled(maximum, likelihood.family.covariance.basis, restricted, accuracy)
+        profiler = cls(objective, estimate.working, maximum.run.value, settings)
+        if not restricted and (is_small or not likelihood.exact):
+            return profiler
+        run = profiler.climb(objective, profiler.cleared(estimate.working), [], CLOSE)
+        return replace(profiler, top=run.parameters, height=run.value)
 
-    def _restriction(self, parameters: Array) -> float:
-        if self.linearised is None:
-            return 0.0
-        factor = family_of(Limit(self.objective.inner)).factor(self.objective.plain(parameters))
-        return -Curvature(self.linearised.information(factor), self.span).log_determinant / 2
+    @property
+    def covariance(self) -> Covariance:
+        return self.objective.maximum.likelihood.family.covariance
 
-    def limits(self, k: int, width: float, cutoff: float, ends: tuple[float, float]) -> list[float]:
-        """Return where the profile of parameter k, from the end, has fallen by half the cutoff."""
-        size, count = self.span.shape
-        free = np.delete(np.eye(len(self.best) - size), k, axis=1)
-        span, visited = linalg.block_diag(self.span, free), {self.best[k]: self.best}
+    def place(self, row: int, column: int) -> int:
+        """Return the place among all the parameters of an entry of L."""
+        own = np.flatnonzero(self.covariance.basis[:, row, column])[0]
+        return int(len(self.top) - self.covariance.size + own)
 
-        @cache
-        def height(place: float) -> float:
-            start = visited[min(visited, key=lambda seen: abs(seen - place))].copy()
-            start[size:] = np.abs(start[size:]).clip(CLEAR)
-            start[size + 2 :] = np.arccos(np.cos(start[size + 2 :])).clip(CLEAR, np.pi - CLEAR)
-            start[k] = place
-            run = newton(Uphill(self.objective, span), start, ENOUGH, span=span)
-            visited[place] = run.parameters
-            return run.value + self._restriction(run.parameters)
+    def cleared(self, parameters: Array) -> Array:
+        """Move the diagonal of L away from zero."""
+        factor = self.covariance.factor(parameters)
+        diagonal = factor.diagonal()
+        np.fill_diagonal(factor, np.copysign(np.abs(diagonal).clip(CLEAR), diagonal))
+        return self.covariance.with_factor(parameters, factor)
 
-        top = self.best[k]
-        if self.linearised:
-            near = max(top - 2 * width, ends[0]), min(top + (2 + count) * width, ends[1])
-            top = optimize.minimize_scalar(
-                lambda place: -height(place), bounds=near, options={"xatol": width / 50}
-            ).x
+    def climb(self, objective: Objective, start: Array, held: list[int], share: float = 1) -> Run:
+        """Maximise with some parameters `held`, to a `share` of the usual tolerance."""
+        span = self.objective.maximum.model.span
+        span = np.eye(len(start)) if span is None else dense(span)
+        span = span[:, ~span[held].any(axis=0)]
+        settings = replace(self.settings, tol=share * self.settings.tol)
+        return newton(Uphill(objective, span), start, settings, span=span)
 
-        def excess(place: float) -> float:
-            return float(np.sqrt(2 * max(height(top) - height(place), 0)) - np.sqrt(cutoff))
+    def without(self, effect: int) -> Run:
+        """Maximise with no variance in one effect."""
+        basis, start, _ = _leading(self.covariance, [effect], self.top)
+        first, factor = self.covariance.effects[effect].first, self.covariance.factor(start)
+        rows = [k for k, own in enumerate(self.covariance.effects) if own.first == first]
+        rest = np.ix_(rows[1:], rows[1:])
+        factor[rest] = _triangular(factor[np.ix_(rows[1:], rows)])
+        start, held = (
+            self.covariance.with_factor(start, factor),
+            [self.place(k, first) for k in rows],
+        )
+        start = self.cleared(start)
+        start[held] = 0
+        return self.climb(replace(self.objective, basis=basis), start, held, CLOSE)
 
-        found = []
+    def sd_limits(self, effect: int, critical: float) -> Array:
+        """Return the limits of one effect's SD."""
+        basis, top, units = _leading(self.covariance, [effect], self.top)
+        first = self.covariance.effects[effect].first
+        objective, place = replace(self.objective, basis=basis), self.place(first, first)
+        search = partial(self._limits, objective, top, place, critical, self.cleared)
+        limits = search((0, LARGEST_SD), lambda: self.without(effect).value)
+        return np.where(limits < LARGEST_SD, limits * units, np.inf)
+
+    def correlation_limits(self, pair: list[int], critical: float) -> Array:
+        """Return the limits of the correlation of two effects."""
+        basis, top, _ = _leading(self.covariance, pair, self.top)
+        first = self.covariance.effects[pair[0]].first
+        place = self.place(first, first)
+        sd, along, across = top[place : place + 3]
+        top[place : place + 3] = *np.log([sd, np.hypot(along, across)]), np.arctan2(across, along)
+
+        def cleared(start: Array) -> Array:
+            others = self.cleared(start)
+            others[place : place + 3] = start[place : place + 3]
+            return others
+
+        objective = _Polar(replace(self.objective, basis=basis), place)
+        return np.cos(self._limits(objective, top, place + 2, critical, cleared, (0, np.pi)))[::-1]
+
+    def _limits(
+        self,
+        objective: Objective,
+        top: Array,
+        place: int,
+        critical: float,
+        cleared: Callable[[Array], Array],
+        ends: tuple[float, float],
+        lowest: Callable[[], float] | None = None,
+    ) -> Array:
+        """Return where the root of the ratio statistic for one parameter reaches `critical`.
+
+        The root is nearly linear, so Newton's method needs few steps. `lowest` gives the profile
+        at the lower end, if that needs a search of its own.
+        """
+        unit, limits = np.eye(len(top))[place], []
+
+        def tangent(run: Run) -> Array:
+            assert run.point.information is not None
+            return np.asarray(unit - run.curvature.solve(run.point.information @ unit))
+
+        peak = replace(self, settings=Settings(0)).climb(objective, cleared(top), [place])
+        width = max(tangent(peak) @ peak.point.information @ tangent(peak), 1) ** -0.5
         for side, end in zip((-1, 1), ends, strict=True):
-            inside = outside = top
-            stride = np.sqrt(cutoff) * width * 1.1
-            while outside != end and excess(outside) < 0:
-                inside, outside, stride = (
-                    outside,
-                    float(np.clip(outside + side * stride, *ends)),
-                    2 * stride,
-                )
-            found.append(
-                end
-                if excess(outside) < 0
-                else optimize.brentq(excess, inside, outside, xtol=NEAR * width)
-            )
-        return [min(found[0], self.best[k]), max(found[1], self.best[k])]
+            anchor, inside, outside = (top, tangent(peak)), top[place], np.nan
+            value = inside + side * critical * width
+            for _ in range(MOST_STEPS):
+                # At an end the profile is flat, so a step that comes near one goes all the way.
+                if np.isnan(outside) and side * (end - value) < abs(end - inside) / 10:
+                    value = end
+                if value == ends[0] and lowest:
+                    height, slope = lowest(), 0.0
+                else:
+                    start = cleared(anchor[0] + (value - anchor[0][place]) * anchor[1])
+                    start[place] = value
+                    run = self.climb(objective, start, [place])
+                    height, slope = run.value, float(run.point.score @ tangent(run))
+                    anchor = (run.parameters, tangent(run)) if value != end else anchor
+                root = np.sqrt(2 * max(self.height - height, 0))
+                if root < critical and value == end:
+                    break
+                change = (root - critical) * root / slope if side * slope < 0 < root else np.nan
+                if abs(root - critical) < NEAR and abs(change) < width:
+                    value += change
+                    break
+                inside, outside = (value, outside) if root < critical else (inside, value)
+                furthest = inside + 2 * (inside - top[place]) + side * width
+                bound = furthest if np.isnan(outside) else outside
+                value = value + change if value != end else np.nan
+                if not min(inside, bound) < value < max(inside, bound):
+                    value = furthest if np.isnan(outside) else (inside + outside) / 2
+            limits.append(np.clip(value, *ends))
+        return np.array(limits)
+
+
+def _boundary_tests(profiler: _Profiler) -> Array:
+    """Test that each slope, and each intercept without slopes, has no variance.
+
+    Zero is the edge of the range, so the statistic is an even mixture of two chi-squareds (Stram
+    and Lee, 1994). Their degrees of freedom are the correlations that go too, and one more.
+    """
+    effects, maximum = profiler.covariance.effects, profiler.objective.maximum
+    tests = np.full((len(profiler.covariance.basis), 2), np.nan)
+    for k, effect in enumerate(effects):
+        count = sum(other.first == effect.first for other in effects)
+        if count > 1 and k == effect.first:
+            continue
+        smaller = maximum.ordinary.run if len(effects) == 1 else profiler.without(k)
+        statistic = 2 * (maximum.run.value - smaller.value) if smaller.converged else np.nan
+        tails = [special.chdtrc(df, statistic) for df in (count - 1, count) if df]
+        is_none = (
+            statistic < NO_GAIN * abs(smaller.value)
+            or not profiler.covariance.components(profiler.top)[k]
+        )
+        tests[k] = (0, 1) if is_none else (statistic, sum(tails) / 2)
+    return tests
 
 
 @np.errstate(all="ignore")
-def profile_limits(maximum: MixedMaximum, alpha: float, restricted: bool) -> Array:
-    """Return a row of limits for each of the family's `components`."""
-    estimate, family = maximum.estimate, family_of(maximum.model)
-    size, values = len(estimate.working) - family.entries, family.components(estimate.working)
-    # The intercept's SD is wanted where the slope's column is 0, so that column is not centred.
-    scale, uncentred = 1.0, family
-    if family.slope:
-        scale, uncentred = (
-            family.slope.scale,
-            replace(family, slope=family.slope._replace(centre=0.0)),
-        )
-    units = np.array([1, scale, 1])[: len(values)]
-    best = np.concatenate(
-        [estimate.working[:size], (values * units)[:2], np.arccos(np.nan_to_num(values[2:]))]
-    )
-    objective = _Polar(replace(maximum.model.likelihood, family=uncentred), family.effects)
-    span = maximum.ordinary.model.span
-    model = linearised(Limit(objective.inner), objective.plain(best)) if restricted else None
-    profiler = _Profiler(objective, best, np.eye(size) if span is None else dense(span), model)
-    cutoff, limits = special.chdtri(1, alpha), list[Any]()
-    errors = np.sqrt(estimate.covariance.diagonal()[size:]).clip(1e-4, 1)
-    with calm_blas(len(best)):
-        for k in progress(range(len(values)), "Profiling"):
-            place = k - len(values)
-            if k < 2:
-                found = np.array(profiler.limits(place, errors[k], cutoff, (0, LARGEST_SD)))
-                limits.append(np.where(found < LARGEST_SD, found / units[k], np.inf))
-            elif limits[0][0] and limits[1][0]:
-                width = min(errors[1] / best[-2], 0.5)
-                limits.append(np.cos(profiler.limits(place, width, cutoff, (0, np.pi)))[::-1])
+def find_components(maximum: MixedMaximum, alpha: float, restricted: bool) -> Components:
+    """Return the limits and the test of each of the `Covariance.components`."""
+    likelihood, estimate = maximum.likelihood, maximum.estimate
+    covariance, critical = likelihood.family.covariance, float(special.ndtri(1 - alpha / 2))
+    count, limits = len(covariance.effects), list[Array]()
+    with calm_blas(0):
+        profiler = _Profiler.of(maximum, restricted)
+        for k in progress(range(covariance.size), "Profiling"):
+            if k < count:
+                limits.append(profiler.sd_limits(k, critical))
+            elif all(limits[effect][0] for effect in covariance.pairs[k - count]):
+                limits.append(profiler.correlation_limits([*covariance.pairs[k - count]], critical))
             else:
-                # If an SD may be zero, the correlation may be anything.
-                limits.append([-1, 1])
-    return np.array(limits, float)
-
-
-def boundary_test(maximum: MixedMaximum) -> tuple[float, float]:
-    """Test that the last random effect has no variance; return the likelihood ratio and p.
-
-    Zero is the edge of its range, so the statistic is an even mixture of two chi-squareds (Stram
-    and Lee, 1994).
-    """
-    family, smaller = family_of(maximum.model), maximum.ordinary.run
-    if family.slope:
-        start = maximum.estimate.working[:-2].copy()
-        start[-1] = max(start[-1], NUDGE)
-        smaller = climb(with_effects(Mixed(family.held), maximum.ordinary.model), start, Settings())
-    statistic = 2 * (maximum.run.value - smaller.value) if smaller.converged else np.nan
-    if statistic < NO_GAIN * abs(smaller.value):
-        return 0.0, 1.0
-    tails = [special.chdtrc(df, statistic) for df in (family.effects - 1, family.effects) if df]
-    return statistic, float(sum(tails) / 2)
+                # If an SD may be zero, its correlations may be anything.
+                limits.append(np.array([-1.0, 1.0]))
+        plain = _Profiled(maximum, covariance.basis, False, likelihood.accuracy)
+        tests = _boundary_tests(replace(profiler, objective=plain, top=estimate.working))
+    values, (low, high) = covariance.components(estimate.working), np.transpose(limits)
+    return Components(np.column_stack([np.fmin(low, values), np.fmax(high, values)]), tests)

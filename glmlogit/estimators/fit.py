@@ -24,7 +24,7 @@ from glmlogit.estimators.maximum import Maximum
 from glmlogit.estimators.penalized.penalty import AppliedPenalty
 from glmlogit.records.description import Account, Method
 from glmlogit.records.findings import Alert, Separation
-from glmlogit.records.groups import Components, GroupEffects
+from glmlogit.records.groups import Components, Groups
 from glmlogit.records.steps import Step, imputation_step
 from glmlogit.variance.model import Variance
 from glmlogit.variance.pooled import Pooled
@@ -268,7 +268,7 @@ class Fit:
         return None
 
     @property
-    def groups(self) -> GroupEffects | Lacking:
+    def groups(self) -> Groups | Lacking:
         """Each group's own random effects."""
         return Lacking(
             "needs each group's random effects, which an ordinary, a pooled or a loaded fit "

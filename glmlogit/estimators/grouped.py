@@ -15,6 +15,7 @@ from glmlogit.estimators.fit import Fit, Lacking, problem_of
 from glmlogit.estimators.likelihood import LikelihoodFit, MaximumLikelihood
 from glmlogit.estimators.maximum import Maximum
 from glmlogit.families.holding import Latent
+from glmlogit.formula.random import grouping_name
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,16 @@ class GroupedEstimator(MaximumLikelihood):
     def ordinary(self, dataset: Dataset) -> Maximum:
         """Fit the rows as if they were independent."""
         block = dataset.in_memory("A model of the correlation within groups")[1]
-        assert block.clusters is not None
-        if np.bincount(block.clusters, block.counts).max() <= 1:
-            raise DataError(
-                f"Every group of {dataset.recipe.roles.cluster!r} has one observation, so the data "
-                "say nothing of how a group's observations are alike. Fit the ordinary model, "
-                "without a random term or correlation=."
-            )
+        roles = dataset.recipe.roles
+        names = list(map(grouping_name, roles.groupings)) or [str(roles.cluster)]
+        codes = [block.clusters] if block.groupings is None else block.groupings.T
+        for name, own in zip(names, codes, strict=True):
+            if np.bincount(np.asarray(own), block.counts).max() <= 1:
+                raise DataError(
+                    f"Every group of {name!r} has one observation, so the data say nothing of how "
+                    "a group's observations are alike. Fit the model without that random term or "
+                    "correlation=."
+                )
         dataset.check_size()
         return Maximum.find(problem_of(dataset), Settings())
 
@@ -64,13 +68,18 @@ def held_family(ordinary: Maximum) -> Latent:
     return family
 
 
-def by_group(limit: Limit) -> Block:
-    """Return the rows of an ordinary model with each group together, in order of any time."""
+def limit_rows(limit: Limit) -> Block:
+    """Return the rows of an ordinary model as one block, with any separated ones marked."""
     pieces = limit.likelihood.source.gather()
     if limit.cone is not None:
         family, none = limit.likelihood.family, np.zeros(0, int)
         pieces = [one if one.mask is not None else family.limit(one, none, none) for one in pieces]
-    block = concatenate(pieces)
+    return concatenate(pieces)
+
+
+def by_group(limit: Limit) -> Block:
+    """Return the rows of an ordinary model with each cluster together, in order of any time."""
+    block = limit_rows(limit)
     assert block.clusters is not None
     keys = [key for key in (block.times, block.clusters) if key is not None]
     block = block.take(np.lexsort(keys))

@@ -3,38 +3,76 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial
 
 import numpy as np
-import pandas as pd
-from scipy import linalg
+from scipy import linalg, sparse
 
+from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
 from glmlogit.blocks.threads import calm_blas
-from glmlogit.engine.linalg import Linear, dense, free_directions
+from glmlogit.engine.linalg import Curvature, Linear, dense, free_directions
 from glmlogit.engine.maximize import Limit, Supremum, within_bounds
 from glmlogit.engine.newton import Iteration, Run, Settings, newton
 from glmlogit.engine.objective import Likelihood, Point, Uphill
 from glmlogit.engine.profile import ACCURACY, Restricted
-from glmlogit.estimators.grouped import by_group
+from glmlogit.estimators.grouped import limit_rows
 from glmlogit.estimators.maximum import Maximum, estimate_at
-from glmlogit.families.mixed import Linearised, Mixed
-from glmlogit.records.groups import GroupEffects
+from glmlogit.families.mixed import GroupEffects, Mixed
+from glmlogit.integration.laplace import Normal
+from glmlogit.integration.likelihood import MixedLikelihood, observed_information
+from glmlogit.integration.linearised import Linearised
+from glmlogit.integration.pieces import ROWS, arranged
 
-# The quadrature is accurate to about this, and so can the last step be.
-FINEST = 1e-6
+# With approximate information the search stops at this step. One with the exact one follows.
+ROUGHLY = 2e-4
 # An SD under this is zero. The search does not start nearer to zero than NUDGE, as it is flat
 # there.
 ZERO, NUDGE = 1e-5, 0.1
+# The SDs from which a search starts, for the first effect of a term and for its other slopes.
+FIRST_SD, OTHER_SD = 0.7, 0.3
 # An SD beyond this is a latent correlation of 0.99, and is taken to be on its way to infinity.
 ENDLESS = 20
 # Steps between looks at that.
-BURST = 8
-# Rows in a block, which has many nodes for each.
-ROWS = 2**15
-# Large data start from a fit of one block in this many.
+BURST = 12
+# Large data start from a fit of one piece in this many.
 PILOT = 8
+
+
+def mixed_likelihood(limit: Limit) -> MixedLikelihood:
+    """Return the likelihood of a mixed model."""
+    assert isinstance(limit.likelihood, MixedLikelihood)
+    return limit.likelihood
+
+
+def with_effects(family: Mixed, limit: Limit, nodes: int | None) -> Limit:
+    """Give an ordinary limit model random effects. What is separated stays so for any effect."""
+    span, cone, more = limit.span, limit.cone, family.covariance.size
+    if cone is not None:
+        cone = replace(
+            cone,
+            null=np.pad(cone.null, ((0, more), (0, 0))),
+            direction=np.pad(cone.direction, (0, more)),
+        )
+    blocks, order, is_nested = arranged(
+        _with_row_groups(limit_rows(limit), len(family.covariance.by_grouping)), family.covariance
+    )
+    likelihood = MixedLikelihood(
+        family, MemorySource.of(*blocks), limit.likelihood.basis, tuple(order), is_nested, nodes
+    )
+    span = None if span is None else linalg.block_diag(dense(span), np.eye(more))
+    return Limit(likelihood, span, cone, limit.decided)
+
+
+def _with_row_groups(block: Block, groupings: int) -> Block:
+    """Make each row of counts a group, if the model has a grouping for that."""
+    assert block.groupings is not None
+    if groupings <= block.groupings.shape[1]:
+        return block
+    block = block.take(np.arange(len(block)).repeat(np.rint(block.copies()).astype(int)))
+    codes = np.column_stack([np.asarray(block.groupings), np.arange(len(block))])
+    return replace(block, groupings=codes, weights=block.trials, counts=block.trials)
 
 
 @dataclass(frozen=True)
@@ -42,110 +80,103 @@ class MixedRestricted(Restricted):
     """A mixed likelihood within a span that leaves L free."""
 
     def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
-        family, span = family_of(self.limit), self.limit.span
-        factor = family.factor(start)
+        covariance = mixed_likelihood(self.limit).family.covariance
+        factor = covariance.factor(start)
         np.fill_diagonal(
             factor, np.where(np.abs(factor.diagonal()) < NUDGE / 10, NUDGE, factor.diagonal())
         )
-
-        def climb_from(likelihood: Likelihood, place: Array) -> Run:
-            return newton(Uphill(likelihood, span), place, settings, span=span)
-
-        return within_bounds(climb_from, self.limit.likelihood, family.with_factor(start, factor))
-
-
-def family_of(limit: Limit) -> Mixed:
-    """Return the family of a mixed model."""
-    family = limit.likelihood.family
-    assert isinstance(family, Mixed)
-    return family
-
-
-def with_effects(family: Mixed, limit: Limit) -> Limit:
-    """Give an ordinary limit model random effects. What is separated stays so for any effect."""
-    block, span, cone, more = by_group(limit), limit.span, limit.cone, family.entries
-    if cone is not None:
-        cone = replace(
-            cone,
-            null=np.pad(cone.null, ((0, more), (0, 0))),
-            direction=np.pad(cone.direction, (0, more)),
-        )
-    likelihood = Likelihood(family, MemorySource.of(*block.split(ROWS)), limit.likelihood.basis)
-    return Limit(
-        likelihood,
-        None if span is None else linalg.block_diag(dense(span), np.eye(more)),
-        cone,
-        limit.decided,
-    )
+        return climb(self.limit, covariance.with_factor(start, factor), settings)
 
 
 @dataclass(frozen=True)
 class MixedMaximum(Maximum):
     """The maximum of a mixed likelihood, and that of the `ordinary` one."""
 
+    likelihood: MixedLikelihood
     ordinary: Maximum
 
     @property
     def model(self) -> Limit:
         return self.supremum.limit
 
+    @cached_property
+    def linearised(self) -> list[tuple[Normal, Linearised]]:
+        """Each piece's normal approximation and linearised model, at the estimate."""
+        with calm_blas(0):
+            return self.likelihood.linearised(self.estimate.working)
+
     def holding(self, rows: Array) -> Restricted:
         if self.supremum.kind == "none":
             return MixedRestricted(Limit(self.likelihood, free_directions(rows)))
-        family = family_of(self.model)
-        return MixedRestricted(
-            with_effects(family, self.ordinary.holding(rows[:, : -family.entries]).limit)
-        )
+        family, nodes = self.likelihood.family, self.likelihood.nodes
+        ordinary = self.ordinary.holding(rows[:, : -family.covariance.size])
+        return MixedRestricted(with_effects(family, ordinary.limit, nodes))
+
+    def group_effects(self) -> tuple[dict[int, GroupEffects], sparse.csr_array]:
+        """Return each grouping's effects in the order of its codes, and the errors they share."""
+        basis, found = self.likelihood.family.covariance.basis, {}
+        pieces = [model.uncertainty(normal.effects, basis) for normal, model in self.linearised]
+        for grouping in pieces[0]:
+            parts, effects = zip(*(piece[grouping] for piece in pieces), strict=True)
+            *arrays, loadings = zip(*effects, strict=True)
+            order, count = np.argsort(np.hstack([p.groups for p in parts])), len(parts[0].effects)
+            rows = (count * order[:, None] + np.arange(count)).ravel()
+            found[grouping] = GroupEffects._make(
+                [
+                    *(np.concatenate(own)[order] for own in arrays),
+                    sparse.csr_array(sparse.block_diag(loadings))[rows],
+                ]
+            )
+        shared = [sparse.csr_array(normal.system.outer_covariance) for normal, _ in self.linearised]
+        return found, sparse.csr_array(sparse.block_diag(shared))
 
 
 def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaximum | None:
-    """Climb from the ordinary estimate; return None if the variance grows without end."""
-    family, start = family_of(limit), ordinary.estimate.working
-    start = family.with_factor(
-        np.pad(start, (0, family.entries)), np.diag([0.7, 0.3][: family.effects])
-    )
-    if limit.likelihood.source.n_rows > PILOT * ROWS / 2:
+    """Climb from the ordinary estimate; return None if a variance grows without end."""
+    likelihood = mixed_likelihood(limit)
+    covariance = likelihood.family.covariance
+    sds = [FIRST_SD if k == own.first else OTHER_SD for k, own in enumerate(covariance.effects)]
+    origin = np.append(ordinary.origin, np.diag(sds)[*covariance.entries])
+    start = np.append(ordinary.estimate.working, origin[-covariance.size :])
+    if len(likelihood.pieces) > PILOT / 2 and likelihood.source.n_rows > PILOT * ROWS / 2:
         start = _piloted(limit, start)
+    if not likelihood.exact:
+        settings = replace(settings, tol=max(settings.tol, ROUGHLY))
     run = climb(limit, start, settings)
-    factor = family.factor(run.parameters)
-    if np.abs(factor).max() > ENDLESS:
+    if np.abs(covariance.factor(run.parameters)).max() > ENDLESS:
         return None
+    if not likelihood.exact and run.converged:
+        with calm_blas(0):
+            run = _finished(likelihood, run, limit.span)
     # L is only known up to the signs of its columns, which pooling needs to be alike.
-    factor = np.where(np.abs(factor) < ZERO, 0, factor)
-    signs = family.with_factor(
-        np.ones(len(start)), np.tile(np.where(factor.diagonal() < 0, -1, 1), (len(factor), 1))
-    )
-    estimate = estimate_at(limit.likelihood, run, run.value, run.curvature, limit.cone)
-    working = family.with_factor(run.parameters, factor) * signs
-    estimate = replace(
-        estimate, working=working, inverse_information=estimate.covariance * np.outer(signs, signs)
-    )
+    factor = covariance.factor(run.parameters)
+    factor[np.abs(factor) < ZERO] = 0
+    signs = np.tile(np.where(factor.diagonal() < 0, -1, 1), (len(factor), 1))
+    signs = covariance.with_factor(np.ones(len(start)), signs)
+    estimate = estimate_at(likelihood, run, run.value, run.curvature, limit.cone)
+    working, both = covariance.with_factor(run.parameters, factor) * signs, np.outer(signs, signs)
+    estimate = replace(estimate, working=working, inverse_information=estimate.covariance * both)
     assert run.point.information is not None
-    point = Point(
-        working, run.value, np.zeros(len(working)), run.point.information * np.outer(signs, signs)
-    )
+    point = Point(working, run.value, np.zeros(len(working)), run.point.information * both)
     run = replace(run, point=point, step=point.score)
-    origin = np.append(ordinary.origin, start[-family.entries :])
-    return MixedMaximum(
-        estimate,
-        run,
-        limit.likelihood,
-        origin,
-        Supremum(run, limit),
-        ordinary,
-    )
+    return MixedMaximum(estimate, run, likelihood, origin, Supremum(run, limit), ordinary)
+
+
+def _finished(likelihood: MixedLikelihood, run: Run, span: Linear | None) -> Run:
+    """Replace the approximate information at the end of a run, and take a last step with it."""
+    point = likelihood.evaluate(run.parameters, False)._replace(information=run.point.information)
+    information = observed_information(likelihood, point, span)
+    curvature, point = Curvature(information, span), point._replace(information=information)
+    return Run(point, curvature.solve(point.score), curvature, not curvature.damped, run.history)
 
 
 def _piloted(limit: Limit, start: Array) -> Array:
-    """Improve a start by fitting a few blocks, which tell L and how much the coefficients grow."""
-    few = MemorySource.of(*limit.likelihood.source.gather()[::PILOT])
-    pilot = climb(
-        replace(limit, likelihood=replace(limit.likelihood, source=few)),
-        start,
-        Settings(BURST, 0.05),
-    )
+    """Improve a start by fitting a few pieces, which tell L and how much the coefficients grow."""
+    likelihood = mixed_likelihood(limit)
+    few = replace(likelihood, source=MemorySource.of(*likelihood.source.gather()[::PILOT]))
+    pilot = climb(replace(limit, likelihood=few), start, Settings(BURST, 0.05))
     (own, factor), (ordinary, _) = (
-        np.split(one, [-family_of(limit).entries]) for one in (pilot.parameters, start)
+        np.split(one, [-likelihood.family.covariance.size]) for one in (pilot.parameters, start)
     )
     if not (pilot.converged and ordinary.any()):
         return start
@@ -154,53 +185,22 @@ def _piloted(limit: Limit, start: Array) -> Array:
 
 
 def climb(limit: Limit, start: Array, settings: Settings) -> Run:
-    """Maximise a mixed likelihood, but stop once the variance is `ENDLESS`."""
+    """Maximise a mixed likelihood, but stop once a variance is `ENDLESS`."""
     return within_bounds(partial(_in_bursts, limit.span, settings), limit.likelihood, start)
 
 
 def _in_bursts(
     span: Linear | None, settings: Settings, likelihood: Likelihood, start: Array
 ) -> Run:
+    assert isinstance(likelihood, MixedLikelihood)
     objective, history = Uphill(likelihood, span), tuple[Iteration, ...]()
+    # A quadrature's last step can be no finer than its own error.
+    tol = max(settings.tol, likelihood.accuracy * likelihood.exact)
     while True:
         steps = min(BURST, settings.max_iter - len(history))
         with calm_blas(len(start)):
-            run = newton(objective, start, Settings(steps, max(settings.tol, FINEST)), span=span)
+            run = newton(objective, start, Settings(steps, tol), span=span)
         history, start = history + run.history, run.parameters
-        if (
-            run.converged
-            or len(run.history) < BURST
-            or np.abs(family_of(Limit(likelihood)).factor(start)).max() > ENDLESS
-        ):
+        is_endless = np.abs(likelihood.family.covariance.factor(start)).max() > ENDLESS
+        if run.converged or len(run.history) < BURST or is_endless:
             return replace(run, history=history)
-
-
-def linearised(limit: Limit, parameters: Array) -> Linearised:
-    """Linearise a mixed model at these parameters. Its groups are in the order of their codes."""
-    pieces = limit.likelihood.blocks.map(partial(family_of(limit).linearised, parameters)).gather()
-    effects, fixed, cross, random = zip(*pieces, strict=True)
-    return Linearised(
-        np.concatenate(effects),
-        reduce(np.add, fixed),
-        np.concatenate(cross),
-        np.concatenate(random),
-    )
-
-
-def likeliest_effects(maximum: MixedMaximum, ids: pd.Index) -> GroupEffects:
-    """Return the groups' effects, with what their uncertainty needs."""
-    limit, working = maximum.model, maximum.estimate.working
-    family, model = family_of(limit), linearised(limit, working)
-    between = family.factor(working) @ family.factor(working).T
-    covariances = between @ np.linalg.inv(np.eye(family.effects) + model.random @ between)
-    # At the mode u = LL's, where s is the group's score for u; so a change D of LL' moves u by (1 +
-    # LL'M)⁻¹Ds.
-    scores, shrinkage = (
-        model.effects @ np.linalg.pinv(between),
-        np.eye(family.effects) - covariances @ model.random,
-    )
-    halves = [family.factor(unit) @ family.factor(working).T for unit in np.eye(family.entries)]
-    moves = shrinkage @ np.stack([scores @ (half + half.T) for half in halves], axis=2)
-    return GroupEffects(
-        ids, model.effects, covariances, np.concatenate([-covariances @ model.cross, moves], axis=2)
-    )

@@ -103,6 +103,18 @@ class Link(ABC):
     def density_slope(self, predictor: Array) -> Array:
         """Return the derivative of log F'(η)."""
 
+    def density_bend(self, predictor: Array) -> Array | float:
+        """Return the second derivative of log F'(η)."""
+        raise NotImplementedError
+
+    def curvature_slope(self, events: Array, predictor: Array) -> Array:
+        """Return the derivative by η of the last of `pointwise`, for Laplace's approximation."""
+        (up, down), slope = self.hazards(predictor), self.density_slope(predictor)
+        bend = self.density_bend(predictor)
+        with_event = -up * ((up - slope) * (2 * up - slope) + bend)
+        without = down * ((down + slope) * (2 * down + slope) + bend)
+        return np.asarray(np.where(events > 0, events * with_event, 0) + (1 - events) * without)
+
     def information_slope(self, predictor: Array) -> Array:
         """Return the derivative by η of the logarithm of its information, for Firth's method."""
         return np.asarray(2 * self.density_slope(predictor) - np.subtract(*self.hazards(predictor)))
@@ -162,6 +174,10 @@ class Logit(Link):
 
     def information_slope(self, predictor: Array) -> Array:
         return self.density_slope(predictor)
+
+    def curvature_slope(self, events: Array, predictor: Array) -> Array:
+        half = np.tanh(predictor / 2)
+        return np.asarray(half * (half * half - 1) / 4)
 
     def pointwise(self, events: Array, predictor: Array) -> tuple[Array, Array, Array]:
         odds = np.exp(-np.abs(predictor))
@@ -231,6 +247,9 @@ class Probit(Link):
     def density_slope(self, predictor: Array) -> Array:
         return -predictor
 
+    def density_bend(self, predictor: Array) -> float:
+        return -1.0
+
 
 def _exp(predictor: Array) -> Array:
     return np.asarray(np.exp(np.minimum(predictor, HIGHEST)))
@@ -269,6 +288,9 @@ class Cloglog(Link):
 
     def density_slope(self, predictor: Array) -> Array:
         return 1 - _exp(predictor)
+
+    def density_bend(self, predictor: Array) -> Array:
+        return -_exp(predictor)
 
 
 @dataclass(frozen=True)

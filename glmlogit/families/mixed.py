@@ -1,181 +1,102 @@
-"""A model with a normal random intercept, and perhaps a random slope, for each group."""
+"""A model with normal random effects, and its predictions."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg, sparse, special
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix, overlay
-from glmlogit.blocks.source import add
 from glmlogit.families.base import Sums
+from glmlogit.families.covariance import Covariance
 from glmlogit.families.holding import Holder, Latent
 from glmlogit.families.links import Link, Logit
-from glmlogit.families.quadrature import derivatives, effect_columns, find_modes, posteriors
 
 # An average risk is a sum over normal deviates this far out, and at most this many of the link's
 # own SDs apart. The error of that trapezoid rule is then under 1e-8, up to the widest SD.
 FURTHEST, SPACING, WIDEST = 10, 0.38, 100
 # A smaller SD counts as this one, so that the steps still follow the normal density itself.
 NARROWEST = 0.76
+# With crossed groupings, a row's variance takes a number for each group of the smaller one.
+ROWS_AT_ONCE = 2048
 
 
-class Slope(NamedTuple):
-    """The design column with a random slope, which acts on (column - centre) / scale."""
+class GroupEffects(NamedTuple):
+    """The estimated effects of one grouping's groups, for the columns as they were fitted.
 
-    column: int
-    centre: float
-    scale: float
-
-
-class Linearised(NamedTuple):
-    """The linear mixed model that matches this one at each group's likeliest effects.
-
-    With the fixed and random columns X and Z, and the rows' information W there, it has X'WX, and
-    for each group Z'WX and Z'WZ.
+    Attributes
+    ----------
+    covariances
+        Those of each group's true effects around them, if the parameters were known.
+    jacobians
+        Their derivatives by the working parameters.
+    loadings
+        A row for each effect: how much it has of the errors that the groupings share.
     """
 
     effects: Array
-    fixed: Array
-    cross: Array
-    random: Array
-
-    def information(self, factor: Array) -> Array:
-        """Return the coefficients' information if the groups' covariance is LL'."""
-        between, flat = factor @ factor.T, (-1, len(self.fixed))
-        posterior = between @ np.linalg.inv(np.eye(len(factor)) + self.random @ between)
-        return np.asarray(
-            self.fixed - self.cross.reshape(flat).T @ (posterior @ self.cross).reshape(flat)
-        )
+    covariances: Array
+    jacobians: Array
+    loadings: sparse.csr_array
 
 
 @dataclass(frozen=True)
 class Mixed(Holder):
     """Shifts a family's latent variable by z'Lv, where each group draws a standard normal v.
 
-    The parameters are the family's own and then the lower triangle of L. Its signs are free, so a
-    variance of zero is an ordinary point and no boundary. A likelihood needs a block of whole
-    `groups`. Predictions are averaged over v.
+    The parameters are the family's own and then those of the `covariance`. Predictions are averaged
+    over v, and a `MixedLikelihood` integrates over it. For each grouping, `around` lists the
+    groupings that it lies within, itself included.
     """
 
-    slope: Slope | None = None
-
-    @property
-    def effects(self) -> int:
-        """The number of random effects in a group."""
-        return 1 if self.slope is None else 2
-
-    @property
-    def entries(self) -> int:
-        """The number of parameters in L."""
-        return self.effects * (self.effects + 1) // 2
-
-    @property
-    def unscaling(self) -> Array:
-        """The map from a group's effects to those of the slope's column as it was given."""
-        if self.slope is None:
-            return np.eye(1)
-        return np.array([[1, -self.slope.centre / self.slope.scale], [0, 1 / self.slope.scale]])
-
-    def factor(self, parameters: Array) -> Array:
-        """Return L."""
-        factor = np.zeros((self.effects, self.effects))
-        factor[np.tril_indices(self.effects)] = parameters[-self.entries :]
-        return factor
-
-    def with_factor(self, parameters: Array, factor: Array) -> Array:
-        """Return the parameters with another L."""
-        return np.append(parameters[: -self.entries], factor[np.tril_indices(self.effects)])
-
-    @np.errstate(all="ignore")
-    def components(self, parameters: Array) -> Array:
-        """Return each effect's SD, and then any correlation."""
-        factor = self.unscaling @ self.factor(parameters)
-        sds = np.linalg.norm(factor, axis=1)
-        correlation = (factor[1:] @ factor[0] / sds.prod()).round(12)
-        return np.append(sds, correlation.clip(-1, 1))
+    covariance: Covariance
+    around: tuple[tuple[int, ...], ...]
 
     def saved(self) -> dict[str, Any]:
-        return {"kind": "random", "slope": self.slope and self.slope._asdict()}
+        scaling = [[effect.centre, effect.scale] for effect in self.covariance.effects]
+        return {"kind": "random", "scaling": scaling, "around": self.around}
 
     def size(self, width: int) -> int:
-        return self.held.size(width) + self.entries
+        return self.held.size(width) + self.covariance.size
 
     def columns(self, width: int) -> Array:
-        return np.pad(self.held.columns(width), (0, self.entries))
+        return np.pad(self.held.columns(width), (0, self.covariance.size))
 
     def lift(self, transform: Array) -> Array:
-        return np.asarray(linalg.block_diag(self.held.lift(transform), np.eye(self.entries)))
-
-    def prepare(self, block: Block) -> Block:
-        columns = [np.ones(len(block))]
-        if self.slope is not None:
-            values = block.matrix.times((np.arange(block.matrix.width) == self.slope.column) * 1.0)
-            columns.append((values - self.slope.centre) / self.slope.scale)
-        return replace(block, random=np.array(columns).T)
-
-    def _integrand(self, block: Block, parameters: Array) -> tuple[Link, Block, Array, Array]:
-        """Return the link, the binary events, their predictors without the effects, and L."""
-        events = self.held.events(block)
-        fixed = events.predictor(parameters[: -self.entries])
-        return self.held.link, events, fixed, self.factor(parameters)
+        own = np.eye(self.covariance.size)
+        return np.asarray(linalg.block_diag(self.held.lift(transform), own))
 
     def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
-        link, events, fixed, factor = self._integrand(block, parameters)
-        found = posteriors(link, events, fixed, factor)
-        loglik, score, matrix = reduce(
-            add, ((one.logliks.sum(), *derivatives(one, information)) for one in found)
-        )
-        own = slice(-self.entries)
-        remainder = self.held.remainder(block, events, parameters[own], information)
-        score[own] += remainder[1]
-        if matrix is not None:
-            matrix[own, own] += remainder[2]
-        return loglik + remainder[0], score, matrix
+        raise NotImplementedError
 
-    def quadrature_error(self, parameters: Array, block: Block) -> float:
-        """Return the largest error of any group's integrals."""
-        found = posteriors(*self._integrand(block, parameters))
-        return float(max(one.errors.max() for one in found))
-
-    def linearised(self, parameters: Array, block: Block) -> Linearised:
-        """Find the likeliest effects of a block's groups, and the information there."""
-        link, events, fixed, factor = self._integrand(block, parameters)
-        (starts, sizes), columns = events.sets(), effect_columns(events)
-        effects = find_modes(link, events, fixed, factor).centres @ factor.T
-        predictor = fixed + (columns * np.repeat(effects.T, sizes, 1)).sum(axis=0)
-        weights = events.weighted(link.pointwise(events.response, predictor)[2])
-        labels = np.arange(len(starts)).repeat(sizes)
-        cross = [
-            events.matrix.scale_rows(weights * one).sums_by(labels, len(starts)).toarray()
-            for one in columns
-        ]
-        random = np.add.reduceat(columns[:, None] * columns * weights, starts, 2).T
-        remainder = self.held.remainder(block, events, parameters[: -self.entries], True)[2]
-        information = np.add(events.matrix.gram(weights), np.asarray(remainder))
-        return Linearised(effects, information, np.stack(cross, axis=1), random)
+    def _columns(self, block: Block) -> Array:
+        """Return what each effect multiplies, with the rows on the last axis."""
+        return np.asarray(self.covariance.scaling.T @ np.asarray(block.random).T)
 
     def predictors(self, block: Block, direction: Array | None = None) -> list[Block]:
         """Return the family's own, and then each entry of z'L, whose length is the row's SD."""
         found = [self._widened(one) for one in self.held.predictors(block, direction)]
-        size, (effect, node) = found[0].matrix.width, np.tril_indices(self.effects)
-        for own in (np.flatnonzero(node == k) for k in range(self.effects)):
-            matrix = Matrix(self._unknown(block)[effect[own]], size - self.entries + own, (), size)
+        size, (effect, node) = found[0].matrix.width, self.covariance.entries
+        columns = self._unknown(block)
+        for own in (np.flatnonzero(node == k) for k in range(len(columns))):
+            matrix = Matrix(columns[effect[own]], size - len(node) + own, (), size)
             found.append(replace(block, matrix=matrix, offset=None))
         return found
 
     def _widened(self, block: Block) -> Block:
         width = block.matrix.width
-        return replace(block, matrix=block.matrix.moved(np.arange(width), width + self.entries))
+        wider = block.matrix.moved(np.arange(width), width + self.covariance.size)
+        return replace(block, matrix=wider)
 
     def _unknown(self, block: Block) -> Array:
         """Return the columns of the effects that a prediction is averaged over."""
-        return effect_columns(block)
+        return self._columns(block)
 
     @cached_property
     def _on_log_odds(self) -> Latent:
@@ -183,8 +104,8 @@ class Mixed(Holder):
         return replace(self.held, link=Logit())
 
     def _averaged(self, predictors: Array, slopes: bool = False) -> Array:
-        spread = np.linalg.norm(predictors[-self.effects :], axis=0)
-        return _averaged_log_odds(self.held.link, predictors[: -self.effects], spread, slopes)
+        means, loadings = np.split(predictors, [-len(self.covariance.effects)])
+        return _averaged_log_odds(self.held.link, means, np.linalg.norm(loadings, axis=0), slopes)
 
     def link_values(self, predictors: Array) -> Array:
         return self.held.link.from_log_odds(self._averaged(predictors)[0])
@@ -202,14 +123,15 @@ class Mixed(Holder):
             yield values, slopes * by_mean, (slopes * by_spread).sum(axis=0)
 
     def log_odds(self, block: Block, predictors: Array) -> Iterator[tuple[Array, Matrix]]:
-        loadings, (effect, node) = predictors[-self.effects :], np.tril_indices(self.effects)
+        loadings = predictors[-len(self.covariance.effects) :]
+        effect, node = self.covariance.entries
         directions = np.nan_to_num(
             loadings / np.linalg.norm(loadings, axis=0).clip(np.finfo(float).tiny)
         )
         moves = self._unknown(block)[effect] * directions[node]
         for values, slopes, by_spread in self._slopes(predictors):
             fixed = self.held.gradient(block.matrix, slopes)
-            width, size = fixed.width, fixed.width + self.entries
+            width, size = fixed.width, fixed.width + len(node)
             random = Matrix(moves * by_spread, np.arange(width, size), (), size)
             yield (
                 values,
@@ -227,33 +149,51 @@ class Mixed(Holder):
 class InGroups(Mixed):
     """Predicts within each row's own group, and averages only where that is not known.
 
-    A block's `clusters` are places among the groups, or -1. The fields are those of `GroupEffects`.
+    A block's `groupings` are places among the `groups` of each grouping, or -1. `shared` is the
+    covariance of the errors that their loadings are on.
     """
 
-    modes: Array = field(kw_only=True)
-    covariances: Array = field(kw_only=True)
-    jacobians: Array = field(kw_only=True)
+    groups: Mapping[int, GroupEffects] = field(kw_only=True)
+    shared: sparse.csr_array = field(kw_only=True)
 
-    def _known(self, block: Block) -> Array:
-        assert block.clusters is not None
-        return np.asarray(effect_columns(block) * (block.clusters >= 0))
+    def _known(self, block: Block) -> Iterator[tuple[GroupEffects, Array, Array]]:
+        """Yield each grouping's effects, the rows' places there, and the columns where known."""
+        assert block.groupings is not None
+        columns = self._columns(block)
+        for k, groups in self.groups.items():
+            places = block.groupings[:, k]
+            yield groups, places, columns[self.covariance.by_grouping[k]] * (places >= 0)
 
     def _unknown(self, block: Block) -> Array:
-        return np.asarray(effect_columns(block) - self._known(block))
+        columns = self._columns(block)
+        for k, (_, _, known) in zip(self.groups, self._known(block), strict=True):
+            columns[self.covariance.by_grouping[k]] -= known
+        return columns
 
     def predictors(self, block: Block, direction: Array | None = None) -> list[Block]:
-        shift = np.einsum("an,na->n", self._known(block), self.modes[block.clusters])
-        offset = shift if block.offset is None else shift + block.offset
+        offset = np.zeros(len(block)) if block.offset is None else block.offset
+        for groups, places, columns in self._known(block):
+            offset = offset + np.einsum("an,na->n", columns, groups.effects[places])
         return super().predictors(replace(block, offset=offset), direction)
 
     def _with_groups(self, block: Block, gradient: Matrix, slopes: Array) -> Matrix:
-        columns = self._known(block) * self.held.rise * slopes.sum(axis=0)
-        moves = np.einsum("an,nap->np", columns, self.jacobians[block.clusters])
-        return Matrix.of(gradient.to_array() + moves)
+        total, rates = gradient.to_array(), self.held.rise * slopes.sum(axis=0)
+        for groups, places, columns in self._known(block):
+            total += np.einsum("an,nap->np", columns * rates, groups.jacobians[places])
+        return Matrix.of(total)
 
     def own_variances(self, block: Block, predictors: Array) -> Iterator[Array | float]:
-        columns = self._known(block)
-        variance = np.einsum("an,nab,bn->n", columns, self.covariances[block.clusters], columns)
+        variance, loadings = np.zeros(len(block)), []
+        for groups, places, columns in self._known(block):
+            variance += np.einsum("an,nab,bn->n", columns, groups.covariances[places], columns)
+            count, size = len(columns), groups.loadings.shape[0]
+            cells = (count * places.clip(0)[:, None] + np.arange(count)).ravel()
+            entries = columns.T.ravel(), cells, count * np.arange(len(block) + 1)
+            loadings.append(sparse.csr_array(entries, (len(block), size)) @ groups.loadings)
+        for first, second in combinations(sorted(loadings, key=lambda own: own.nnz), 2):
+            for start in range(0, len(block), ROWS_AT_ONCE):
+                rows = slice(start, start + ROWS_AT_ONCE)
+                variance[rows] += 2 * second[rows].multiply(first[rows] @ self.shared).sum(axis=1)
         for _, slopes, _ in self._slopes(predictors):
             yield variance * slopes.sum(axis=0) ** 2
 

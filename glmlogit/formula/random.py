@@ -1,58 +1,69 @@
-"""The random term of a formula, such as (1 + x | site)."""
+"""The random terms of a formula, such as (1 + x | site), in the language of R's lme4."""
 
 from __future__ import annotations
 
 import re
+from itertools import accumulate
 from typing import NamedTuple
 
 from glmlogit.errors import FormulaError
 
 _QUOTED = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
-_NAME = re.compile(r"`[^`]+`|[\w.]+")
-_SEVERAL = (
-    "Random effects are fitted for one grouping column, not for nested or crossed ones. Keep the "
-    "highest level and enter a factor of few levels as C(ward); or drop the random terms and pass "
-    "cluster=, which takes the highest level or two crossed ones."
-)
+_NAME = r"`[^`]+`|[\w.]+"
+_GROUPS = re.compile(rf"\s*(?:{_NAME})\s*(?:[:/]\s*(?:{_NAME})\s*)*")
+
+# The columns whose labels together name a group. With no columns, each row is a group of its own.
+Grouping = tuple[str, ...]
 
 
-class RandomTerm(NamedTuple):
-    """The column of groups, and the term with a random slope, if any."""
+class WrittenTerm(NamedTuple):
+    """A random term before its left side is read. With `||`, its effects are not `correlated`."""
 
-    group: str
-    slope: str | None
+    effects: str
+    grouping: Grouping
+    correlated: bool
 
 
-def split_random(text: str) -> tuple[str, RandomTerm | None]:
-    """Return a formula without its random term, and that term."""
+def grouping_name(grouping: Grouping) -> str:
+    """Return the name of a grouping, such as school:class."""
+    return ":".join(grouping) or "row"
+
+
+def split_random(text: str) -> tuple[str, tuple[WrittenTerm, ...]]:
+    """Return a formula without its random terms, and those terms."""
     if "|" not in text:
-        return text, None
+        return text, ()
     masked = _QUOTED.sub(lambda match: "_" * len(match[0]), text)
-    found = [
-        (start, start + bar, end)
-        for start, end in _outer_brackets(masked)
-        if masked[:start].rstrip()[-1:] in ("~", "+")
-        and masked[end:].lstrip()[:1] in ("", "+", "-")
-        if (bar := masked[start:end].rfind("|")) > 0
-    ]
-    if not found:
-        return text, None
-    start, bar, end = found[0]
-    group = text[bar + 1 : end - 1].strip()
-    if len(found) > 1 or re.search("[/:+*]", masked[bar:end]):
-        raise FormulaError(_SEVERAL)
-    if not _NAME.fullmatch(group):
-        raise FormulaError(f"Name one column of groups after '|', as in (1 | site), not {group!r}.")
-    slope = re.sub(r"^\s*1\s*(\+|$)|\+\s*1\s*$", "", text[start + 1 : bar]).strip()
-    if masked[bar - 1] == "|" or re.match(r"\s*(0|-\s*1)\b", slope):
+    fixed, position, terms = "", 0, list[WrittenTerm]()
+    for start, end in _outer_brackets(masked):
+        is_added = masked[:start].rstrip()[-1:] in ("~", "+")
+        bars = list(re.finditer(r"\|\|?", masked[start:end]))
+        if not (bars and is_added and masked[end:].lstrip()[:1] in ("", "+", "-")):
+            continue
+        effects, bar = text[start + 1 : start + bars[-1].start()].strip(), bars[-1]
+        groupings = _groupings(text[start + bar.end() : end - 1])
+        terms += [WrittenTerm(effects or "1", grouping, bar[0] == "|") for grouping in groupings]
+        # The term leaves an intercept behind only if it stood first, where there is one anyway.
+        fixed = (fixed + text[position:start]).rstrip()
+        fixed, position = f"{fixed} 1" if fixed.endswith("~") else fixed[:-1], end
+    # The groupings a:b and b:a are the same, and take the spelling that came first.
+    spelling = {frozenset(term.grouping): term.grouping for term in terms[::-1]}
+    terms = [term._replace(grouping=spelling[frozenset(term.grouping)]) for term in terms]
+    return fixed + text[position:], tuple(terms)
+
+
+def _groupings(text: str) -> list[Grouping]:
+    """Read the right side of a bar, where a/b stands for the two groupings a and a:b."""
+    if not _GROUPS.fullmatch(text):
         raise FormulaError(
-            f"{text[start:end]} is not fitted. A random slope comes with a random intercept, and "
-            f"their correlation is estimated: write (1 + x | {group})."
+            f"Name columns of groups after '|', not {text.strip()!r}: one column as in (1 | site), "
+            "nested ones as in (1 | school/class), or crossed ones in two terms, as in "
+            "(1 | subject) + (1 | item)."
         )
-    # The term leaves an intercept behind only if it stood first, where there is one anyway.
-    before = text[:start].rstrip()
-    before = f"{before} 1" if before.endswith("~") else before[:-1]
-    return before + text[end:], RandomTerm(group.strip("`"), slope or None)
+    levels: list[Grouping] = [()]
+    for word in re.findall(rf"{_NAME}|/", text):
+        levels[-1:] = [levels[-1], ()] if word == "/" else [(*levels[-1], word.strip("`"))]
+    return [tuple(dict.fromkeys(columns)) for columns in accumulate(levels)]
 
 
 def _outer_brackets(text: str) -> list[tuple[int, int]]:
@@ -63,9 +74,3 @@ def _outer_brackets(text: str) -> list[tuple[int, int]]:
         if not depth:
             spans.append((start, bracket.end()))
     return spans
-
-
-def same_term(first: str, second: str) -> bool:
-    """Whether two texts name one term, whatever their spaces and quotes."""
-    one, other = (re.sub(r"[\s`'\"]", "", text) for text in (first, second))
-    return one == other

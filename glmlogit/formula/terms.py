@@ -15,7 +15,7 @@ from glmlogit.formula.expressions import (
     computed_columns,
     python_expression,
 )
-from glmlogit.formula.random import split_random
+from glmlogit.formula.random import Grouping, split_random
 
 MAX_TERMS = 50_000
 
@@ -30,8 +30,22 @@ _ALIAS = re.compile(r"_quoted\d+_")
 
 
 @dataclass(frozen=True)
+class RandomTerm:
+    """Effects that vary between the groups of a `grouping`: any intercept, and slopes of `terms`.
+
+    Model files of formats 3 and 4 name their one slope as a `column` of the fixed design instead.
+    """
+
+    grouping: Grouping
+    terms: tuple[Term, ...] = ()
+    intercept: bool = True
+    correlated: bool = True
+    column: int | None = None
+
+
+@dataclass(frozen=True)
 class Formula:
-    """A response, and terms in order of degree.
+    """A response, terms in order of degree, and any `random` terms.
 
     `float32` names the columns that the fit's data held in that type.
     """
@@ -41,11 +55,13 @@ class Formula:
     terms: tuple[Term, ...]
     intercept: bool
     float32: frozenset[str] = frozenset()
+    random: tuple[RandomTerm, ...] = ()
 
     @property
     def factors(self) -> tuple[Expression, ...]:
-        """The distinct factors of the terms."""
-        return tuple({factor.name: factor for term in self.terms for factor in term}.values())
+        """The distinct factors of the terms, and of any random slopes."""
+        terms = self.terms + tuple(term for random in self.random for term in random.terms)
+        return tuple({factor.name: factor for term in terms for factor in term}.values())
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -87,7 +103,8 @@ def parse_formula(
 
     `.` stands for every column that is neither in the response nor `reserved`.
     """
-    parser = _Parser(split_random(text)[0], columns, float32)
+    fixed, written = split_random(text)
+    parser = _Parser(fixed, columns, float32)
     left, right = _sides(parser.text, text)
     nodes = parser.nodes(left, intercept=False)
     if [node.kind for node in nodes] not in (["name"], ["python"]):
@@ -103,11 +120,20 @@ def parse_formula(
     found = parser.expand(parser.nodes(right, intercept=True))
     if not found:
         raise FormulaError(f"{text!r} has no terms and no intercept, so there is nothing to fit.")
-    terms = tuple(sorted(filter(None, found.values()), key=len))
-    formula = Formula(text, response, terms, frozenset() in found)
+    random = []
+    for effects, grouping, correlated in written:
+        if not (own := parser.expand(parser.nodes(parser.aliased(effects), intercept=True))):
+            raise FormulaError(f"The random term ({effects} | ...) has no intercept and no slope.")
+        random.append(RandomTerm(grouping, *_by_degree(own), correlated))
+    formula = Formula(text, response, *_by_degree(found), random=tuple(random))
     if set(response.columns) <= set(formula.variables):
         raise FormulaError(f"The response {response.name!r} is also among the predictors.")
     return replace(formula, float32=float32.intersection(formula.columns))
+
+
+def _by_degree(terms: _Terms) -> tuple[tuple[Term, ...], bool]:
+    """Return the terms in order of degree, and whether there is an intercept."""
+    return tuple(sorted(filter(None, terms.values()), key=len)), frozenset() in terms
 
 
 def _sides(aliased: str, text: str) -> tuple[str, str]:
@@ -130,7 +156,10 @@ class _Parser:
         self.written: dict[str, str] = {}
         self.unused: list[str] = []
         self.has_dot = False
-        self.text = _WORDS.sub(self._alias, text)
+        self.text = self.aliased(text)
+
+    def aliased(self, text: str) -> str:
+        return _WORDS.sub(self._alias, text)
 
     def _alias(self, match: re.Match[str]) -> str:
         word = name = match[0]

@@ -26,7 +26,6 @@ from glmlogit.families.binary import Binary
 from glmlogit.families.multinomial import Multinomial
 from glmlogit.families.ordinal import Ordinal
 from glmlogit.formula.expressions import column_expression, written_expression
-from glmlogit.formula.random import split_random
 from glmlogit.formula.scope import capture_scope
 from glmlogit.formula.terms import Formula
 
@@ -98,10 +97,10 @@ def make_plan(
 ) -> Plan:
     """Read the formula's columns and the others, and choose a model for each that has gaps."""
     formula = read_formula(text, frame, roles)
-    if random := split_random(formula.text)[1]:
+    if random := formula.random:
         if roles.cluster:
             raise OptionError("A random term already names the groups. Drop it, or drop cluster=.")
-        roles = replace(roles, cluster=random.group)
+        roles = replace(roles, cluster=random[0].grouping[0])
     design = [name for name in (roles.sampling_weights, roles.strata) if name]
     auxiliary = [
         name for name in dict.fromkeys(auxiliary) if name not in (*formula.columns, *design)

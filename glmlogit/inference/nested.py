@@ -79,11 +79,9 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
     """Test a smaller fit against a larger one on the same rows."""
     purpose = "lr_test()"
     maximum, other = need(larger.likelihood, purpose), need(smaller.likelihood, purpose)
-    random = {
-        (roles.cluster, roles.dependence) if roles.dependence else None
-        for roles in (larger.recipe.roles, smaller.recipe.roles)
-    }
-    if len(random) > 1:
+    if set(larger.layout.variances) != set(smaller.layout.variances) or (
+        set(larger.layout.groupings) != set(smaller.layout.groupings)
+    ):
         raise NotDefinedError(
             "lr_test() needs the same random term in both fits. The test of a variance is in "
             "random_effects; otherwise fit() both with that term."

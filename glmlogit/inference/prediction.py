@@ -34,7 +34,7 @@ from glmlogit.estimands.predictions import (
     risks,
 )
 from glmlogit.estimators.fit import Fit, need
-from glmlogit.inference.random_effects import in_groups, with_kind
+from glmlogit.inference.known_groups import in_groups, with_kind
 from glmlogit.inference.tabulation import infer
 from glmlogit.progress import progress
 

@@ -1,40 +1,32 @@
-"""A fit's random effects: their SDs, each group's own, and the group of each predicted row."""
+"""A fit's random effects: their SDs and correlations, the ICCs, and each group's own effects."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.reading.dtypes import read_labels
-from glmlogit.data.reading.frames import Frame
-from glmlogit.data.recipe import Rows
-from glmlogit.data.roles import Roles
-from glmlogit.errors import (
-    InferenceWarning,
-    NotDefinedError,
-    check_alpha,
-    check_choice,
-    counted,
-    warn,
-)
+from glmlogit.engine.linalg import sandwich
+from glmlogit.errors import NotDefinedError, OptionError, check_alpha, listing
 from glmlogit.estimands.quantities import Quantities
 from glmlogit.estimators.fit import Fit, need
-from glmlogit.families.mixed import InGroups, Mixed
+from glmlogit.families.mixed import Mixed
+from glmlogit.formula.random import Grouping, grouping_name
 from glmlogit.inference.tabulation import infer, notes, tabulate
 from glmlogit.records.groups import Components
 from glmlogit.records.status import Status
+from glmlogit.records.steps import named
 from glmlogit.variance.pooled import Pooled
 
-KNOWN, AVERAGED = "in its group", "averaged over groups"
 # The step of a difference quotient, in a parameter of about unit size.
 STEP = 1e-6
+# The median distance between two normal draws, in SDs.
+MEDIAN_GAP = np.sqrt(2) * special.ndtri(0.75)
 
 
 def mixed_family(fit: Fit, purpose: str) -> Mixed:
@@ -46,157 +38,157 @@ def mixed_family(fit: Fit, purpose: str) -> Mixed:
     return family
 
 
-def effect_names(fit: Fit, family: Mixed) -> list[str]:
-    """Name each random effect after its coefficient."""
-    return [
-        "Intercept",
-        *([fit.recipe.schema.columns[family.slope.column].name] if family.slope else []),
-    ]
-
-
 def component_values(fit: Fit, family: Mixed) -> Array:
-    """Return the SDs and any correlation. Where no estimate is finite, they are inf or NaN."""
-    values = family.components(fit.estimate.working)
+    """Return the SDs and the correlations. Where no estimate is finite, they are inf or NaN."""
+    values = family.covariance.components(fit.estimate.working)
     if all(one.variance and one.variance.matrix.any() for one in fit.imputations or [fit]):
         return values
-    endless = any(one.verdict for one in fit.imputations or [fit])
-    return np.append(np.inf if endless else np.nan, values[1:] * np.nan)
+    is_endless = any(one.verdict for one in fit.imputations or [fit])
+    is_known = is_endless and len(fit.layout.groupings) == 1
+    return np.append(np.inf if is_known else np.nan, values[1:] * np.nan)
 
 
-def summaries(family: Mixed, sd: Any) -> dict[str, Any]:
-    """Return the latent ICC and, where effects are ratios, their median between two groups.
+class Summary(NamedTuple):
+    """An ICC or a median ratio. `distance` takes the SDs, and `shown` turns that into the value."""
 
-    That is the ratio of the higher group to the lower (Larsen et al., 2000).
+    name: str
+    grouping: Grouping
+    distance: Callable[[Array], float]
+    shown: Callable[[Array], Array]
+
+
+def summaries(fit: Fit, family: Mixed) -> Iterator[Summary]:
+    """Yield each grouping's latent ICC and, where effects are ratios, its median ratio.
+
+    The ICC is the correlation of two rows that share a group, and so also share any groups around
+    it. The ratio is that of the higher of two groups to the lower (Larsen et al., 2000).
     """
-    link = family.held.link
-    found = {"icc": 1 - link.variance / (sd**2 + link.variance)}
-    if link.measure.is_ratio:
-        found[f"median_{link.measure.column}"] = np.exp(np.sqrt(2) * special.ndtri(0.75) * sd)
-    return found
+    effects, link = family.covariance.effects, family.held.link
+    places = [k for k, effect in enumerate(fit.layout.effects) if not effect.column.parts]
+    is_whole = len(places) == len({effect.grouping for effect in effects})
+    for k in places:
+        if not (grouping := fit.layout.effects[k].grouping):
+            continue
+        end = "" if len(fit.layout.groupings) == 1 else f"({grouping_name(grouping)})"
+        around = family.around[effects[k].grouping]
+        shared = [j for j in places if effects[j].grouping in around]
+
+        def ratio(sds: Array, shared: list[int] = shared) -> float:
+            others = sum(sds[j] ** 2 for j in places if j not in shared)
+            return float(np.sqrt(np.square(sds[shared]).sum() / (link.variance + others)))
+
+        if is_whole:
+            yield Summary(f"icc{end}", grouping, ratio, lambda root: 1 - 1 / (1 + root**2))
+        if link.measure.is_ratio:
+            name = f"median_{link.measure.column}{end}"
+            yield Summary(name, grouping, itemgetter(k), lambda sd: np.exp(MEDIAN_GAP * sd))
+
+
+def _jacobian(function: Callable[[Array], Array], parameters: Array) -> Array:
+    moves = STEP * np.eye(len(parameters))
+    changes = [function(parameters + move) - function(parameters - move) for move in moves]
+    return np.asarray(np.transpose(changes) / (2 * STEP))
+
+
+def _wald_limits(fit: Fit, family: Mixed) -> Array:
+    """Return Wald limits, from the logarithm of an SD and Fisher's z of a correlation."""
+    count, working = len(family.covariance.effects), fit.estimate.working
+
+    def near_normal(parameters: Array) -> Array:
+        values = family.covariance.components(parameters)
+        return np.append(np.log(values[:count]), np.arctanh(values[count:]))
+
+    values, jacobian = near_normal(working), _jacobian(near_normal, working)
+    status = np.full(len(jacobian), Status.FINITE, object)
+    columns = infer(fit, Quantities(pd.RangeIndex(len(values)), values, jacobian, status))
+    limits = np.column_stack([columns["conf_low"], columns["conf_high"]])
+    return np.concatenate([np.exp(limits[:count]), np.tanh(limits[count:])])
+
+
+def _recovered(summary: Summary, values: Array, limits: Array, correlations: Array) -> Array:
+    """Return a summary and its limits, from those of the SDs (Zou and Donner, 2008).
+
+    Each SD's limits say how far it alone would move the summary. Those distances are combined as
+    standard errors would be. With one SD, they are just its limits transformed.
+    """
+    centre, moves = summary.distance(values), np.zeros((len(values), 2))
+    for k, side in np.ndindex(moves.shape):
+        moved = np.where(np.arange(len(values)) == k, limits[k, side], values)
+        moves[k, side] = summary.distance(moved) - centre
+    signs, found = np.sign(moves[:, 1] - moves[:, 0]), [centre]
+    for side, reach in ((-1, moves.min(axis=1)), (1, moves.max(axis=1))):
+        length = np.sqrt((signs * reach) @ correlations @ (signs * reach))
+        found.append(centre + side * (np.inf if np.isinf(reach).any() else length))
+    return summary.shown(np.clip(found, 0, None))
 
 
 @np.errstate(all="ignore")
-def _wald_limits(fit: Fit, family: Mixed) -> Array:
-    """Return Wald limits, from the logarithm of an SD and Fisher's z of a correlation."""
-
-    def near_normal(parameters: Array) -> Array:
-        values = family.components(parameters)
-        return np.append(np.log(values[:2]), np.arctanh(values[2:]))
-
-    working = fit.estimate.working
-    moves = STEP * np.eye(len(working))
-    jacobian = np.transpose(
-        [near_normal(working + move) - near_normal(working - move) for move in moves]
-    ) / (2 * STEP)
-    values, status = near_normal(working), np.full(len(jacobian), Status.FINITE, object)
-    columns = infer(fit, Quantities(pd.RangeIndex(len(values)), values, jacobian, status))
-    limits = np.column_stack([columns["conf_low"], columns["conf_high"]])
-    return np.concatenate([np.exp(limits[:2]), np.tanh(limits[2:])])
-
-
 def random_effects(fit: Fit) -> pd.DataFrame:
-    """Tabulate the SDs, any correlation, the ICC and the median odds ratio."""
+    """Tabulate the SDs, the correlations, the ICCs and the median odds ratios."""
     family = mixed_family(fit, "random_effects")
-    names, values = effect_names(fit, family), component_values(fit, family)
+    values, count = component_values(fit, family), len(fit.layout.effects)
     if (found := fit.components) is None:
-        limits = (
-            _wald_limits(fit, family)
-            if isinstance(fit.variance, Pooled)
-            else np.full((len(values), 2), np.nan)
-        )
-        found = Components(np.where(np.isfinite(values)[:, None], limits, np.nan), np.nan, np.nan)
-    numbers = np.column_stack([values, found.limits])
-    derived = summaries(family, numbers[0])
-    index = [
-        *(f"sd({name})" for name in names),
-        *(["correlation"] if family.slope else []),
-        *derived,
-    ]
-    rows = [*numbers, *derived.values()]
-    table = pd.DataFrame(
-        rows, pd.Index(index, name="parameter"), ["estimate", "conf_low", "conf_high"]
-    )
-    table.loc[index[len(names) - 1], ["statistic", "p_value"]] = found.statistic, found.p_value
+        unknown = np.full((len(values), 2), np.nan)
+        limits = _wald_limits(fit, family) if isinstance(fit.variance, Pooled) else unknown
+        found = Components(np.where(np.isfinite(values)[:, None], limits, np.nan), unknown)
+    slopes = _jacobian(family.covariance.components, fit.estimate.working)[:count]
+    covariance = sandwich(slopes, need(fit.variance, "random_effects").matrix)
+    errors = np.sqrt(covariance.diagonal())
+    correlations = np.where(np.eye(count), 1, np.nan_to_num(covariance / np.outer(errors, errors)))
+    rows = dict(zip(fit.layout.variances, np.column_stack([values, *found]), strict=True))
+    for summary in summaries(fit, family):
+        numbers = _recovered(summary, values[:count], found.limits[:count], correlations)
+        rows[summary.name] = np.append(numbers, [np.nan] * 2)
+    columns = ["estimate", "conf_low", "conf_high", "statistic", "p_value"]
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="parameter"), columns)
     words = {0: "zero: the groups differ no more than by chance", np.inf: "infinite"}
-    remarks = [words.get(value, "") for value in values[:2]] + [
-        "at its limit" if abs(value) == 1 else "" for value in values[2:]
-    ]
-    remarks += [f"where {names[1]} is 0" if family.slope else ""] * len(derived)
-    return table.assign(note=notes(fit, remarks))
+    remarks = [words.get(value, "") for value in values[:count]]
+    remarks += ["at its limit" if abs(value) == 1 else "" for value in values[count:]]
+    varied = dict.fromkeys(one.column.name for one in fit.layout.effects if one.column.parts)
+    where = f"where {named(varied)} {'is' if len(varied) == 1 else 'are'} 0" if varied else ""
+    return table.assign(note=notes(fit, remarks + [where] * (len(rows) - len(remarks))))
 
 
-def group_effects(fit: Fit, alpha: float) -> pd.DataFrame:
+def chosen_grouping(fit: Fit, group: str | None, purpose: str) -> int:
+    """Return the number of the grouping that `group=` names, or of the only one."""
+    mixed_family(fit, purpose)
+    groupings = fit.layout.groupings
+    if group is None:
+        found = list(groupings)
+    else:
+        # The classes of (1 | school/class) are called school:class, and also just class.
+        parts = {part.strip(" `") for part in str(group).split(":")}
+        found = [one for one in groupings if one == (group,) or set(one) == parts]
+        found = found or [one for one in groupings if one[-1] == group]
+    if len(found) != 1:
+        raise OptionError(
+            f"{purpose} needs group= to name one of this model's groupings: "
+            f"{listing(list(map(grouping_name, groupings)))}."
+        )
+    return fit.recipe.roles.groupings.index(found[0])
+
+
+def group_effects(fit: Fit, alpha: float, group: str | None) -> pd.DataFrame:
     """Tabulate each group's effects, with errors that allow for the estimated parameters.
 
     The variance is the conditional mean squared error of Booth and Hobert (1998).
     """
     check_alpha(alpha)
-    family = mixed_family(fit, "group_effects()")
-    found, unscaling = need(fit.groups, "group_effects()"), family.unscaling
+    number = chosen_grouping(fit, group, "group_effects()")
+    groups, covariance = need(fit.groups, "group_effects()"), mixed_family(fit, "").covariance
+    places, found, ids = covariance.by_grouping[number], groups.effects[number], groups.ids[number]
+    scaling = covariance.scaling[np.ix_(places, places)]
     values, jacobian = (
-        (found.effects @ unscaling.T).ravel(),
-        np.concatenate(unscaling @ found.jacobians),
+        (found.effects @ scaling.T).ravel(),
+        np.concatenate(scaling @ found.jacobians),
     )
-    own = (unscaling @ found.covariances @ unscaling.T).diagonal(0, 1, 2).ravel()
+    own = (scaling @ found.covariances @ scaling.T).diagonal(0, 1, 2).ravel()
     # With an SD of zero every effect is 0, and an interval of no width would claim too much.
     own = np.where(own > 0, own, np.nan)
-    index = pd.MultiIndex.from_product(
-        [found.ids, effect_names(fit, family)], names=[found.ids.name, "term"]
-    )
+    terms = [fit.layout.effects[k].column.name for k in places]
+    if len(terms) > 1:
+        levels = [ids.get_level_values(k).repeat(len(terms)) for k in range(ids.nlevels)]
+        ids = pd.MultiIndex.from_arrays([*levels, terms * len(ids)], names=[*ids.names, "term"])
     status = np.where(own > 0, "", "the estimated SD is zero")
-    effects = Quantities(
-        index if family.slope else found.ids, values, jacobian, status, own_variance=own
-    )
+    effects = Quantities(ids, values, jacobian, status, own_variance=own)
     return tabulate(fit, effects, alpha)[["estimate", "std_error", "conf_low", "conf_high", "note"]]
-
-
-def in_groups(
-    fit: Fit, data: Any, average: bool, rows: Rows, block: Block | None
-) -> tuple[Fit, Block | None, Array | None]:
-    """Return a fit and a block that predict within known groups, and the kind of each prediction.
-
-    `rows` were read from `data` or, without it, are the fit's own, with their `block`.
-    """
-    check_choice("average", average, (True, False))
-    if not (average or fit.recipe.roles.has_random):
-        return fit, block, None
-    family, places = mixed_family(fit, "average=True"), np.full(rows.columns.n_rows, -1)
-    if block is None:
-        places = places if average else _places(fit, Frame(data), rows)
-    elif not average and fit.groups:
-        places = np.unique(np.asarray(block.clusters), return_inverse=True)[1]
-    known = rows.spread((places >= 0) * 1.0)
-    kinds = np.select([known == 1, known == 0], [KNOWN, AVERAGED], "")
-    if not (known == 1).any():
-        return fit, block, kinds
-    _, modes, covariances, jacobians = need(fit.groups, "This")
-    family = InGroups(
-        family.held, family.slope, modes=modes, covariances=covariances, jacobians=jacobians
-    )
-    block = replace(block or fit.recipe.predictors(rows.columns), clusters=places)
-    return replace(fit, estimate=replace(fit.estimate, family=family)), block, kinds
-
-
-def _places(fit: Fit, frame: Frame, rows: Rows) -> Array:
-    """Return the place of each new row's group among the fit's, or -1, and warn of new groups."""
-    if (name := fit.recipe.roles.cluster or "") not in frame.names:
-        return np.full(rows.columns.n_rows, -1)
-    column = read_labels(name, frame.read([], Roles(cluster=name))[0][name])
-    known = {label: k for k, label in enumerate(fit.groups.ids)} if fit.groups else {}
-    places = np.array([*(known.get(level, -1) for level in column.levels or ()), -1])[column.values]
-    places = places if rows.positions is None else places[rows.positions]
-    if new := np.count_nonzero(places < 0):
-        warn(
-            f"The fit has no effect for the {name} of {counted(new, 'row')}, so those "
-            f"predictions are {AVERAGED}. Pass average=True to ask for that in every row.",
-            InferenceWarning,
-        )
-    return np.asarray(places)
-
-
-def with_kind(name: Hashable, kinds: Array | None) -> Hashable:
-    """Add to the name of some predictions which kinds they are, if there are several to be had."""
-    if kinds is None:
-        return name
-    present = [kind for kind in (KNOWN, AVERAGED) if (kinds == kind).any()]
-    return f"{name} {', or else '.join(present or [AVERAGED])}"

@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import pandas as pd
+from scipy import sparse
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.families.mixed import GroupEffects
 
 
 class Components(NamedTuple):
-    """The 95% limits of each SD and any correlation, and the test of the last variance."""
+    """The 95% `limits` of each SD and correlation, and the `tests` that an SD is zero.
 
-    limits: Array
-    statistic: float
-    p_value: float
-
-
-class GroupEffects(NamedTuple):
-    """Each group's likeliest effects, for a slope's column as the family scales it.
-
-    Attributes
-    ----------
-    covariances
-        Those of the true effects around them, if the parameters were known.
-    jacobians
-        Their derivatives by the working parameters.
+    A test is a row with the likelihood ratio and its p-value, or NaN where none was made.
     """
 
-    ids: pd.Index
-    effects: Array
-    covariances: Array
-    jacobians: Array
+    limits: Array
+    tests: Array
+
+
+class Groups(NamedTuple):
+    """The `ids` and the estimated `effects` of the groups, by the number of their grouping.
+
+    `shared` is the covariance of the errors that groups of different groupings have in common.
+    """
+
+    ids: Mapping[int, pd.Index]
+    effects: Mapping[int, GroupEffects]
+    shared: sparse.csr_array

@@ -17,7 +17,7 @@ from glmlogit.evaluation.curves import calibration_curves, net_benefits, ranking
 from glmlogit.evaluation.scored import is_in_sample
 from glmlogit.inference.points import find_points
 from glmlogit.inference.profile_curve import profile_curve
-from glmlogit.inference.random_effects import effect_names, group_effects, mixed_family
+from glmlogit.inference.random_effects import chosen_grouping, group_effects
 from glmlogit.inference.statistics import history_frame
 from glmlogit.inference.surfaces import boundary_surface, effect_curves
 from glmlogit.report.names import Names, as_dict
@@ -337,9 +337,21 @@ class Plots(PredictionPlots):
         return nomogram(find_points(self._fit, as_dict("at", at)), self._names(labels, levels), ax)
 
     def caterpillar(
-        self, term: str = "Intercept", *, ax: Axes | None = None, alpha: float = 0.05
+        self,
+        term: str | None = None,
+        *,
+        group: str | None = None,
+        ax: Axes | None = None,
+        alpha: float = 0.05,
     ) -> Axes:
         """Draw the `group_effects` of the intercept or of a slope, from the lowest to the highest.
+
+        Parameters
+        ----------
+        term : str, optional
+            The slope to draw, by the name of its coefficient. By default, the intercept.
+        group : str, optional
+            The grouping, if the model has several.
 
         Examples
         --------
@@ -347,15 +359,17 @@ class Plots(PredictionPlots):
         >>> axes = logit("y ~ week + (1 | ID)", children, event="y").fit().plot.caterpillar()
         """
         fit, names = checked(self._fit), self._names(None, None)
-        terms = effect_names(fit, mixed_family(fit, "plot.caterpillar()"))
-        check_choice("term", term, terms)
-        table = group_effects(fit, alpha).iloc[terms.index(term) :: len(terms)]
-        ids = [str(label) for label in table.index.get_level_values(0)]
+        grouping = fit.recipe.roles.groupings[chosen_grouping(fit, group, "plot.caterpillar()")]
+        terms = [one.column.name for one in fit.layout.effects if one.grouping == grouping]
+        check_choice("term", term := term or terms[0], terms)
+        table = group_effects(fit, alpha, group).iloc[terms.index(term) :: len(terms)]
+        labels = (table.index.get_level_values(k).map(str) for k in range(len(grouping)))
+        ids = list(map(":".join, zip(*labels, strict=True)))
         return finish(
             caterpillar(
                 table,
                 ids,
-                names.column(fit.recipe.roles.cluster or ""),
+                ":".join(map(names.column, grouping)),
                 names.column(term),
                 fit.recipe.outcome.measure.of,
                 ax,

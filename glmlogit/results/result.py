@@ -499,8 +499,15 @@ class Result(Judged):
         """The SDs, any correlation, the latent ICC and any median ratio, with 95% limits."""
         return random_effects.random_effects(self._fit)
 
-    def group_effects(self, alpha: float = 0.05) -> pd.DataFrame:
+    def group_effects(self, alpha: float = 0.05, *, group: str | None = None) -> pd.DataFrame:
         """Estimate each group's random effects, on the link's scale, with intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the confidence level.
+        group : str, optional
+            The grouping, such as "item" or "school:class", if the model has several.
 
         Examples
         --------
@@ -509,7 +516,7 @@ class Result(Judged):
         >>> fitted.group_effects()["estimate"].head(2).round(2).to_dict()
         {'X01': 0.61, 'X02': -0.38}
         """
-        return random_effects.group_effects(self._fit, alpha)
+        return random_effects.group_effects(self._fit, alpha, group)
 
     def predict_interval(
         self, data: Any = None, alpha: float = 0.05, *, average: bool = False

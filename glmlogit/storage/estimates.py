@@ -150,8 +150,7 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
     method, cov_type = about.get("method", str), about.get("cov_type", str, type(None))
     about.check(
         "method",
-        method in _METHODS[recipe.roles.dependence and recipe.roles.dependence.kind]
-        and cov_type in COV_TYPES,
+        method in _METHODS[recipe.roles.dependence] and cov_type in COV_TYPES,
     )
     saved.check("covariance", saved.has("covariance") == (method not in ("penalized", "fixed")))
     family, covariance, aliased = recipe.outcome.family, None, np.isnan(estimates)

@@ -2,8 +2,9 @@
 
 import ast
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 from glmlogit.data.design import outcomes
@@ -17,10 +18,10 @@ from glmlogit.data.roles import Replicates, Roles
 from glmlogit.errors import FormulaError
 from glmlogit.families.links import LINKS
 from glmlogit.formula.expressions import Expression, column_of, written_expression
-from glmlogit.formula.terms import MAX_TERMS, Formula
+from glmlogit.formula.terms import MAX_TERMS, Formula, RandomTerm, Term
 from glmlogit.records.section import DamageError, Section, expect
 from glmlogit.storage.allowlist import checked_tree
-from glmlogit.storage.dependence import read_structure
+from glmlogit.storage.dependence import current_form, read_kind, read_random_terms
 from glmlogit.storage.standalone import standalone, stateful_calls
 from glmlogit.storage.states import read_state, write_state
 
@@ -48,7 +49,7 @@ def write_recipe(recipe: Recipe) -> dict[str, Any]:
             "link": outcome.link.key if isinstance(outcome, outcomes.BinaryOutcome) else "logit",
             "nominal": list(outcome.nominal),
         },
-        "roles": replace(recipe.roles, replicates=None).named,
+        "roles": replace(recipe.roles, replicates=None, groupings=()).named,
         "replicates": replicates
         and {
             "columns": replicates.columns,
@@ -118,25 +119,28 @@ def read_recipe(saved: Section, names: list[str]) -> Recipe:
     factors = {
         f.name: f for f in (_factor(s, variables, labels) for s in saved.sections("factors"))
     }
-    terms = saved.items("terms", list)
-    saved.check("terms", len(terms) <= MAX_TERMS and all(_is_term(t, factors) for t in terms))
+    roles, read_terms, random = _roles(saved), partial(_terms, factors), tuple[RandomTerm, ...]()
+    if roles.dependence:
+        random = read_random_terms(current_form(saved.section("dependence"), roles), read_terms)
+        groupings = dict.fromkeys(term.grouping for term in random if term.grouping)
+        roles = replace(roles, groupings=tuple(groupings))
     formula = Formula(
         saved.get("formula", str),
         _expression(response, set(own), labels)[0],
-        tuple(tuple(factors[name].expression for name in term) for term in terms),
+        read_terms(saved),
         saved.get("intercept", bool),
         frozenset(saved.items("float32", str) if "float32" in saved.entries else ()),
+        random,
     )
-    saved.check("terms", len(set(map(frozenset, terms))) == len(terms))
     saved.check("factors", len(formula.factors) == len(factors))
     saved.check("variables", set(formula.variables) == set(variables))
-    roles = _roles(saved)
     outcome = _outcome(saved, response, roles)
     matched = frozenset(saved.items("matched", str))
     saved.check("matched", roles.groups is not None or not matched)
     schema = Schema(formula, variables, factors, {}, formula.intercept, matched=matched)
     schema = outcome.adapt(schema)
     _check_size(schema, outcome, names)
+    _check_random(schema)
     saved.check("weight_scale", saved.number("weight_scale") > 0)
     return Recipe(
         schema, outcome, roles, saved.number("weight_scale"), _wording(saved.section("wording"))
@@ -155,6 +159,22 @@ def _wording(saved: Section) -> Wording:
     return Wording(
         {name: labels.get(name, str) for name in labels.entries}, coded, saved.get("unit", str)
     )
+
+
+def _terms(factors: Mapping[str, Factor], saved: Section) -> tuple[Term, ...]:
+    terms = saved.items("terms", list)
+    saved.check("terms", len(terms) <= MAX_TERMS and all(_is_term(t, factors) for t in terms))
+    saved.check("terms", len(set(map(frozenset, terms))) == len(terms))
+    return tuple(tuple(factors[name].expression for name in term) for term in terms)
+
+
+def _check_random(schema: Schema) -> None:
+    """Check that the random terms are few and small, before a damaged file can expand them."""
+    for random in schema.formula.random:
+        parts = ([schema.factors[part.name] for part in term] for term in random.terms)
+        widths = (math.prod(len(f.levels or f.fields or "1") + 1 for f in term) for term in parts)
+        expect(sum(widths) <= MAX_CODING, "a random term has too many columns")
+        expect(0 <= (random.column or 0) < schema.width, "a random slope has no column")
 
 
 def _is_term(term: list[Any], factors: Collection[str]) -> bool:
@@ -207,7 +227,8 @@ def _roles(saved: Section) -> Roles:
     saved.check(
         "roles",
         set(roles.entries)
-        <= {field.name for field in fields(Roles)} - {"replicates", "centres_lonely", "dependence"},
+        <= {field.name for field in fields(Roles)}
+        - {"replicates", "centres_lonely", "dependence", "groupings"},
     )
     if saved.has("replicates"):
         section = saved.section("replicates")
@@ -222,7 +243,7 @@ def _roles(saved: Section) -> Roles:
     found = Roles(**named, replicates=replicates, centres_lonely=saved.get("centres_lonely", bool))
     if not saved.has("dependence"):
         return found
-    return replace(found, dependence=read_structure(saved.section("dependence"), found))
+    return replace(found, dependence=read_kind(saved.section("dependence"), found))
 
 
 def _outcome(saved: Section, response: Section, roles: Roles) -> outcomes.Outcome:

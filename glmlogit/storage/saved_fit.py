@@ -11,7 +11,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.fit import Fit, Lacking, Profiles
 from glmlogit.estimators.penalized.penalty import AppliedPenalty
-from glmlogit.records.groups import Components, GroupEffects
+from glmlogit.records.groups import Components, Groups
 from glmlogit.records.steps import PENALTY, facts_under
 
 # Two rows are multiples of each other if they differ by no more than this share, which is rounding.
@@ -59,14 +59,14 @@ class SavedFit(Fit):
 
     _profiles: SavedProfiles | None
     _components: Components | None
-    _groups: GroupEffects | None
+    _groups: Groups | None
 
     @property
     def components(self) -> Components | None:
         return self._components
 
     @property
-    def groups(self) -> GroupEffects | Lacking:
+    def groups(self) -> Groups | Lacking:
         return self._groups or super().groups
 
     @property

@@ -18,9 +18,9 @@ from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Coordinates, Estimate
-from glmlogit.engine.linalg import Curvature, Linear, covariance_root, sandwich
-from glmlogit.errors import DataError, counted
-from glmlogit.families.mixed import Linearised
+from glmlogit.engine.linalg import TINY, Curvature, Linear, covariance_root, sandwich
+from glmlogit.errors import DataError
+from glmlogit.integration.linearised import Moments
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
 from glmlogit.records.section import Section
@@ -37,6 +37,24 @@ from glmlogit.variance.model import (
 MATCHED = 0.95
 # With less than this share of the information on a variance left, the fixed terms explain it all.
 ABSORBED = 1e-6
+# With less than this share left by the other variances, it is a combination of those.
+REDUNDANT = 1e-10
+
+
+def _refuse_undetermined(plain: Array, restricted: Array) -> None:
+    """Refuse variances that the design cannot tell from each other, or from the fixed terms."""
+    if not np.linalg.eigvalsh(plain)[0] > REDUNDANT:
+        raise DataError(
+            "The random terms have more variances and correlations than the data can tell apart. "
+            "Drop a term that repeats another, as (1 | g) does beside (1 + x | g) or (0 + f | g), "
+            "and any slope of a variable that does not vary within the groups."
+        )
+    if not restricted.diagonal().min() > ABSORBED:
+        raise DataError(
+            "The variance between groups cannot be estimated: the other terms already give "
+            "each group a level of its own. Drop terms that are constant within groups, or "
+            "the random term."
+        )
 
 
 @dataclass(frozen=True)
@@ -61,48 +79,31 @@ class FewGroups(Variance):
 
     @classmethod
     def of(
-        cls, matrix: Array, model: Linearised, factor: Array, span: Linear | None, df: float
+        cls, matrix: Array, moments: Moments, span: Linear | None, df: float, groups: str
     ) -> FewGroups:
-        """Find them for the groups' covariance LL', with the coefficients free within a `span`."""
-        between, effects = factor @ factor.T, len(factor)
-        shrinkage = np.linalg.inv(np.eye(effects) + model.random @ between)
-        cross, precision = shrinkage @ model.cross, shrinkage @ model.random
-        flat = -1, cross.shape[2]
-        covariance = Curvature(model.information(factor), span).inverse()
-        # One symmetric matrix for each entry of the groups' covariance.
-        units = np.zeros((effects * (effects + 1) // 2, effects, effects))
-        places, (row, column) = np.arange(len(units)), np.tril_indices(effects)
-        units[places, row, column] = units[places, column, row] = 1
-        losses = np.array(
-            [covariance @ cross.reshape(flat).T @ (unit @ cross).reshape(flat) for unit in units]
-        )
-        own, fitted = (
-            units[:, None] @ one
-            for one in (precision, cross @ covariance @ cross.transpose(0, 2, 1))
-        )
-        plain = np.einsum("jgab,kgba->jk", own, own) / 2
-        shared = np.einsum("jgab,kgba->jk", own, fitted)
+        """Find them, with the coefficients free within a `span`. `groups` counts those in words."""
+        covariance, plain = Curvature(moments.information, span).inverse(), moments.traces
+        losses, shared = covariance @ moments.losses, np.tensordot(moments.products, covariance)
         restricted = plain - (shared + shared.T) / 2 + np.einsum("jab,kba->jk", losses, losses) / 2
-        if not restricted[0, 0] > ABSORBED * plain[0, 0]:
-            raise DataError(
-                "The variance between groups cannot be estimated: the other terms already give "
-                "each group a level of its own. Drop terms that are constant within groups, or "
-                "the random term."
-            )
-        spread, slopes = np.linalg.pinv(restricted, hermitian=True), losses @ covariance
+        # On this scale each entry would have an information of 1, if it were the only parameter.
+        units = np.outer(*[np.maximum(plain.diagonal(), TINY) ** -0.5] * 2)
+        _refuse_undetermined(plain * units, restricted * units)
+        spread, slopes = (
+            np.linalg.pinv(restricted * units, hermitian=True) * units,
+            losses @ covariance,
+        )
         bias = np.tensordot(spread @ losses.trace(0, 1, 2) / 2, slopes, 1)
         # Estimated weights add variance of their own, twice over (Kenward and Roger, 1997).
-        for j, k in np.ndindex(spread.shape):
-            through = cross.reshape(flat).T @ (own[j] @ units[k] @ cross).reshape(flat)
-            bias += 2 * spread[j, k] * (covariance @ through @ covariance - losses[j] @ slopes[k])
-        slopes = np.pad(slopes, ((0, 0), (0, len(units)), (0, len(units))))
+        bias += 2 * sandwich(covariance, np.tensordot(spread, moments.products))
+        bias -= 2 * (losses @ np.tensordot(spread, slopes, 1)).sum(axis=0)
+        slopes = np.pad(slopes, ((0, 0), (0, len(plain)), (0, len(plain))))
         return cls(
             matrix,
             "mixed",
-            f"model-based, with degrees of freedom for {counted(len(cross), 'group')}",
+            f"model-based, with degrees of freedom for {groups}",
             df,
-            linearised=np.pad(covariance, (0, len(units))),
-            bias=np.pad(bias, (0, len(units))),
+            linearised=np.pad(covariance, (0, len(plain))),
+            bias=np.pad(bias, (0, len(plain))),
             swings=np.tensordot(covariance_root(spread).T, slopes, 1),
         )
 

@@ -21,6 +21,7 @@ from glmlogit import (
     logit,
 )
 from glmlogit.estimators import marginal
+from glmlogit.integration import pieces
 from glmlogit.sklearn import LogitClassifier
 
 R = json.loads((ROOT / "tests" / "reference" / "groups.json").read_text())
@@ -159,7 +160,8 @@ def test_order_counts_and_labels_change_nothing():
 def test_blocks_and_a_pilot_change_nothing(monkeypatch):
     model = logit("y ~ x + w + (1 | site)", sites(groups=100))
     expected = model.fit().conf_int()
-    monkeypatch.setattr(marginal, "ROWS", 100)
+    for module in (marginal, pieces):
+        monkeypatch.setattr(module, "ROWS", 100)
     close(model.fit().conf_int(), expected, 1e-6)
 
 
@@ -278,14 +280,14 @@ def test_complete_separation():
 @pytest.mark.parametrize(
     ("formula", "options", "error", "words"),
     [
-        ("y ~ x + (1 | site/w)", {}, FormulaError, "nested or crossed"),
-        ("y ~ x + (1 | site) + (1 | w)", {}, FormulaError, "nested or crossed"),
-        ("y ~ x + (x || site)", {}, FormulaError, "correlation is estimated"),
-        ("y ~ x + (0 + x | site)", {}, FormulaError, "comes with a random intercept"),
-        ("y ~ x + (1 + w | site)", {}, FormulaError, "both places"),
-        ("y ~ x + w + (1 + x + w | site)", {}, FormulaError, "one term"),
+        ("y ~ x + (1 | site + w)", {}, FormulaError, "crossed ones in two terms"),
+        ("y ~ x + (0 | site)", {}, FormulaError, "no intercept and no slope"),
+        ("y ~ x + (1 | site) + (x | site)", {}, FormulaError, "unless it starts with 0"),
+        ("y ~ x + (1 | site) + (0 + C(w) | site)", {}, DataError, "can tell apart"),
+        ("y ~ x + (1 | site/one)", {}, DataError, "into the same groups"),
+        ("y ~ x + (1 | site/row)", {}, DataError, "'site:row' has one observation"),
         ("y ~ x + 1 | site", {}, FormulaError, r"such as \+ \(1 \| site\)"),
-        ("y ~ x + (1 | C(site))", {}, FormulaError, "one column"),
+        ("y ~ x + (1 | C(site))", {}, FormulaError, "Name columns"),
         ("y ~ x + (1 | site)", {"sampling_weights": "row"}, OptionError, "survey"),
         ("y ~ x + (1 | site)", {"cluster": "site"}, OptionError, "already allows"),
         ("y ~ x + (1 | row)", {}, DataError, "one observation"),
@@ -300,13 +302,12 @@ def test_refusals(formula, options, error, words):
         logit(formula, frame, **options).fit()
 
 
-def test_what_is_not_offered(sloped):
+def test_what_is_not_offered():
     model, ordinary = logit("y ~ x + (1 | site)", sites()), logit("y ~ x", sites()).fit()
     for attempt in (
         lambda: model.fit("firth"),
         lambda: model.fit_regularized(0.1),
         lambda: model.fit().lr_test(ordinary),
-        lambda: sloped[1].nonlinearity_test("x"),
         lambda: ordinary.random_effects,
         lambda: logit("y ~ x + (1 | site)", dd.from_pandas(sites(), 1)).fit(),
     ):

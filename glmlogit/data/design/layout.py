@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.design.schema import Part
+from glmlogit.data.design.schema import Part, RandomEffect
+from glmlogit.formula.random import Grouping, grouping_name
 
 
 class Parameter(NamedTuple):
@@ -39,9 +40,13 @@ class Parameter(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """The parameters in order."""
+    """The coefficients in order, and after them the variances of any random `effects`.
+
+    Its length and its index are those of the coefficients, which users see as `params`.
+    """
 
     parameters: tuple[Parameter, ...]
+    effects: tuple[RandomEffect, ...] = ()
 
     def __len__(self) -> int:
         return len(self.parameters)
@@ -65,6 +70,28 @@ class Layout:
         levels = [list(dict.fromkeys(column)) for column in zip(*pairs, strict=True)]
         codes = np.divmod(np.arange(len(pairs)), len(levels[1]))
         return pd.MultiIndex(levels, codes, names=["outcome", "term"])
+
+    @cached_property
+    def variances(self) -> tuple[str, ...]:
+        """The name of each random effect's SD, and then of each correlation."""
+        effects = self.effects
+        sds = [f"sd({effect.column.name}{self.within(effect.grouping)})" for effect in effects]
+        pairs = [
+            f"correlation({other.column.name}, {effect.column.name}{self.within(effect.grouping)})"
+            for k, effect in enumerate(effects)
+            for other in effects[effect.first : k]
+        ]
+        is_plain = len(pairs) == 1 and len(self.groupings) == 1
+        return (*sds, *(["correlation"] if is_plain else pairs))
+
+    @cached_property
+    def groupings(self) -> tuple[Grouping, ...]:
+        """The groupings that the formula gives random effects."""
+        return tuple(dict.fromkeys(effect.grouping for effect in self.effects if effect.grouping))
+
+    def within(self, grouping: Grouping) -> str:
+        """Return the end of a name that says which grouping is meant, unless it is the only one."""
+        return "" if self.groupings == (grouping,) else f" | {grouping_name(grouping)}"
 
     @cached_property
     def distinct(self) -> Array:

@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,8 +20,9 @@ from glmlogit.data.reading import guards
 from glmlogit.errors import DataError, FormulaError, listing, suggestion
 from glmlogit.formula.adapter import code_terms
 from glmlogit.formula.evaluation import State
+from glmlogit.formula.random import Grouping
 from glmlogit.formula.scope import Scope
-from glmlogit.formula.terms import Formula, term_name
+from glmlogit.formula.terms import Formula, RandomTerm, term_name
 
 # No solver could use more; refusing here keeps crossed factors from exhausting memory.
 MAX_COLUMNS = 10_000_000
@@ -77,6 +78,21 @@ class DesignColumn(NamedTuple):
     name: str
     term: str
     parts: tuple[Part, ...]
+
+
+INTERCEPT = DesignColumn("Intercept", "Intercept", ())
+
+
+class RandomEffect(NamedTuple):
+    """A design column whose coefficient varies between the groups of a `grouping`.
+
+    `first` is the place, among all of a model's effects, of the first one that it may be
+    correlated with.
+    """
+
+    column: DesignColumn
+    grouping: Grouping
+    first: int
 
 
 class _Coded(NamedTuple):
@@ -219,12 +235,45 @@ class Schema:
     @cached_property
     def columns(self) -> tuple[DesignColumn, ...]:
         """The design's columns, named and ordered as by formulaic."""
-        columns = [DesignColumn("Intercept", "Intercept", ())] if self.intercept else []
+        columns = [INTERCEPT] if self.intercept else []
         for product in self._products:
             for backwards in itertools.product(*(coded.parts() for coded in product.coded[::-1])):
                 name = ":".join(part.name for part in backwards[::-1])
                 columns.append(DesignColumn(name, product.term, backwards[::-1]))
         return tuple(columns)
+
+    @cached_property
+    def _random_designs(self) -> list[tuple[Schema, slice | list[int]]]:
+        """For each random term, a design and those of its columns that are the term's slopes."""
+        return list(map(self._random_design, self.formula.random))
+
+    def _random_design(self, term: RandomTerm) -> tuple[Schema, slice | list[int]]:
+        if term.column is not None:
+            return self, [term.column]
+        formula = replace(self.formula, terms=term.terms, intercept=term.intercept, random=())
+        factors = {factor.name: self.factors[factor.name] for factor in formula.factors}
+        schema = Schema(formula, self.variables, factors, self.scope, term.intercept)
+        return schema, slice(int(term.intercept), None)
+
+    @cached_property
+    def random_effects(self) -> tuple[RandomEffect, ...]:
+        """The random effects, term by term."""
+        effects: list[RandomEffect] = []
+        for term, (schema, slopes) in zip(self.formula.random, self._random_designs, strict=True):
+            first, places = len(effects), np.arange(schema.width)[slopes]
+            for column in [INTERCEPT] * term.intercept + [schema.columns[k] for k in places]:
+                place = first if term.correlated else len(effects)
+                effects.append(RandomEffect(column, term.grouping, place))
+        return tuple(effects)
+
+    def random_columns(self, rows: Columns, known: Mapping[str, Array] | None) -> Array | None:
+        """Return what each of the `random_effects` multiplies in recast rows, as a column."""
+        columns = []
+        for term, (schema, slopes) in zip(self.formula.random, self._random_designs, strict=True):
+            columns += [np.ones((1, rows.n_rows))] * term.intercept
+            if term.terms or term.column is not None:
+                columns.append(schema.matrix(rows, known).times(np.eye(schema.width)[slopes]))
+        return np.concatenate(columns).T if columns else None
 
     def recast(self, rows: Columns) -> Columns:
         """Give complete new rows the types of the fit."""

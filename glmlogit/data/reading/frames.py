@@ -188,7 +188,7 @@ def read_roles(series: Mapping[str, Any], index: pd.Index, roles: Roles) -> dict
     """Check the column of each role."""
     columns = {}
     for role, name in roles.named.items():
-        if role in LABELS:
+        if role.partition("[")[0] in LABELS:
             columns[role_key(role)] = column = read_labels(name, series[name])
             guards.refuse_case_twins(name, column)
         else:

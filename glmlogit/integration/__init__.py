@@ -1,0 +1,1 @@
+"""Integrating a likelihood over random effects."""
