@@ -187,7 +187,7 @@ class _Profiler:
         )
         start = self.cleared(start)
         start[held] = 0
-        return self.climb(replace(self.objective, basis=basis), start, held, CLOSE)
+        return self.climb(replace(self.objective, basis=basis), start, held, CLOSE**3)
 
     def sd_limits(self, effect: int, critical: float) -> Array:
         """Return the limits of one effect's SD."""
