@@ -74,6 +74,7 @@ class Model(Hinting, Generic[Returned]):
         cov_type: str | None = None,
         *,
         flic: bool = False,
+        nodes: int | None = None,
         max_iter: int = Settings.max_iter,
         tol: float = Settings.tol,
         disp: bool | int = True,
@@ -92,6 +93,10 @@ class Model(Hinting, Generic[Returned]):
             With random effects, "model" does not allow for few groups.
         flic : bool
             After Firth, refit the intercept so that predictions average to the observed rate.
+        nodes : int, optional
+            With random effects, 1 gives Laplace's approximation, which is the default of R's
+            `glmer`. A larger number is the fewest nodes of the quadrature. By default the
+            likelihood is integrated as exactly as its random terms allow.
         max_iter : int
             The most Newton steps.
         tol : float
@@ -118,8 +123,11 @@ class Model(Hinting, Generic[Returned]):
             raise OptionError(f"max_iter= must be a whole number, not {max_iter!r}.")
         if flic and not (method == "firth" and self._dataset.recipe.schema.intercept):
             raise OptionError("flic=True corrects the intercept of a fit with method='firth'.")
+        if nodes is not None and not self._dataset.recipe.roles.has_random:
+            raise OptionError("nodes= is for a model with a random term, such as (1 | site).")
+        settings = Settings(max_iter, tol)
         with showing_progress(bool(disp)):
-            return self._fit(self._estimator(method, cov_type, Settings(max_iter, tol), flic))
+            return self._fit(self._estimator(method, cov_type, settings, flic, nodes))
 
     def _estimator(
         self,
@@ -127,6 +135,7 @@ class Model(Hinting, Generic[Returned]):
         cov_type: str | None = None,
         settings: Settings | None = None,
         flic: bool = False,
+        nodes: int | None = None,
     ) -> Estimator:
         dependence, options = (
             self._dataset.recipe.roles.dependence,
@@ -136,10 +145,10 @@ class Model(Hinting, Generic[Returned]):
         if method == "firth":
             self._refuse_with(conflicts.FIRTH)
             estimator = FirthLikelihood(*options, flic)
+        elif dependence == "random":
+            estimator = RandomEffects(*options, nodes)
         elif dependence:
-            estimator = (RandomEffects if dependence == "random" else GeneralisedEquations)(
-                *options
-            )
+            estimator = GeneralisedEquations(*options)
         return Pooling(estimator) if self._dataset.completions else estimator
 
     def _refuse_with(self, method: str) -> None:

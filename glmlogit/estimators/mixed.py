@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,7 @@ EASY, INACCURATE = 2, 1e-3
 # The most random effects outside the largest grouping. Their matrix takes 200 MB, and several are
 # held at once.
 MOST_CROSSED = 5_000
+MOST_NODES = 75
 INTEGRATIONS = {
     "quadrature": ("adaptive Gauss–Hermite quadrature", "Liu and Pierce, 1994"),
     "propagation": ("expectation propagation", "Minka, 2001; Hall et al., 2020"),
@@ -171,6 +173,13 @@ class RandomEffects(GroupedEstimator):
 
     key = "mixed"
 
+    def __post_init__(self) -> None:
+        is_whole = isinstance(self.nodes, Integral) and not isinstance(self.nodes, bool)
+        if not (self.nodes is None or (is_whole and 1 <= self.nodes <= MOST_NODES)):
+            raise OptionError(
+                f"nodes= is a whole number from 1 to {MOST_NODES}, not {self.nodes!r}."
+            )
+
     def method(self, roles: Roles) -> Method:
         name, sources = INTEGRATIONS[self.integration]
         if self.integration == "quadrature" and len(roles.groupings) > 1:
@@ -192,6 +201,7 @@ class RandomEffects(GroupedEstimator):
         limit = with_effects(family, ordinary.model, self.nodes)
         likelihood = mixed_likelihood(limit)
         _refuse_too_many(recipe, likelihood)
+        _refuse_idle_nodes(likelihood)
         settled = replace(self, integration=likelihood.method, scaling=scaling)
         made = partial(MixedFit, recipe, settled, dataset=dataset, _maximum=ordinary)
         if ordinary.supremum.kind == "complete":
@@ -288,6 +298,15 @@ def _refuse_too_many(recipe: Recipe, likelihood: MixedLikelihood) -> None:
             f"Beside the largest grouping, {names[0]}, there are {count:,} random effects for "
             f"{named(names[1:])}, and the limit is {MOST_CROSSED:,}. Drop a random slope or a "
             "grouping, or drop the random terms and pass up to two columns as cluster=."
+        )
+
+
+def _refuse_idle_nodes(likelihood: MixedLikelihood) -> None:
+    if likelihood.nodes and likelihood.method == "propagation":
+        raise OptionError(
+            "Crossed terms, three or more effects in a group, and slopes in nested groups have no "
+            "quadrature, so nodes= can only be 1, for Laplace's approximation. Drop nodes= for "
+            "the more accurate expectation propagation."
         )
 
 

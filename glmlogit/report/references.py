@@ -17,6 +17,14 @@ REFERENCES = {
     "on cross-validation. Journal of the American Statistical Association 78, 316–331.",
     "Firth, 1993": "Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika "
     "80, 27–38.",
+    "Hall et al., 2020": "Hall P, Johnstone IM, Ormerod JT, Wand MP, Yu JCF (2020). Fast and "
+    "accurate binary response mixed model analysis via expectation propagation. Journal of the "
+    "American Statistical Association 115, 1902–1916.",
+    "Minka, 2001": "Minka TP (2001). Expectation propagation for approximate Bayesian inference. "
+    "Proceedings of the 17th Conference on Uncertainty in Artificial Intelligence, 362–369.",
+    "Rabe-Hesketh et al., 2005": "Rabe-Hesketh S, Skrondal A, Pickles A (2005). Maximum likelihood "
+    "estimation of limited and discrete dependent variable models with nested random effects. "
+    "Journal of Econometrics 128, 301–323.",
     "Heinze and Schemper, 2002": "Heinze G, Schemper M (2002). A solution to the problem of "
     "separation in logistic regression. Statistics in Medicine 21, 2409–2419.",
     "Hosmer and Lemeshow, 1992": "Hosmer DW, Lemeshow S (1992). Confidence interval estimation of"
