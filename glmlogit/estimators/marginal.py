@@ -26,7 +26,10 @@ from glmlogit.integration.linearised import Linearised
 from glmlogit.integration.pieces import ROWS, arranged
 
 # With approximate information the search stops at this step. One with the exact one follows.
-ROUGHLY = 2e-4
+ROUGHLY = 2e-3
+# With this many rows the first step that is shorter than LARGE_STEP is the last. The estimate is
+# then good to its square, and the standard errors to four digits.
+LARGE, LARGE_STEP = 10**5, 5e-4
 # An SD under this is zero. The search does not start nearer to zero than NUDGE, as it is flat
 # there.
 ZERO, NUDGE = 1e-5, 0.1
@@ -140,8 +143,9 @@ def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaxi
     start = np.append(ordinary.estimate.working, origin[-covariance.size :])
     if len(likelihood.pieces) > PILOT / 2 and likelihood.source.n_rows > PILOT * ROWS / 2:
         start = _piloted(limit, start)
-    if not likelihood.exact:
-        settings = replace(settings, tol=max(settings.tol, ROUGHLY))
+    if not likelihood.exact or likelihood.source.n_rows > LARGE:
+        least = LARGE_STEP if likelihood.exact else ROUGHLY
+        settings = replace(settings, tol=max(settings.tol, least))
     run = climb(limit, start, settings)
     if np.abs(covariance.factor(run.parameters)).max() > ENDLESS:
         return None
@@ -163,11 +167,22 @@ def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaxi
 
 
 def _finished(likelihood: MixedLikelihood, run: Run, span: Linear | None) -> Run:
-    """Replace the approximate information at the end of a run, and take a last step with it."""
-    point = likelihood.evaluate(run.parameters, False)._replace(information=run.point.information)
-    information = observed_information(likelihood, point, span)
-    curvature, point = Curvature(information, span), point._replace(information=information)
-    return Run(point, curvature.solve(point.score), curvature, not curvature.damped, run.history)
+    """Replace the approximate information at the end of a run, and take a last step with it.
+
+    If that step is not short, the approximation hid a flat direction, and the search goes on.
+    """
+    for attempt in range(1, 4):
+        point = likelihood.evaluate(run.parameters, False)
+        point = point._replace(information=run.point.information)
+        point = point._replace(information=observed_information(likelihood, point, span))
+        curvature = Curvature(np.asarray(point.information), span)
+        step = curvature.solve(point.score)
+        if converged := not curvature.damped and np.abs(step).max() < ROUGHLY:
+            break
+        history, settings = run.history, Settings(tol=ROUGHLY / 30**attempt)
+        run = climb(Limit(likelihood, span), run.parameters, settings)
+        run = replace(run, history=history + run.history)
+    return Run(point, step, curvature, converged, run.history)
 
 
 def _piloted(limit: Limit, start: Array) -> Array:

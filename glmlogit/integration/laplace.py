@@ -12,57 +12,68 @@ from glmlogit.integration.system import Pattern, System
 
 # A search ends once a step moves the linear predictors by this share of what its first step did,
 # or by SETTLED. The first step is short near the end of a fit, so the accuracy grows as needed.
-REDUCTION, SETTLED = 1e-4, 1e-10
+REDUCTION, SETTLED = 3e-3, 1e-9
 MOST_STEPS = 200
 # An old factorisation is kept while steps are shorter than SHORT and shrink at least at this RATE.
 SHORT, RATE = 0.5, 0.3
 
 
 class Normal(NamedTuple):
-    """A normal approximation to the posterior of a piece's effects, and what it integrates to.
+    """A normal approximation to the posterior of a piece's effects.
 
     Attributes
     ----------
     effects
         The mean of v. Its precision is the `system`.
-    residuals
-        Each event's weighted score there.
-    by_predictor, by_factor
-        The derivative of the `loglik` by each event's fixed predictor, and by each entry of L.
+    predictor, residuals
+        Each event's linear predictor there, and its weighted score.
+    lag
+        How far the predictors have moved since the system's weights were found.
+    height
+        The logarithm of the likelihood there, or of what stands in for it.
     sites
         Under expectation propagation, what a later search starts from.
     """
 
-    loglik: float
     effects: Array
     system: System
+    predictor: Array
     residuals: Array
-    by_predictor: Array
-    by_factor: Array
+    height: float
+    lag: Array
     sites: Array | None = None
 
+    def integral(self) -> tuple[float, Array, Array]:
+        """Return the log-likelihood, and its derivatives by the fixed predictors and by L.
 
-def spread_slope(system: System) -> Array:
-    """Return the derivative of ½ log det H by L, with the weights held."""
-    return np.asarray((system.pattern.piece.columns * system.weights) @ system.covariances.T)
+        The derivatives hold the weights of the events fixed.
+        """
+        system, piece = self.system, self.system.pattern.piece
+        loglik = self.height - (self.effects @ self.effects + system.log_determinant) / 2
+        by_factor = piece.outer(piece.transposed @ self.residuals, self.effects)
+        by_factor -= (piece.columns * system.weights) @ system.covariances.T
+        return float(loglik), self.residuals, by_factor
 
 
 def find_mode(
     link: Link, pattern: Pattern, fixed: Array, factor: Array, earlier: Normal | None
-) -> tuple[Array, Array, System]:
-    """Return the likeliest v, the linear predictors there and the precision, by Newton's method."""
+) -> Normal:
+    """Approximate the posterior at its mode, by Newton's method from any `earlier` one."""
     piece, system = pattern.piece, earlier and earlier.system
     events, effects = piece.events, np.zeros(piece.size)
     if earlier:
-        effects = piece.mapped(np.linalg.pinv(factor) @ earlier.system.factor, earlier.effects)
+        effects = earlier.effects
+    if earlier and not np.array_equal(factor, earlier.system.factor):
+        # The effects themselves change less with L than v does.
+        effects = piece.mapped(np.linalg.lstsq(factor, earlier.system.factor)[0], effects)
     predictor = fixed + piece.design @ piece.mapped(factor, effects)
     previous, enough, is_slow = np.inf, 0.0, False
     for _ in range(MOST_STEPS):
-        _, residuals, weights = link.pointwise(events.response, predictor)
+        logs, residuals, weights = map(events.weighted, link.pointwise(events.response, predictor))
         if is_fresh := system is None or is_slow:
-            system = System(pattern, events.weighted(weights), factor)
+            system = System(pattern, weights, factor)
         assert system is not None
-        pull = piece.mapped(factor.T, piece.transposed @ events.weighted(residuals)) - effects
+        pull = piece.mapped(factor.T, piece.transposed @ residuals) - effects
         moves = piece.design @ piece.mapped(factor, step := system.solve(pull))
         size = float(np.abs(moves).max())
         enough = enough or max(SETTLED, REDUCTION * min(size, 1) if earlier else 0)
@@ -75,33 +86,27 @@ def find_mode(
         share = np.log1p(size) / size if size > SHORT else 1
         effects, predictor = effects + share * step, predictor + share * moves
         # The determinant needs a fresh factorisation, which is made when the next step is the last.
-        previous, is_slow = size, size > SHORT or size * size <= enough * previous < np.inf
+        previous, is_slow = size, size > SHORT or size * size <= enough * min(previous, SHORT)
     assert system is not None
-    return effects, predictor, system
+    # The last step is too short to be worth another factorisation, and is taken along a parabola.
+    height, falls = logs.sum() + residuals @ moves, weights * moves
+    height -= falls @ moves / 2
+    return Normal(effects + step, system, predictor + moves, residuals - falls, height, moves)
 
 
-def laplace(
-    link: Link, pattern: Pattern, fixed: Array, factor: Array, earlier: Normal | None
-) -> Normal:
-    """Approximate a piece's log-likelihood, starting from any `earlier` approximation.
+def laplace(link: Link, mode: Normal) -> tuple[float, Array, Array]:
+    """Return `Normal.integral` at the mode, with derivatives in which the weights move too.
 
-    The determinant depends on the mode through the weights. One more solve gives that share of the
-    gradient for all the parameters at once.
+    The weights depend on the parameters directly and through the mode. One more solve gives that
+    share of the derivatives for all the parameters at once.
     """
-    effects, predictor, system = find_mode(link, pattern, fixed, factor, earlier)
-    piece, events = pattern.piece, pattern.piece.events
-    logs, residuals, _ = map(events.weighted, link.pointwise(events.response, predictor))
-    pushes = events.weighted(link.curvature_slope(events.response, predictor))
+    system, (loglik, _, by_factor) = mode.system, mode.integral()
+    piece, factor = system.pattern.piece, system.factor
+    pushes = piece.events.weighted(link.curvature_slope(piece.events.response, mode.predictor))
     pushes *= system.variances / -2
+    loglik += pushes @ mode.lag
     adjoint = system.solve(piece.mapped(factor.T, piece.transposed @ pushes))
-    by_predictor = (
-        residuals + pushes - system.weights * (piece.design @ piece.mapped(factor, adjoint))
-    )
-    scores = piece.transposed @ residuals
-    by_factor = piece.outer(piece.transposed @ by_predictor, effects) + piece.outer(scores, adjoint)
-    # The last term allows for what little the search left of the way to the mode.
-    loglik = logs.sum() - (effects @ effects + system.log_determinant) / 2
-    loglik += adjoint @ (piece.mapped(factor.T, scores) - effects)
-    return Normal(
-        loglik, effects, system, residuals, by_predictor, by_factor - spread_slope(system)
-    )
+    pushes -= system.weights * (piece.design @ piece.mapped(factor, adjoint))
+    scores = piece.transposed @ mode.residuals
+    by_factor += piece.outer(piece.transposed @ pushes, mode.effects) + piece.outer(scores, adjoint)
+    return loglik, mode.residuals + pushes, by_factor

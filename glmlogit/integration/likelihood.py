@@ -14,7 +14,7 @@ from glmlogit.engine.linalg import Linear, dense, sandwich
 from glmlogit.engine.objective import Likelihood, Point
 from glmlogit.families.base import Sums
 from glmlogit.families.mixed import Mixed
-from glmlogit.integration.laplace import Normal, laplace
+from glmlogit.integration.laplace import Normal, find_mode, laplace
 from glmlogit.integration.linearised import Linearised
 from glmlogit.integration.pieces import Piece
 from glmlogit.integration.propagation import propagate
@@ -147,10 +147,10 @@ class MixedLikelihood(Likelihood):
         """Approximate a piece's posterior. With one grouping, that is always at the modes."""
         at_modes = self.nodes == 1 or (self.exact and len(self.order) == 1)
         pattern, fixed = self.patterns[number], self.pieces[number].events.predictor(coefficients)
-        normal = (laplace if at_modes else propagate)(
+        normal = (find_mode if at_modes else propagate)(
             self.family.held.link, pattern, fixed, factor, self._latest.get(number)
         )
-        if np.isfinite(normal.loglik):
+        if np.isfinite(normal.height):
             self._latest[number] = normal
         return normal
 
@@ -162,10 +162,14 @@ class MixedLikelihood(Likelihood):
         loglik, score, matrix = self.family.held.remainder(
             piece.block, piece.events, coefficients, information
         )
-        score = score + piece.events.matrix.transposed_times(normal.by_predictor)
+        link = self.family.held.link
+        own, by_predictor, by_factor = (
+            laplace(link, normal) if self.nodes == 1 else normal.integral()
+        )
+        score = score + piece.events.matrix.transposed_times(by_predictor)
         if matrix is not None:
             matrix = Linearised.of(normal, matrix).average_information(basis)
-        return loglik + normal.loglik, score, normal.by_factor, matrix
+        return loglik + own, score, by_factor, matrix
 
     def linearised(self, parameters: Array) -> list[tuple[Normal, Linearised]]:
         """Return each piece's normal approximation and linearised model at these parameters."""

@@ -19,6 +19,10 @@ from glmlogit.integration.laplace import Normal
 from glmlogit.integration.pieces import Part, Piece
 from glmlogit.integration.system import System
 
+# An SD of this many standard errors of the overall mean changes no degrees of freedom. It stands in
+# for zero where L has to be inverted.
+NEGLIGIBLE = 0.02
+
 
 class Moments(NamedTuple):
     """What Kenward and Roger's (1997) formulas need. They add across pieces.
@@ -116,46 +120,40 @@ class Linearised:
     def _traces(self, units: Array) -> Array:
         """Return tr(BUBU) for each pair of units, without forming B = Z'V⁻¹Z.
 
-        With the inner effects integrated out, B would have the diagonal blocks `inner`, and the
-        blocks `cross` and `outer`. Integrating the outer effects too subtracts a product through
-        their covariance, which is small enough to be dense.
+        For v rather than the effects themselves, B is I - H⁻¹. Its block for the inner effects is
+        block diagonal, less a product through the covariance of the outer ones.
         """
         system, pattern, first = self.system, self.system.pattern, self.piece.parts[0]
-        near, far = self.piece.columns[pattern.inner], self.piece.columns[pattern.outer]
-        gram, own = pattern.inner_sums(near, near * system.weights), first.block(units)
-        through = gram @ first.block(system.factor) @ system.roots
-        inner = gram - through @ through.transpose(0, 2, 1)
-        scaled = own[:, None] @ inner
-        traces = np.einsum("jgab,kgba->jk", scaled, scaled)
-        if not len(far):
+        factor, least = system.factor.copy(), NEGLIGIBLE / np.sqrt(system.weights.sum() + 1)
+        if (small := np.flatnonzero(np.abs(factor.diagonal()) < least)).size:
+            factor[small, small] = least
+            system = System(pattern, system.weights, factor)
+        inverse = np.linalg.inv(factor)
+        units, alone = inverse @ units @ inverse.T, system.roots @ system.roots.transpose(0, 2, 1)
+        own = first.block(units)[:, None]
+        whole, shared = (
+            own @ (np.eye(len(first.effects)) - alone),
+            own @ (system.inner_covariances - alone),
+        )
+        traces = np.einsum("jgab,kgba->jk", whole, whole - 2 * shared)
+        if not len(pattern.outer):
             return np.asarray(traces)
-        weighted, rest = far * system.weights, self._outer_blocks
-        whitened = pattern.crossed_sums(system.whitened, weighted)
-        outer = pattern.outer_sums(far, weighted) - dense(whitened.T @ whitened)
-        near = near - pattern.by_row(through, system.whitened)
-        cross, factor = pattern.crossed_sums(near, weighted), rest(system.factor)
-        covariance = factor @ (factor @ system.outer_covariance).T
-
-        def between(matrices: Array) -> Array:
-            return dense(cross.T @ pattern.crossed_sums(pattern.by_row(matrices, near), weighted))
-
-        kept = np.eye(len(outer)) - covariance @ outer
-        outer, is_inner = outer @ kept, np.asarray(own.any(axis=(1, 2)))
-        spans = {j: between(np.broadcast_to(own[j], inner.shape)) for j in np.flatnonzero(is_inner)}
-        others = {k: rest(units[k]) for k in np.flatnonzero(~is_inner)}
-        turned = {j: covariance @ span for j, span in spans.items()}
-        turned |= {k: unit @ outer for k, unit in others.items()}
-        for j, k in zip(*np.tril_indices(len(units)), strict=True):
-            if is_inner[j] == is_inner[k]:
-                traces[j, k] += (turned[j] * turned[k].T).sum()
-            if is_inner[j] and is_inner[k]:
-                traces[j, k] -= 2 * (covariance * between(scaled[j] @ own[k])).sum()
-            traces[k, j] = traces[j, k]
-        for j, span in spans.items():
-            left = kept.T @ span
-            for k, unit in others.items():
-                traces[j, k] = traces[k, j] = ((unit @ left) * kept.T).sum()
-        return np.asarray(traces)
+        covariance, inner, outer = system.outer_covariance, {}, {}
+        for j, unit in enumerate(units):
+            if own[j].any():
+                middle = _diagonal(system.roots.transpose(0, 2, 1) @ own[j] @ system.roots)
+                inner[j] = covariance @ dense(system.cross.T @ (middle @ system.cross))
+            else:
+                blocks = self._outer_blocks(unit)
+                outer[j] = blocks @ covariance, blocks @ (np.eye(len(covariance)) - covariance)
+        for j, k in np.ndindex(traces.shape):
+            if j in inner and k in inner:
+                traces[j, k] += np.einsum("ab,ba->", inner[j], inner[k])
+            elif j in inner:
+                traces[j, k] = traces[k, j] = np.vdot(inner[j], outer[k][0])
+            elif k in outer:
+                traces[j, k] = np.einsum("ab,ba->", outer[j][1], outer[k][1])
+        return np.asarray((traces + traces.T) / 2)
 
     def _outer_blocks(self, matrix: Array) -> Linear:
         """Repeat each outer grouping's block of a matrix along a diagonal, once for each group."""

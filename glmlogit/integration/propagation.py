@@ -13,7 +13,7 @@ import numpy as np
 from glmlogit.blocks.matrix import Array
 from glmlogit.families.binary import single_trials
 from glmlogit.families.links import Link
-from glmlogit.integration.laplace import MOST_STEPS, Normal, find_mode, spread_slope
+from glmlogit.integration.laplace import MOST_STEPS, Normal, find_mode
 from glmlogit.integration.quadrature import CELLS, hermite_rule
 from glmlogit.integration.system import Pattern, System
 
@@ -49,7 +49,10 @@ def _averaged(link: Link, outcomes: Array, means: Array, variances: Array) -> Ar
 def propagate(
     link: Link, pattern: Pattern, fixed: Array, factor: Array, earlier: Normal | None
 ) -> Normal:
-    """Approximate a piece's log-likelihood, starting from any `earlier` approximation.
+    """Approximate a piece's posterior, starting from any `earlier` approximation.
+
+    Once the sites match, the log-likelihood does not change with them, so `Normal.integral` has its
+    exact derivatives.
 
     A site is exp(shift η - precision η² / 2). Identical trials share one site, so that counts give
     the same result as single rows.
@@ -58,7 +61,7 @@ def propagate(
     units, owners = single_trials(piece.events)
     counts = units.weighted(np.ones(len(units)))
     if earlier is None or (sites := earlier.sites) is None:
-        means = find_mode(link, pattern, fixed, factor, None)[1][owners]
+        means = find_mode(link, pattern, fixed, factor, None).predictor[owners]
         _, residuals, precisions = link.pointwise(units.response, means)
         sites = np.array([precisions, residuals + precisions * means])
     previous, enough, share = np.inf, 0.0, 1.0
@@ -87,8 +90,5 @@ def propagate(
     (precision, shift), residuals = sites, shifts - weights * predictor
     pulls, growth = shift - precision * centre, 1 + precision * spread
     heights = (shift + pulls) * centre + spread * pulls**2 / growth - np.log(growth)
-    loglik = counts @ (logs - heights / 2) + (shifts + residuals) @ predictor / 2
-    loglik -= (effects @ effects + system.log_determinant) / 2
-    # At matched sites the value does not change with them, so they count as fixed in the gradient.
-    by_factor = piece.outer(piece.transposed @ residuals, effects) - spread_slope(system)
-    return Normal(loglik, effects, system, residuals, residuals, by_factor, sites)
+    height = counts @ (logs - heights / 2) + (shifts + residuals) @ predictor / 2
+    return Normal(effects, system, predictor, residuals, height, 0 * fixed, sites + share * change)

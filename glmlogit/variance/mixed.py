@@ -38,7 +38,7 @@ MATCHED = 0.95
 # With less than this share of the information on a variance left, the fixed terms explain it all.
 ABSORBED = 1e-6
 # With less than this share left by the other variances, it is a combination of those.
-REDUNDANT = 1e-10
+REDUNDANT = 1e-7
 
 
 def _refuse_undetermined(plain: Array, restricted: Array) -> None:
