@@ -48,12 +48,6 @@ CONFLICTS = (
     ),
     Conflict(
         FIRTH,
-        (GEE,),
-        "Jeffreys' penalty is added to a likelihood, and GEE has none. Drop correlation=: with "
-        "cluster= alone, Firth's estimates get cluster-robust standard errors.",
-    ),
-    Conflict(
-        FIRTH,
         (RANDOM,),
         "Jeffreys' penalty needs the expected information, which has no closed form once random "
         "effects are integrated out. Use cluster= in place of the random term.",

@@ -31,7 +31,7 @@ from glmlogit.estimands.values import as_list
 from glmlogit.estimators.elastic_net import ElasticNet, PathFit
 from glmlogit.estimators.firth import FirthLikelihood
 from glmlogit.estimators.fit import Estimator, problem_of
-from glmlogit.estimators.gee import GeneralisedEquations
+from glmlogit.estimators.gee import FirthEquations, GeneralisedEquations
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.mixed import RandomEffects
 from glmlogit.estimators.penalized.fits import solve_path, task_of
@@ -144,7 +144,7 @@ class Model(Hinting, Generic[Returned]):
         estimator = MaximumLikelihood(*options)
         if method == "firth":
             self._refuse_with(conflicts.FIRTH)
-            estimator = FirthLikelihood(*options, flic)
+            estimator = (FirthEquations if dependence else FirthLikelihood)(*options, flic)
         elif dependence == "random":
             estimator = RandomEffects(*options, nodes)
         elif dependence:
@@ -355,7 +355,7 @@ def logit(
     correlation : {"exchangeable", "ar1"}, optional
         A working correlation within clusters, for generalised estimating equations.
     time : str, optional
-        For "ar1", the column of each row's time, as a number. It may have gaps.
+        For "ar1", the column of each row's time: numbers, dates or durations. It may have gaps.
     strata : str, optional
         The column of survey strata.
     fpc : str, optional

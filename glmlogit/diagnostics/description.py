@@ -60,7 +60,7 @@ def dependence_steps(fit: Fit) -> Iterator[Step]:
     if isinstance(family, Correlated):
         estimate = f"{family.correlation:.3f}"
         if isinstance(family, Autoregressive):
-            estimate += f" for a gap of {family.step:g} in {mention(fit.recipe.roles.time)}"
+            estimate += f" for a gap of {family.gap} in {mention(fit.recipe.roles.time)}"
         yield _model_step(
             "Correlation",
             f"{family.name} within {cluster}, {estimate}",

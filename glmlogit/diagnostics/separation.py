@@ -51,7 +51,7 @@ def finite_method(fit: Fit) -> str:
         return finite_method(fit.imputations[0])
     if not fit.variance:
         return "a penalty on every term"
-    call = 'fit(method="firth")' + (" with cluster= alone" if fit.recipe.roles.dependence else "")
+    call = 'fit(method="firth")' + (" with cluster= alone" if fit.recipe.roles.has_random else "")
     return call + (" without nominal terms" if fit.recipe.outcome.nominal else "")
 
 

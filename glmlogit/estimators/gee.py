@@ -4,34 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 
 from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array
 from glmlogit.data.dataset import Dataset, in_blocks
-from glmlogit.data.roles import Roles
+from glmlogit.data.roles import Roles, role_key
 from glmlogit.engine.basis import to_working
-from glmlogit.engine.estimate import Estimate, uncertain
+from glmlogit.engine.estimate import Estimate, constant_of, uncertain
+from glmlogit.engine.firth import Firth
 from glmlogit.engine.linalg import TINY, Curvature
 from glmlogit.engine.maximize import Limit
-from glmlogit.engine.newton import Iteration
+from glmlogit.engine.newton import Iteration, Settings, newton
 from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import ConvergenceWarning, DataError, InferenceWarning, OptionError, counted
-from glmlogit.estimators.fit import Fit, Lacking
+from glmlogit.estimators.fit import Fit, Lacking, need
 from glmlogit.estimators.grouped import GroupedEstimator, GroupedFit, by_group, held_family
-from glmlogit.estimators.maximum import SINGULAR
-from glmlogit.families.correlated import Autoregressive, Correlated, Exchangeable
+from glmlogit.estimators.maximum import SINGULAR, Maximum, estimate_at
+from glmlogit.families.correlated import SAFE, Autoregressive, Correlated, Exchangeable
 from glmlogit.families.holding import Latent
 from glmlogit.progress import steps
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert
-from glmlogit.variance.choice import estimate_variance, variance_kind
-from glmlogit.variance.model import EstimatingEquations
+from glmlogit.variance.choice import variance_kind
+from glmlogit.variance.model import EstimatingEquations, Variance
+from glmlogit.variance.sandwich import at_least_independent
 
 # The correlation is found to about eight digits, which bounds those of the estimates.
 FINEST = 1e-7
 # No step moves a coefficient of a standardised column further than this.
 LONGEST_STEP = 2.0
+# The limits on the size of the correlation that Firth's equations are tried with, in turn.
+STRONGEST = (SAFE, 0.5, 0.25, 0.1, 0.01)
 
 NO_LIKELIHOOD = Lacking(
     "needs a likelihood, and estimating equations have none. Use Wald inference: conf_int(), "
@@ -41,9 +48,13 @@ NO_LIKELIHOOD = Lacking(
 
 @dataclass(frozen=True)
 class CorrelatedFit(GroupedFit):
-    """A fit with a working correlation, which may have been `held` at the end of its range."""
+    """A fit with a working correlation, which may have been `held` at the end of its range.
+
+    `model` has the estimating equations at that correlation.
+    """
 
     held: bool
+    model: Limit
 
     @property
     def loglik(self) -> Lacking:
@@ -62,6 +73,9 @@ class CorrelatedFit(GroupedFit):
             evidence = (
                 "The working correlation is at the end of its possible range, which gives some "
                 "rows extreme weights."
+                if cast(Correlated, self.estimate.family).strongest == SAFE
+                else "The working correlation was held below its estimate, at which the equations "
+                "have no solution."
             )
             yield Alert(InferenceWarning, evidence, remedy)
 
@@ -87,9 +101,9 @@ class GeneralisedEquations(GroupedEstimator):
                 "cov_type=, or pass 'CR0' or 'CR1'."
             )
         ordinary = self.ordinary(dataset)
-        start, limit = ordinary.estimate, ordinary.model
+        start, limit = self._start(ordinary)
         block = replace(by_group(limit), weights=None, counts=None)
-        family = _structure(held_family(ordinary), roles, block)
+        family = _structure(held_family(ordinary), dataset, block)
         block = replace(uncertain(family, block), mask=None)
         if len(block) == len(block.set_starts()):
             # Separation has left no two rows of one cluster, and the equations are the ordinary
@@ -98,8 +112,18 @@ class GeneralisedEquations(GroupedEstimator):
         else:
             estimate, limit, held = self._solve(family, block, limit, start)
         equations = EstimatingEquations(dataset, limit, estimate.working, estimate.covariance)
-        variance = estimate_variance(equations, self.cov_type)
-        return CorrelatedFit(dataset.recipe, self, estimate, dataset, variance, ordinary, held)
+        parts = estimate, dataset, self._variance(equations), ordinary, held, limit
+        return CorrelatedFit(dataset.recipe, self, *parts)
+
+    def _start(self, ordinary: Maximum) -> tuple[Estimate, Limit]:
+        """Return the estimate for independent rows, and the model of the rows that inform it."""
+        return ordinary.estimate, ordinary.model
+
+    def _equations(self, likelihood: Likelihood, parameters: Array) -> tuple[Array, Array, Array]:
+        """Return the estimating function, the information, and the matrix to take a step by."""
+        _, _, score, information = likelihood.evaluate(parameters, True)
+        assert information is not None
+        return score, information, information
 
     @np.errstate(all="ignore")
     def _solve(
@@ -113,9 +137,8 @@ class GeneralisedEquations(GroupedEstimator):
             residuals = family.pearson(working, parameters)[0]
             family = family.fitted_to(block, residuals / np.sqrt((residuals**2).mean()))
             likelihood = Likelihood(family, source, basis)
-            _, _, score, information = likelihood.evaluate(parameters, True)
-            assert information is not None
-            curvature = Curvature(information, limit.span)
+            score, information, slope = self._equations(likelihood, parameters)
+            curvature = Curvature(slope, limit.span)
             size = float(np.abs(step := curvature.solve(score)).max(initial=0))
             converged = size <= max(self.settings.tol, FINEST) and not curvature.damped
             if converged or len(history) >= self.settings.max_iter or not np.isfinite(size):
@@ -125,6 +148,7 @@ class GeneralisedEquations(GroupedEstimator):
             length, previous = share * min(1, LONGEST_STEP / max(size, TINY)), step
             parameters = parameters + length * step
             history.append(Iteration(np.nan, size, length))
+        curvature = Curvature(information, limit.span)
         estimate = replace(
             start,
             family=family,
@@ -139,9 +163,114 @@ class GeneralisedEquations(GroupedEstimator):
         return estimate, replace(limit, likelihood=likelihood), held
 
 
-def _structure(family: Latent, roles: Roles, block: Block) -> Correlated:
+@dataclass(frozen=True)
+class FirthEquations(GeneralisedEquations):
+    """GEE with Firth's adjustment, which keeps estimates finite (Mondol and Rahman, 2019).
+
+    The slope of half the log determinant of the information is added to the equations. The scale
+    is held at 1, so that with no correlation this is Firth's ordinary estimate. With `flic`, the
+    intercept then solves its equation without the adjustment.
+    """
+
+    flic: bool = False
+
+    key = "firth_gee"
+    is_always_finite = True
+
+    def method(self, roles: Roles) -> Method:
+        return Method(
+            "generalised estimating equations with Firth's penalty",
+            "Liang and Zeger, 1986; Mondol and Rahman, 2019",
+            "with corrected intercept (FLIC)" if self.flic else "",
+            "Puhr et al., 2017" if self.flic else "",
+        )
+
+    def fit(self, dataset: Dataset) -> Fit:
+        fit = super().fit(dataset)
+        return self.for_risks(fit) if self.flic else fit
+
+    def without_penalty(self) -> GeneralisedEquations:
+        return GeneralisedEquations(self.cov_type, self.settings)
+
+    def for_risks(self, fit: Fit) -> Fit:
+        need(fit.dataset, "A risk")
+        assert isinstance(fit, CorrelatedFit)
+        likelihood, parameters = fit.model.likelihood, fit.estimate.working
+        if (constant := constant_of(fit.supremum.limit.likelihood)) is None:
+            return fit
+        for _ in range(Settings.max_iter):
+            _, _, score, information = likelihood.evaluate(parameters, True)
+            step = constant @ score / (constant @ information @ constant)
+            parameters = parameters + constant * np.clip(step, -LONGEST_STEP, LONGEST_STEP)
+            if abs(step) < Settings.tol:
+                break
+        converged = fit.estimate.converged and abs(step) < FINEST
+        estimate = replace(fit.estimate, working=parameters, converged=bool(converged))
+        return replace(fit, estimator=replace(self, flic=True), estimate=estimate)
+
+    def _start(self, ordinary: Maximum) -> tuple[Estimate, Limit]:
+        run = newton(Firth(ordinary.likelihood), ordinary.origin, Settings())
+        estimate = estimate_at(ordinary.likelihood, run, run.value, run.curvature, None)
+        return estimate, Limit(ordinary.likelihood)
+
+    def _equations(self, likelihood: Likelihood, parameters: Array) -> tuple[Array, Array, Array]:
+        score, information, _ = super()._equations(likelihood, parameters)
+        covariance = Curvature(information).inverse()
+        pull, guess = likelihood.blocks.reduce(
+            partial(
+                likelihood.family.jeffreys,
+                parameters=parameters,
+                covariance=covariance,
+                information=True,
+            )
+        )
+        return score + pull, information, information + guess
+
+    def _solve(
+        self, family: Correlated, block: Block, limit: Limit, start: Estimate
+    ) -> tuple[Estimate, Limit, bool]:
+        """Solve the equations, with a weaker correlation if they have no solution at its estimate.
+
+        Rows with very unequal risks cannot be strongly correlated, and equations which say that
+        they are may have no root. With no correlation there always is one.
+        """
+        for strongest in STRONGEST:
+            found = super()._solve(replace(family, strongest=strongest), block, limit, start)
+            if found[0].converged or self.settings.max_iter < Settings.max_iter:
+                break
+        return found
+
+    def _variance(self, equations: EstimatingEquations) -> Variance:
+        """Return the sandwich with two floors, and with the term of Morel and others (2003).
+
+        A level without events has almost no residuals, so the sandwich is raised to the covariance
+        of the working model. That overstates what a few events say about effects within clusters,
+        so it is raised to the covariance of independent rows too.
+        """
+        sandwich, likelihood = super()._variance(equations), equations.likelihood
+        family = replace(cast(Correlated, likelihood.family), correlation=0.0)
+        alone = Likelihood(family, likelihood.source, likelihood.basis)
+        bread = Curvature(super()._equations(alone, equations.parameters)[1]).inverse()
+        floored = at_least_independent(
+            at_least_independent(sandwich, equations),
+            equations._replace(model=Limit(alone), bread=bread),
+        )
+        clusters, size = likelihood.source.reduce(lambda block: len(block.set_starts())), len(bread)
+        matrix = floored.matrix + equations.bread * size / max(clusters - size, 2 * size)
+        return replace(
+            floored,
+            matrix=matrix,
+            label=f"{sandwich.label}, enlarged for sparse data",
+            added=matrix - sandwich.matrix,
+            added_because="The covariance was raised where needed to those of the working model "
+            "and of independent observations, and corrected for few clusters (Morel et al., 2003).",
+        )
+
+
+def _structure(family: Latent, dataset: Dataset, block: Block) -> Correlated:
     """Return the working correlation that was asked for, in steps of the median gap in time."""
-    assert roles.dependence is not None and block.groups is not None
+    roles = dataset.recipe.roles
+    assert dataset.local is not None and block.groups is not None
     if block.times is None:
         return Exchangeable(family)
     gaps = np.diff(block.times)[np.diff(block.groups) == 0]
@@ -151,6 +280,6 @@ def _structure(family: Latent, roles: Roles, block: Block) -> Correlated:
             f"{counted(repeated, 'row')}. Such rows would be perfectly correlated: remove "
             "duplicates, or use correlation='exchangeable'."
         )
-    return Autoregressive(
-        family, step=float(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else 1.0
-    )
+    step = float(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else 1.0
+    in_seconds = dataset.local[0].columns[role_key("time")].kind == "date"
+    return Autoregressive(family, step=step, in_seconds=in_seconds)

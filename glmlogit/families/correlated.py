@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,16 +26,19 @@ SAFE = 0.99
 HEAVIEST = 5
 # A row with less information than this would overflow its Pearson residual's square.
 LEAST_INFORMATION = 1e-130
+SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60}
 
 
 @dataclass(frozen=True)
 class Correlated(Holder):
     """Estimating equations at one `correlation`. They have no likelihood.
 
-    A block holds whole `groups`, in order of time, and has its `trials` in place of weights.
+    A block holds whole `groups`, in order of time, and has its `trials` in place of weights. An
+    estimate of the correlation is no larger in size than `strongest`.
     """
 
     correlation: float = 0.0
+    strongest: float = field(default=SAFE, kw_only=True)
 
     # Its name in `correlation=`, and in a sentence.
     key: ClassVar[str]
@@ -46,12 +49,16 @@ class Correlated(Holder):
         """Whiten values that have the rows on their last axis."""
 
     @abstractmethod
+    def solved(self, block: Block, values: Array) -> Array:
+        """Multiply values that have the rows on their last axis by the inverse of R."""
+
+    @abstractmethod
     def fitted_to(self, block: Block, residuals: Array) -> Self:
         """Return it with the correlation that matches these residuals of mean square 1."""
 
     def bounds(self, block: Block) -> tuple[float, float]:
         """Return the range that the correlation is kept in."""
-        return -SAFE, SAFE
+        return -self.strongest, self.strongest
 
     def saved(self) -> dict[str, Any]:
         return {"kind": self.key, "correlation": self.correlation, "step": None}
@@ -78,6 +85,20 @@ class Correlated(Holder):
         matrix, residuals = self._rows(block, parameters)
         return np.nan, matrix.transposed_times(residuals), matrix.gram() if information else None
 
+    def jeffreys(
+        self, block: Block, parameters: Array, covariance: Array, information: bool
+    ) -> tuple[Array, Array | None]:
+        # With the correlation held, this is the slope for independent rows, but with each row's
+        # leverage taken from the hat matrix of the correlated ones (Mondol and Rahman, 2019).
+        predictor, link = block.predictor(parameters), self.held.link
+        columns, rows = block.matrix.occupied()
+        rows = rows.T * self.pearson(block, parameters)[1]
+        spread = covariance[np.ix_(columns, columns)] @ rows
+        leverage = np.einsum("ij,ij->j", spread, self.solved(block, rows))
+        pull = block.matrix.transposed_times(leverage * link.information_slope(predictor) / 2)
+        guess = leverage.clip(0) * link.terms(block, predictor)[2]
+        return pull, block.matrix.gram(guess) if information else None
+
     def scores(self, block: Block, parameters: Array) -> Scores:
         (matrix, residuals), starts = self._rows(block, parameters), block.set_starts()
         sums = np.add.reduceat(matrix.dense * residuals, starts, 1)
@@ -99,9 +120,13 @@ class Exchangeable(Correlated):
         means = np.repeat(np.add.reduceat(values, starts, -1) * shares, sizes, -1)
         return np.asarray((values - means) / np.sqrt(own))
 
+    def solved(self, block: Block, values: Array) -> Array:
+        return self.whitened(block, self.whitened(block, values))
+
     def bounds(self, block: Block) -> tuple[float, float]:
         others = block.sets()[1] - 1
-        return -SAFE * (HEAVIEST - 1) / (HEAVIEST * others.max() - others.mean()), SAFE
+        lowest = (1 - HEAVIEST) / (HEAVIEST * others.max() - others.mean())
+        return self.strongest * lowest, self.strongest
 
     def fitted_to(self, block: Block, residuals: Array) -> Self:
         starts, sizes = block.sets()
@@ -113,14 +138,31 @@ class Exchangeable(Correlated):
 
 @dataclass(frozen=True)
 class Autoregressive(Correlated):
-    """Rows that are k times `step` apart in time have the kth power of the correlation."""
+    """Rows that are k times `step` apart in time have the kth power of the correlation.
+
+    If the times were dates or durations, the step is `in_seconds`.
+    """
 
     step: float = 1.0
+    in_seconds: bool = False
 
     key, name = "ar1", "first-order autoregressive"
 
     def saved(self) -> dict[str, Any]:
-        return super().saved() | {"step": self.step}
+        return (
+            super().saved()
+            | {"step": self.step}
+            | ({"in_seconds": True} if self.in_seconds else {})
+        )
+
+    @property
+    def gap(self) -> str:
+        """The step in words, such as "14 days"."""
+        if not self.in_seconds:
+            return f"{self.step:g}"
+        unit = next((unit for unit, length in SECONDS.items() if self.step >= length), "second")
+        count = self.step / SECONDS.get(unit, 1)
+        return f"{count:g} {unit}{'s' * (count != 1)}"
 
     def _gaps(self, block: Block) -> Array:
         """Return the steps since the row before; 0 for a cluster's first."""
@@ -133,9 +175,14 @@ class Autoregressive(Correlated):
         links = _links(self.correlation, self._gaps(block))
         return np.asarray((values - links * np.roll(values, 1, -1)) / np.sqrt(1 - links**2))
 
+    def solved(self, block: Block, values: Array) -> Array:
+        links = _links(self.correlation, self._gaps(block))
+        scaled = self.whitened(block, values) / np.sqrt(1 - links**2)
+        return np.asarray(scaled - np.roll(links * scaled, -1, -1))
+
     def bounds(self, block: Block) -> tuple[float, float]:
         # A negative number has no fractional power.
-        return 0.0 if (self._gaps(block) % 1).any() else -SAFE, SAFE
+        return 0.0 if (self._gaps(block) % 1).any() else -self.strongest, self.strongest
 
     def fitted_to(self, block: Block, residuals: Array) -> Self:
         """Fit the products of all pairs of residuals by least squares, as geepack does."""

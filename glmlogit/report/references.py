@@ -46,6 +46,10 @@ REFERENCES = {
     "Biometrika 81, 624–629.",
     "McCullagh, 1980": "McCullagh P (1980). Regression models for ordinal data. Journal of the "
     "Royal Statistical Society, Series B 42, 109–142.",
+    "Mondol and Rahman, 2019": "Mondol MH, Rahman MS (2019). Bias-reduced and separation-proof GEE"
+    " with small or sparse longitudinal binary data. Statistics in Medicine 38, 2544–2560.",
+    "Morel et al., 2003": "Morel JG, Bokossa MC, Neerchal NK (2003). Small sample correction for "
+    "the variance of GEE estimators. Biometrical Journal 45, 395–409.",
     "Peterson and Harrell, 1990": "Peterson B, Harrell FE (1990). Partial proportional odds "
     "models for ordinal response variables. Applied Statistics 39, 205–217.",
     "Puhr et al., 2017": "Puhr R, Heinze G, Nold M, Lusa L, Geroldinger A (2017). Firth's "

@@ -137,9 +137,8 @@ def read_family(saved: Section, recipe: Recipe, held: Family) -> Family:
     saved.check("link", held.is_likelihood or not recipe.roles.has_random)
     saved = current_form(saved.section("dependence"), recipe.roles)
     if recipe.roles.time:
-        return Autoregressive(
-            held, correlation=saved.number("correlation"), step=saved.number("step")
-        )
+        in_seconds = "in_seconds" in saved.entries and saved.get("in_seconds", bool)
+        return Autoregressive(held, saved.number("correlation"), saved.number("step"), in_seconds)
     if recipe.roles.dependence in CORRELATIONS:
         return Exchangeable(held, correlation=saved.number("correlation"))
     scaling = saved.array("scaling", len(recipe.layout.effects), 2)

@@ -19,7 +19,7 @@ from glmlogit.estimators.elastic_net import NO_VARIANCE, ElasticNet
 from glmlogit.estimators.firth import FirthLikelihood
 from glmlogit.estimators.fit import Estimator, Fit, no_rows
 from glmlogit.estimators.fixed import Fixed
-from glmlogit.estimators.gee import GeneralisedEquations
+from glmlogit.estimators.gee import FirthEquations, GeneralisedEquations
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.mixed import RandomEffects
 from glmlogit.estimators.penalized.exempt import plain_coordinates
@@ -43,7 +43,7 @@ _OPTIONS = {"cov_type": None, "flic": False}
 _METHODS: dict[Any, tuple[str, ...]] = {
     None: ("ml", "firth", "penalized", "fixed"),
     "random": ("mixed",),
-} | dict.fromkeys(CORRELATIONS, ("gee",))
+} | dict.fromkeys(CORRELATIONS, ("gee", "firth_gee"))
 _ORIGIN = dict.fromkeys(("name", "sources", "detail", "detail_source", "without_errors"), str) | {
     "is_fitted": bool
 }
@@ -187,6 +187,7 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
         "ml": MaximumLikelihood(cov_type),
         "mixed": RandomEffects(cov_type),
         "gee": GeneralisedEquations(cov_type),
+        "firth_gee": FirthEquations(cov_type, flic=about.get("flic", bool)),
         "firth": FirthLikelihood(cov_type, flic=about.get("flic", bool)),
         # The file has the penalty only in words, and a loaded model is never refitted.
         "penalized": ElasticNet(Penalty(0)),

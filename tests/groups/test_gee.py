@@ -1,15 +1,19 @@
 """Estimating equations, against geepack and against their definition with whole matrices."""
 
+import datetime
 import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
-from scipy.special import expit
+from scipy import optimize
+from scipy.special import expit, ndtr
 from support import ROOT, close, dataset, quietly
 
 import glmlogit
-from glmlogit import DataError, InferenceWarning, OptionError, SeparationWarning, logit
+from glmlogit import DataError, InferenceWarning, OptionError, SeparationWarning, glm, logit
 
 R = json.loads((ROOT / "tests" / "reference" / "groups.json").read_text())
 CHILDREN = dataset("bacteria").assign(
@@ -70,6 +74,114 @@ def test_the_unit_of_time_changes_nothing():
         children(f, "y ~ trt", correlation="ar1", time="week").fit() for f in (CHILDREN, seconds)
     )
     close(first.conf_int(), second.conf_int(), 1e-6)
+
+
+START = pd.Timestamp("2021-03-01")
+DATES = START + pd.to_timedelta(7 * CHILDREN.week, unit="D")
+TIMES = {
+    "dates": DATES,
+    "seconds": DATES.astype("datetime64[s]"),
+    "across a change of clocks": DATES.dt.tz_localize("Europe/Berlin"),
+    "date objects": DATES.dt.date,
+    "text": DATES.dt.strftime("%Y-%m-%d"),
+    "categories": DATES.astype("category"),
+    "arrow": DATES.dt.date.astype(pd.ArrowDtype(pa.date32())),
+    "durations": DATES - START,
+    "duration objects": pd.Series(
+        [datetime.timedelta(weeks=k) for k in CHILDREN.week], dtype=object
+    ),
+}
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize("name", TIMES)
+def test_times_may_be_dates_or_durations(name, library):
+    known = CHILDREN.index != 7
+    expected = children(CHILDREN[known], correlation="ar1", time="week").fit()
+    frame = library(CHILDREN.assign(when=TIMES[name].where(known)))
+    result = children(frame, correlation="ar1", time="when").fit()
+    close(result.conf_int(), expected.conf_int(), 1e-6)
+    assert "for a gap of 14 days in when" in str(result.methods_text())
+
+
+def test_months_are_counted_and_ambiguous_dates_are_refused():
+    months = [pd.Period("2020-11", "M") + k for k in CHILDREN.week]
+    frame = CHILDREN.assign(month=months, text=DATES.dt.strftime("%d/%m/%Y"))
+    first, second = (children(frame, correlation="ar1", time=t).fit() for t in ("week", "month"))
+    close(first.conf_int(), second.conf_int())
+    with pytest.raises(DataError, match="format="):
+        children(frame, correlation="ar1", time="text")
+
+
+def test_dates_go_with_imputation_and_saving(tmp_path):
+    frame = CHILDREN.assign(when=DATES, trt=CHILDREN.trt.where(CHILDREN.index % 9 > 0))
+    frames = glmlogit.impute(frame, "y ~ trt + week", m=2, cluster="ID")
+    result = children(frames, correlation="ar1", time="when").fit()
+    result.save(path := tmp_path / "model.json")
+    assert "14 days" in str(glmlogit.load(path).summary())
+
+
+SEPARATED = CHILDREN.assign(rare=1 * ((CHILDREN.y == 0) & (CHILDREN.index % 5 == 0)))
+INVERSE_LINKS = {
+    "logit": expit,
+    "probit": ndtr,
+    "cloglog": lambda x: -np.expm1(-np.exp(x)),
+    "log": np.exp,
+}
+
+
+@pytest.mark.parametrize("time", [None, "week"])
+@pytest.mark.parametrize("link", INVERSE_LINKS)
+def test_firth_solves_the_equations_of_mondol_and_rahman(link, time):
+    """The score plus half the slope of the information's log determinant, by whole matrices."""
+    frame = SEPARATED.assign(n=1 + SEPARATED.visit % 2)
+    options = {"cluster": "ID", "correlation": "ar1" if time else "exchangeable", "time": time}
+    result = glm("y ~ week + rare", frame, link, trials="n", **options).fit("firth")
+    design, ids, week = (
+        np.c_[np.ones(len(frame)), frame.week, frame.rare],
+        frame.ID.to_numpy(),
+        frame.week.to_numpy(),
+    )
+    gaps, risk_of = np.abs(week - week[:, None]), INVERSE_LINKS[link]
+    inverse = np.linalg.inv(
+        (ids == ids[:, None]) * result.correlation ** (gaps / 2 if time else gaps > 0)
+    )
+
+    def equations(beta):
+        risk = risk_of(eta := design @ beta)
+        spread = np.sqrt(risk * (1 if link == "log" else 1 - risk) / frame.n.to_numpy())
+        slopes = design.T * (risk_of(eta + 1e-4) - risk_of(eta - 1e-4)) / 2e-4 / spread
+        score = slopes @ inverse @ ((frame.y / frame.n - risk) / spread)
+        return score, np.linalg.slogdet(slopes @ inverse @ slopes.T)[1] / 2
+
+    def adjusted(beta):
+        pull = [equations(beta + h)[1] - equations(beta - h)[1] for h in 1e-4 * np.eye(3)]
+        return equations(beta)[0] + np.array(pull) / 2e-4
+
+    close(result.params, optimize.root(adjusted, result.params + 0.1).x, 1e-5)
+
+
+def test_firth_is_finite_says_so_and_is_saved_and_pooled(tmp_path):
+    model = children(SEPARATED, "y ~ week + rare", **SAME)
+    with pytest.warns(SeparationWarning, match=r'use fit\(method="firth"\)\.'):
+        model.fit()
+    result = model.fit("firth")
+    assert "Mondol MH" in str(result.methods_text()) and "separation" in str(result.summary())
+    ordinary = logit("y ~ week + rare", SEPARATED).fit("firth")
+    assert result.bse["rare"] > 0.9 * ordinary.bse["rare"]
+    pooled = children([SEPARATED, SEPARATED], "y ~ week + rare", **SAME).fit("firth")
+    close(pooled.params, result.params)
+    close(pooled.margins("rare").estimate, result.margins("rare").estimate)
+    for fitted in (result, pooled, model.fit("firth", flic=True)):
+        fitted.save(path := tmp_path / "model.json")
+        close(glmlogit.load(path).conf_int(), fitted.conf_int())
+        assert "Mondol and Rahman" in str(glmlogit.load(path).methods_text())
+
+
+def test_flic_restores_the_observed_rate_in_clusters_of_one_size():
+    frame = pd.DataFrame({"ID": np.repeat(range(20), 3), "y": 1 * (np.arange(60) % 17 < 2)})
+    result = children(frame, "y ~ 1", **SAME).fit("firth", flic=True)
+    close(expit(result.params), [frame.y.mean()])
 
 
 def test_a_cluster_may_be_huge():

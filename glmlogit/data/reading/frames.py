@@ -22,6 +22,7 @@ from glmlogit.data.reading.dtypes import (
     read_labels,
     without_sas_zeros,
 )
+from glmlogit.data.reading.times import read_times
 from glmlogit.data.roles import LABELS, Roles, role_key
 from glmlogit.errors import DataError, NotDefinedError, no_column
 from glmlogit.formula.decimals import EXACT_INTEGERS, typed_constant, unwidened, were_float32
@@ -191,6 +192,8 @@ def read_roles(series: Mapping[str, Any], index: pd.Index, roles: Roles) -> dict
         if role.partition("[")[0] in LABELS:
             columns[role_key(role)] = column = read_labels(name, series[name])
             guards.refuse_case_twins(name, column)
+        elif role == "time":
+            columns[role_key(role)] = read_times(name, series[name])
         else:
             column = read_column(name, series[name])
             columns[role_key(role)] = guards.checked_role(role, name, column, Columns({}, index))

@@ -116,7 +116,7 @@ def checked_role(role: str, name: str, column: Column, rows: Columns) -> Column:
     whole = np.rint(values)
     if role == "subset":
         bad, rule = (values != 0) & (values != 1), "True or False"
-    elif role in ("offset", "time") or role.startswith("replicate_weights"):
+    elif role == "offset" or role.startswith("replicate_weights"):
         # Some surveys publish negative replicate weights.
         return Column("number", values)
     elif role in ("sampling_weights", "fpc"):

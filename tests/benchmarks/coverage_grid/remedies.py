@@ -41,17 +41,21 @@ def other_models(random):
     }
 
 
-def rare(random, clusters, size, survey=False):
+def rare(random, clusters, size, survey=False, correlation=None, alike=0.2):
     """Those exposed, in whole clusters (`x`) or singly (`w`), have about one event between them."""
     site = np.arange(clusters).repeat(size)
     frame = pd.DataFrame(
         {"site": site, "x": (site < clusters * 0.3) * 1, "w": random.binomial(1, 0.3, len(site))}
     )
-    frame["y"] = (correlated_noise(random, (site, 0.2)) < -1.5 - 2 * (frame.x + frame.w)) * 1
+    frame["y"] = (correlated_noise(random, (site, alike)) < -1.5 - 2 * (frame.x + frame.w)) * 1
     if frame.y.sum() < 2:
         return {}
     options = {"sampling_weights": "weight", "strata": "stratum"} if survey else {}
-    frame = frame.assign(weight=random.lognormal(0, 0.6, len(site)), stratum=site // 2)
+    if correlation:
+        options = {"correlation": correlation, "time": "visit" if correlation == "ar1" else None}
+    frame = frame.assign(
+        visit=frame.index, weight=random.lognormal(0, 0.6, len(site)), stratum=site // 2
+    )
     table = logit("y ~ x + w", frame, cluster="site", **options).fit("firth").coefficients()
     return {"between clusters": covers(table.loc["x"], -2), "within": covers(table.loc["w"], -2)}
 
@@ -62,4 +66,11 @@ DESIGNS = {
     "Firth, 10 clusters of 20": partial(rare, clusters=10, size=20),
     "Firth, 50 clusters of 4": partial(rare, clusters=50, size=4),
     "Firth, survey of 30 units of 7": partial(rare, clusters=30, size=7, survey=True),
+    **{
+        f"Firth with GEE, {kind}, {n} clusters of {size}, latent correlation {alike}": partial(
+            rare, clusters=n, size=size, correlation=kind, alike=alike
+        )
+        for kind in ("exchangeable", "ar1")
+        for n, size, alike in ((50, 4, 0.2), (20, 5, 0.7))
+    },
 }
