@@ -167,8 +167,10 @@ def test_firth_is_finite_says_so_and_is_saved_and_pooled(tmp_path):
         model.fit()
     result = model.fit("firth")
     assert "Mondol MH" in str(result.methods_text()) and "separation" in str(result.summary())
-    ordinary = logit("y ~ week + rare", SEPARATED).fit("firth")
-    assert result.bse["rare"] > 0.9 * ordinary.bse["rare"]
+    design = np.c_[np.ones(len(SEPARATED)), SEPARATED.week, SEPARATED.rare]
+    risk = expit(design @ result.params)
+    independent = np.linalg.inv(design.T * risk * (1 - risk) @ design)
+    assert (np.linalg.eigvalsh(result.cov_params() - independent) > 0).all()
     pooled = children([SEPARATED, SEPARATED], "y ~ week + rare", **SAME).fit("firth")
     close(pooled.params, result.params)
     close(pooled.margins("rare").estimate, result.margins("rare").estimate)
