@@ -73,7 +73,7 @@ class Model(Hinting, Generic[Returned]):
         method: str = "ml",
         cov_type: str | None = None,
         *,
-        flic: bool = False,
+        flic: bool | None = None,
         nodes: int | None = None,
         max_iter: int = Settings.max_iter,
         tol: float = Settings.tol,
@@ -89,10 +89,14 @@ class Model(Hinting, Generic[Returned]):
         cov_type : str, optional
             "model"; "HC0" to "HC3", robust; "quasi", for overdispersed counts; or with clusters
             "CR2", bias-reduced, "CR1", as in Stata, and "CR0". By default "CR2" with clusters,
-            "quasi" where counts are clearly overdispersed, and else "model". A survey has its own.
+            "quasi" where counts may be overdispersed, and else "model". A survey has its own,
+            which is bias-reduced for margins that few clusters inform. With "CR2" it is so for
+            every estimate, and with "CR1" for none.
             With random effects, "model" does not allow for few groups.
-        flic : bool
-            After Firth, refit the intercept so that predictions average to the observed rate.
+        flic : bool, optional
+            After Firth, the intercept is refitted so that predictions average to the observed
+            rate. By default only predictions use it. True also reports it among the coefficients,
+            and False predicts from Firth's own intercept.
         nodes : int, optional
             With random effects, 1 gives Laplace's approximation, which is the default of R's
             `glmer`. A larger number is the fewest nodes of the quadrature. By default the
@@ -117,7 +121,7 @@ class Model(Hinting, Generic[Returned]):
         refuse_value("cov_type", cov_type)
         refuse_extra(self.fit, unknown)
         check_choice("method", method, ("ml", "firth"))
-        check_choice("flic", flic, (True, False))
+        check_choice("flic", flic, (None, True, False))
         check_fraction("tol", tol)
         if not isinstance(max_iter, Integral) or max_iter < 0:
             raise OptionError(f"max_iter= must be a whole number, not {max_iter!r}.")
@@ -134,7 +138,7 @@ class Model(Hinting, Generic[Returned]):
         method: str = "ml",
         cov_type: str | None = None,
         settings: Settings | None = None,
-        flic: bool = False,
+        flic: bool | None = None,
         nodes: int | None = None,
     ) -> Estimator:
         dependence, options = (

@@ -81,6 +81,7 @@ def screen(
     *,
     method: str = "ml",
     alpha: float = 0.05,
+    small_sample: bool = True,
     event: Any = None,
     trials: str | None = None,
     offset: str | None = None,
@@ -101,6 +102,9 @@ def screen(
         Firth's method serves rare exposures.
     alpha : float
         One minus the confidence level, and the false discovery rate that the plot marks.
+    small_sample : bool
+        Where few cases are expected among the exposed, limits and p-values come from a saddlepoint
+        approximation, as the `note` says. False keeps Wald's, which are those of a single fit.
     data, event, trials, offset, **options
         As in `logit`.
 
@@ -112,6 +116,7 @@ def screen(
     """
     check_alpha(alpha)
     check_choice("method", method, ("ml", "firth"))
+    check_choice("small_sample", small_sample, (True, False))
     if not (names := list(dict.fromkeys(map(str, as_list(exposures))))):
         raise OptionError("exposures= takes a list of column names.")
     data, references = collected(data), dict(options.get("reference") or {})
@@ -137,4 +142,5 @@ def screen(
         raise DataError(no_column(name, headers))
     singly = set(names if options.get("missing") == "raise" else references)
     wording = Names.of_frame(data, options, [*base.recipe.names, *names], headers)
-    return Screening(screen_exposures(base, data, names, fit_with, alpha, singly), alpha, wording)
+    table = screen_exposures(base, data, names, fit_with, alpha, singly, small_sample)
+    return Screening(table, alpha, wording)

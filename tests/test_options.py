@@ -26,6 +26,8 @@ ROWS = simulated(rows=160).assign(
     region=lambda d: d.set // 8,
     lone=lambda d: np.sign(d.site),
     kept=lambda d: d.set % 5 > 0,
+    uneven=lambda d: np.minimum(d.site, 7),
+    rare=lambda d: (d.index.isin(d.index[d.y == 1][:7]) | (d.index == d.y.idxmin())) * 1,
     population=50,
     total=3,
     visit=np.arange(160) % 10,
@@ -137,6 +139,7 @@ def each(options, methods, value):
 
 SURVEY = {"sampling_weights": "w"}
 REPLICATED = SURVEY | {"replicate_weights": REPLICATES, "replicate_method": "fay"}
+UNEVEN = Beside(False, self=fitted("y ~ x + z + g + h", cluster="uneven"))
 TUNED = {"alpha": "cv", "folds": 2}
 # fmt: off
 VALUES = {
@@ -215,6 +218,9 @@ VALUES = {
     "limits": (0.2, 0.4), "range": (2, 3), "variables": "gap",
     "describe:variables": ["z", "g"], "describe:by": Beside("g", by="h"), "p_values": True,
     "median": "x", "categorical": "w",
+    "small_sample": UNEVEN, "LogitResult.describe:small_sample": UNEVEN,
+    "describe:small_sample": Beside(False, cluster="uneven"),
+    "screen:small_sample": Beside(False, exposures=["rare"]),
     "LogitResult.describe:categorical": Beside("w", self=fitted("y ~ z + w + h"), variables=None),
 }
 # fmt: on

@@ -46,8 +46,9 @@ def test_endometrial():
     assert [warning.filename for warning in caught] == [__file__]
     assert (result.separation.kind, len(result.separation.rows)) == ("quasi-complete", 13)
     close(result.params, [4.3045, np.inf, -0.04218, -2.9026], atol=5e-5)
-    close(result.conf_int().loc["NV"], [1.284, np.inf], atol=5e-4)
-    close(result.pvalues["NV"], 0.0022, atol=5e-5)
+    profile = result.coefficients(method="profile").loc["NV"]
+    close(profile[["conf_low", "conf_high"]], [1.284, np.inf], atol=5e-4)
+    close(profile.p_value, 0.0022, atol=5e-5)
     firth = model.fit(method="firth")
     close([firth.params["NV"], *firth.conf_int().loc["NV"]], [2.9293, 0.6097, 7.8546], atol=5e-5)
     close(firth.pvalues["NV"], 0.00912, atol=5e-6)

@@ -39,6 +39,7 @@ from glmlogit.inference.tables import limit_table, standard_errors
 from glmlogit.progress import progress
 from glmlogit.records.findings import Finding
 from glmlogit.records.status import Meaning
+from glmlogit.variance.survey import rests_on_few
 
 # Conventions, not laws; docs/checks.md lists them.
 SPARSE = 5
@@ -129,6 +130,26 @@ def _sparse_cells(fit: Fit) -> Found:
         name = fit.recipe.outcome.measure.name.capitalize()
         evidence = f"{name}s tend to be exaggerated where a count is under {SPARSE}: {some(cells)}."
         yield "caution", evidence, f"Merge sparse levels, or {_shrink(fit)}."
+
+
+def _survey_units(fit: Fit) -> Found:
+    """Name the slopes for which a survey's own degrees of freedom are far too many."""
+    reduced, sampling = fit.estimator.bias_reduced(fit), need(fit.dataset, "check()").sampling
+    if not (reduced and sampling):
+        return
+    slopes = np.flatnonzero(fit.layout.slopes & np.isfinite(fit.estimate.values))
+    df = reduced.degrees_of_freedom(fit.estimate.coordinates.transform[slopes])
+    if few := [
+        f"{fit.layout.parameters[k].label} ({own:.1f})"
+        for k, own in zip(slopes, np.broadcast_to(df, len(slopes)), strict=True)
+        if rests_on_few(own, sampling)
+    ]:
+        yield (
+            "caution",
+            f"Few sampling units inform {some(few)}. With so few effective degrees of freedom, "
+            f"intervals on the design's {sampling.df:,} may be too narrow.",
+            'For bias-reduced errors, use fit(cov_type="CR2").',
+        )
 
 
 def _events(fit: Fit) -> Found:
@@ -292,7 +313,7 @@ def _proportional_odds(fit: Fit) -> Found:
     if len(fit.recipe.outcome.levels) < 3 or not proportional_terms(fit):
         return
     if len(fit.layout.terms) > 10 * _affordable(fit):
-        raise NotDefinedError("The refits would be slow. Use proportional_odds_test().")
+        raise NotDefinedError("The tests would be slow. Use proportional_odds_test().")
     tests = pd.Series({name: test.p_value for name, test in proportional_tests(fit).items()})[1:]
     if len(untested := tests.index[tests.isna()]):
         yield "skipped", f"There is no test of {some(list(untested))}.", ""
@@ -375,6 +396,7 @@ def _checks(fit: Fit, name_rows: bool) -> dict[str, _Check]:
             partial(_alerts, InferenceWarning, "caution", ""),
             bool(roles.trials or roles.has_design),
         ),
+        "survey units": _Check(_survey_units, roles.is_survey and bool(roles.cluster), True, True),
         "imputations": _Check(_imputations, bool(fit.imputations)),
         "impossible risks": _Check(
             partial(_alerts, "impossible risks", "caution", ""),

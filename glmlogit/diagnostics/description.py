@@ -35,7 +35,12 @@ def _describe(fit: Fit) -> Description:
         method=fit.estimator.method(roles),
         course=fit.course,
         converged=estimate.converged,
-        steps=(*fit.provenance, *dependence_steps(fit), *recipe_steps(fit.recipe)),
+        steps=(
+            *fit.provenance,
+            *dependence_steps(fit),
+            *recipe_steps(fit.recipe),
+            *_correction(fit),
+        ),
         errors=fit.variance.describe_fully(roles, sampling) if fit.variance else None,
         sample=sample,
         separation=describe_separation(fit) if fit.supremum or fit.imputations else None,
@@ -46,6 +51,12 @@ def _describe(fit: Fit) -> Description:
         missing_information=missing_information(fit),
         account=fit.account,
     )
+
+
+def _correction(fit: Fit) -> Iterator[Step]:
+    """Tell the summary's reader if predictions do not come from the intercept that it shows."""
+    if fit.predicting is not fit:
+        yield Step("estimation", "", "Predictions", "from a corrected intercept (FLIC)")
 
 
 def _model_step(heading: str, fact: str, sentence: str, reading: str) -> Step:

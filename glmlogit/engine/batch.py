@@ -79,60 +79,83 @@ class Shared(NamedTuple):
         return cls(columns, columns[i] * columns[j], block.response, weights, offset, estimate)
 
 
-def fit_each_added(shared: Shared, added: Array, centred: bool) -> tuple[Array, Array, Array]:
-    """Fit the shared columns with each row of `added` in turn, leaving out its NaNs.
+class Added(NamedTuple):
+    """Columns that each extend a `shared` fit, with a row of `values` and of `weights` for each.
 
-    An added column is `centred` only if the shared ones hold an intercept to absorb that.
-    Return its coefficient, the standard error, and whether the fit is proven as in `fit_many`.
+    A column was divided by its `scale`, and a row in which it is missing has no weight. Only the
+    `usable` ones vary enough to be fitted here. In estimates, the added coefficient comes last.
     """
-    columns, size, (i, j) = (
-        shared.columns,
-        len(shared.columns),
-        np.triu_indices(len(shared.columns)),
-    )
-    weights, values = (
-        shared.weights * ~np.isnan(added),
-        np.nan_to_num(added, posinf=np.nan, neginf=np.nan),
-    )
-    total, largest = weights.sum(axis=1), np.abs(values).max(axis=1)
-    values = (values - centred * (np.vecdot(weights, values) / total)[:, None]) * (weights > 0)
-    scale = np.sqrt(np.vecdot(weights * values, values) / total)
-    usable = (scale > np.sqrt(CONDITIONING) * largest) & (largest < WIDEST) & (scale > 1 / WIDEST)
-    values = np.where(usable[:, None], values / scale[:, None], 0)
-    reach = np.column_stack(
-        [np.tile(np.abs(columns).max(axis=1), (len(added), 1)), np.abs(values).max(axis=1)]
-    )
-    estimates, information = (
-        np.tile(np.append(shared.estimate, 0), (len(added), 1)),
-        np.empty((len(added), size + 1, size + 1)),
-    )
-    halves, signs, floor = (
-        weights / 2,
-        2 * shared.response - 1,
-        FLOOR * (total[:, None, None] + 1) * np.eye(size + 1),
-    )
-    for _ in range(STEPS):
-        signed = np.tanh(
-            (estimates[:, :-1] @ columns + estimates[:, -1:] * values + shared.offset) / 2
-        )
-        residuals, variances = halves * (signs - signed), halves * (1 - signed**2) / 2
-        score = np.column_stack([residuals @ columns.T, np.vecdot(residuals, values)])
+
+    shared: Shared
+    values: Array
+    weights: Array
+    scale: Array
+    usable: Array
+
+    @classmethod
+    def of(cls, shared: Shared, added: Array, centred: bool) -> Added:
+        """Scale the columns. They may be `centred` only if the shared ones hold an intercept."""
+        weights = shared.weights * ~np.isnan(added)
+        values = np.nan_to_num(added, posinf=np.nan, neginf=np.nan)
+        total, largest = weights.sum(axis=1), np.abs(values).max(axis=1)
+        values = (values - centred * (np.vecdot(weights, values) / total)[:, None]) * (weights > 0)
+        scale = np.sqrt(np.vecdot(weights * values, values) / total)
+        usable = scale > np.maximum(np.sqrt(CONDITIONING) * largest, 1 / WIDEST)
+        usable &= largest < WIDEST
+        values = np.where(usable[:, None], values / scale[:, None], 0)
+        return cls(shared, values, weights, scale, usable)
+
+    def take(self, chosen: Array) -> Added:
+        """Keep some of the added columns."""
+        return Added(self.shared, *(own[chosen] for own in self[1:]))
+
+    def _predictors(self, estimates: Array) -> Array:
+        shared = estimates[:, :-1] @ self.shared.columns + self.shared.offset
+        return np.asarray(shared + estimates[:, -1:] * self.values)
+
+    def loglik(self, estimates: Array) -> Array:
+        """Return each fit's log-likelihood."""
+        linear = self._predictors(estimates)
+        losses = np.log1p(np.exp(-np.abs(linear))) + np.maximum(linear, 0)
+        return np.asarray(np.vecdot(self.weights, self.shared.response * linear - losses))
+
+    def derivatives(self, estimates: Array) -> tuple[Array, Array]:
+        """Return each fit's score, and its information with a floor under the diagonal."""
+        shared, values, size = self.shared, self.values, len(self.shared.columns)
+        signed, (i, j) = np.tanh(self._predictors(estimates) / 2), np.triu_indices(size)
+        residuals = self.weights * (2 * shared.response - 1 - signed)
+        score = np.column_stack([residuals @ shared.columns.T, np.vecdot(residuals, values)]) / 2
+        variances = self.weights * (1 - signed**2)
+        information = np.empty((len(values), size + 1, size + 1))
         information[:, i, j] = information[:, j, i] = variances @ shared.products.T
         variances *= values
-        information[:, -1, :-1] = information[:, :-1, -1] = variances @ columns.T
+        information[:, -1, :-1] = information[:, :-1, -1] = variances @ shared.columns.T
         information[:, -1, -1] = np.vecdot(variances, values)
-        step = np.linalg.solve(information + floor, score[..., None])[..., 0].clip(-RADIUS, RADIUS)
+        return score, information / 4 + FLOOR * (shared.weights.sum() + 1) * np.eye(size + 1)
+
+
+def fit_each_added(added: Added) -> tuple[Array, Array, Array]:
+    """Fit the shared columns with each added one in turn.
+
+    Return the estimates, the standard error of the scaled column's coefficient, and whether the fit
+    is proven as in `fit_many`.
+    """
+    shared, count = added.shared, len(added.values)
+    widest = np.tile(np.abs(shared.columns).max(axis=1), (count, 1))
+    reach = np.column_stack([widest, np.abs(added.values).max(axis=1)])
+    estimates = np.tile(np.append(shared.estimate, 0), (count, 1))
+    for _ in range(STEPS):
+        score, information = added.derivatives(estimates)
+        step = np.linalg.solve(information, score[..., None])[..., 0].clip(-RADIUS, RADIUS)
         estimates += step
         # The errors come from before the last step, so that has to be negligible itself.
-        if (settled := np.vecdot(np.abs(step), reach) < SETTLED / 100)[usable].all():
+        if (settled := np.vecdot(np.abs(step), reach) < SETTLED / 100)[added.usable].all():
             break
     spreads, directions = np.linalg.eigh(information)
+    spreads -= FLOOR * (shared.weights.sum() + 1)
     errors = np.sqrt((directions[:, -1] ** 2 / spreads).sum(axis=1))
-    return (
-        estimates[:, -1] / scale,
-        errors / scale,
-        usable & settled & (spreads[:, 0] > CONDITIONING * total),
-    )
+    is_sound = spreads[:, 0] > CONDITIONING * added.weights.sum(axis=1)
+    return estimates, errors, added.usable & settled & is_sound
 
 
 @np.errstate(all="ignore")

@@ -32,6 +32,7 @@ from glmlogit.records.effects import Predictor, Setting
 from glmlogit.records.status import Status
 from glmlogit.variance.influence import stacked_variance
 from glmlogit.variance.model import Variance
+from glmlogit.variance.survey import FewUnits, rests_on_few
 
 ROWS_AT_ONCE = 2**14
 # An average risk that is exactly 1 may come out this much higher.
@@ -264,7 +265,8 @@ def averages(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Ave
     """Average over the rows of the fit.
 
     In a survey the covariates were drawn too (Graubard and Korn, 1999). The gradients then get a
-    column for each average itself, and a variance of their own.
+    column for each average itself, and a variance of their own. That is bias-reduced if few
+    sampling units inform one of the averages.
     """
     dataset = need(fit.dataset, "An adjusted risk")
     pieces = in_stretches(dataset.pieces)
@@ -274,6 +276,13 @@ def averages(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Ave
         found.append(sums.transformed(sums.values / sizes[:, None], 1 / sizes[:, None].clip(TINY)))
     if not (fit.variance and fit.variance.draws_covariates):
         return Averages(found, None)
+    assert dataset.sampling is not None
+    variance = fit.variance
+    if isinstance(reduced := fit.estimator.bias_reduced(fit) or variance, FewUnits):
+        gradients = np.array([one.gradients for one in found]).reshape(-1, len(variance.matrix))
+        df = np.broadcast_to(reduced.degrees_of_freedom(gradients), len(gradients))
+        if reduced is variance or rests_on_few(df, dataset.sampling):
+            variance = replace(reduced, averages_df=df)
     means = np.array([one.values for one in found])
     terms = pieces.map(partial(averaging.influences, averands, means, sizes))
     own = np.eye(means.size).reshape(*means.shape, -1)
@@ -281,8 +290,7 @@ def averages(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Ave
         one._replace(gradients=np.concatenate([one.gradients, columns], axis=-1))
         for one, columns in zip(found, own, strict=True)
     ]
-    assert dataset.sampling is not None
-    variance = stacked_variance(fit.variance, fit.estimate.covariance, terms, dataset.sampling)
+    variance = stacked_variance(variance, fit.estimate.covariance, terms, dataset.sampling)
     return Averages(found, variance)
 
 

@@ -65,9 +65,9 @@ class Quantities:
     own_variance
         The variance that each would have even if the parameters were known, as a group's own
         effect has.
-    sizes
-        For observed proportions, the most independent observations that each can be worth. They
-        get Wilson's limits, which need no variance at 0 or 1.
+    score_variance
+        For shares from 0 to 1 that get a score interval: the variance that independent
+        observations would give each, as a function of its true value. It is NaN for any others.
     """
 
     index: pd.Index
@@ -79,7 +79,7 @@ class Quantities:
     tested: Array | bool = True
     variance: Variance | None = None
     own_variance: Array | float = 0.0
-    sizes: Array | None = None
+    score_variance: Callable[[Array], Array] | None = None
 
 
 def status_of(values: Array, estimable: Array, at_limit: Array | bool = False) -> Array:

@@ -26,7 +26,7 @@ from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.maximum import Maximum, estimate_at
 from glmlogit.families.binary import Binary
-from glmlogit.records.description import Method
+from glmlogit.records.description import FLIC, Method
 from glmlogit.variance.choice import VARIANCES, variance_kind
 from glmlogit.variance.model import EstimatingEquations, Variance
 from glmlogit.variance.sandwich import at_least_independent
@@ -115,9 +115,12 @@ class _PenalizedRestricted(Restricted):
 
 @dataclass(frozen=True)
 class FirthLikelihood(MaximumLikelihood):
-    """Firth's method. With `flic`, the intercept is then refitted (Puhr et al., 2017)."""
+    """Firth's method. With `flic`, the intercept is then refitted (Puhr et al., 2017).
 
-    flic: bool = False
+    If `flic` is None, it is refitted for predictions but not among the coefficients.
+    """
+
+    flic: bool | None = None
 
     key = "firth"
     is_always_finite = True
@@ -125,13 +128,14 @@ class FirthLikelihood(MaximumLikelihood):
     maximum = FirthMaximum
 
     def method(self, roles: Roles) -> Method:
+        kind = self.settled or variance_kind(roles, self.cov_type)
         return Method(
             "Firth's penalised likelihood",
             "Firth, 1993; Heinze and Schemper, 2002",
             "with corrected intercept (FLIC)" if self.flic else "",
-            "Puhr et al., 2017" if self.flic else "",
+            FLIC if self.flic else "",
             "penalised ",
-            "profile" if VARIANCES[variance_kind(roles, self.cov_type)].trusts_model else "wald",
+            "profile" if VARIANCES[kind].trusts_model else "wald",
         )
 
     def _variance(self, equations: EstimatingEquations) -> Variance:
@@ -139,7 +143,7 @@ class FirthLikelihood(MaximumLikelihood):
         return variance if variance.trusts_model else at_least_independent(variance, equations)
 
     def without_penalty(self) -> MaximumLikelihood:
-        return MaximumLikelihood(self.cov_type, self.settings)
+        return MaximumLikelihood(self.cov_type, self.settings, settled=self.settled)
 
     def for_risks(self, fit: Fit) -> Fit:
         corrected, variance = replace(self, flic=True), need(fit.variance, "A risk")
@@ -149,6 +153,15 @@ class FirthLikelihood(MaximumLikelihood):
             df = min(variance.df, 2 * need(fit.dataset, "A risk").census.classes.min())
             variance = replace(variance, matrix=estimate.covariance * variance.dispersion, df=df)
         return replace(fit, estimator=corrected, estimate=estimate, variance=variance)
+
+    def for_predictions(self, fit: Fit) -> Fit:
+        if self.flic is not None or not fit.maximum or not fit.recipe.outcome.has_risks:
+            return fit
+        maximum, corrected = need(fit.maximum, "A risk"), replace(self, flic=True)
+        if not fit.recipe.schema.intercept and constant_of(maximum.likelihood) is None:
+            return fit
+        found = corrected._at(maximum, need(fit.dataset, "A risk"), corrected._variance)
+        return replace(found, steps=fit.steps, resampled=fit.resampled)
 
     def can_profile(self, layout: Layout) -> Array:
         return np.asarray(layout.slopes | (not self.flic))

@@ -127,6 +127,14 @@ class Estimator(ABC):
         """Return its fit in the form whose predictions average to the observed rate, if any."""
         return fit
 
+    def bias_reduced(self, fit: Fit) -> Variance | None:
+        """Return CR2 for a clustered survey whose user left the variance to the default."""
+        return None
+
+    def for_predictions(self, fit: Fit) -> Fit:
+        """Return the form of its fit that predicts, which is usually the fit itself."""
+        return fit
+
     def can_profile(self, layout: Layout) -> Array:
         """Return which parameters are at the maximum of the objective."""
         return np.ones(len(layout), bool)
@@ -190,6 +198,13 @@ class Fit:
     def original(self) -> Fit | Lacking:
         """The fit as it was estimated from these rows, before any shrinkage."""
         return self
+
+    @property
+    def predicting(self) -> Fit:
+        """The fit whose predictions are given: this one, or it with a corrected intercept."""
+        # The fit itself is not remembered, since a cycle would keep its rows in memory.
+        found = self._memo.get("predicting") or self.estimator.for_predictions(self)
+        return self if found is self else self.remember("predicting", lambda: found)
 
     @property
     def bounds(self) -> Mapping[str, Bounds]:

@@ -27,7 +27,7 @@ from glmlogit.estimators.maximum import SINGULAR, Maximum, estimate_at
 from glmlogit.families.correlated import SAFE, Autoregressive, Correlated, Exchangeable
 from glmlogit.families.holding import Latent
 from glmlogit.progress import steps
-from glmlogit.records.description import Method
+from glmlogit.records.description import FLIC, Method
 from glmlogit.records.findings import Alert
 from glmlogit.variance.choice import variance_kind
 from glmlogit.variance.model import EstimatingEquations, Variance
@@ -169,10 +169,11 @@ class FirthEquations(GeneralisedEquations):
 
     The slope of half the log determinant of the information is added to the equations. The scale
     is held at 1, so that with no correlation this is Firth's ordinary estimate. With `flic`, the
-    intercept then solves its equation without the adjustment.
+    intercept then solves its equation without the adjustment. If `flic` is None, only predictions
+    have that intercept.
     """
 
-    flic: bool = False
+    flic: bool | None = None
 
     key = "firth_gee"
     is_always_finite = True
@@ -182,7 +183,7 @@ class FirthEquations(GeneralisedEquations):
             "generalised estimating equations with Firth's penalty",
             "Liang and Zeger, 1986; Mondol and Rahman, 2019",
             "with corrected intercept (FLIC)" if self.flic else "",
-            "Puhr et al., 2017" if self.flic else "",
+            FLIC if self.flic else "",
         )
 
     def fit(self, dataset: Dataset) -> Fit:
@@ -191,6 +192,9 @@ class FirthEquations(GeneralisedEquations):
 
     def without_penalty(self) -> GeneralisedEquations:
         return GeneralisedEquations(self.cov_type, self.settings)
+
+    def for_predictions(self, fit: Fit) -> Fit:
+        return self.for_risks(fit) if self.flic is None and fit.dataset else fit
 
     def for_risks(self, fit: Fit) -> Fit:
         need(fit.dataset, "A risk")

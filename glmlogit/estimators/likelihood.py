@@ -12,20 +12,24 @@ from glmlogit.data.roles import Roles
 from glmlogit.engine.estimate import Estimate
 from glmlogit.engine.newton import Settings
 from glmlogit.errors import ConvergenceWarning, OptionError, counted
-from glmlogit.estimators.fit import Estimator, Fit, Lacking, problem_of
+from glmlogit.estimators.fit import Estimator, Fit, Lacking, need, problem_of
 from glmlogit.estimators.maximum import Maximum
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert
-from glmlogit.variance.choice import COV_TYPES, VARIANCES, estimate_variance, variance_kind
+from glmlogit.variance.choice import VARIANCES, estimate_variance, variance_kind
 from glmlogit.variance.model import EstimatingEquations, Variance, off_the_bounds
 
 
 @dataclass(frozen=True)
 class MaximumLikelihood(Estimator):
-    """Newton's method on the likelihood or, under separation, on its limit."""
+    """Newton's method on the likelihood or, under separation, on its limit.
+
+    `settled` is the kind of default variance that an earlier fit of the same rows chose.
+    """
 
     cov_type: str | None = None
     settings: Settings = field(default_factory=Settings)
+    settled: str | None = field(default=None, kw_only=True)
 
     key = "ml"
     is_maximum_likelihood = True
@@ -38,20 +42,28 @@ class MaximumLikelihood(Estimator):
     def fit(self, dataset: Dataset) -> Fit:
         roles = dataset.recipe.roles
         kind = variance_kind(roles, self.cov_type)
-        if VARIANCES[kind].trusts_model and not dataset.recipe.outcome.family.is_likelihood:
-            if self.cov_type:
-                raise OptionError(
-                    "Events are no Poisson counts, so only robust errors are right. Drop cov_type=."
-                )
-            # Rows of counts are few units, which need their leverage allowed for.
-            return replace(self, cov_type="HC3" if roles.trials else "HC0").fit(dataset)
+        is_likelihood = dataset.recipe.outcome.family.is_likelihood
+        if self.cov_type and VARIANCES[kind].trusts_model and not is_likelihood:
+            raise OptionError(
+                "Events are no Poisson counts, so only robust errors are right. Drop cov_type=."
+            )
         return self._fit(dataset, self._variance)
 
     def without_penalty(self) -> MaximumLikelihood:
         return self
 
     def _variance(self, equations: EstimatingEquations) -> Variance:
-        return estimate_variance(equations, self.cov_type, trusting=not self.is_maximum_likelihood)
+        trusting = not self.is_maximum_likelihood
+        return estimate_variance(equations, self.cov_type, trusting=trusting, settled=self.settled)
+
+    def bias_reduced(self, fit: Fit) -> Variance | None:
+        if self.cov_type or not (fit.recipe.roles.is_survey and fit.dataset and fit.maximum):
+            return None
+        dataset, reducing = need(fit.dataset, "CR2"), replace(self, cov_type="CR2")
+        if not (dataset.sampling and dataset.sampling.has_clusters and dataset.sampling.df):
+            return None
+        refit = partial(reducing._at, need(fit.maximum, "CR2"), dataset, reducing._variance)
+        return fit.remember("CR2", lambda: refit().variance or None)
 
     def refit(self, dataset: Dataset) -> Fit:
         return self._fit(dataset, partial(Variance.estimate, kind="model"))
@@ -61,17 +73,21 @@ class MaximumLikelihood(Estimator):
     ) -> Fit:
         dataset.check_size()
         maximum = self.maximum.find(problem_of(dataset), self.settings)
+        return self._at(maximum, dataset, find_variance)
+
+    def _at(
+        self,
+        maximum: Maximum,
+        dataset: Dataset,
+        find_variance: Callable[[EstimatingEquations], Variance],
+    ) -> Fit:
         estimate = self._reported(maximum)
         variance = find_variance(
             EstimatingEquations(dataset, maximum.model, estimate.working, estimate.covariance)
         )
         variance = off_the_bounds(variance, maximum.model, estimate.working, estimate.covariance)
         # Other models of these rows, as for crude estimates, then get the same kind of variance.
-        settled = (
-            replace(self, cov_type=variance.kind)
-            if dataset.recipe.roles.trials and variance.kind in COV_TYPES
-            else self
-        )
+        settled = self if dataset.recipe.roles.has_design else replace(self, settled=variance.kind)
         return LikelihoodFit(dataset.recipe, settled, estimate, dataset, variance, maximum)
 
     def _reported(self, maximum: Maximum) -> Estimate:

@@ -102,12 +102,17 @@ class Maximum:
         """Return the best objective with these combinations at zero; NaN if that fit fails."""
         if not len(rows):
             return self.run.value
-        if (key := rows.tobytes()) not in self._memo:
-            with calm_blas(len(self.origin)), np.errstate(all="ignore"):
-                restricted = self.holding(rows)
-                run = restricted.best(restricted.maximize(self._start_at_zero(rows)))
-            self._memo[key] = run.value if run.converged else np.nan
-        return float(self._memo[key])
+        if rows.tobytes() not in self._memo:
+            self.at_zero(rows)
+        return float(self._memo[rows.tobytes()])
+
+    def at_zero(self, rows: Array) -> tuple[Limit, Run]:
+        """Fit the model with these combinations at zero. Only its objective is remembered."""
+        with calm_blas(len(self.origin)), np.errstate(all="ignore"):
+            restricted = self.holding(rows)
+            run = restricted.best(restricted.maximize(self._start_at_zero(rows)))
+        self._memo[rows.tobytes()] = run.value if run.converged else np.nan
+        return restricted.limit, run
 
     def _start_at_zero(self, rows: Array) -> Array:
 

@@ -67,6 +67,12 @@ class Pooling(Estimator):
         fits = [one.estimator.for_risks(one) for one in fit.imputations]
         return fit if fits[0] is fit.imputations[0] else _pooled(need(fit.dataset, "A risk"), fits)
 
+    def for_predictions(self, fit: Fit) -> Fit:
+        fits = [one.predicting for one in fit.imputations]
+        if not fits or fits[0] is fit.imputations[0]:
+            return fit
+        return replace(_pooled(need(fit.dataset, "A risk"), fits), steps=fit.steps)
+
 
 @dataclass(frozen=True)
 class PooledFit(Fit):

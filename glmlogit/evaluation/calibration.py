@@ -14,16 +14,16 @@ from glmlogit.blocks.source import Source
 from glmlogit.data.distribution import SKETCH, Distribution
 from glmlogit.data.repeating import mean_of, repeat
 from glmlogit.data.rows.survey import Sampling
-from glmlogit.errors import NotDefinedError, OptionError, check_alpha
+from glmlogit.errors import NotDefinedError, OptionError, check_alpha, check_choice
 from glmlogit.estimands.quantities import pool, statistics
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.forecast import need_risks
 from glmlogit.evaluation.ranking import TIED
 from glmlogit.evaluation.scored import Scored, is_in_sample, over_frames, scored_source
-from glmlogit.families.base import Scores
 from glmlogit.inference.tabulation import infer
 from glmlogit.records.findings import TestResult
-from glmlogit.variance.influence import sampled_variance
+from glmlogit.records.status import BIAS_REDUCED
+from glmlogit.variance.means import GroupedDesign, Influences
 from glmlogit.variance.pooled import combined_test
 
 # Quantities hold a square matrix, so the limits of very many bins are found in batches.
@@ -66,11 +66,20 @@ class _Bins:
     def __add__(self, other: "_Bins") -> "_Bins":
         return _Bins(self.sums + other.sums, np.maximum(self.ranges, other.ranges))
 
-    def influences(self, k: int, edges: Array, scored: Scored) -> Scores:
+    def residuals(self, k: int, edges: Array, scored: Scored) -> Influences:
+        """Return each row's distance from its bin's rate, in standard deviations of one outcome."""
+        labels, (total, events) = np.searchsorted(edges, scored.predicted[k]), self.sums[:2]
+        rates = (events / total)[labels]
+        distances = (scored.observed[k] - rates) / np.sqrt(rates * (1 - rates))
+        return Influences.of_column(
+            np.nan_to_num(distances, posinf=0, neginf=0), scored.block, labels
+        )
+
+    def influences(self, k: int, edges: Array, scored: Scored) -> Influences:
         """Return each row's influence on the observed rate of its bin."""
         labels, (total, events) = np.searchsorted(edges, scored.predicted[k]), self.sums[:2]
         moves = (scored.observed[k] - (events / total)[labels]) / total[labels]
-        return Scores(indicators(labels, len(total), moves), scored.block)
+        return Influences(indicators(labels, len(total), moves), scored.block, labels)
 
 
 class _Rates(NamedTuple):
@@ -79,6 +88,7 @@ class _Rates(NamedTuple):
     bins: _Bins
     variances: Array | None = None
     df: Array | float = np.inf
+    is_reduced: bool = False
 
 
 def _limits(fit: Fit, alpha: float, mean: Array, imputations: Sequence[_Rates]) -> Array:
@@ -89,20 +99,25 @@ def _limits(fit: Fit, alpha: float, mean: Array, imputations: Sequence[_Rates]) 
     total, rates = mean[0], mean[1] / mean[0]
     # Unequal weights make a bin worth fewer observations (Kish).
     sizes, each, limits = total**2 / mean[-1], [], []
-    for bins, variances, df in imputations:
+    for bins, variances, df, _ in imputations:
         values = rates + (bins.sums[1] - rates * bins.sums[0]) / total
         if variances is None:
             variances = rates * (1 - rates) * bins.sums[-1] / total**2
         else:
-            variances = np.nan_to_num(variances) * (bins.sums[0] / total) ** 2
+            variances = np.where(bins.sums[0] > 0, variances * (bins.sums[0] / total) ** 2, 0)
         each.append(np.broadcast_arrays(values, variances, df))
     for start in range(0, len(total), BINS_AT_ONCE):
         part = slice(start, start + BINS_AT_ONCE)
         index = pd.RangeIndex(len(total))[part]
         pooled = pool([statistics(index, *np.array(own)[:, part]) for own in each], np.inf)
-        columns = infer(fit, replace(pooled, values=rates[part], sizes=sizes[part]), alpha)
+        binomial = partial(_binomial_variance, sizes[part])
+        columns = infer(fit, replace(pooled, values=rates[part], score_variance=binomial), alpha)
         limits.append([columns["conf_low"], columns["conf_high"]])
     return np.hstack(limits)
+
+
+def _binomial_variance(sizes: Array, rates: Array) -> Array:
+    return np.asarray(rates * (1 - rates) / sizes)
 
 
 def _tabulate(fit: Fit, alpha: float, imputations: Sequence[_Rates]) -> pd.DataFrame:
@@ -144,40 +159,54 @@ def _binned(edges: list[Array], scored: Scored) -> tuple[_Bins, ...]:
     return tuple(_Bins.of(scored, k, own) for k, own in enumerate(edges))
 
 
-def _rates(edges: list[Array], frame: tuple[Source[Scored], Sampling | None]) -> list[_Rates]:
+def _rates(
+    edges: list[Array], small_sample: bool, frame: tuple[Source[Scored], Sampling | None]
+) -> list[_Rates]:
     """Return each class's bins in one frame."""
     (source, sampling), found = frame, []
     for k, bins in enumerate(source.reduce(partial(_binned, edges))):
         if sampling and sampling.df:
-            variance = sampled_variance(source.map(partial(bins.influences, k, edges[k])), sampling)
-            found.append(_Rates(bins, variance.matrix.diagonal(), variance.df))
+            residuals = source.map(partial(bins.residuals, k, edges[k]))
+            design = GroupedDesign.of(residuals, len(edges[k]) + 1, sampling, small_sample)
+            variance = design.variance(source.map(partial(bins.influences, k, edges[k])))
+            variances = np.where(design.lone, np.nan, variance.matrix.diagonal().clip(0))
+            df = np.nan_to_num(design.df, nan=sampling.df)
+            found.append(_Rates(bins, variances, df, bool(design.leverages)))
         else:
             found.append(_Rates(bins))
     return found
 
 
 def calibration_table(
-    fit: Fit, data: Any = None, bins: int = 10, alpha: float = 0.05
+    fit: Fit, data: Any = None, bins: int = 10, alpha: float = 0.05, small_sample: bool = True
 ) -> pd.DataFrame:
     """Tabulate calibration; with several classes, for each against the rest."""
     if isinstance(bins, bool) or not isinstance(bins, int | np.integer) or not 1 <= bins <= 10_000:
         raise OptionError(f"bins= must be a whole number from 1 to 10,000, not {bins!r}.")
     check_alpha(alpha)
+    check_choice("small_sample", small_sample, (True, False))
     frames = over_frames(partial(scored_source, purpose="A calibration table"), fit, data, list)
     limit, outcome = None if frames[0][0].in_memory else SKETCH, fit.recipe.outcome
     # The edges are common to all imputations, so that a bin means the same in each.
     count, spreads = mean_of([source.reduce(partial(_spreads, limit)) for source, _ in frames])
     edges = [bin_edges(spread, bins, count) for spread in spreads]
     with np.errstate(all="ignore"):
-        by_frame = repeat(partial(_rates, edges), frames, list)
+        by_frame = repeat(partial(_rates, edges, small_sample), frames, list)
         tables = [_tabulate(fit, alpha, of_class) for of_class in zip(*by_frame, strict=True)]
     table = (
         tables[0]
         if outcome.has_event
         else pd.concat(tables, keys=outcome.predicted, names=["outcome"])
     )
-    if not all(spread.exact for spread in spreads):
-        table["note"] = "edges are approximate quantiles; the counts are exact"
+    remarks = {
+        "edges are approximate quantiles; the counts are exact": not all(
+            spread.exact for spread in spreads
+        ),
+        BIAS_REDUCED: any(rates.is_reduced for frame in by_frame for rates in frame),
+        "a bin within one cluster has no interval": table["conf_low"].isna().any(),
+    }
+    if note := "; ".join(remark for remark, applies in remarks.items() if applies):
+        table["note"] = note
     table.attrs = {"in_sample": is_in_sample(fit, data), "imputations": len(frames)}
     return table
 

@@ -207,7 +207,9 @@ def auc_test(first: Fit, second: Fit, data: Any, alpha: float) -> AucTest:
     if not found["std_error"]:
         # The two rank every pair of rows alike.
         found = found.fillna({"statistic": 0, "p_value": 1, "conf_low": 0, "conf_high": 0})
-    remarks = ", ".join(filter(None, [IN_SAMPLE * any(in_sample), pooling_note(m)]))
+    remarks = ", ".join(
+        filter(None, [IN_SAMPLE * any(in_sample), pooling_note(m), found["method"]])
+    )
     return AucTest(
         float(found["statistic"] ** 2),
         1,

@@ -23,6 +23,7 @@ from glmlogit.errors import (
     InferenceWarning,
     NotDefinedError,
     check_alpha,
+    check_choice,
     listing,
     warn,
 )
@@ -45,7 +46,7 @@ from glmlogit.evaluation.uncertainty import SamplingUnits, forecast_rows
 from glmlogit.inference.statistics import has_constant, null_model_note
 from glmlogit.inference.tabulation import infer, notes
 from glmlogit.records.findings import TestResult
-from glmlogit.records.status import IN_SAMPLE
+from glmlogit.records.status import BIAS_REDUCED, IN_SAMPLE
 
 ONE_CLASS = "the rows have only one class, or lack one"
 CONSTANT = "the predictions are constant"
@@ -57,19 +58,30 @@ NO_SPREAD = "no interval, since these rows give no estimate of its variance"
 SHARE, SIGNED_SHARE, AT_MOST_ONE = Scale.within(0, 1), Scale.within(-1, 1), Scale.within(-np.inf, 1)
 # This measure is a test: its estimate is shown over its standard error, and has no interval.
 Z = "spiegelhalter_z"
+# An AUC gets Newcombe's interval where the smaller class times 1 - AUC is under this, as a
+# proportion needs Wilson's where under five events are expected.
+FEW_MISPLACED = 5
+NEWCOMBE = "Newcombe's score interval"
 LIMITS = ["estimate", "conf_low", "conf_high"]
 
 
 class Measure(NamedTuple):
     """A value on the `scale` where it is near normal, and its variance there.
 
-    A value of NaN has the reason why it is `undefined`. A variance of NaN means no interval.
+    A value of NaN has the reason why it is `undefined`. A variance of NaN means no interval. An
+    AUC has the effective `sizes` of its two classes, unless it must keep DeLong's interval.
     """
 
     value: float = np.nan
     variance: float = np.nan
     scale: Scale = IDENTITY
     undefined: str = ""
+    sizes: tuple[float, float] = (np.nan, np.nan)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether this is an AUC that has too few rows out of order for DeLong's interval."""
+        return bool(np.min(self.sizes) * min(self.value, 1 - self.value) < FEW_MISPLACED)
 
     @classmethod
     def of(cls, value: float, variance: float, scale: Scale = IDENTITY) -> Measure:
@@ -93,7 +105,7 @@ class Measures(NamedTuple):
     @property
     def quantities(self) -> Quantities:
         """The measures on their own scales, with the degrees of freedom of the design."""
-        values, variances, scales, reasons = zip(*self.by_name.values(), strict=True)
+        values, variances, scales, reasons, _ = zip(*self.by_name.values(), strict=True)
         index, df = pd.Index(list(self.by_name), name="measure"), self.sample.df
         found = statistics(index, np.array(values), np.array(variances), df, Scale.by_row(scales))
         return replace(found, status=np.array(reasons, object))
@@ -102,16 +114,32 @@ class Measures(NamedTuple):
 def measure_table(fit: Fit, alpha: float, imputations: Sequence[Measures]) -> pd.DataFrame:
     """Pool the measures of one or more imputations, and give them limits and p-values.
 
-    The column `undefined` says why any estimate is NaN.
+    The column `undefined` says why any estimate is NaN, and `method` names any departure from
+    the usual interval.
     """
     each = [measures.quantities for measures in imputations]
     pooled = pool(each, imputations[0].sample.residual_df)
+    by_measure = list(zip(*(one.by_name.values() for one in imputations), strict=True))
+    is_scored = np.array([any(one.is_sparse for one in own) for own in by_measure])
+    if is_scored.any():
+        sizes = np.mean([[one.sizes for one in own] for own in by_measure], axis=1)
+        sizes[~is_scored] = np.nan
+        pooled = replace(pooled, score_variance=partial(auc_variance, *sizes.T))
     columns = infer(fit, pooled, alpha)
+    is_reduced = any(one.sample.design and one.sample.design.leverages for one in imputations)
+    methods = ([NEWCOMBE] * int(scored) + [BIAS_REDUCED] * is_reduced for scored in is_scored)
+    columns["method"] = np.array(list(map("; ".join, methods)), object)
     if (at_end := np.isinf(pooled.values)).any():
         # At the end of its range in one imputation, a measure has no mean on its own scale.
         plain_means = mean_of([own.scale.back(own.values) for own in each])
         columns["estimate"] = np.where(at_end, plain_means, columns["estimate"])
     return pd.DataFrame(columns | {"undefined": pooled.status}, pooled.index)
+
+
+def auc_variance(others: Array, events: Array, auc: Array) -> Array:
+    """Return Hanley and McNeil's variance at a true AUC, in Newcombe's (2006) symmetric form."""
+    shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
+    return np.asarray(auc * (1 - auc) * (1 + ((others + events) / 2 - 1) * shape) / others / events)
 
 
 @dataclass(frozen=True)
@@ -136,7 +164,15 @@ class Judge:
                 influence += part.ranking.unsorted(own)[sides] / len(parts)
         find = self.sample.delong_variance if len(parts) == 1 else self.sample.variance
         variance = find(forecast, influence)
-        return Measure.of(float(estimate), variance, SHARE)
+        area = Measure.of(float(estimate), variance, SHARE)
+        if len(forecast.totals) > 2 or not self.sample.small_sample:
+            return area
+        if np.isnan(variance) or forecast.ranking.starts[-1] == 0:
+            return area
+        # A score interval needs no variance from the rows, and so serves an AUC of 1 too.
+        others, events = forecast.totals**2 / self.sample.squares(forecast.tallies).sum(axis=1)
+        scored = Measure(float(estimate), max(variance, 0), SHARE, sizes=(others, events))
+        return scored if scored.is_sparse or variance > 0 else area
 
     def average_precision(self, forecast: Forecast) -> Measure:
         """Return the average precision, with an interval formed on the logit scale."""
@@ -307,14 +343,18 @@ def pooling_note(m: int) -> str:
     return f"pooled over {m} imputations" if m > 1 else ""
 
 
-def _measure_rows(fit: Fit, data: Any) -> Measures:
-    return measure(fit, *forecast_rows(fit, data, "performance()"))
+def _measure_rows(small_sample: bool, fit: Fit, data: Any) -> Measures:
+    forecast, sample = forecast_rows(fit, data, "performance()")
+    return measure(fit, forecast, replace(sample, small_sample=small_sample))
 
 
-def performance(fit: Fit, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+def performance(
+    fit: Fit, data: Any = None, alpha: float = 0.05, small_sample: bool = True
+) -> pd.DataFrame:
     """Tabulate the measures, and warn of any that these rows leave undefined."""
     check_alpha(alpha)
-    imputations = over_frames(_measure_rows, fit, data, list)
+    check_choice("small_sample", small_sample, (True, False))
+    imputations = over_frames(partial(_measure_rows, small_sample), fit, data, list)
     found, in_sample = measure_table(fit, alpha, imputations), is_in_sample(fit, data)
     columns = {name: found[name].to_numpy(copy=True) for name in (*LIMITS, "p_value")}
     remarks = _remarks(fit, found)
@@ -325,7 +365,7 @@ def performance(fit: Fit, data: Any = None, alpha: float = 0.05) -> pd.DataFrame
     columns["p_value"][~is_test | in_sample] = np.nan
     shared = [IN_SAMPLE * in_sample, "separated fit" if fit.estimate.cone else ""]
     shared.append(pooling_note(len(imputations)))
-    note = notes(fit, *([remark] * len(found) for remark in shared), remarks)
+    note = notes(fit, *([remark] * len(found) for remark in shared), found["method"], remarks)
     table = pd.DataFrame({**columns, "note": note}, found.index)
     table.attrs = {"in_sample": in_sample, "imputations": len(imputations)}
     return table

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.partitioned import is_dask
 from glmlogit.blocks.source import MemorySource
 from glmlogit.data.recipe import Rows
@@ -19,17 +19,29 @@ from glmlogit.estimands.predictions import linear_predictors
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.forecast import Forecast, need_risks
 from glmlogit.evaluation.scored import rows_to_judge, sampling_of
-from glmlogit.families.base import Scores
 from glmlogit.inference.prediction import over_rows
-from glmlogit.variance.influence import sampled_variance
+from glmlogit.variance.means import GroupedDesign, Influences
 
 
 @dataclass(frozen=True)
 class SamplingUnits:
-    """The rows to judge, and their `sampling` if they are a survey's or come in clusters."""
+    """The rows to judge, and their `sampling` if they are a survey's or come in clusters.
+
+    Without `small_sample`, intervals are the usual ones however few the clusters or the events.
+    """
 
     block: Block
     sampling: Sampling | None
+    small_sample: bool = True
+
+    @cached_property
+    def design(self) -> GroupedDesign | None:
+        """The design, with all rows as one group whose outcomes show how alike a cluster's are."""
+        if self.sampling is None:
+            return None
+        return GroupedDesign.of_outcomes(
+            MemorySource.of(self.block), self.sampling, self.small_sample
+        )
 
     @cached_property
     def each(self) -> Array | None:
@@ -60,18 +72,15 @@ class SamplingUnits:
     def variance(self, forecast: Forecast, influence: Array) -> float:
         """Return that of a measure, given the influence of an observation by class and row."""
         weighted = forecast.tallies * influence
-        if self.sampling is None:
+        if self.design is None:
             return float(np.einsum("kn,kn->", self.squares(weighted), influence))
-        if not self.df:
+        if not self.df > 0:
             return np.nan
-        terms = Scores(
-            Matrix.of(
-                (weighted.sum(axis=0) / self.block.weighted(np.ones(len(self.block))))[:, None]
-            ),
-            self.block,
+        by_row = weighted.sum(axis=0) / self.block.weighted(np.ones(len(self.block)))
+        terms = MemorySource[Influences](
+            [Influences.of_column(by_row, self.block)], len(self.block)
         )
-        variance = sampled_variance(MemorySource([terms], len(self.block)), self.sampling)
-        return float(variance.matrix[0, 0])
+        return float(self.design.variance(terms).matrix[0, 0])
 
     def delong_variance(self, forecast: Forecast, influence: Array) -> float:
         """Return the same for an AUC. DeLong's divides by one less than the size of each class."""
@@ -92,7 +101,7 @@ class SamplingUnits:
     @property
     def df(self) -> float:
         """The degrees of freedom of t: the design's, or infinity without one."""
-        return np.inf if self.sampling is None else float(self.sampling.df)
+        return np.inf if self.design is None else float(np.min(self.design.df))
 
     @property
     def residual_df(self) -> float:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import calm_blas
-from glmlogit.data.repeating import mean_of, repeat
+from glmlogit.data.repeating import repeat
 from glmlogit.data.resampling import Resampler, held_out_shares
 from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import (
@@ -23,6 +23,7 @@ from glmlogit.errors import (
     warn,
 )
 from glmlogit.estimands.predictions import linear_predictors
+from glmlogit.estimands.quantities import LOG
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.pooling import completed_fits
 from glmlogit.evaluation import performance, recalibration
@@ -39,7 +40,11 @@ from glmlogit.evaluation.uncertainty import forecast_rows
 from glmlogit.progress import progress
 
 RESAMPLES, MAX_REFITS = 500, 1_000_000
-_RANGES = {"auc": (0, 1), "brier": (0, 2), "log_loss": (0, None), "nagelkerke_r2": (None, 1)}
+# The optimism of one sample differs from the mean that refits estimate. Its standard deviation is
+# taken as this share of it; docs/algorithm.md gives the basis.
+UNSURE = 0.5
+# R² has no lower bound, and one wild refit would otherwise outweigh all the others.
+LOWEST_R2 = -1
 
 
 def _auc(fit: Fit, forecast: Forecast, parts: Mapping[str, Forecast]) -> Array:
@@ -65,9 +70,8 @@ def point_measures(fit: Fit, forecast: Forecast) -> dict[str, Array]:
         ]
     if performance.has_plain_null(fit):
         null = forecast.shares()
-        found["nagelkerke_r2"] = performance.nagelkerke(
-            found["log_loss"], null.mean(null.log_losses)
-        )
+        share = performance.nagelkerke(found["log_loss"], null.mean(null.log_losses))
+        found["nagelkerke_r2"] = np.maximum(share, LOWEST_R2)
     return found
 
 
@@ -170,13 +174,19 @@ def validate(
     tamed, requested = sum(own.tamed[SEPARATED] for own in each), refits * len(each)
     account = _account(left_out, tamed, requested, "resamples" if folds is None else "folds")
     apparent = performance.measure_table(fit, alpha, [own.apparent for own in each])
-    optimism = mean_of([own.draws.mean() for own in each]).set_axis(apparent.index)
-    table = _corrected(apparent[performance.LIMITS].to_numpy(), optimism)
+    corrected = [_corrected(own, is_bootstrap=folds is None) for own in each]
+    found = performance.measure_table(fit, alpha, corrected)
+    table = found[performance.LIMITS].copy()
+    table.insert(0, "apparent", apparent["estimate"])
+    table.insert(1, "optimism", apparent["estimate"] - found["estimate"])
     used, separated = requested - left_out.total(), left_out[SEPARATED] + tamed
     draws = pd.concat([own.draws for own in each])
     gaps = _gaps(draws, "resamples" if folds is None else "repeats", apparent["undefined"])
     shared = [performance.pooling_note(len(each)), account]
-    notes = ["; ".join(filter(None, (*shared, gaps.get(name)))) for name in table.index]
+    notes = [
+        "; ".join(filter(None, (*shared, found["method"][name], gaps.get(name))))
+        for name in table.index
+    ]
     table = table.assign(resamples=used, separated=separated, note=notes)
     table.attrs = {reason: left_out[reason] for reason in REASONS} | {
         "method": "bootstrap" if folds is None else "cross-validation",
@@ -219,19 +229,29 @@ def _count_refits(bootstrap: int | None, folds: int | None, repeats: int, seed: 
     return refits
 
 
-def _corrected(apparent: Array, optimism: pd.Series) -> pd.DataFrame:
-    """Move the apparent estimates and their intervals by the optimism (Noma et al., 2021)."""
-    moved = apparent - optimism.to_numpy()[:, None]
-    table = pd.DataFrame(moved, optimism.index, ["estimate", "conf_low", "conf_high"])
-    for name in table.index.intersection(list(_RANGES)):
-        table.loc[name] = table.loc[name].clip(*_RANGES[name])
-    # Constant predictions have no spread to move.
-    table.loc[np.isclose(apparent[:, 1], apparent[:, 2], 0, 1e-12), ["conf_low", "conf_high"]] = (
-        np.nan
-    )
-    table.insert(0, "apparent", apparent[:, 0])
-    table.insert(1, "optimism", optimism.where(~np.isnan(apparent[:, 0])))
-    return table
+@np.errstate(all="ignore")
+def _corrected(optimism: _Optimism, is_bootstrap: bool) -> performance.Measures:
+    """Subtract the optimism from each measure, and widen its variance for that correction.
+
+    The apparent variance is that of fixed predictions, and is too small for a model that was fitted
+    to the same rows. A bootstrap's draws also show how far the apparent figure strays from the true
+    one, so the larger of the two serves.
+    """
+    found = {}
+    for name, measure in optimism.apparent.by_name.items():
+        draws, scale, value = optimism.draws[name], measure.scale, np.array(measure.value)
+        estimate = float(scale.back(value) - draws.mean())
+        variance = measure.variance * scale.slope(value) ** 2
+        if is_bootstrap and draws.count() > 1:
+            variance = np.maximum(variance, draws.var())
+        variance = float(variance + (UNSURE * draws.mean()) ** 2)
+        if scale is LOG:
+            found[name] = performance.Measure.of_positive(max(estimate, 0), variance)
+        else:
+            found[name] = measure._replace(
+                value=float(scale.back(np.array(estimate))), variance=variance
+            )
+    return optimism.apparent._replace(by_name=found)
 
 
 def _account(left_out: Counter[str], tamed: int, refits: int, kind: str) -> str:

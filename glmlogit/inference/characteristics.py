@@ -24,7 +24,7 @@ QUARTILES = (0.5, 0.25, 0.75)
 
 
 def characteristics(
-    sample: Variables, kinds: Mapping[str, str], by: str | None, tests: bool
+    sample: Variables, kinds: Mapping[str, str], by: str | None, tests: bool, small_sample: bool
 ) -> Characteristics:
     """Describe each variable as its kind says: by its "mean", its "median" or its "levels"."""
     block = sample.block
@@ -48,7 +48,8 @@ def characteristics(
             figures, tally, difference = (_shares if kind == "levels" else partial(_numbers, kind))(
                 column, present, sample
             )
-            test = _test(kind, column, grouping.values, present[0], sample) if tests else None
+            compare = partial(_test, kind, column, grouping.values, present[0], sample)
+            test = compare(small_sample) if tests else None
         missing = (members & ~present) @ counts
         is_blank = np.isnan(difference) or (tests and (test is None or np.isnan(test.p_value)))
         reason = _reason(column, present[1:], counts) if by and is_blank else ""
@@ -147,14 +148,14 @@ def _pairwise(distance: Callable[[Array, Array], float], groups: Array) -> float
 
 
 def _test(
-    kind: str, column: Column, groups: Array, present: Array, sample: Variables
+    kind: str, column: Column, groups: Array, present: Array, sample: Variables, small_sample: bool
 ) -> TestResult | None:
     rows = np.flatnonzero(present)
     labels, codes = np.unique_inverse(groups[rows])
     if len(labels) < 2 or not np.ptp(column.values[rows] * 1.0):
         return None
-    units = (None if own is None else own[rows] for own in (sample.units, sample.copies))
-    grouped = Grouped(codes, sample.block.take(rows), sample.sampling, *units)
+    units, copies = (None if own is None else own[rows] for own in (sample.units, sample.copies))
+    grouped = Grouped(codes, sample.block.take(rows), sample.sampling, units, copies, small_sample)
     compare = {
         "levels": grouped.compare_shares,
         "mean": grouped.compare_means,

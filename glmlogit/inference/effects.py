@@ -29,11 +29,12 @@ from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.links import COEFFICIENT, RISK_DIFFERENCE, RISK_RATIO, EffectMeasure
 from glmlogit.formula.terms import Term, term_name
 from glmlogit.inference.hypotheses import terms_test
+from glmlogit.inference.score import may_be_sparse
 from glmlogit.inference.tables import LIMITS
 from glmlogit.inference.tabulation import as_effects, evaluate
 from glmlogit.progress import progress
 from glmlogit.records.effects import Effect, Effects, Predictor, Section, SectionEffects, Trend
-from glmlogit.records.findings import TestResult
+from glmlogit.records.findings import SCORE, TestResult
 
 
 @dataclass(frozen=True)
@@ -203,6 +204,16 @@ def _coefficients(fit: Fit, request: Request, hidden: tuple[Predictor, ...]) -> 
         coefficients=found,
         trends=request.trend,
     )
+
+
+def has_score_tests(fit: Fit) -> bool:
+    """Whether sparse cells make any joint test in the default table a score test."""
+    if not may_be_sparse(fit):
+        return False
+    each = [one for one in find_predictors(fit).each if not (one.is_constant or one.matched)]
+    tests = [_whole_test(fit, predictor, None) for predictor in each]
+    tests += _interaction_tests(fit, set(each), None).values()
+    return any(test and test.method == SCORE for test in tests)
 
 
 def _whole_test(fit: Fit, predictor: Predictor, method: str | None) -> TestResult | None:

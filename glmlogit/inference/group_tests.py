@@ -13,10 +13,10 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix, indicators
 from glmlogit.blocks.source import MemorySource
 from glmlogit.data.rows.survey import Sampling
-from glmlogit.families.base import Scores
 from glmlogit.records.findings import TestResult
-from glmlogit.variance.influence import sampled_variance
-from glmlogit.variance.model import Variance
+from glmlogit.records.status import BIAS_REDUCED
+from glmlogit.variance.means import GroupedDesign, Influences
+from glmlogit.variance.model import Variance, hotelling_test
 
 # Below this expected count, a table is tested exactly.
 SPARSE = 5
@@ -30,7 +30,8 @@ NO_SPREAD = 1e-20
 class Grouped:
     """Rows that have a value, with the code of their group. Every group has some.
 
-    `units` and `copies` are as in `Variables`.
+    `units` and `copies` are as in `Variables`. Without `small_sample`, a design
+    keeps its own variance however few clusters hold a group.
     """
 
     groups: Array
@@ -38,6 +39,7 @@ class Grouped:
     sampling: Sampling | None
     units: Array | None = None
     copies: Array | None = None
+    small_sample: bool = True
 
     @cached_property
     def weights(self) -> Array:
@@ -102,44 +104,64 @@ class Grouped:
         expected = np.outer(table.sum(axis=1), self.sizes) / table.sum()
         pearson, df = ((table - expected) ** 2 / expected).sum(), (shape[0] - 1) * (shape[1] - 1)
         if self.sampling and df:
-            return self._rao_scott(cells, table / table.sum(), pearson / table.sum())
+            return self._rao_scott(codes, table / table.sum(), pearson / table.sum())
         if expected.min() >= SPARSE or not df:
             return TestResult.chi_squared(pearson, df, "chi-squared test")
         return TestResult(pearson, df, _fisher(np.rint(table).astype(int)), "Fisher's exact test")
 
-    def _variance(self, matrix: Matrix) -> Variance:
+    @cached_property
+    def _steps(self) -> Array:
+        """The differences between neighbouring groups."""
+        return np.diff(np.eye(len(self.sizes)), axis=0)
+
+    def _design(self, values: Array) -> GroupedDesign:
         assert self.sampling is not None
-        terms = Scores(matrix, self.block)
+        residuals = values - self.means(values)[self.groups]
+        residuals /= np.sqrt(self.weights @ residuals**2 / self.sizes.sum()) or 1
+        terms = MemorySource[Influences](
+            [Influences.of_column(residuals, self.block, self.groups)], len(values)
+        )
+        return GroupedDesign.of(terms, len(self.sizes), self.sampling, self.small_sample)
+
+    def _variance(self, design: GroupedDesign, matrix: Matrix) -> Variance:
+        terms = Influences(matrix, self.block, self.groups)
         if self.units is not None and self.copies is not None:
             _, firsts, codes = np.unique(self.units, True, True)
             sums = matrix.scale_rows(self.weights / self.copies).sums_by(codes, len(firsts))
             copies = self.copies[firsts]
             units = replace(self.block.take(firsts), weights=copies, counts=copies)
-            terms = Scores(Matrix.of(sums.toarray()), units)
-        return sampled_variance(MemorySource([terms], len(terms.units)), self.sampling)
+            terms = Influences(Matrix.of(sums.toarray()), units, self.groups[firsts])
+        return design.variance(MemorySource([terms], len(terms.units)))
 
     def _by_design(self, values: Array, name: str) -> TestResult:
-        means, count = self.means(values), len(self.sizes)
+        means, count, design = self.means(values), len(self.sizes), self._design(values)
         moves = (values - means[self.groups]) / self.sizes[self.groups]
-        variance = self._variance(indicators(self.groups, count, moves))
-        steps = np.diff(np.eye(count), axis=0)
-        return replace(variance.joint_test(steps, steps @ means), method=name)
+        variance = self._variance(design, indicators(self.groups, count, moves))
+        statistic = variance.wald_statistic(self._steps, self._steps @ means)
+        test = hotelling_test(statistic, count - 1, design.joint_df(self._steps))
+        return replace(test, method=_named(name, design))
 
-    def _rao_scott(self, cells: Array, shares: Array, pearson: float) -> TestResult:
+    def _rao_scott(self, codes: Array, shares: Array, pearson: float) -> TestResult:
         """Refer Pearson's statistic to F, by the mean and spread of the design effects (1984)."""
-        flat = shares.ravel()
+        flat, cells = shares.ravel(), np.ravel_multi_index((codes, self.groups), shares.shape)
         # The contrasts of interaction: orthogonal to every effect of a row or of a column.
         contrasts = np.kron(*(np.diff(np.eye(size), axis=0) for size in shares.shape)).T
         scaled = np.divide(
             contrasts, flat[:, None], np.zeros_like(contrasts), where=flat[:, None] > 0
         )
         moves = (scaled[cells] - flat @ scaled) / self.sizes.sum()
-        variance = self._variance(Matrix.of(moves))
-        effects = np.linalg.pinv(contrasts.T @ scaled) @ variance.matrix
+        # The commonest level shows how alike the rows of a cluster are.
+        design = self._design((codes == shares.sum(axis=1).argmax()) * 1.0)
+        covariance = self._variance(design, Matrix.of(moves)).matrix
+        effects = np.linalg.pinv(contrasts.T @ scaled) @ covariance
         df = np.trace(effects) ** 2 / np.trace(effects @ effects)
-        statistic = pearson / np.trace(effects)
-        p_value = special.fdtrc(df, df * variance.df, statistic)
-        return TestResult(statistic, df, p_value, "Rao–Scott chi-squared test", df * variance.df)
+        statistic, denominator = pearson / np.trace(effects), df * design.joint_df(self._steps)
+        p_value, name = special.fdtrc(df, denominator, statistic), "Rao–Scott chi-squared test"
+        return TestResult(statistic, df, p_value, _named(name, design), denominator)
+
+
+def _named(test: str, design: GroupedDesign) -> str:
+    return f"{test} with {BIAS_REDUCED}" if design.leverages else test
 
 
 def _fisher(table: Array) -> float:

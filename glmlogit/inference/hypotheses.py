@@ -1,4 +1,4 @@
-"""Joint tests of linear restrictions, by Wald or by likelihood ratio."""
+"""Joint tests of linear restrictions, by Wald, by likelihood ratio or by the score."""
 
 from collections.abc import Sequence
 
@@ -20,6 +20,7 @@ from glmlogit.errors import (
 from glmlogit.estimands.predictors import matched_terms
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.formula.terms import term_name
+from glmlogit.inference.score import score_test
 from glmlogit.progress import progress
 from glmlogit.records.findings import TestResult
 from glmlogit.variance.model import Variance
@@ -75,14 +76,14 @@ def dropping(fit: Fit, positions: Array) -> Array:
 
 
 def use_likelihood(fit: Fit, method: str | None) -> bool:
-    """Decide between the likelihood ratio, where it is valid, and Wald."""
-    check_choice("method", method, (None, "wald", "lr"))
+    """Decide between the likelihood's own tests, where they are valid, and Wald."""
+    check_choice("method", method, (None, "wald", "lr", "score"))
     if need(fit.variance, "A test").trusts_model and method is None and not fit.dataset:
         raise NotDefinedError(
             "A saved model has no rows for a likelihood ratio. Use method='wald'."
         )
-    if method == "lr":
-        need(fit.likelihood, "A likelihood-ratio test")
+    if method in ("lr", "score"):
+        need(fit.likelihood, "A likelihood-ratio test" if method == "lr" else "A score test")
     return method != "wald" and bool(fit.likelihood)
 
 
@@ -94,6 +95,8 @@ def restriction_test(
     variance = need(fit.variance, "A test")
     if not use_likelihood(fit, method):
         return wald_result(variance, estimate.working, estimate.cone, rows, given)
+    if method != "lr" and (test := score_test(fit, rows, given, if_sparse=method is None)):
+        return test
     best = need(fit.likelihood, "A likelihood-ratio test").value_at_zero
     return ratio_result(fit, best(given), best(rows), _beyond(variance, rows, given))
 
@@ -101,8 +104,11 @@ def restriction_test(
 def terms_test(
     fit: Fit, terms: Sequence[str], after: Sequence[str], interval: str | None
 ) -> TestResult:
-    """Test terms, in the model without those `after`, by the method that goes with `interval`."""
-    method = "lr" if interval != "wald" and fit.likelihood else "wald"
+    """Test terms, in the model without those `after`, by the method that goes with `interval`.
+
+    The name of a test stands for itself.
+    """
+    method = {"profile": "lr"}.get(interval or "", interval) if fit.likelihood else "wald"
     both, given = (
         dropping(fit, fit.layout.positions(names)) for names in ({*terms, *after}, after)
     )
@@ -126,7 +132,7 @@ def tabulate_tests(tests: dict[str, TestResult]) -> pd.DataFrame:
 
 def anova(fit: Fit, method: str | None = None) -> pd.DataFrame:
     """Test each term after all others but those that contain it (type II)."""
-    interval = None if use_likelihood(fit, method) else "wald"
+    interval = method if use_likelihood(fit, method) else "wald"
     terms = {term_name(term): set(term) for term in fit.recipe.schema.formula.terms}
     removed, tests = matched_terms(fit), {}
     for name in progress(

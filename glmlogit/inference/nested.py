@@ -132,6 +132,8 @@ def nonlinearity_test(fit: Fit, variable: str, method: str | None = None) -> Tes
     """Test a variable's curve against a straight line; for a straight line, try a spline."""
     purpose, schema = "nonlinearity_test()", fit.recipe.schema
     dataset, predictor = need(fit.dataset, purpose), find_predictors(fit).column(variable)
+    # A curve has no cells to be sparse, so the default stays the likelihood ratio.
+    method = method or ("lr" if use_likelihood(fit, method) else "wald")
     use_likelihood(fit, method)
     name, line = predictor.name, column_expression(predictor.name)
     if schema.variables[name].kind != "number" or (predictor.levels and len(predictor.levels) < 3):

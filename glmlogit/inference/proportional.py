@@ -9,15 +9,20 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.threads import calm_blas
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.data.design.partial import PartialOutcome
+from glmlogit.data.repeating import repeat
 from glmlogit.engine.linalg import dense
-from glmlogit.errors import NotDefinedError, counted
+from glmlogit.errors import NotDefinedError, check_choice, counted
 from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.pooling import completed_fits
 from glmlogit.inference.hypotheses import ratio_result, tabulate_tests, use_likelihood, wald_result
+from glmlogit.inference.proportional_score import cutpoint_score_tests
 from glmlogit.progress import progress
 from glmlogit.records.findings import TestResult
+from glmlogit.variance.pooled import combined_test
 
 
 def proportional_terms(fit: Fit) -> list[str]:
@@ -34,12 +39,17 @@ def proportional_odds_test(fit: Fit, method: str | None = None) -> pd.DataFrame:
 
 def proportional_tests(fit: Fit, method: str | None = None) -> dict[str, TestResult]:
     """Test whether all slopes, and each term's, are the same at every cutpoint."""
-    by_ratio = use_likelihood(fit, method)
+    check_choice("method", method, (None, "wald", "lr", "score"))
+    by_score = method == "score" or (method is None and not fit.recipe.roles.has_random)
+    by_ratio = not by_score and use_likelihood(fit, method)
     if fit.estimate.family.n_classes < 3 or not (shared := proportional_terms(fit)):
         raise NotDefinedError(
             "With two classes, or no term that has one slope for all cutpoints, there is nothing "
             "to test. Use anova() for the terms."
         )
+    chosen = {"overall": shared} | {term: [term] for term in shared}
+    if by_score:
+        return dict(zip(chosen, _score_tests(fit, list(chosen.values())), strict=True))
     _refuse_sparse_classes(fit)
     # Every maximum is that of the plain likelihood, also after Firth's method.
     plain = replace(fit, estimator=fit.estimator.without_penalty())
@@ -49,7 +59,6 @@ def proportional_tests(fit: Fit, method: str | None = None) -> dict[str, TestRes
         return plain.refitted(partial(_with_nominal, terms), "This test")
 
     tests: dict[str, TestResult] = {}
-    chosen = {"overall": shared} | {term: [term] for term in shared}
     for name, terms in progress(chosen.items(), "Testing terms"):
         larger = freed(*(terms if by_ratio else shared))
         rows, estimate = _equal_slopes(larger, terms), larger.estimate
@@ -63,6 +72,25 @@ def proportional_tests(fit: Fit, method: str | None = None) -> dict[str, TestRes
     return tests
 
 
+def _score_tests(fit: Fit, freed: Sequence[Sequence[str]]) -> list[TestResult]:
+    """Test each list of terms by the score of the plain likelihood, and pool any imputations."""
+    need(fit.variance, "A test")
+    dataset, outcome = need(fit.dataset, "This test"), fit.recipe.outcome
+    if fit.recipe.roles.has_random:
+        raise NotDefinedError("With random effects there is no score test. Use method='lr'.")
+    if not fit.estimator.is_maximum_likelihood:
+        fit = fit.estimator.without_penalty().fit(dataset)
+    larger = [_freeing(outcome, terms) for terms in freed]
+    test = partial(cutpoint_score_tests, own=_freeing(outcome, []), larger=larger)
+    with calm_blas(len(fit.layout)), np.errstate(all="ignore"):
+        return list(map(_pooled, zip(*repeat(test, completed_fits(fit), list), strict=True)))
+
+
+def _pooled(tests: Sequence[TestResult]) -> TestResult:
+    pooled = combined_test(tests)
+    return replace(pooled, method=f"{pooled.method}, pooled by D2") if pooled else tests[0]
+
+
 def _refuse_sparse_classes(fit: Fit) -> None:
     """Refuse a cutpoint whose slopes, which rest on the two classes beside it, have no estimate."""
     counts, outcome = need(fit.dataset, "This test").census.classes, fit.recipe.outcome
@@ -71,7 +99,7 @@ def _refuse_sparse_classes(fit: Fit) -> None:
         raise NotDefinedError(
             f"The classes beside the cutpoint {outcome.predictor_names[beside.argmin()]} hold "
             f"{counted(beside.min(), 'observation')}, too few for {width} coefficients of its own. "
-            f"Group {outcome.name} into fewer classes, and fit() again."
+            f"Use method='score', or group {outcome.name} into fewer classes and fit() again."
         )
 
 

@@ -135,7 +135,7 @@ def information_criterion(fit: Fit, name: str) -> float:
             f"{name} needs a likelihood, and survey weights do not give one. Compare models with "
             "anova() or wald_test()."
         )
-    if fit.variance and fit.variance.dispersion != 1:
+    if fit.variance and fit.variance.dispersion != 1 and not fit.variance.is_precaution:
         raise NotDefinedError(
             f"{name} needs a likelihood, and a quasi-binomial fit has none. Compare models with "
             "anova() or lr_test(), or use fit(cov_type='model')."

@@ -64,7 +64,7 @@ def effect_curves(
     )
     if np.ndim(versus) or (versus is not None and not ratios):
         raise OptionError("versus= is the one value that ratios are against. Drop it, or scale=.")
-    fit = fit.against_baseline() if ratios else fit
+    fit = fit.against_baseline() if ratios else fit.predicting
     predictor, strata = find_predictors(fit).column(variable), _strata(fit, by)
     name, classes = predictor.name, fit.layout.outcomes if ratios else fit.recipe.outcome.predicted
     if not 0 < len(strata) * len(classes) <= MOST_CURVES or name in strata[0]:

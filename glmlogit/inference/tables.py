@@ -27,7 +27,7 @@ from glmlogit.inference.hypotheses import terms_test
 from glmlogit.inference.tabulation import evaluate, infer, notes, tabulate
 from glmlogit.progress import progress
 from glmlogit.records.effects import Predictor
-from glmlogit.records.status import Status
+from glmlogit.records.status import BIAS_REDUCED, Status
 
 LIMITS = ["conf_low", "conf_high"]
 
@@ -205,9 +205,9 @@ def _margins(fit: Fit, plan: MarginPlan, alpha: float) -> pd.DataFrame:
     fit = fit.estimator.for_risks(fit)
     found = evaluate(fit, plan)
     table = tabulate(fit, found, alpha).drop(columns="method", errors="ignore")
-    table["note"] = notes(
-        fit, found.status, [fit.estimator.method(fit.recipe.roles).detail] * len(table)
-    )
+    is_reduced = bool(found.variance and found.variance.method == "CR2")
+    remarks = fit.estimator.method(fit.recipe.roles).detail, BIAS_REDUCED * is_reduced
+    table["note"] = notes(fit, found.status, *([remark] * len(table) for remark in remarks))
     if plan.pairs and plan.scale != "risk":
         table.insert(
             0, "versus", [versus for _, versus in plan.pairs] * (len(table) // len(plan.pairs))

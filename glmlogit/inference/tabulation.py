@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.repeating import repeat
@@ -21,6 +22,9 @@ from glmlogit.progress import progress
 from glmlogit.records.effects import Effect
 from glmlogit.records.status import MANY_INFINITE, NOT_CONVERGED
 from glmlogit.variance.model import Variance, critical_value, two_sided_p
+
+# So many halvings find a limit to the last digit, even one of a very small share.
+BISECTIONS = 70
 
 
 def infer(
@@ -46,9 +50,10 @@ def infer(
                 quantities.variance or need(fit.variance, "An interval"), quantities, alpha
             )
             columns["std_error"] *= scale.slope(values)
-            columns["method"] = np.full(len(values), "wald", object)
+            name = quantities.variance.method if quantities.variance else "wald"
+            columns["method"] = np.full(len(values), name, object)
             for k in progress(_profiled(fit, quantities, method), "Profiling"):
-                for name, value in _profile(fit, quantities, k, alpha, limits).items():
+                for name, value in _profile(fit, quantities, k, alpha, limits, method).items():
                     if name in columns:
                         columns[name][k] = value
         for name in columns.keys() & {"estimate", "conf_low", "conf_high"}:
@@ -80,12 +85,12 @@ def _wald(variance: Variance, quantities: Quantities, alpha: float) -> dict[str,
     columns = {"std_error": errors}
     if quantities.tested is not False:
         columns |= {"statistic": values / errors, "p_value": two_sided_p(values / errors, df)}
-    if quantities.sizes is None:
-        margin = critical_value(alpha, df) * errors
-        low, high = values - margin, values + margin
-    else:
-        low, high = _wilson(values, errors, df, quantities.sizes, alpha)
-    limits = {"conf_low": low, "conf_high": high}
+    margin = critical_value(alpha, df) * errors
+    bounds = np.array([values - margin, values + margin])
+    if variance_at := quantities.score_variance:
+        scored = _score_limits(values, margin, variance_at, alpha)
+        bounds = np.where(np.isnan(variance_at(values)), bounds, scored)
+    limits = {"conf_low": bounds[0], "conf_high": bounds[1]}
     further = {"df": df} | variance.further_columns(quantities.jacobian)
     return (
         columns
@@ -94,23 +99,26 @@ def _wald(variance: Variance, quantities: Quantities, alpha: float) -> dict[str,
     )
 
 
-def _wilson(
-    rates: Array, errors: Array, df: Array | float, sizes: Array, alpha: float
-) -> tuple[Array, Array]:
-    """Return Wilson's (1927) score interval at the effective size of each proportion.
+def _score_limits(
+    shares: Array, margin: Array, variance_at: Callable[[Array], Array], alpha: float
+) -> Array:
+    """Return the values from 0 to 1 that a test with the variance at that value just rejects.
 
-    That is the number of independent observations that would give the same margin of error (Korn
-    and Graubard, 1998), but at least one, and at most `sizes`.
+    These are Wilson's (1927) limits for a proportion, and Newcombe's (2006) for an AUC. Where the
+    Wald `margin` is wider than independent observations would give, as under a design, the variance
+    is raised in proportion (Korn and Graubard, 1998).
     """
-    normal, squared_margin = (
-        critical_value(alpha, np.inf),
-        (critical_value(alpha, df) * errors) ** 2,
-    )
-    effective = np.maximum(normal**2 * rates * (1 - rates) / squared_margin, 1)
-    spread = normal**2 / np.fmin(sizes, effective)
-    half = np.sqrt(spread * rates * (1 - rates) + spread**2 / 4)
-    low, high = ((rates + spread / 2 + sign * half) / (1 + spread) for sign in (-1, 1))
-    return np.where(rates > 0, low, 0), np.where(rates < 1, high, 1)
+    at_estimate = variance_at(shares)
+    raised = np.where(at_estimate > 0, margin**2 / at_estimate, 0)
+    factor, limits = np.maximum(critical_value(alpha, np.inf) ** 2, raised), []
+    for end in (0, 1):
+        inside, outside = shares, np.full(len(shares), end)
+        for _ in range(BISECTIONS):
+            middle = (inside + outside) / 2
+            is_kept = (middle - shares) ** 2 <= factor * variance_at(middle)
+            inside, outside = np.where(is_kept, middle, inside), np.where(is_kept, outside, middle)
+        limits.append(np.where(np.isnan(margin), np.nan, inside))
+    return np.array(limits)
 
 
 def _profiled(fit: Fit, quantities: Quantities, method: str | None) -> Array:
@@ -129,13 +137,23 @@ def _profiled(fit: Fit, quantities: Quantities, method: str | None) -> Array:
 
 
 def _profile(
-    fit: Fit, quantities: Quantities, k: int, alpha: float, limits: bool
+    fit: Fit, quantities: Quantities, k: int, alpha: float, limits: bool, method: str | None
 ) -> dict[str, Any]:
+    """Return one row of likelihood inference.
+
+    An infinite estimate lies at the edge of the sample space, where the chi-squared cutoff does not
+    hold. There the likelihood ratio is itself the probability of data so extreme (Geyer, 2009). By
+    default that is the p-value, and the limit is where it equals alpha.
+    """
     profiles, value = need(fit.profiles, "A profile interval"), quantities.values[k]
     assert not isinstance(quantities.jacobian, Matrix)
     row, root, p_value = dense(quantities.jacobian[[k]])[0], np.nan, np.nan
     if np.broadcast_to(quantities.tested, len(quantities.values))[k]:
         root, p_value = profiles.ratio_test(row)
+    if at_edge := method is None and np.isinf(value):
+        # Going by way of chi-squared keeps any allowance for a dispersion or for few groups.
+        p_value = float(np.exp(-special.chdtri(1, p_value) / 2))
+        alpha = float(special.chdtrc(1, -2 * np.log(alpha)))
     low, high = np.nan, np.nan
     if limits and fit.estimate.converged:
         low, high = profiles.limits(row, value, alpha)
@@ -148,7 +166,7 @@ def _profile(
         "conf_low": low,
         "conf_high": high,
         "df": np.ravel(need(fit.variance, "A profile interval").degrees_of_freedom(row[None]))[0],
-        "method": "profile",
+        "method": "tail" if at_edge else "profile",
     }
 
 

@@ -15,6 +15,9 @@ from glmlogit.records.findings import Alert, Separation
 from glmlogit.records.status import MANY_INFINITE
 from glmlogit.records.steps import Step
 
+# The source of the corrected intercept that may follow Firth's method.
+FLIC = "Puhr et al., 2017"
+
 
 class Method(NamedTuple):
     """How an estimator is spoken of.

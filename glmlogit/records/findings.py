@@ -14,6 +14,9 @@ from scipy import special
 from glmlogit.errors import GlmlogitWarning, NotDefinedError
 from glmlogit.printing import for_console
 
+# The `method` of Rao's score test.
+SCORE = "Rao's score"
+
 
 @dataclass(frozen=True)
 class TestResult:
@@ -28,7 +31,7 @@ class TestResult:
     __test__ = False
 
     statistic: float
-    df: int
+    df: float
     p_value: float
     method: str
     df_denominator: float | None = None
@@ -50,9 +53,9 @@ class TestResult:
     def text(self) -> str:
         """The test in one line."""
         if self.df_denominator is None:
-            shape = f"χ²({self.df})"
+            shape = f"χ²({round(self.df, 1):.10g})"
         else:
-            shape = f"F({self.df}, {round(self.df_denominator, 1):.10g})"
+            shape = f"F({round(self.df, 1):.10g}, {round(self.df_denominator, 1):.10g})"
         p_value = "< 1e-300" if self.p_value < 1e-300 else f"= {self.p_value:.3g}"
         p_value = "is not defined" if np.isnan(self.p_value) else p_value
         subject = f" test of {self.hypothesis}" if self.hypothesis else ""

@@ -3,6 +3,8 @@
 from enum import StrEnum
 
 NOT_CONVERGED = "not converged"
+# How an output says that it departs from a design's own variance.
+BIAS_REDUCED = "bias-reduced (CR2) errors"
 IN_SAMPLE = "in-sample"
 
 

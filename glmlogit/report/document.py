@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from glmlogit.errors import NotDefinedError, OptionError
 from glmlogit.files import PathLike, write_atomically
 from glmlogit.records.assessment import Assessment
-from glmlogit.records.findings import Finding
+from glmlogit.records.findings import SCORE, Finding
 from glmlogit.records.steps import named
 from glmlogit.report.cells import Style
 from glmlogit.report.findings import Checks
@@ -178,6 +178,7 @@ def write_report(
         content.crude,
         content.numbers.measure,
         sentences,
+        any(test.method == SCORE for test in content.tests),
     )
     numbered = _Numbering()
     parts: list[Part] = [Heading(title, 1), *map(Alert, table_alerts(description, names))]

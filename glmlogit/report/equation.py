@@ -17,7 +17,7 @@ from glmlogit.data.design.schema import Part
 from glmlogit.data.recipe import Recipe
 from glmlogit.errors import FormulaError, NotDefinedError, OptionError, listing
 from glmlogit.printing import Text
-from glmlogit.records.description import Description
+from glmlogit.records.description import FLIC, Description
 from glmlogit.report.notation import ATOM, PRODUCT, Notation
 from glmlogit.storage.allowlist import bind
 from glmlogit.storage.piecewise import Piecewise, piecewise
@@ -60,6 +60,10 @@ def equation(
     if any("[" in part for _, parts in statements for part in parts):
         notes.append("A condition in square brackets is 1 if it holds, and 0 if not.")
     notes += dict.fromkeys(writer.notes)
+    if description.method.is_fitted and description.method.detail_source == FLIC:
+        notes.append(
+            "The intercept is refitted, so that risks average to the observed rate (FLIC)."
+        )
     if names := dict.fromkeys(parameter.name for parameter in description.aliased):
         notes.append(
             f"Aliased and left out: {listing(names, quote=False)}. The equation holds only for "

@@ -178,7 +178,7 @@ def method_text(description: Description, names: Names, method: str | None) -> s
 def test_names(methods: Iterable[str]) -> str:
     """Name the kinds of some tests, to go before the word "test"."""
     text = " or ".join(dict.fromkeys(methods)).lower().replace("d1", "pooled wald (D1)")
-    return text.replace("wald", "Wald").replace("d ratio", "d-ratio")
+    return text.replace("rao's", "Rao").replace("wald", "Wald").replace("d ratio", "d-ratio")
 
 
 def tests_text(contents: Sequence[Content]) -> str:
@@ -286,6 +286,8 @@ def mark_notes(
         text = f"Separation: the {'log ' * measure.is_ratio}{measure.name} is infinite."
         if any(effect.method == "profile" for effect in infinite):
             text += " The interval is by profile likelihood and the p-value by likelihood ratio."
+        if any(effect.method == "tail" for effect in infinite):
+            text += " The limit and the p-value are from the probability of data so extreme."
         if any(np.isnan(effect.p_value) for effect in infinite):
             text += " No Wald interval or p-value exists."
         notes.append((Status.INFINITE, text))
@@ -307,6 +309,11 @@ def mark_notes(
     joined: dict[str, str] = {}
     for condition, text in notes:
         joined[MARKS[condition]] = f"{joined.get(MARKS[condition], MARKS[condition])} {text}"
+    if any(effect.method == "CR2" for effect in effects):
+        joined["CR2"] = (
+            "Where few sampling units inform a risk, its comparisons have bias-reduced (CR2) "
+            "errors, with degrees of freedom of their own."
+        )
     stars = [f"{'*' * k} p < {level:g}" for k, level in enumerate(style.star_levels, 1)]
     return [*joined.values(), *([f"{'; '.join(stars)}."] if stars else [])]
 

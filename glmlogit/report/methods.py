@@ -141,6 +141,7 @@ def _inference(
     method: str | None,
     crude: bool,
     measure: EffectMeasure,
+    by_score: bool,
 ) -> Iterator[str]:
     layout, ratios = description.recipe.layout, f"{measure.name}s"
     likelihood = description.has_likelihood and method != "wald"
@@ -153,7 +154,10 @@ def _inference(
         and method is None
         and any(p.role == "slope" for p in description.lost)
     ):
-        yield "Infinite estimates have profile-likelihood limits and likelihood-ratio p-values."
+        yield (
+            "For infinite estimates, limits and p-values take the likelihood ratio as the "
+            "probability of data so extreme (Geyer, 2009)."
+        )
     if crude:
         added = "" if description.recipe.schema.absorbs_constant else ", each with an intercept"
         yield f"Crude {ratios} came from separate models of the same sample{added}."
@@ -163,6 +167,7 @@ def _inference(
         if likelihood:
             scaled = "F " if errors.statistic == "t" else ""
             test = f"{description.method.qualifier}likelihood-ratio {scaled}tests"
+            test += " or, where cells were sparse, by score tests (Rao, 1948)" * by_score
         yield f"Variables with several parameters were tested as a whole by {test}."
 
 
@@ -184,8 +189,12 @@ def methods(
     crude: bool,
     measure: EffectMeasure | None = None,
     further: Iterable[str] = (),
+    by_score: bool = False,
 ) -> tuple[str, list[str]]:
-    """Return the text, in which any `further` analyses start a new line, and its sources."""
+    """Return the text, in which any `further` analyses start a new line, and its sources.
+
+    `by_score` says that some joint test was a score test.
+    """
     sentences = [*_model(description, names), *_terms(description, predictors, names)]
     told = account(description, names)
     sentences += told.methods
@@ -196,7 +205,7 @@ def methods(
         )
     else:
         sentences += _inference(
-            description, predictors, alpha, method, crude, measure or description.measure
+            description, predictors, alpha, method, crude, measure or description.measure, by_score
         )
     sentences += told.cautions
     software = f"glmlogit {__version__} with Python {platform.python_version()}"

@@ -15,6 +15,8 @@ REFERENCES = {
     "multiway clustering. Journal of Business & Economic Statistics 29, 238–249.",
     "Efron, 1983": "Efron B (1983). Estimating the error rate of a prediction rule: improvement "
     "on cross-validation. Journal of the American Statistical Association 78, 316–331.",
+    "Farrington, 1996": "Farrington CP (1996). On assessing goodness of fit of generalized linear "
+    "models to sparse data. Journal of the Royal Statistical Society, Series B 58, 349–360.",
     "Firth, 1993": "Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika "
     "80, 27–38.",
     "Hall et al., 2020": "Hall P, Johnstone IM, Ormerod JT, Wand MP, Yu JCF (2020). Fast and "
@@ -25,6 +27,8 @@ REFERENCES = {
     "Rabe-Hesketh et al., 2005": "Rabe-Hesketh S, Skrondal A, Pickles A (2005). Maximum likelihood "
     "estimation of limited and discrete dependent variable models with nested random effects. "
     "Journal of Econometrics 128, 301–323.",
+    "Geyer, 2009": "Geyer CJ (2009). Likelihood inference in exponential families and directions "
+    "of recession. Electronic Journal of Statistics 3, 259–289.",
     "Heinze and Schemper, 2002": "Heinze G, Schemper M (2002). A solution to the problem of "
     "separation in logistic regression. Statistics in Medicine 21, 2409–2419.",
     "Hosmer and Lemeshow, 1992": "Hosmer DW, Lemeshow S (1992). Confidence interval estimation of"
@@ -50,6 +54,9 @@ REFERENCES = {
     " with small or sparse longitudinal binary data. Statistics in Medicine 38, 2544–2560.",
     "Morel et al., 2003": "Morel JG, Bokossa MC, Neerchal NK (2003). Small sample correction for "
     "the variance of GEE estimators. Biometrical Journal 45, 395–409.",
+    "Newcombe, 2006": "Newcombe RG (2006). Confidence intervals for an effect size measure based "
+    "on the Mann–Whitney statistic. Part 2: asymptotic methods and evaluation. Statistics in "
+    "Medicine 25, 559–573.",
     "Peterson and Harrell, 1990": "Peterson B, Harrell FE (1990). Partial proportional odds "
     "models for ordinal response variables. Applied Statistics 39, 205–217.",
     "Puhr et al., 2017": "Puhr R, Heinze G, Nold M, Lusa L, Geroldinger A (2017). Firth's "
@@ -58,6 +65,9 @@ REFERENCES = {
     "Pustejovsky and Tipton, 2018": "Pustejovsky JE, Tipton E (2018). Small-sample methods for "
     "cluster-robust variance estimation and hypothesis testing in fixed effects models. Journal "
     "of Business & Economic Statistics 36, 672–683.",
+    "Rao, 1948": "Rao CR (1948). Large sample tests of statistical hypotheses concerning several "
+    "parameters with applications to problems of estimation. Mathematical Proceedings of the "
+    "Cambridge Philosophical Society 44, 50–57.",
     "Rubin, 1987": "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",
     "Satterthwaite, 1946": "Satterthwaite FE (1946). An approximate distribution of estimates of "
     "variance components. Biometrics Bulletin 2, 110–114.",

@@ -35,6 +35,7 @@ class DescribeOptions(TypedDict, total=False):
     median: bool | str | Sequence[str]
     categorical: str | Sequence[str]
     p_values: bool
+    small_sample: bool
     labels: Labels
     levels: Levels
     digits: int
@@ -75,6 +76,9 @@ def describe(
         Another way to say which numbers are codes.
     p_values : bool
         Also test each variable between the groups.
+    small_sample : bool
+        Where few clusters hold a group, its tests have bias-reduced errors and degrees of freedom
+        of their own. False keeps the design's, as R and Stata do.
     digits : int
         The decimals of percentages and of means, by default 1. A small spread gets more.
     labels, levels, unit, freq_weights, sampling_weights, cluster, strata, subset, **options
@@ -164,8 +168,11 @@ def _asked(
     if options.get("p_values") and by is None:
         raise OptionError("p_values=True compares groups. Name their column in by=.")
     check_choice("p_values", options.get("p_values", False), (True, False))
+    check_choice("small_sample", options.get("small_sample", True), (True, False))
     if not options.get("p_values"):
-        refuse_idle(options, ["p_digits"], "There are no p-values without p_values=True")
+        refuse_idle(
+            options, ["p_digits", "small_sample"], "There are no p-values without p_values=True"
+        )
     if not any(as_list(options.get("median", False))):
         refuse_idle(options, ["interval"], "Only median= shows a range")
     for option in ("median", "categorical"):
@@ -205,9 +212,8 @@ def _table(
             kinds[name] = "median" if is_named or median is True else "mean"
     check_digits("digits", digits := options.get("digits", 1), 0)
     style = Style(p_digits=options.get("p_digits", 3), interval=options.get("interval", "to"))
-    found = pooled_characteristics(
-        [characteristics(one, kinds, by, bool(options.get("p_values"))) for one in samples]
-    )
+    tests = bool(options.get("p_values")), options.get("small_sample", True)
+    found = pooled_characteristics([characteristics(one, kinds, by, *tests) for one in samples])
     described = {one.name: one.levels for one in found.variables} | {by or "": found.groups}
     for name, levels in described.items():
         refuse_recoded(name, levels, names.levels.get(name, ()))

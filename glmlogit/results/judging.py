@@ -33,7 +33,7 @@ class Judged(Hinting):
     _fit: Fit
 
     def calibration_table(
-        self, data: Any = None, bins: int = 10, alpha: float = 0.05
+        self, data: Any = None, bins: int = 10, alpha: float = 0.05, *, small_sample: bool = True
     ) -> pd.DataFrame:
         """Compare observed with predicted rates in bins of about equal size.
 
@@ -45,6 +45,9 @@ class Judged(Hinting):
             The most bins. Tied predictions share one, so there may be fewer.
         alpha : float
             One minus the confidence level of the Wilson interval on each observed rate.
+        small_sample : bool
+            Where few clusters hold a bin, errors are bias-reduced, with degrees of freedom for
+            each bin. False keeps the design's own.
 
         Returns
         -------
@@ -58,10 +61,12 @@ class Judged(Hinting):
         [0.17, 0.3, 0.46]
         """
         return calibration.calibration_table(
-            checked(self._fit), rows_for(data, self._fit), bins, alpha
+            checked(self._fit.predicting), rows_for(data, self._fit), bins, alpha, small_sample
         )
 
-    def performance(self, data: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+    def performance(
+        self, data: Any = None, alpha: float = 0.05, *, small_sample: bool = True
+    ) -> pd.DataFrame:
         """Measure discrimination, calibration and overall accuracy.
 
         Parameters
@@ -71,6 +76,10 @@ class Judged(Hinting):
             which flatter it; see `validate`.
         alpha : float
             One minus the confidence level.
+        small_sample : bool
+            With few events, or near 1, an AUC gets Newcombe's score interval. Where few clusters
+            hold most rows, errors are bias-reduced. False keeps DeLong's interval and the design's
+            own errors, as R and Stata do.
 
         Returns
         -------
@@ -92,7 +101,9 @@ class Judged(Hinting):
         measure
         auc          0.68      0.61       0.76
         """
-        return performance.performance(checked(self._fit), rows_for(data, self._fit), alpha)
+        return performance.performance(
+            checked(self._fit.predicting), rows_for(data, self._fit), alpha, small_sample
+        )
 
     def thresholds(self, data: Any = None, at: Any = None) -> pd.DataFrame:
         """Tabulate what predicting the event at `p >= threshold` does, for a binary model.
@@ -116,7 +127,7 @@ class Judged(Hinting):
            sensitivity  specificity
         0         0.76          0.5
         """
-        return thresholds.thresholds(checked(self._fit), rows_for(data, self._fit), at)
+        return thresholds.thresholds(checked(self._fit.predicting), rows_for(data, self._fit), at)
 
     def best_threshold(
         self,
@@ -151,7 +162,7 @@ class Judged(Hinting):
         0.2
         """
         return thresholds.best_threshold(
-            checked(self._fit),
+            checked(self._fit.predicting),
             method,
             rows_for(data, self._fit),
             miss_cost=miss_cost,
@@ -168,7 +179,9 @@ class Judged(Hinting):
         >>> result.hosmer_lemeshow()
         Hosmer-Lemeshow: χ²(8) = 10.84, p = 0.211
         """
-        return calibration.hosmer_lemeshow(checked(self._fit), rows_for(data, self._fit), bins)
+        return calibration.hosmer_lemeshow(
+            checked(self._fit.predicting), rows_for(data, self._fit), bins
+        )
 
     def spiegelhalter_test(self, data: Any = None) -> TestResult:
         """Test calibration on new rows, without bins. The rows of the fit give no p-value.
@@ -178,7 +191,9 @@ class Judged(Hinting):
         >>> logit("low ~ lwt", births[::2]).fit().spiegelhalter_test(births[1::2])
         Spiegelhalter: χ²(1) = 0.05, p = 0.826
         """
-        return performance.spiegelhalter_test(checked(self._fit), rows_for(data, self._fit))
+        return performance.spiegelhalter_test(
+            checked(self._fit.predicting), rows_for(data, self._fit)
+        )
 
     def auc_test(self, other: Judged, data: Any = None, alpha: float = 0.05) -> AucTest:
         """Compare this AUC with another's in the same rows, by DeLong's paired test.
@@ -213,4 +228,6 @@ class Judged(Hinting):
                 "column of risks, use predictions(data, outcome=, risk=)."
             )
         data = rows_for(data, self._fit, other._fit)
-        return comparison.auc_test(checked(self._fit), checked(other._fit), data, alpha)
+        return comparison.auc_test(
+            checked(self._fit.predicting), checked(other._fit.predicting), data, alpha
+        )

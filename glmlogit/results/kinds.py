@@ -75,7 +75,7 @@ class LogitResult(Result):
         [0.34]
         """
         refuse_extra(self.predict, unknown)
-        return prediction.predict_one(checked(self._fit), data, scale, average)
+        return prediction.predict_one(checked(self._fit.predicting), data, scale, average)
 
     def classify(self, data: Any = None, threshold: float = 0.5) -> pd.Series:
         """Predict the event where its probability is at least `threshold`, in the data's labels.
@@ -85,7 +85,7 @@ class LogitResult(Result):
         >>> result.classify(births.head(3), threshold=0.3).tolist()
         [0, 0, 1]
         """
-        return prediction.classify(checked(self._fit), data, threshold)
+        return prediction.classify(checked(self._fit.predicting), data, threshold)
 
     def shrink(
         self, slope: float | None = None, *, bootstrap: int = 500, seed: int | None = 0
@@ -132,7 +132,9 @@ class LogitResult(Result):
         >>> print(updated.performance().loc["calibration_slope", "estimate"].round(6))
         1.0
         """
-        return LogitResult(updating.recalibrate(self._fit, rows_for(data, self._fit), slope))
+        return LogitResult(
+            updating.recalibrate(self._fit.predicting, rows_for(data, self._fit), slope)
+        )
 
     def points(
         self,
@@ -164,7 +166,7 @@ class LogitResult(Result):
         [0.0, 47.0]
         """
         found, names = (
-            find_points(self._fit, as_dict("at", at)),
+            find_points(self._fit.predicting, as_dict("at", at)),
             names_for([self._fit], labels, levels),
         )
         return points_table(found, names, title)
@@ -209,7 +211,7 @@ class MultinomialResult(Result):
         Sat  High  Low  Medium
         0    0.58  0.2    0.22
         """
-        return prediction.predict(checked(self._fit), data, scale, average)
+        return prediction.predict(checked(self._fit.predicting), data, scale, average)
 
     def classify(self, data: Any = None) -> pd.Series:
         """Predict the likeliest class, in the data's labels.
@@ -221,7 +223,7 @@ class MultinomialResult(Result):
         >>> fitted.classify({"Infl": "High"}).tolist()
         ['High']
         """
-        return prediction.classify(checked(self._fit), data)
+        return prediction.classify(checked(self._fit.predicting), data)
 
 
 class OrdinalResult(MultinomialResult):
@@ -241,8 +243,9 @@ class OrdinalResult(MultinomialResult):
 
         Parameters
         ----------
-        method : {"lr", "wald"}, optional
-            As in `anova`. The likelihood ratio frees one term at a time; Wald frees all at once.
+        method : {"score", "lr", "wald"}, optional
+            By default the score test, which holds its level in sparse classes too, or with random
+            effects the likelihood ratio. Both free one term at a time; Wald frees all at once.
 
         Examples
         --------
@@ -250,7 +253,7 @@ class OrdinalResult(MultinomialResult):
         >>> order = ["Low", "Medium", "High"]
         >>> fitted = ologit("Sat ~ Infl", homes, order=order, freq_weights="Freq").fit()
         >>> fitted.proportional_odds_test()["p_value"].round(2).to_dict()
-        {'overall': 0.63, 'Infl': 0.63}
+        {'overall': 0.64, 'Infl': 0.64}
         """
         return proportional.proportional_odds_test(checked(self._fit), method)
 
@@ -283,7 +286,7 @@ class ConditionalResult(Result):
         >>> fitted.predict(women[women["stratum"] == 1]).round(2).tolist()
         [0.84, 0.08, 0.08]
         """
-        return prediction.predict_one(checked(self._fit), data, scale)
+        return prediction.predict_one(checked(self._fit.predicting), data, scale)
 
     def margins(self, variable: str | None = None, **options: Any) -> pd.DataFrame:
         """Not defined: matching removes the baseline risk."""
@@ -293,7 +296,7 @@ class ConditionalResult(Result):
         )
 
     def calibration_table(
-        self, data: Any = None, bins: int = 10, alpha: float = 0.05
+        self, data: Any = None, bins: int = 10, alpha: float = 0.05, *, small_sample: bool = True
     ) -> pd.DataFrame:
         """Not defined: matching fixes the number of cases."""
         raise NotDefinedError(

@@ -21,7 +21,7 @@ from glmlogit.evaluation.assessment import assessments
 from glmlogit.evaluation.same_rows import same_rows
 from glmlogit.files import PathLike
 from glmlogit.inference import statistics, tables
-from glmlogit.inference.effects import estimate_effects
+from glmlogit.inference.effects import estimate_effects, has_score_tests
 from glmlogit.inference.modification import joint_effects, subgroup_effects
 from glmlogit.printing import Text
 from glmlogit.records.findings import Finding
@@ -149,8 +149,9 @@ def methods_text(fit: Fit, names: Names, alpha: float, method: str | None, crude
     if crude:
         need(fit.dataset, "crude=True")
     fit = fit.against_baseline()
+    by_score = method is None and has_score_tests(fit)
     paragraph, sources = methods(
-        describe_fit(fit), find_predictors(fit), names, alpha, method, crude
+        describe_fit(fit), find_predictors(fit), names, alpha, method, crude, by_score=by_score
     )
     return Text("\n\n".join(filter(None, (paragraph, "\n".join(sources)))))
 
@@ -165,7 +166,7 @@ def written_equation(fit: Fit, form: str, digits: int | None) -> str:
     """Return the model as an equation."""
     check_choice("format", form, ("text", "latex"))
     need_finite(fit, "to write out")
-    estimate = fit.estimate
+    estimate = (fit := fit.predicting).estimate
     if fit.recipe.roles.has_random:
         raise NotDefinedError(
             "With random effects a risk is an integral, which has no short equation. Report "
@@ -182,7 +183,7 @@ def closing(fit: Fit, data: Any, bootstrap: int | None, diagnostics: bool, alpha
     data, validated = rows_for(data, fit), data is not None or bootstrap is not None
     return Closing(
         _if_defined(lambda: written_equation(fit, "text", None), "") if validated else None,
-        assessments(fit, data, bootstrap, alpha) if validated or diagnostics else None,
+        assessments(fit.predicting, data, bootstrap, alpha) if validated or diagnostics else None,
         _if_defined(lambda: run_checks(fit, name_rows=False), list[Finding]())
         if diagnostics
         else None,

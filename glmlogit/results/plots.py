@@ -77,7 +77,7 @@ class PredictionPlots:
         >>> axes = result.plot.calibration(bins=5)
         """
         data = rows_for(data, self._fit)
-        found = calibration_curves(checked(self._fit), data, bins, alpha)
+        found = calibration_curves(checked(self._fit.predicting), data, bins, alpha)
         return finish(
             evaluation.calibration(found, is_in_sample(self._fit, data), alpha, label, ax)
         )
@@ -97,7 +97,7 @@ class PredictionPlots:
         >>> axes = result.plot.roc(label="Full model")
         """
         data = rows_for(data, self._fit)
-        found = ranking_curves(checked(self._fit), data, alpha, "A ROC curve")
+        found = ranking_curves(checked(self._fit.predicting), data, alpha, "A ROC curve")
         return finish(evaluation.roc(found, is_in_sample(self._fit, data), label, ax))
 
     def precision_recall(
@@ -115,7 +115,9 @@ class PredictionPlots:
         >>> axes = result.plot.precision_recall()
         """
         data = rows_for(data, self._fit)
-        found = ranking_curves(checked(self._fit), data, alpha, "A precision-recall curve")
+        found = ranking_curves(
+            checked(self._fit.predicting), data, alpha, "A precision-recall curve"
+        )
         return finish(evaluation.precision_recall(found, is_in_sample(self._fit, data), label, ax))
 
     def decision_curve(
@@ -140,7 +142,7 @@ class PredictionPlots:
         >>> axes = result.plot.decision_curve(limits=(0.1, 0.5))
         """
         data = rows_for(data, self._fit)
-        found = net_benefits(checked(self._fit), data, limits)
+        found = net_benefits(checked(self._fit.predicting), data, limits)
         return finish(evaluation.decision_curve(found, is_in_sample(self._fit, data), label, ax))
 
 
@@ -259,7 +261,7 @@ class Plots(PredictionPlots):
         --------
         >>> axes = result.plot.boundary("age", "lwt")
         """
-        found = boundary_surface(checked(self._fit), x, y, as_dict("at", at))
+        found = boundary_surface(checked(self._fit.predicting), x, y, as_dict("at", at))
         return boundary.boundary(found, self._fit.recipe.outcome, self._names(labels, levels), ax)
 
     def separation(
@@ -334,7 +336,9 @@ class Plots(PredictionPlots):
         --------
         >>> axes = result.plot.nomogram(at={"age": [15, 25, 35, 45]})
         """
-        return nomogram(find_points(self._fit, as_dict("at", at)), self._names(labels, levels), ax)
+        return nomogram(
+            find_points(self._fit.predicting, as_dict("at", at)), self._names(labels, levels), ax
+        )
 
     def caterpillar(
         self,

@@ -325,8 +325,9 @@ class Result(Judged):
 
         Parameters
         ----------
-        method : {"lr", "wald"}, optional
-            By default the likelihood ratio, but Wald under a robust, clustered or survey design.
+        method : {"lr", "score", "wald"}, optional
+            By default the likelihood ratio, but Rao's score test where cells are sparse, and Wald
+            under a robust, clustered or survey design.
 
         Returns
         -------
@@ -367,8 +368,8 @@ class Result(Judged):
         ----------
         variable : str
             A numeric predictor.
-        method : {"lr", "wald"}, optional
-            As in `anova`.
+        method : {"lr", "score", "wald"}, optional
+            By default the likelihood ratio, but Wald under a robust, clustered or survey design.
 
         Examples
         --------
@@ -544,7 +545,7 @@ class Result(Judged):
            estimate  std_error  conf_low  conf_high
         0      0.24        0.1       0.1       0.47
         """
-        return prediction.predict_interval(checked(self._fit), data, alpha, average)
+        return prediction.predict_interval(checked(self._fit.predicting), data, alpha, average)
 
     def validate(
         self,
@@ -590,7 +591,7 @@ class Result(Judged):
         measure
         auc          0.68      0.65
         """
-        return validation.validate(self._fit, bootstrap, folds, repeats, seed, alpha)
+        return validation.validate(self._fit.predicting, bootstrap, folds, repeats, seed, alpha)
 
     def bootstrap(
         self,

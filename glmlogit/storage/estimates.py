@@ -32,13 +32,12 @@ from glmlogit.records.section import Section, expect, with_gaps
 from glmlogit.records.steps import PENALTY, UPDATED, Stage, Step, facts_under
 from glmlogit.storage.dependence import read_family, read_groups
 from glmlogit.storage.saved_fit import SavedFit, SavedProfiles
-from glmlogit.variance.choice import COV_TYPES, read_variance
+from glmlogit.variance.choice import COV_TYPES, VARIANCES, read_variance
 from glmlogit.variance.model import Variance
 from glmlogit.variance.pooled import Pooled
 
 # The covariance then takes about 200 MB as text.
 MAX_COVARIED = 3_000
-_OPTIONS = {"cov_type": None, "flic": False}
 # The methods that go with each kind of dependence.
 _METHODS: dict[Any, tuple[str, ...]] = {
     None: ("ml", "firth", "penalized", "fixed"),
@@ -65,23 +64,33 @@ def write_estimates(fit: Fit) -> dict[str, Any]:
     entries: dict[str, Any] = {
         "fit": {
             "method": estimator.key,
-            **{name: getattr(estimator, name, default) for name, default in _OPTIONS.items()},
+            "cov_type": getattr(estimator, "cov_type", None),
+            "flic": bool(getattr(estimator, "flic", False)),
             "penalty": penalty,
             "loglik": float(estimate.loglik),
         },
         "history": history if estimator.key == Fixed.key else None,
         "bounds": {name: list(own) for name, own in fit.bounds.items()},
+        **_write_values(fit),
+        "profile": _write_profile(fit) if method.interval == "profile" else None,
+    }
+    if fit.provenance != _plain_steps(penalty, updates):
+        entries["steps"] = [step._asdict() for step in fit.provenance]
+    if fit.predicting is not fit:
+        entries["predicting"] = _write_values(fit.predicting)
+    return entries
+
+
+def _write_values(fit: Fit) -> dict[str, Any]:
+    estimate = fit.estimate
+    return {
         "coefficients": {
             "names": [parameter.label for parameter in fit.layout.parameters],
             "estimates": with_gaps(estimate.values),
             "invisible": dense(estimate.coordinates.invisible).T.tolist(),
         },
         "covariance": _write_covariance(estimate, fit.variance) if fit.variance else None,
-        "profile": _write_profile(fit) if method.interval == "profile" else None,
     }
-    if fit.provenance != _plain_steps(penalty, updates):
-        entries["steps"] = [step._asdict() for step in fit.provenance]
-    return entries
 
 
 def _plain_steps(penalty: str, updates: list[str]) -> tuple[Step, ...]:
@@ -138,7 +147,19 @@ def _write_profile(fit: Fit) -> dict[str, Any]:
 
 
 def read_estimates(saved: Section, recipe: Recipe) -> Fit:
-    """Rebuild a fit without rows."""
+    """Rebuild a fit without rows, with any corrected intercept from which it predicts."""
+    fit = _read_fit(saved, recipe)
+    if "predicting" in saved.entries:
+        saved.check("predicting", saved.section("fit").get("method", str).startswith("firth"))
+        values, about = saved.section("predicting"), saved.section("fit").entries | {"flic": True}
+        own = {name: values.section(name).entries for name in ("coefficients", "covariance")}
+        corrected = _read_fit(Section(saved.entries | own | {"fit": about}, saved.name), recipe)
+        assert isinstance(fit, SavedFit)
+        return replace(fit, corrected=corrected)
+    return fit
+
+
+def _read_fit(saved: Section, recipe: Recipe) -> Fit:
     about, named, size = (
         saved.section("fit"),
         saved.section("coefficients"),
@@ -183,12 +204,13 @@ def read_estimates(saved: Section, recipe: Recipe) -> Fit:
         history = saved.section("history")
         origin = Method(**{name: history.get(name, kind) for name, kind in _ORIGIN.items()})
         return Fixed(estimate, origin, steps, bounds).fit_of(recipe, rows)
+    kind = covariance.kind if covariance and covariance.kind in VARIANCES else None
     estimators: dict[str, Estimator] = {
         "ml": MaximumLikelihood(cov_type),
         "mixed": RandomEffects(cov_type),
         "gee": GeneralisedEquations(cov_type),
         "firth_gee": FirthEquations(cov_type, flic=about.get("flic", bool)),
-        "firth": FirthLikelihood(cov_type, flic=about.get("flic", bool)),
+        "firth": FirthLikelihood(cov_type, flic=about.get("flic", bool), settled=kind),
         # The file has the penalty only in words, and a loaded model is never refitted.
         "penalized": ElasticNet(Penalty(0)),
     }

@@ -60,6 +60,11 @@ class SavedFit(Fit):
     _profiles: SavedProfiles | None
     _components: Components | None
     _groups: Groups | None
+    corrected: Fit | None = None
+
+    @property
+    def predicting(self) -> Fit:
+        return self.corrected or self
 
     @property
     def components(self) -> Components | None:

@@ -6,6 +6,7 @@ bread B, multiplying the score by (1 - IB)^(-1/2) undoes that. docs/algorithm.md
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix, overlay
 from glmlogit.blocks.source import Source
 from glmlogit.engine.estimate import Coordinates, constant_of, uncertain
-from glmlogit.engine.linalg import SINGULAR_COVARIANCE, covariance_root, dense
+from glmlogit.engine.linalg import SINGULAR_COVARIANCE, Linear, covariance_root, dense
 from glmlogit.families.base import Family, Scores
 from glmlogit.variance.model import EstimatingEquations
 from glmlogit.variance.satterthwaite import ByCluster, Cluster, Satterthwaite
@@ -31,11 +32,20 @@ TALL = 4
 
 
 class Adjusted(NamedTuple):
-    """The meat of CR2, the number of clusters, and how steady the meat is if some are large."""
+    """The meat of CR2, and what gives its degrees of freedom if some clusters are large.
+
+    `scores` has the enlarged score of each cluster in `codes`: first the small, then any large.
+    """
 
     meat: Array
-    clusters: int
+    codes: Array
+    scores: tuple[Linear, ...]
     satterthwaite: Satterthwaite | None
+
+    @property
+    def clusters(self) -> int:
+        """The number of clusters."""
+        return len(self.codes)
 
 
 class _Root(NamedTuple):
@@ -68,12 +78,18 @@ def adjust_clusters(equations: EstimatingEquations, grouping: Grouping) -> Adjus
     small = scores[~large] * (1 - leverage[~large, None]) ** -0.5
     meat = dense(small.T @ small)
     if not large.any() or not np.isfinite(bread).all():
-        return Adjusted(meat, len(codes), None)
-    roots = blocks.reduce(partial(_roots, family, parameters, grouping, codes[large]), _joined)
+        return Adjusted(meat, codes, (scores if large.any() else small,), None)
+    find_roots = partial(_roots, family, parameters, grouping, codes[large])
+    roots, is_weighted = (
+        blocks.reduce(find_roots, _joined),
+        equations.dataset.recipe.roles.is_survey,
+    )
+    # Sampling weights enter a score's variance squared, but its information only once.
+    squared = blocks.map(_weighted_twice).reduce(find_roots, _joined) if is_weighted else {}
     adjusted, clusters = dense(scores[large]), []
     for score, code in zip(adjusted, codes[large].tolist(), strict=True):
         columns, rows = roots.pop(code)
-        clusters.append(cluster := _rotated(columns, rows, bread))
+        clusters.append(cluster := _rotated(columns, rows, bread, squared.get(code)))
         gains = (cluster.enlargement - 1) / cluster.leverages
         score[columns] += gains * (cluster.root @ (bread[columns] @ score)) @ cluster.root
     shifts = _shared_shifts(equations)
@@ -82,12 +98,19 @@ def adjust_clusters(equations: EstimatingEquations, grouping: Grouping) -> Adjus
     sizes = cluster_totals(
         blocks.map(partial(_leverage, family, parameters, shifts @ shifts.T)), grouping
     )[1]
-    shifts = shifts * np.sqrt(_heterogeneity(moves, dense(sizes)[:, 0]))
+    shifts = shifts * np.sqrt(heterogeneity(moves, dense(sizes)[:, 0]))
     coordinates = Coordinates.of(family, equations.likelihood.basis)
+    layout = equations.dataset.recipe.layout
+    terms = [np.unique(layout.originals[layout.positions([term])]) for term in layout.terms]
     satterthwaite = ByCluster(
-        clusters, bread, shifts, meat, int(np.count_nonzero(~large)), coordinates
+        clusters, bread, shifts, meat, int(np.count_nonzero(~large)), coordinates, terms
     )
-    return Adjusted(meat + adjusted.T @ adjusted, len(codes), satterthwaite)
+    ordered = np.append(codes[~large], codes[large])
+    return Adjusted(meat + adjusted.T @ adjusted, ordered, (small, adjusted), satterthwaite)
+
+
+def _weighted_twice(block: Block) -> Block:
+    return replace(block, weights=block.weighted(block.sampling_weights()))
 
 
 def _leverage(family: Family, parameters: Array, covariance: Array, block: Block) -> Scores:
@@ -145,14 +168,21 @@ def _shortened(columns: Array, rows: Array, tall: int = TALL) -> _Root:
     return _Root(columns, np.array(np.linalg.qr(rows, "r") if is_tall else rows))
 
 
-def _rotated(columns: Array, rows: Array, bread: Array) -> Cluster:
-    """Turn a cluster's rows so that ZBZ' is diagonal, and drop those without leverage."""
+def _rotated(columns: Array, rows: Array, bread: Array, squared: _Root | None) -> Cluster:
+    """Turn a cluster's rows so that ZBZ' is diagonal, and drop those without leverage.
+
+    `squared` is its information under the squares of any sampling weights.
+    """
     rows = _shortened(columns, rows, 1).rows
     leverages, turn = np.linalg.eigh(rows @ bread[columns][:, columns] @ rows.T)
     kept = leverages > SINGULAR_COVARIANCE
     spare = 1 - leverages[kept]
     enlargement = np.where(spare > ALONE, spare, np.inf) ** -0.5
-    return Cluster(columns, turn[:, kept].T @ rows, leverages[kept], enlargement)
+    root, independent = turn[:, kept].T @ rows, np.eye(len(spare))
+    if squared:
+        along = root @ bread[columns][:, squared.columns] @ squared.rows.T / leverages[kept, None]
+        independent = along @ along.T
+    return Cluster(columns, root, leverages[kept], enlargement, independent)
 
 
 def _shared_shifts(equations: EstimatingEquations) -> Array:
@@ -174,7 +204,7 @@ def _shared_shifts(equations: EstimatingEquations) -> Array:
     )
 
 
-def _heterogeneity(moves: Array, sizes: Array) -> float:
+def heterogeneity(moves: Array, sizes: Array) -> float:
     """Estimate the variance of the clusters' shifts from their scores along them, by moments.
 
     Each cluster has the same say, or one very large cluster would judge itself. The estimate is

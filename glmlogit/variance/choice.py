@@ -14,10 +14,10 @@ from glmlogit.variance.cluster import BiasReduced, Clustered
 from glmlogit.variance.mixed import FewGroups
 from glmlogit.variance.model import EstimatingEquations, Variance
 from glmlogit.variance.pooled import Pooled
-from glmlogit.variance.quasi import Quasi, has_one_dispersion, is_overdispersed
+from glmlogit.variance.quasi import CLEARLY, SUSPECT, Quasi, has_one_dispersion, overdispersion_p
 from glmlogit.variance.replicate import Replicated
-from glmlogit.variance.sandwich import LEVERAGE_POWERS, Sandwich
-from glmlogit.variance.survey import DesignBased
+from glmlogit.variance.sandwich import LEVERAGE_POWERS, Sandwich, at_least
+from glmlogit.variance.survey import FEW_UNITS, DesignBased, FewUnits
 
 VARIANCES: dict[str, type[Variance]] = {
     "model": Variance,
@@ -27,9 +27,10 @@ VARIANCES: dict[str, type[Variance]] = {
     "CR1": Clustered,
     "CR2": BiasReduced,
     "survey": DesignBased,
+    FEW_UNITS: FewUnits,
     "replicate": Replicated,
 }
-COV_TYPES = (None, *(kind for kind, own in VARIANCES.items() if not issubclass(own, DesignBased)))
+COV_TYPES = (None, *(kind for kind, own in VARIANCES.items() if not own.draws_covariates))
 
 
 def read_variance(roles: Roles, saved: Section, coordinates: Coordinates) -> Variance:
@@ -48,10 +49,15 @@ def variance_kind(roles: Roles, cov_type: str | None) -> str:
     check_choice("cov_type", cov_type, COV_TYPES)
     if cov_type == "HC0" and roles.has_design:
         # As in R's vcovCL, that is the plain sandwich of the design's own units.
-        cov_type = None if roles.is_survey else "CR1"
+        cov_type = "CR1"
     if roles.is_survey:
-        if cov_type is not None:
-            raise OptionError("Sampling weights and strata set the covariance; drop cov_type=.")
+        if cov_type == "CR2" and roles.cluster and not roles.replicates:
+            return FEW_UNITS
+        if cov_type not in (None, "CR1"):
+            raise OptionError(
+                "Sampling weights and strata set the covariance; drop cov_type=. With cluster= and "
+                "no replicates, 'CR2' reduces its bias, and 'CR1' never does."
+            )
         return "replicate" if roles.replicates else "survey"
     kind = cov_type or ("CR2" if roles.cluster else "model")
     if kind != "model" and issubclass(VARIANCES[kind], Clustered) != bool(roles.cluster):
@@ -64,16 +70,42 @@ def variance_kind(roles: Roles, cov_type: str | None) -> str:
 
 
 def estimate_variance(
-    equations: EstimatingEquations, cov_type: str | None, *, trusting: bool = False
+    equations: EstimatingEquations,
+    cov_type: str | None,
+    *,
+    trusting: bool = False,
+    settled: str | None = None,
 ) -> Variance:
     """Estimate the variance that was asked for or, by default, the one that the data call for.
 
-    An estimator that is `trusting` the likelihood never gets a sandwich by default.
+    An estimator that is `trusting` the likelihood never gets a sandwich by default. Another fit of
+    the same rows may have `settled` the kind of the default for counts.
     """
     roles = equations.dataset.recipe.roles
     kind = variance_kind(roles, cov_type)
     with calm_blas(len(equations.parameters)), np.errstate(all="ignore"):
-        if cov_type is None and kind == "model" and roles.trials and is_overdispersed(equations):
-            kind = "quasi" if trusting or has_one_dispersion(equations) else "HC3"
-            return replace(VARIANCES[kind].estimate(equations, kind), for_overdispersion=True)
+        if cov_type is None and kind == "model":
+            return _for_independent_rows(equations, trusting, settled)
         return VARIANCES[kind].estimate(equations, kind)
+
+
+def _for_independent_rows(
+    equations: EstimatingEquations, trusting: bool, settled: str | None
+) -> Variance:
+    """Return the variance of independent people, or a larger one if their counts call for it."""
+    is_likelihood = equations.likelihood.family.is_likelihood
+    people = Variance(equations.bread) if is_likelihood else Sandwich.of_single_trials(equations)
+    if not equations.dataset.recipe.roles.trials or settled == people.kind:
+        return people
+    p_value = overdispersion_p(equations)
+    if settled is None and not p_value < SUSPECT:
+        return people
+    is_clear = p_value < CLEARLY
+    if is_likelihood and (
+        settled == "quasi"
+        or (settled is None and (trusting or not is_clear or has_one_dispersion(equations)))
+    ):
+        variance: Variance = Quasi.estimate(equations, "quasi", least=1)
+    else:
+        variance = at_least(Sandwich.estimate(equations, "HC3"), people.matrix)
+    return replace(variance, for_overdispersion=True, is_precaution=not is_clear)

@@ -104,7 +104,7 @@ class Clustered(Sandwich):
                 f"{self.kind} variance is negative, as can happen with few clusters.",
                 "Drop cov_type= for CR2, whose variances are never negative.",
             )
-        if self.kind != "CR2" and self.rank + 1 < FEW_CLUSTERS:
+        if not self.has_own_df and self.rank + 1 < FEW_CLUSTERS:
             yield Alert(
                 InferenceWarning,
                 f"With only {self.rank + 1:.0f} clusters, {self.kind} standard errors are too "
@@ -121,9 +121,12 @@ class BiasReduced(Clustered):
     ----------
     satterthwaite
         Gives those degrees of freedom, for each way of clustering that has large clusters.
+    strata
+        The number of strata within which the clusters were drawn.
     """
 
     satterthwaite: tuple[Satterthwaite, ...] = ()
+    strata: int = 1
 
     has_own_df = True
 
@@ -135,7 +138,9 @@ class BiasReduced(Clustered):
         if len(found) > 1 and found[2].clusters == max(counts):
             # One way is nested in the other, which then holds all the dependence.
             found = [min(found[:2], key=lambda one: one.clusters)]
-        meat = found[0].meat if len(found) == 1 else _two_way(bread, *(one.meat for one in found))
+        meat = (
+            found[0].meat if len(found) == 1 else two_way_meat(bread, *(one.meat for one in found))
+        )
         rank = min(counts) - 1
         satterthwaite = tuple(
             one.satterthwaite for one in found[:2] if one.satterthwaite is not None
@@ -151,17 +156,21 @@ class BiasReduced(Clustered):
         many = isinstance(jacobian, Matrix)
         rows = jacobian.to_array() if isinstance(jacobian, Matrix) else dense(jacobian)
         known, df = np.isfinite(self.errors(jacobian)), np.full(len(rows), np.nan)
-        each = [(one.summary if many else one).df(rows[known]) for one in self.satterthwaite]
-        df[known] = np.min(each, axis=0).clip(1, self.df)
-        return df
+        rows = self._of_model(rows[known])
+        each = [(one.summary if many else one).df(rows) for one in self.satterthwaite]
+        df[known] = np.fmin(with_strata(np.min(each, axis=0), self.rank, self.strata), self.df)
+        return df.clip(1)
+
+    def _of_model(self, rows: Array) -> Array:
+        """Return the derivatives by the model's parameters, which are usually all of them."""
+        return rows
 
     def joint_test(self, rows: Array, distances: Array) -> TestResult:
         statistic, df = self.wald_statistic(rows, distances), self.df
         if np.isfinite(statistic):
-            df = max(min([df, *(one.joint_df(rows) for one in self.satterthwaite)]), 1)
-            # A Wishart matrix turns singular at df restrictions, but this one only at its rank.
-            # Left so, a test of many restrictions would almost never reject.
-            df += TOWARD_RANK * (len(rows) - 1) * (1 - df / self.rank)
+            each = [one.joint_df(self._of_model(rows)) for one in self.satterthwaite]
+            df = min([df, *with_strata(np.array(each), self.rank, self.strata)])
+            df = hotelling_df(max(df, 1), len(rows), self.rank)
         return hotelling_test(statistic, len(rows), df)
 
     def without_rows(self) -> Self:
@@ -191,6 +200,23 @@ class BiasReduced(Clustered):
         yield from few_degrees_of_freedom(self, estimate, layout)
 
 
+def with_strata(df: Array | float, design_df: float, strata: int) -> Array:
+    """Lower degrees of freedom that were found without strata by what the strata's means cost.
+
+    That cost is added to the reciprocal, so that clusters which are alike get the design's own.
+    """
+    return np.asarray(df / (1 + df * (1 / design_df - 1 / (design_df + strata - 1))))
+
+
+def hotelling_df(df: float, count: int, rank: float) -> float:
+    """Raise the degrees of freedom of a covariance for a joint test of `count` restrictions.
+
+    A Wishart matrix turns singular at df restrictions, but a clustered one only at its rank. Left
+    as it is, a test of many restrictions would almost never reject.
+    """
+    return df + TOWARD_RANK * (count - 1) * (1 - df / rank)
+
+
 def _ways(equations: EstimatingEquations) -> tuple[Grouping, ...]:
     two_way = equations.dataset.recipe.roles.second_cluster
     return (first_way, second_way, both_ways) if two_way else (first_way,)
@@ -203,7 +229,7 @@ def _label(equations: EstimatingEquations, counts: list[int], kind: str) -> str:
     return f"clustered by {names} ({sizes}, {kind})"
 
 
-def _two_way(bread: Array, first: Array, second: Array, both: Array) -> Array:
+def two_way_meat(bread: Array, first: Array, second: Array, both: Array) -> Array:
     """Sum the meats of the two ways, less that of their pairs, but keep a share of the last.
 
     The plain sum can be negative in some direction, or by chance far too small.

@@ -1,4 +1,4 @@
-"""The variance of statistics from each sampling unit's influence on them."""
+"""The variance of quantities that depend on each unit directly, as well as through the estimate."""
 
 from __future__ import annotations
 
@@ -10,19 +10,13 @@ from scipy import linalg
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
 from glmlogit.data.rows.survey import Sampling
-from glmlogit.engine.linalg import sandwich
+from glmlogit.engine.linalg import dense, sandwich
 from glmlogit.families.base import Scores
 from glmlogit.variance.model import Variance
 from glmlogit.variance.replicate import Replicated
 from glmlogit.variance.sandwich import Sandwich
-from glmlogit.variance.survey import DesignBased
-from glmlogit.variance.totals import covariance_of_totals, replicate_totals
-
-
-def sampled_variance(influences: Source[Scores], sampling: Sampling) -> Variance:
-    """Return the variance of statistics that need no model, such as means, under a design."""
-    matrix = covariance_of_totals(influences, sampling)
-    return DesignBased(matrix, "survey", "design-based", sampling.df or np.nan, sampling.df)
+from glmlogit.variance.survey import FewUnits, covariance_of_adjusted
+from glmlogit.variance.totals import cluster_totals, covariance_of_totals, replicate_totals
 
 
 def stacked_variance(
@@ -40,7 +34,13 @@ def stacked_variance(
         deviations[:, :size] = variance.deviations
         matrix = sampling.replication.covariance(deviations)
     else:
-        meat = covariance_of_totals(terms, sampling)
+        if isinstance(variance, FewUnits) and variance.scores:
+            (clusters, sums), (codes, scores) = cluster_totals(terms), variance.scores
+            sums = dense(sums)
+            sums[np.searchsorted(clusters, codes), :size] = scores
+            meat = covariance_of_adjusted(clusters, sums, sampling)
+        else:
+            meat = covariance_of_totals(terms, sampling)
         matrix = sandwich(linalg.block_diag(bread, np.eye(len(meat) - size)), meat)
     if variance.added is not None:
         matrix[:size, :size] += variance.added

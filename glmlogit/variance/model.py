@@ -76,6 +76,8 @@ class Variance:
         The most restrictions that it can test at once.
     for_overdispersion
         Whether overdispersed counts, and not the user, asked for it.
+    is_precaution
+        Whether the evidence for that was too weak to warn of.
     added, added_because
         Any part of the matrix that no unit's score accounts for, such as a floor, and the sentence
         that says why it is there.
@@ -87,6 +89,7 @@ class Variance:
     df: float = np.inf
     rank: float = np.inf
     for_overdispersion: bool = field(default=False, kw_only=True)
+    is_precaution: bool = field(default=False, kw_only=True)
     added: Array | None = field(default=None, kw_only=True)
     added_because: str = field(default="", kw_only=True)
 
@@ -101,6 +104,11 @@ class Variance:
     def dispersion(self) -> float:
         """What a likelihood-ratio statistic is divided by."""
         return 1.0
+
+    @property
+    def method(self) -> str:
+        """What a table's `method` column calls the inference from this variance."""
+        return "wald"
 
     @classmethod
     def estimate(cls, equations: EstimatingEquations, kind: str) -> Variance:
@@ -163,8 +171,11 @@ class Variance:
     def describe_fully(self, roles: Roles, sampling: Sampling | None) -> Errors:
         """Describe these errors, with why they were chosen and why any part was `added`."""
         errors = self.describe(roles, sampling)
+        evidence = "overdispersed by Pearson's test"
+        if self.is_precaution:
+            evidence = "possibly overdispersed, by Pearson's test at the 20% level"
         sentences = (
-            "The counts were overdispersed by Pearson's test." * self.for_overdispersion,
+            f"The counts were {evidence} (Farrington, 1996)." * self.for_overdispersion,
             errors.sentence,
             self.added_because,
         )
@@ -179,6 +190,7 @@ class Variance:
             "rank": None if np.isinf(self.rank) else float(self.rank),
             "matrix": self.matrix.tolist(),
             "for_overdispersion": self.for_overdispersion,
+            "is_precaution": self.is_precaution,
         }
 
     @classmethod
@@ -193,6 +205,7 @@ class Variance:
             "df": df if df > 0 else np.nan,
             "rank": rank,
             "for_overdispersion": saved.get("for_overdispersion", bool),
+            "is_precaution": "is_precaution" in saved.entries and saved.get("is_precaution", bool),
         }
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:

@@ -67,10 +67,15 @@ class Pooled(Variance):
             df,
             first.rank,
             for_overdispersion=first.for_overdispersion,
+            is_precaution=first.is_precaution,
             between=between,
             m=m,
             within=kept,
         )
+
+    @property
+    def method(self) -> str:
+        return self.within[0].variance.method
 
     def errors(self, jacobian: Jacobian) -> Array:
         variance, own = self.within[0]

@@ -24,10 +24,9 @@ from glmlogit.records.findings import Alert
 from glmlogit.records.section import Section
 from glmlogit.variance.model import FEW_DF, EstimatingEquations, Reader, Variance
 
-# The level at which Pearson's test makes the quasi-binomial variance the default.
-CLEARLY = 0.01
-# The test takes the rows that expect at least this many events, and as many non-events.
-LARGE_ENOUGH = 1.0
+# The levels at which Pearson's test changes the default errors, and at which it also warns. A
+# stricter first level leaves binomial errors to many counts that are overdispersed.
+SUSPECT, CLEARLY = 0.2, 0.01
 # One dispersion will not do if the rows that carry the estimates have this many times the average.
 UNEVEN = 1.5
 # Where the trials have this coefficient of variation, a smaller excess is enough, without a test.
@@ -45,6 +44,9 @@ class Pearson(NamedTuple):
         The terms of that statistic, each times its row's leverage; and the leverages squared.
     trials, squared_trials
         The trials, and their squares.
+    excess, excess_df, excess_cubed
+        The part of the statistic that comes from pairs of trials in one row, less its mean under
+        the binomial; its degrees of freedom; and its third cumulant.
     """
 
     statistic: float
@@ -54,6 +56,9 @@ class Pearson(NamedTuple):
     squared_leverage: float
     trials: float
     squared_trials: float
+    excess: float
+    excess_df: float
+    excess_cubed: float
 
 
 @dataclass(frozen=True)
@@ -67,14 +72,15 @@ class Quasi(Variance):
         return self.scale
 
     @classmethod
-    def estimate(cls, equations: EstimatingEquations, kind: str) -> Quasi:
+    def estimate(cls, equations: EstimatingEquations, kind: str, least: float = 0) -> Quasi:
+        """Estimate the dispersion, and raise it to any `least` value."""
         if equations.dataset.recipe.roles.trials is None:
             raise OptionError(
                 "cov_type='quasi' is for counts, given with trials=. Single outcomes cannot be "
                 "overdispersed; if they come in groups, pass cluster=."
             )
         df = rows_to_spare(equations, "A dispersion")
-        scale = _pearson(equations, 0).statistic / df
+        scale = max(_pearson(equations).statistic / df, least)
         if not scale > EPSILON:
             raise NotDefinedError(
                 "The counts fit exactly, so they give no dispersion. Drop cov_type=."
@@ -99,7 +105,7 @@ class Quasi(Variance):
         return Errors(self.label, sentence, "t")
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
-        if self.for_overdispersion:
+        if self.for_overdispersion and not self.is_precaution:
             yield overdispersion(
                 f"they vary {self.scale:.3g} times as much as binomial ones", "quasi-binomial"
             )
@@ -116,7 +122,7 @@ def overdispersion(evidence: str, errors: str) -> Alert:
 
 def rows_to_spare(equations: EstimatingEquations, purpose: str) -> float:
     """Return the rows of counts less the parameters, refusing too few to estimate a spread from."""
-    if (spare := _spare(_pearson(equations, 0))) < FEW_DF:
+    if (spare := _spare(_pearson(equations))) < FEW_DF:
         raise NotDefinedError(
             f"{purpose} takes each row of counts as one unit, and only {spare:.0f} are left beyond "
             f"the parameters, of the {FEW_DF} that it needs. If the rows only tally independent "
@@ -125,14 +131,20 @@ def rows_to_spare(equations: EstimatingEquations, purpose: str) -> float:
     return spare
 
 
-def is_overdispersed(equations: EstimatingEquations) -> bool:
-    """Whether Pearson's test, on the counts that are large enough for it, clearly says so."""
-    large, everything = _pearson(equations, LARGE_ENOUGH), _pearson(equations, 0)
-    spare = _spare(everything)
-    # A few large counts must not speak for many small ones, on which the estimates rest.
-    if spare < FEW_DF or everything.statistic <= spare or 2 * large.leverage < everything.leverage:
-        return False
-    return bool(special.chdtrc(max(large.rows - large.leverage, 1), large.statistic) < CLEARLY)
+def overdispersion_p(equations: EstimatingEquations) -> float:
+    """Test for overdispersion, or return 1 if there is none or too few rows could show it.
+
+    Farrington's (1996) form of Pearson's statistic leaves out what each trial adds by itself. One
+    unlikely event then proves nothing, and so the test holds its level in sparse rows too.
+    """
+    sums = _pearson(equations)
+    if not (FEW_DF <= _spare(sums) < sums.statistic and sums.excess_df >= 1):
+        return 1.0
+    # With very rare events the statistic is more skewed than chi-squared, and one row with two
+    # events would seem clear evidence. A scaled chi-squared that has its skewness allows for that.
+    scales = np.array([1, max(sums.excess_cubed / (8 * sums.excess_df), 1)])
+    df = sums.excess_df / scales**2
+    return float(special.chdtrc(df, (df + sums.excess / scales).clip(0)).max())
 
 
 def has_one_dispersion(equations: EstimatingEquations) -> bool:
@@ -141,7 +153,7 @@ def has_one_dispersion(equations: EstimatingEquations) -> bool:
     Where whole rows differ in their chances, the dispersion grows with the number of trials, and
     its average is too small for the large rows. Weighted by leverage, it is then clearly larger.
     """
-    sums = _pearson(equations, 0)
+    sums = _pearson(equations)
     ratio = sums.weighted / sums.leverage / (sums.statistic / sums.rows)
     if sums.squared_trials * sums.rows / sums.trials**2 - 1 > UNEVEN_TRIALS**2:
         return bool(ratio < SLIGHTLY_UNEVEN)
@@ -153,25 +165,26 @@ def _spare(sums: Pearson) -> float:
     return float(np.rint(sums.rows - sums.leverage))
 
 
-def _pearson(equations: EstimatingEquations, least: float) -> Pearson:
+def _pearson(equations: EstimatingEquations) -> Pearson:
     family = equations.likelihood.family
     assert isinstance(family, Binary)
-    share = partial(_sums, family, equations.parameters, equations.bread, least)
+    share = partial(_sums, family, equations.parameters, equations.bread)
     return Pearson(*equations.likelihood.blocks.reduce(share))
 
 
-def _sums(
-    family: Binary, parameters: Array, bread: Array, least: float, block: Block
-) -> tuple[float, ...]:
-    """Sum over the rows that are not separated, and that expect at least so many of each class."""
+def _sums(family: Binary, parameters: Array, bread: Array, block: Block) -> tuple[float, ...]:
+    """Sum over the rows that are not separated."""
     block = uncertain(family, block)
     rest, risk = family.class_probabilities(block, block.predictor(parameters)[None])
     assert block.trials is not None
-    used = block.trials * np.minimum(rest, risk) >= least
-    misses = (block.response * rest - (1 - block.response) * risk) ** 2
+    residuals = block.response * rest - (1 - block.response) * risk
     each = block.weighted(1 / block.copies())
-    squares = each * np.where(misses > 0, misses / (rest * risk), 0)
+    relative = np.where(residuals != 0, residuals / (rest * risk), 0)
+    squares, paired = each * residuals * relative, 1 - 1 / block.trials
     leverage = each * family.leverage(block, parameters, bread)
     terms = [squares, np.ones(len(block)), leverage, squares * leverage, leverage**2]
     terms += [block.trials, block.trials**2]
-    return tuple(np.array(terms) @ (block.copies() * used))
+    excess = np.where(paired > 0, squares - (rest - risk) * relative - 1 + leverage * paired, 0)
+    df, skew = paired * (1 - leverage), (rest - risk) ** 2 / (rest * risk).clip(EPSILON)
+    cubed = df * (8 * (block.trials - 2) + 4 * skew) / block.trials
+    return tuple(np.array([*terms, excess, df, cubed]) @ block.copies())

@@ -19,6 +19,7 @@ from glmlogit.engine.estimate import Coordinates, Estimate
 from glmlogit.engine.linalg import covariance_root, sandwich
 from glmlogit.errors import InferenceWarning, NotDefinedError, counted, listing
 from glmlogit.families.base import Family
+from glmlogit.families.binary import single_trials
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert
 from glmlogit.records.section import Section
@@ -31,6 +32,9 @@ LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 DEGENERATE = 1e-8
 # A standard error that misses this share of its variance is not given.
 UNSEEN = 0.1
+# The standard error, times n, whose 95% interval reaches the risk at which n events in n have a
+# chance of 5%.
+RULE_OF_THREE = -np.log(0.05) / 1.959963984540054
 
 
 @dataclass(frozen=True)
@@ -74,18 +78,25 @@ class Sandwich(Variance):
             )
         if dataset.recipe.roles.trials:
             df = rows_to_spare(equations, "A robust covariance")
-        if (units := census.sets or census.nobs) <= len(parameters):
-            noun = "matched set" if census.sets else "observation"
-            raise NotDefinedError(
-                f"A robust covariance of {counted(len(parameters), 'parameter')} needs more "
-                f"independent units than that, and there are {counted(units, noun)}. Drop "
-                "cov_type= for model-based errors."
-            )
+        units = census.sets or census.nobs
+        _need_units(units, len(parameters), "matched set" if census.sets else "observation")
         meat = likelihood.blocks.reduce(partial(_meat, likelihood.family, parameters, bread, power))
         if kind == "HC1":
             meat *= units / (units - len(parameters))
         detail = "" if np.isinf(df) else f", one unit for each count, t on {df:,.0f} df"
         return cls.of(equations, meat, kind, f"robust ({kind}{detail})", df, np.inf)
+
+    @classmethod
+    def of_single_trials(cls, equations: EstimatingEquations) -> Variance:
+        """Estimate HC0 with each trial as a unit, as if any rows of counts were written out."""
+        likelihood, census = equations.likelihood, equations.dataset.census
+        _need_units(census.classes.sum(), len(equations.parameters), "observation")
+        single = replace(likelihood, source=likelihood.source.map(_single))
+        equations = equations._replace(model=replace(equations.model, likelihood=single))
+        share = partial(_meat, likelihood.family, equations.parameters, equations.bread, 0)
+        meat = single.blocks.reduce(share)
+        found = cls.of(equations, meat, "HC0", "robust (HC0)", np.inf, np.inf)
+        return _allowing_for_certainty(found, equations)
 
     def errors(self, jacobian: Jacobian) -> Array:
         errors = super().errors(jacobian)
@@ -122,7 +133,7 @@ class Sandwich(Variance):
         return Errors(self.label, f"{sentence}, {units}.", "t")
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
-        if self.for_overdispersion:
+        if self.for_overdispersion and not self.is_precaution:
             yield overdispersion("the more trials, the more so", "robust")
         if self.lone_directions is None:
             return
@@ -135,6 +146,19 @@ class Sandwich(Variance):
                 "outcomes that never vary.",
                 "Do not report it, or merge its level with another.",
             )
+
+
+def _need_units(units: float, parameters: int, noun: str) -> None:
+    if units <= parameters:
+        raise NotDefinedError(
+            f"A robust covariance of {counted(parameters, 'parameter')} needs more independent "
+            f"units than that, and there are {counted(units, noun)}. Drop cov_type= for "
+            "model-based errors."
+        )
+
+
+def _single(block: Block) -> Block:
+    return single_trials(block)[0]
 
 
 def lone_directions(equations: EstimatingEquations, meat: Array, rank: float) -> Array | None:
@@ -171,6 +195,40 @@ def _certain_rows(
     return block.matrix.gram(block.weighted(certain * 1.0)), clusters
 
 
+def _allowing_for_certainty(variance: Sandwich, equations: EstimatingEquations) -> Variance:
+    """Keep a risk ratio's interval from being too narrow where a small group has only events.
+
+    Such a group has no residuals, and adds nothing to the sandwich. But n events in n people are
+    likely enough at a log risk of -3/n (the rule of three), so the interval must reach that far.
+    """
+    if variance.lone_directions is None:
+        return variance
+    likelihood, bread = equations.likelihood, equations.bread
+    family, parameters = likelihood.family, equations.parameters
+    information, _ = likelihood.blocks.reduce(partial(_certain_rows, family, parameters, bread))
+    lone = variance.lone_directions / np.sqrt(DEGENERATE)
+    # A group's own direction has all of its information from those rows.
+    certain = lone[np.abs(variances(information, lone) - 1) < UNSEEN]
+    slopes = equations.dataset.recipe.layout.slopes
+    rows = Coordinates.of(family, likelihood.basis).transform[slopes]
+    along = certain.T @ certain
+    parts = variances(along, rows)
+    moved = parts > DEGENERATE * variances(bread, rows)
+    # The smallest group has n = 1 / share.
+    share = likelihood.blocks.reduce(partial(_largest_share, along), max)
+    shortfall = RULE_OF_THREE**2 * share - variances(variance.matrix, rows)[moved] / parts[moved]
+    if not (shortfall > 0).any():
+        return variance
+    added, label = along * shortfall.max(), f"{variance.label}, raised for a group of only events"
+    because = "Where a small group had only events, errors were raised by the rule of three."
+    matrix = variance.matrix + added
+    return replace(variance, matrix=matrix, label=label, added=added, added_because=because)
+
+
+def _largest_share(covariance: Array, block: Block) -> float:
+    return float(block.matrix.quadratic(covariance).max(initial=0))
+
+
 def _meat(family: Family, parameters: Array, bread: Array, power: int, block: Block) -> Array:
     scores, units = family.scores(block, parameters)
     weights = units.squared_weights()
@@ -188,15 +246,19 @@ def at_least_independent(variance: Variance, equations: EstimatingEquations) -> 
     estimate is the least certain of all. Morel's correction, which Mondol and Rahman (2019) use,
     adds a share of that covariance, but the share vanishes as clusters grow many.
     """
-    family, root = equations.likelihood.family, covariance_root(equations.bread)
     meat = equations.likelihood.blocks.reduce(
-        partial(_independent_meat, family, equations.parameters)
+        partial(_independent_meat, equations.likelihood.family, equations.parameters)
     )
-    root = root @ np.linalg.cholesky(root.T @ meat @ root)
-    values, vectors = np.linalg.eigh(sandwich(np.linalg.pinv(root), variance.matrix))
-    added = sandwich(root @ vectors, np.diag((1 - values).clip(0)))
     if isinstance(variance, Sandwich):
         variance = replace(variance, lone_directions=None)
+    return at_least(variance, sandwich(equations.bread, meat))
+
+
+def at_least(variance: Variance, independent: Array) -> Variance:
+    """Raise a variance, in each direction, to the covariance of `independent` observations."""
+    root = covariance_root(independent)
+    values, vectors = np.linalg.eigh(sandwich(np.linalg.pinv(root), variance.matrix))
+    added = sandwich(root @ vectors, np.diag((1 - values).clip(0)))
     label = f"{variance.label}, and no less than for independent rows"
     because = "The covariance was raised where needed to that for independent observations."
     matrix = variance.matrix + added

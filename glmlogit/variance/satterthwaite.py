@@ -7,7 +7,7 @@ correlated within clusters (Imbens and Kolesár, 2016). docs/algorithm.md has th
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -47,13 +47,15 @@ class Cluster(NamedTuple):
     """A large cluster's information as Z'Z, where Z is `root` in its `columns` and zero elsewhere.
 
     With the bread B, ZBZ' is the diagonal of `leverages`. CR2 multiplies the score along each row
-    of Z by its `enlargement`.
+    of Z by its `enlargement`. If its rows were independent, its score would have the covariance
+    Z'CZ, where C is `independent`: the identity, but for sampling weights.
     """
 
     columns: Array
     root: Array
     leverages: Array
     enlargement: Array
+    independent: Array
 
 
 @dataclass(frozen=True)
@@ -94,15 +96,52 @@ class CovarianceMoments:
         return float(len(rows) * (len(rows) + 1) / total)
 
 
+class Concentration(NamedTuple):
+    """How far the variance in each direction rests on few clusters, in two p × p matrices.
+
+    Parameters are whitened by `whitening`, so that the clusters' parts M of the estimated
+    covariance sum to I on average. `root` is the square root of the sum of M², and `traces` is the
+    sum of M times its trace. Both are raised so that k equal clusters give k - 1 df.
+    """
+
+    whitening: Array
+    root: Array
+    traces: Array
+
+    @classmethod
+    def of(cls, whitening: Array, squares: Array, traces: Array) -> Concentration:
+        """Take the root of the summed `squares`, and allow for the degree of freedom lost."""
+        values, vectors = np.linalg.eigh(squares)
+        values = values.clip(0, 0.5)
+        root, raising = (vectors * np.sqrt(own / (1 - values)) @ vectors.T for own in (values, 1))
+        return cls(whitening, root, sandwich(raising, traces))
+
+    def df(self, rows: Array) -> Array:
+        """Return each combination's degrees of freedom, erring toward too few."""
+        rows = rows @ self.whitening
+        return np.asarray((np.vecdot(rows, rows) / np.vecdot(rows @ self.root, rows)) ** 2)
+
+    def joint_df(self, rows: Array) -> float:
+        """Return the same for the combinations' covariance matrix."""
+        basis = np.linalg.qr((rows @ self.whitening).T)[0]
+        along = self.root @ basis
+        traces = min(np.vdot(basis, along) ** 2, np.vdot(basis, self.traces @ basis))
+        return float(len(rows) * (len(rows) + 1) / (np.vdot(along, along) + traces))
+
+
 @dataclass(frozen=True)
 class ByCoefficient:
-    """For a wide model: a combination gets the fewest df among the coefficients that it involves.
+    """For a wide model: the exact degrees of freedom of each coefficient that is not aliased.
 
-    `of_coefficients` has the degrees of freedom of each coefficient that is not aliased.
+    `of_terms` has those of each term's joint test, by the positions of its coefficients among them.
+    Any other combination gets the larger of two cautious figures: the fewest among the coefficients
+    that it involves, and that from the `concentration`. Files before format 4 have only the first.
     """
 
     coordinates: Coordinates
     of_coefficients: Array
+    concentration: Concentration | None
+    of_terms: Mapping[tuple[int, ...], float]
 
     @property
     def summary(self) -> ByCoefficient:
@@ -110,7 +149,10 @@ class ByCoefficient:
 
     def saved(self) -> dict[str, Any]:
         """Return it as JSON."""
-        return {"df": self.of_coefficients.tolist()}
+        matrices = self.concentration._asdict() if self.concentration else {}
+        terms = [{"positions": list(key), "df": df} for key, df in self.of_terms.items()]
+        saved = {name: own.tolist() for name, own in matrices.items()}
+        return {"df": self.of_coefficients.tolist()} | saved | ({"terms": terms} if saved else {})
 
     @cached_property
     def _to_coefficients(self) -> Array:
@@ -118,13 +160,26 @@ class ByCoefficient:
         rows = dense(self.coordinates.transform)[~self.coordinates.aliased]
         return np.linalg.pinv(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
-    def df(self, rows: Array) -> Array:
+    def _involved(self, rows: Array) -> Array:
         parts = np.abs(rows @ self._to_coefficients)
-        involved = parts > INVOLVED * parts.max(axis=1, keepdims=True)
-        return np.asarray(np.where(involved, self.of_coefficients, np.inf).min(axis=1))
+        return np.asarray(parts > INVOLVED * parts.max(axis=1, keepdims=True))
+
+    def df(self, rows: Array) -> Array:
+        involved = self._involved(rows)
+        fewest = np.where(involved, self.of_coefficients, np.inf).min(axis=1)
+        if not self.concentration:
+            return np.asarray(fewest)
+        larger = np.fmax(fewest, self.concentration.df(rows))
+        return np.asarray(np.where(involved.sum(axis=1) > 1, larger, fewest))
 
     def joint_df(self, rows: Array) -> float:
-        return float(self.df(rows).min())
+        positions = tuple(np.flatnonzero(self._involved(rows).any(axis=0)).tolist())
+        if len(positions) == len(rows) and positions in self.of_terms:
+            return self.of_terms[positions]
+        fewest = float(self.df(rows).min())
+        if len(rows) == 1 or not self.concentration:
+            return fewest
+        return max(fewest, self.concentration.joint_df(rows))
 
 
 @dataclass(frozen=True)
@@ -137,6 +192,8 @@ class ByCluster:
         A root of the covariance of the clusters' own parameters, which correlates their rows.
     small_meat, small_count
         What the small clusters add to the meat, and their number. They are taken as alike.
+    terms
+        The positions of each term's coefficients.
     """
 
     clusters: list[Cluster]
@@ -145,6 +202,7 @@ class ByCluster:
     small_meat: Array
     small_count: int
     coordinates: Coordinates
+    terms: Sequence[Array]
 
     @cached_property
     def summary(self) -> CovarianceMoments | ByCoefficient:
@@ -153,19 +211,42 @@ class ByCluster:
         rows = dense(self.coordinates.transform)[~self.coordinates.aliased]
         with np.errstate(all="ignore"):
             df = np.nan_to_num(self.df(rows), nan=1).clip(1, len(self.clusters) + self.small_count)
-        return ByCoefficient(self.coordinates, df)
+            places, kept = np.cumsum(~self.coordinates.aliased) - 1, ~self.coordinates.aliased
+            terms = (places[own[kept[own]]] for own in self.terms)
+            # A term with as many coefficients as there are clusters has no test.
+            joint = {
+                tuple(own.tolist()): self.joint_df(rows[own])
+                for own in terms
+                if 1 < len(own) < len(self.clusters) + self.small_count
+            }
+        of_terms = {positions: df for positions, df in joint.items() if np.isfinite(df)}
+        return ByCoefficient(self.coordinates, df, self._concentration(), of_terms)
+
+    def _concentration(self) -> Concentration:
+        toward = covariance_root(self.bread)
+        mean = sum((a.T @ c for a, c in self._own(toward)), sandwich(toward.T, self.small_meat))
+        values, vectors = np.linalg.eigh(mean)
+        # A direction that one cluster informs alone has no variance, and no part here.
+        turn, spreads = vectors[:, values > INVOLVED], np.sqrt(values[values > INVOLVED])
+        standard = toward @ (turn / spreads)
+        small, count = sandwich(standard.T, self.small_meat), max(self.small_count, 1)
+        squares, traces = small @ small / count, np.trace(small) * small / count
+        for a, c in self._own(standard):
+            squares += a.T @ (c @ c.T @ a)
+            traces += a.T @ (np.vdot(a, c) * c)
+        return Concentration.of(toward @ (turn * spreads), squares, traces)
 
     @cached_property
     def _correlations(self) -> list[Array]:
         """For each cluster, the covariance of its true score in terms of its root."""
-        moves = (cluster.root @ self.shifts[cluster.columns] for cluster in self.clusters)
-        return [np.eye(len(move)) + move @ move.T for move in moves]
+        moves = ((one, one.root @ self.shifts[one.columns]) for one in self.clusters)
+        return [one.independent + move @ move.T for one, move in moves]
 
     @cached_property
     def _total(self) -> Array:
         """The covariance of the estimate that those scores imply."""
         meat = self.small_meat.copy()
-        for (columns, root, _, _), own in zip(self.clusters, self._correlations, strict=True):
+        for (columns, root, *_), own in zip(self.clusters, self._correlations, strict=True):
             meat[columns[:, None], columns] += root.T @ own @ root
         return sandwich(self.bread, meat)
 
@@ -173,7 +254,7 @@ class ByCluster:
     def _variances(self) -> list[Array]:
         """For each cluster, the covariance of its adjusted score in terms of its root."""
         found = []
-        for (columns, root, leverages, enlargement), own in zip(
+        for (columns, root, leverages, enlargement, _), own in zip(
             self.clusters, self._correlations, strict=True
         ):
             fitted = (
@@ -193,7 +274,7 @@ class ByCluster:
         """Return b and f by (cluster, quantity): different clusters have covariance -b'f - f'b."""
         b, e = np.zeros((2, len(chosen), toward.shape[1], len(toward)))
         for place, k in enumerate(chosen):
-            columns, root, _, enlargement = self.clusters[k]
+            columns, root, _, enlargement, _ = self.clusters[k]
             along = (root @ toward[columns]).T * enlargement
             b[place][:, columns], e[place][:, columns] = (
                 along @ root,
@@ -268,7 +349,16 @@ def read_summary(saved: Section, coordinates: Coordinates) -> CovarianceMoments 
     """Read either form of `Satterthwaite.summary` from a model file."""
     size = coordinates.transform.shape[1]
     if "df" in saved.entries:
-        return ByCoefficient(coordinates, saved.array("df", int((~coordinates.aliased).sum())))
+        df, concentration = saved.array("df", int((~coordinates.aliased).sum())), None
+        if "whitening" in saved.entries:
+            shape = ((whitening := saved.array("whitening", size, None)).shape[1],) * 2
+            matrices = (saved.array(name, *shape) for name in ("root", "traces"))
+            concentration = Concentration(whitening, *matrices)
+        terms = {
+            tuple(one.items("positions", int)): one.number("df")
+            for one in (saved.sections("terms") if concentration else ())
+        }
+        return ByCoefficient(coordinates, df, concentration, terms)
     saved.check("whitening", size <= NARROW)
     whitening = saved.array("whitening", size, None)
     saved.check("whitening", (rank := whitening.shape[1]) <= size)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,15 +12,32 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.survey import Sampling
-from glmlogit.engine.estimate import Estimate
+from glmlogit.engine.estimate import Coordinates, Estimate
+from glmlogit.engine.linalg import Linear, dense
 from glmlogit.errors import InferenceWarning, counted, listing
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
+from glmlogit.records.section import Section
 from glmlogit.records.steps import mention
-from glmlogit.variance.model import FEW_DF, EstimatingEquations, Variance, hotelling_test
+from glmlogit.variance.adjustment import adjust_clusters
+from glmlogit.variance.cluster import BiasReduced
+from glmlogit.variance.model import (
+    FEW_DF,
+    EstimatingEquations,
+    Jacobian,
+    Reader,
+    Variance,
+    critical_value,
+    hotelling_test,
+)
 from glmlogit.variance.quasi import rows_to_spare
 from glmlogit.variance.sandwich import Sandwich
-from glmlogit.variance.totals import covariance_of_totals
+from glmlogit.variance.totals import covariance_of_clusters, covariance_of_totals, first_way
+
+# The design's own variance is kept unless the degrees of freedom of some estimate would widen its
+# 95% interval by more than this factor. docs/algorithm.md gives its basis.
+WIDER = 1.15
+FEW_UNITS = "survey CR2"
 
 
 @dataclass(frozen=True)
@@ -35,11 +52,8 @@ class DesignBased(Sandwich):
         assert sampling is not None
         if roles.trials and not roles.cluster:
             rows_to_spare(equations, "A design-based covariance")
-        design = [f"{sampling.strata:,} strata"] if roles.strata else []
-        design += [counted(sampling.units, "cluster")] if roles.cluster else []
-        design += ["finite population"] if roles.fpc else []
         meat = covariance_of_totals(equations.scores, sampling)
-        return cls.for_design(equations, meat, kind, design)
+        return cls.for_design(equations, meat, kind, _design_parts(roles, sampling))
 
     @classmethod
     def for_design(
@@ -59,17 +73,8 @@ class DesignBased(Sandwich):
         return hotelling_test(self.wald_statistic(rows, distances), len(rows), self.df)
 
     def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
-        design = [f"strata ({mention(roles.strata)})"] if roles.strata else []
-        if roles.cluster:
-            count = f"{sampling.units:,} " if sampling else ""
-            design.append(f"{count}clusters ({mention(roles.cluster)})")
-        design += ["the finite population"] if roles.fpc else []
-        allowing = f", allowing for {listing(design, quote=False)}" if design else ""
-        errors = self._words(f"Taylor linearisation (Binder, 1983){allowing}")
-        if roles.centres_lonely and (sampling is None or sampling.lonely.any()):
-            lonely = " Strata with one sampling unit were centred at the grand mean."
-            return errors._replace(sentence=errors.sentence + lonely)
-        return errors
+        errors = self._words(f"Taylor linearisation (Binder, 1983){_allowing(roles, sampling)}")
+        return errors._replace(sentence=errors.sentence + _lonely(roles, sampling))
 
     def _words(self, method: str) -> Errors:
         sentence = (
@@ -96,3 +101,106 @@ class DesignBased(Sandwich):
                 "Report that limit.",
             )
         yield from super().cautions(estimate, layout)
+
+
+@dataclass(frozen=True)
+class FewUnits(BiasReduced):
+    """A survey's covariance from the enlarged scores of CR2, for estimates that few units inform.
+
+    Attributes
+    ----------
+    scores
+        The code of each sampling unit and its enlarged score, while the fit has its rows.
+    averages_df
+        The degrees of freedom of any averages whose columns follow those of the parameters.
+    """
+
+    scores: tuple[Array, Array] | None = None
+    averages_df: Array = field(default_factory=lambda: np.zeros(0))
+
+    draws_covariates = True
+
+    @property
+    def method(self) -> str:
+        return "CR2"
+
+    @classmethod
+    def estimate(cls, equations: EstimatingEquations, kind: str) -> Self:
+        sampling, roles = equations.dataset.sampling, equations.dataset.recipe.roles
+        assert sampling is not None
+        adjusted = adjust_clusters(equations, first_way)
+        scores = adjusted.codes, np.vstack(list(map(dense, adjusted.scores)))
+        label = f"design-based ({', '.join([*_design_parts(roles, sampling), 'CR2'])})"
+        meat = covariance_of_adjusted(*scores, sampling)
+        return replace(
+            cls.of(equations, meat, kind, label, sampling.df or np.nan, sampling.df),
+            satterthwaite=(adjusted.satterthwaite,) if adjusted.satterthwaite else (),
+            strata=sampling.strata,
+            scores=scores,
+        )
+
+    def _of_model(self, rows: Array) -> Array:
+        return rows[:, : rows.shape[1] - len(self.averages_df)]
+
+    def degrees_of_freedom(self, jacobian: Jacobian) -> Array | float:
+        df, count = super().degrees_of_freedom(jacobian), len(self.averages_df)
+        if not count:
+            return df
+        # A difference from a skewed risk is skewed too, so it gets no more df than that risk has.
+        involved = dense(jacobian)[:, -count:] != 0
+        return np.minimum(df, np.fmin.reduce(np.where(involved, self.averages_df, np.inf), axis=1))
+
+    def without_rows(self) -> Self:
+        return replace(super().without_rows(), scores=None)
+
+    def saved(self) -> dict[str, Any]:
+        return super().saved() | {"strata": self.strata}
+
+    @classmethod
+    def read_fields(cls, saved: Section, coordinates: Coordinates, read: Reader) -> dict[str, Any]:
+        saved.check("strata", (strata := saved.get("strata", int)) > 0)
+        return super().read_fields(saved, coordinates, read) | {"strata": strata}
+
+    def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
+        sentence = (
+            "Standard errors were design-based, by Taylor linearisation (Binder, 1983)"
+            f"{_allowing(roles, sampling)}. They were bias-reduced (CR2; Bell and McCaffrey, "
+            "2002), and each estimate had its own degrees of freedom (Imbens and Kolesár, 2016)."
+            f"{_lonely(roles, sampling)}"
+        )
+        return super().describe(roles, sampling)._replace(sentence=sentence)
+
+
+def covariance_of_adjusted(clusters: Array, sums: Linear, sampling: Sampling) -> Array:
+    """Return the covariance of totals from the clusters' enlarged `sums`.
+
+    Without strata, the design's n / (n - 1) stands for the leverage that CR2 has already allowed
+    for, so it is taken back. With strata, it makes up for measuring clusters from their own mean.
+    """
+    covariance = covariance_of_clusters(clusters, sums, sampling)
+    return covariance if sampling.strata > 1 else covariance * float(1 - 1 / sampling.drawn.sum())
+
+
+def rests_on_few(df: Array | float, sampling: Sampling) -> bool:
+    """Whether some of these degrees of freedom are so few that the design's would mislead."""
+    return bool((critical_value(0.05, df) > WIDER * critical_value(0.05, sampling.df)).any())
+
+
+def _design_parts(roles: Roles, sampling: Sampling) -> list[str]:
+    parts = [f"{sampling.strata:,} strata"] if roles.strata else []
+    parts += [counted(sampling.units, "cluster")] if roles.cluster else []
+    return parts + (["finite population"] if roles.fpc else [])
+
+
+def _allowing(roles: Roles, sampling: Sampling | None) -> str:
+    design = [f"strata ({mention(roles.strata)})"] if roles.strata else []
+    if roles.cluster:
+        count = f"{sampling.units:,} " if sampling else ""
+        design.append(f"{count}clusters ({mention(roles.cluster)})")
+    design += ["the finite population"] if roles.fpc else []
+    return f", allowing for {listing(design, quote=False)}" if design else ""
+
+
+def _lonely(roles: Roles, sampling: Sampling | None) -> str:
+    is_centred = roles.centres_lonely and (sampling is None or sampling.lonely.any())
+    return " Strata with one sampling unit were centred at the grand mean." if is_centred else ""

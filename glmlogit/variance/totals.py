@@ -88,17 +88,28 @@ def covariance_of_totals(terms: Source[Scores], sampling: Sampling) -> Array:
             spread(cluster_totals(terms, way)[1]) for way in (first_way, second_way, both_ways)
         )
         return np.asarray(first + second - both)
+    if sampling.cluster_strata is not None:
+        return covariance_of_clusters(*cluster_totals(terms), sampling)
+    return _about_strata(*terms.reduce(partial(_unclustered, _factors(sampling))), sampling)
+
+
+def covariance_of_clusters(clusters: Array, sums: Linear, sampling: Sampling) -> Array:
+    """Return the covariance of some totals, given the `sums` within each of these clusters."""
+    assert sampling.cluster_strata is not None
+    strata = sampling.cluster_strata[clusters]
+    squares = dense(sums.T @ (sums * _factors(sampling)[strata, None]))
+    return _about_strata(squares, dense(summing(strata, len(sampling.drawn)) @ sums), sampling)
+
+
+def _factors(sampling: Sampling) -> Array:
+    """Return each stratum's n / (n - 1), times the share of its population that was not drawn."""
     drawn, unsampled = sampling.drawn, 1 - sampling.fractions
-    factors = unsampled * np.where(drawn > 1, drawn / np.maximum(drawn - 1, 1), 1)
-    if sampling.cluster_strata is None:
-        squares, totals = terms.reduce(partial(_unclustered, factors))
-    else:
-        clusters, sums = cluster_totals(terms)
-        strata = sampling.cluster_strata[clusters]
-        squares = dense(sums.T @ (sums * factors[strata, None]))
-        totals = dense(summing(strata, len(drawn)) @ sums)
-    # Units are measured from their stratum's mean, or a lonely one from the mean of all: zero.
-    centring = np.where(drawn > 1, factors / np.maximum(drawn, 1), 0)
+    return np.asarray(unsampled * np.where(drawn > 1, drawn / np.maximum(drawn - 1, 1), 1))
+
+
+def _about_strata(squares: Array, totals: Array, sampling: Sampling) -> Array:
+    """Measure units from their stratum's mean, or a lonely one from the mean of all, which is 0."""
+    centring = np.where(sampling.drawn > 1, _factors(sampling) / np.maximum(sampling.drawn, 1), 0)
     return np.asarray(squares - totals.T @ (totals * centring[:, None]))
 
 

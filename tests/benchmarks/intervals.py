@@ -20,7 +20,9 @@ from coverage_grid import (
     paired,
     remedies,
     resampled,
+    sparse,
     surveys,
+    uneven,
 )
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
@@ -28,6 +30,7 @@ from threadpoolctl import threadpool_limits
 from glmlogit import GlmlogitWarning
 
 REPEATS = 2000
+SLOW = ("Bootstrap", "`validate`")
 DESIGNS = (
     independent.DESIGNS
     | clusters.DESIGNS
@@ -37,6 +40,8 @@ DESIGNS = (
     | groups.DESIGNS
     | remedies.DESIGNS
     | paired.DESIGNS
+    | sparse.DESIGNS
+    | uneven.DESIGNS
     | resampled.DESIGNS
 )
 
@@ -60,7 +65,7 @@ def simulate(name, repeats, seed):
 def main(words=(), repeats=REPEATS, seed=0):
     named = [name for name in DESIGNS if any(word in name for word in words)]
     # Each sample of a bootstrap is hundreds of fits, so those designs run only by name.
-    names = named if words else [name for name in DESIGNS if not name.startswith("Bootstrap")]
+    names = named if words else [name for name in DESIGNS if not name.startswith(SLOW)]
     with multiprocessing.get_context("spawn").Pool() as pool:
         lines = pool.starmap(simulate, [(name, repeats, seed) for name in names], 1)
     print(tabulate(lines, ["Design", f"Percent of {repeats:,} samples"], "github"))

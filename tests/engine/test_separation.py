@@ -111,7 +111,10 @@ def test_two_points_leave_the_intercept_undetermined():
     assert (result.separation.kind, result.separation.undetermined) == ("complete", ["Intercept"])
     assert "not determined" in str(result.summary())
     # The profile is 2 log σ(β), which falls by 1.92 at this limit.
-    close(result.conf_int().loc["x", "conf_low"], -np.log(np.expm1(1.959963984540054**2 / 4)), 1e-7)
+    limit = result.conf_int(method="profile").loc["x", "conf_low"]
+    close(limit, -np.log(np.expm1(1.959963984540054**2 / 4)), 1e-7)
+    # By default the limit is where these data have a chance of 5%.
+    close(result.conf_int().loc["x", "conf_low"], -np.log(0.05**-0.5 - 1), 1e-7)
 
 
 @pytest.mark.parametrize(

@@ -123,9 +123,14 @@ def test_thresholds_are_those_of_the_mean_counts():
 def test_validation_is_within_each_imputation():
     table = POOLED.validate(20)
     each = [logit(FORMULA, frame).fit().validate(20) for frame in OLD]
-    close(table["optimism"], sum(one["optimism"] for one in each) / M, 1e-6, 1e-8)
-    apparent = POOLED.performance().loc[table.index, LIMITS]
-    close(table[LIMITS], apparent.sub(table["optimism"], axis=0))
+    estimates = pd.DataFrame([one["estimate"] for one in each])
+    # Losses are pooled on the log scale.
+    losses = estimates.columns.isin(["brier", "log_loss"])
+    means = np.where(losses, stats.gmean(estimates.abs()), estimates.mean())
+    close(table["estimate"], means, 1e-6, 1e-8)
+    close(table["estimate"] + table["optimism"], POOLED.performance().estimate[table.index])
+    widths = [one.conf_high - one.conf_low for one in each]
+    assert (table.conf_high - table.conf_low > sum(widths) / M).all()
     assert table.attrs["used"] == 80
 
 

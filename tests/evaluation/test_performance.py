@@ -54,7 +54,7 @@ def test_against_proc_and_val_prob(name):
 
 def test_survey_intervals_against_r():
     expect = CASES["survey"]["expect"]
-    table = fit_case(CASES["survey"])[0].performance()
+    table = fit_case(CASES["survey"])[0].performance(small_sample=False)
     critical = stats.t.ppf(0.975, expect["df"])
     for name in ("brier", "observed_expected"):
         estimate, error = expect[name]
@@ -188,9 +188,10 @@ def test_separation_is_said_and_no_interval_claims_certainty():
     frame = pd.DataFrame({"x": np.arange(12.0), "y": np.arange(12) > 5})
     with pytest.warns(InferenceWarning, match="predictions separate the classes"):
         table = glmlogit.logit("y ~ x", frame).fit("firth").performance()
-    close(table.loc["auc", LIMITS], [1, np.nan, np.nan])
+    assert table.conf_low["auc"] < 0.75 and table.estimate["auc"] == table.conf_high["auc"] == 1
     with quietly():
         result = glmlogit.logit("y ~ x", frame).fit()
+        close(result.performance(small_sample=False).loc["auc", LIMITS], [1, np.nan, np.nan])
     with pytest.warns(InferenceWarning, match="exactly 0 or 1"):
         assert result.performance()["note"].str.contains("separated fit").all()
 

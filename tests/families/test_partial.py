@@ -47,7 +47,11 @@ def test_equal_to_clm():
 
 def test_the_test_of_proportional_odds_is_its_likelihood_ratio():
     ordinary, freed = homes().fit(), homes(nominal="Cont").fit()
-    close(ordinary.proportional_odds_test().statistic["Cont"], 2 * (freed.llf - ordinary.llf), 1e-6)
+    close(
+        ordinary.proportional_odds_test("lr").statistic["Cont"],
+        2 * (freed.llf - ordinary.llf),
+        1e-6,
+    )
     assert list(freed.proportional_odds_test().index) == ["overall", "Infl", "Type"]
 
 
@@ -172,11 +176,15 @@ def test_a_class_that_is_empty_by_chance_is_not_known_to_be_impossible(design, t
 def test_a_test_of_proportional_odds_that_cannot_be_made_says_so():
     births = ologit("bwt ~ smoke + age", dataset("birthwt")).fit()
     with pytest.raises(NotDefinedError, match="fewer classes"):
-        births.proportional_odds_test()
+        births.proportional_odds_test("lr")
     frame = tally([[0, 30, 40, 30, 0], [20, 20, 20, 20, 20]])
     frame = frame.loc[frame.index.repeat(frame.n)].assign(site=np.arange(200) ** 2 % 61)
-    for result in (births, ologit("y ~ z", frame, cluster="site").fit()):
-        assert "proportional odds" in " ".join(str(result.check()).split()).split("Not checked")[1]
+    result = ologit("y ~ z", frame, cluster="site").fit()
+    with pytest.warns(InferenceWarning, match="no test of"):
+        assert result.proportional_odds_test("wald").p_value.isna().all()
+    # The score test needs no estimate for each cutpoint.
+    assert result.proportional_odds_test().p_value["z"] < 0.001
+    assert births.proportional_odds_test().p_value.notna().all()
 
 
 def test_the_maximum_within_bounds_is_that_of_a_general_optimiser():

@@ -101,7 +101,8 @@ def test_the_other_models(model):
         pooled.check()
     )
     if model == "ologit":
-        assert set(pooled.proportional_odds_test().method) == {"D1"}
+        assert set(pooled.proportional_odds_test("wald").method) == {"D1"}
+        assert set(pooled.proportional_odds_test().method) == {"Rao's score, pooled by D2"}
 
 
 def test_knots_centres_and_far_columns_are_shared():

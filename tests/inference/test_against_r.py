@@ -86,7 +86,7 @@ CHECKS = {
     "profile": lambda r, _, e: keyed(r.conf_int(method="profile"), e, [-np.inf, np.inf]),
     "lr_p": lambda r, _, e: keyed(r.coefficients(method="profile").p_value, e),
     "anova": lambda r, _, e: check_tests(r.anova(), e),
-    "proportional_odds": lambda r, _, e: check_tests(r.proportional_odds_test(), e),
+    "proportional_odds": lambda r, _, e: check_tests(r.proportional_odds_test("lr"), e),
     "proportional_odds_wald": lambda r, _, e: check_tests(r.proportional_odds_test("wald"), e),
     "predict": check_predictions,
     "predict_se": check_prediction_errors,

@@ -69,7 +69,7 @@ def test_forest_shows_the_table():
 def test_forest_has_an_arrow_for_an_infinite_limit_and_room_for_long_labels(separated):
     ax = separated.plot.forest(labels={"PI": "costs $5 & $x_ of " * 6})
     close(points(ax, ">")[:, 0], [ax.get_xlim()[1]])
-    assert "∞ (3.61 to ∞)†" in [text.get_text() for text in ax.texts]
+    assert "∞ (1.97 to ∞)†" in [text.get_text() for text in ax.texts]
     assert_inside(ax)
 
 

@@ -164,6 +164,7 @@ def test_a_saved_model_keeps_its_intervals_and_no_cluster(formula, cluster, tmp_
     close(load(path).wald_test("x").p_value, result.wald_test("x").p_value)
     assert "hospital" not in path.read_text()
     for way in json.loads(path.read_text())["covariance"]["steadiness"]:
+        assert len(way.pop("terms", [])) <= 1
         assert all(len(values) in (4, 34, 55) for values in way.values())
 
 
@@ -190,7 +191,8 @@ def test_the_exposure_of_few_uneven_clusters_is_covered():
         ({"cluster": "site"}, "HC3", "'CR1' for Stata"),
         ({"cluster": ["site", "year", "g"]}, None, "two different"),
         ({"cluster": ["site", "year"], "sampling_weights": "z"}, None, "first stage"),
-        ({"sampling_weights": "z", "cluster": "site"}, "CR2", "drop cov_type"),
+        ({"sampling_weights": "z", "cluster": "site"}, "HC3", "drop cov_type"),
+        ({"sampling_weights": "z"}, "CR2", "drop cov_type"),
     ],
 )
 def test_impossible_requests(options, cov_type, message):

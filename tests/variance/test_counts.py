@@ -49,12 +49,14 @@ def test_a_scaled_profile_agrees_with_its_test(method):
 @pytest.mark.parametrize(
     ("trials", "chance"), [([30] * 40, 0.3), ([3] * 300, 0.01), ([1] * 100, 0.3)]
 )
-def test_binomial_counts_are_seldom_taken_for_overdispersed(trials, chance):
+def test_binomial_counts_mostly_keep_their_errors_and_are_seldom_warned_of(trials, chance):
     with quietly():
         fits = [
             logit("y ~ x", counts(trials, 0, seed, chance), trials="n").fit() for seed in range(150)
         ]
-    assert sum(np.isfinite(fit.coefficients(method="wald").df).any() for fit in fits) <= 5
+    # At 20% and 1%, these bounds are passed by chance in under 1 of 100 seeds.
+    assert sum(np.isfinite(fit.coefficients(method="wald").df).any() for fit in fits) <= 42
+    assert sum("were overdispersed" in fit.methods_text() for fit in fits) <= 5
 
 
 def test_a_dispersion_that_grows_with_the_trials_gets_robust_errors():

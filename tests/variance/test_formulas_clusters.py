@@ -6,7 +6,7 @@ import pytest
 from scipy import linalg, stats
 from scipy.special import expit, softmax
 from support import close, quietly
-from textbook import LIMITS, interval
+from textbook import interval
 
 from glmlogit import logit, mnlogit
 
@@ -130,10 +130,13 @@ def test_a_model_of_over_thirty_parameters_has_the_same_formulas():
     df = model.df(np.eye(32))
     close(result.coefficients().df, df, 1e-7)
     check_joint_test(result, model, np.eye(32)[1:4])
-    # A prediction takes the fewest df among the coefficients that it involves.
+    # A prediction's df are approximate: at most its exact ones, and over the coefficients' fewest.
     row = np.r_[1, frame.loc[0, columns]]
-    limits = interval(row @ result.params, np.sqrt(row @ model.covariance @ row), df.min())
-    close(result.predict_interval(frame[:1])[LIMITS], [expit(limits)], 1e-6)
+    centre, error = row @ result.params, np.sqrt(row @ model.covariance @ row)
+    lowest, highest = (
+        interval(centre, error, own)[0] for own in (df.min(), model.df(row[None])[0])
+    )
+    assert expit(lowest) < result.predict_interval(frame[:1]).conf_low.item() < expit(highest)
 
 
 def test_what_rests_on_small_clusters_alone_has_their_number_as_its_df():

@@ -1,10 +1,12 @@
 """The errors of counts, in a model whose only parameter is their common log-odds."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import close, quietly
+from support import close
 from textbook import interval
 
 from glmlogit import logit
@@ -21,15 +23,24 @@ def test_a_robust_interval_is_on_t_with_the_rows_less_the_parameters():
     close(result.conf_int(), [interval(0, stats.sem(frame.y) / 25, 7)])
 
 
-@pytest.mark.parametrize(("last", "overdispersed"), [(4, False), (5, True)])
-def test_the_default_is_quasi_binomial_once_pearsons_test_rejects_at_one_percent(
-    last, overdispersed
-):
-    frame = around_a_half([10, 9, 7, 4, last])
+@pytest.mark.parametrize(
+    ("misses", "level", "is_below"),
+    [
+        ([8, 7, 5, 3, 1], 0.2, False),
+        ([8, 7, 5, 4, 2], 0.2, True),
+        ([10, 9, 7, 4, 4], 0.01, False),
+        ([10, 9, 7, 4, 5], 0.01, True),
+    ],
+)
+def test_the_default_is_quasi_binomial_at_twenty_percent_and_warns_at_one(misses, level, is_below):
+    frame = around_a_half(misses)
     pearson = ((frame.y - 50) ** 2).sum() / 25
     p_value = stats.chi2.sf(pearson, 9)
-    assert 0.007 < p_value < 0.013 and (p_value < 0.01) == overdispersed
-    with quietly():
+    assert 0.7 < p_value / level < 1.3 and (p_value < level) == is_below
+    with warnings.catch_warnings(record=True, action="always") as heard:
         result = logit("y ~ 1", frame, trials="n").fit()
-    dispersion, df = (pearson / 9, 9) if overdispersed else (1, np.inf)
+    assert bool(heard) == (p_value < 0.01)
+    if not heard:
+        close(result.aic, 2 - 2 * stats.binom.logpmf(frame.y, 100, 0.5).sum())
+    dispersion, df = (pearson / 9, 9) if p_value < 0.2 else (1, np.inf)
     close(result.conf_int(), [interval(0, np.sqrt(dispersion / 250), df)])

@@ -82,6 +82,11 @@ class Sampling:
         return int(np.count_nonzero(self.present))
 
     @property
+    def has_clusters(self) -> bool:
+        """Whether the variance comes from known clusters, and not from rows or replicates."""
+        return self.cluster_strata is not None and not self.replication
+
+    @property
     def df(self) -> int:
         """The degrees of freedom of the design."""
         if self.replication:

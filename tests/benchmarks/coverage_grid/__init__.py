@@ -15,6 +15,16 @@ def holds(p_value):
     return not p_value < 0.05, np.inf
 
 
+def size_and_power(p_values, effect):
+    """Judge some tests in one sample without an effect, and in another with it."""
+    null, other = p_values(0), p_values(effect)
+    found = {}
+    for name, p_value in null.items():
+        found[name] = holds(p_value)
+        found[f"power of {name}" if len(null) > 1 else "power"] = other[name] < 0.05, np.inf
+    return found
+
+
 def correlated_noise(random, *groupings):
     """Standard logistic noise, correlated within each (codes, latent correlation).
 
