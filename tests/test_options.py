@@ -27,7 +27,8 @@ ROWS = simulated(rows=160).assign(
     lone=lambda d: np.sign(d.site),
     kept=lambda d: d.set % 5 > 0,
     uneven=lambda d: np.minimum(d.site, 7),
-    rare=lambda d: (d.index.isin(d.index[d.y == 1][:7]) | (d.index == d.y.idxmin())) * 1,
+    rare=lambda d: (d.index < 12) * 1,
+    seldom=lambda d: (abs(d.index - 12) < 5) * 1,
     population=50,
     total=3,
     visit=np.arange(160) % 10,
@@ -220,7 +221,7 @@ VALUES = {
     "median": "x", "categorical": "w",
     "small_sample": UNEVEN, "LogitResult.describe:small_sample": UNEVEN,
     "describe:small_sample": Beside(False, cluster="uneven"),
-    "screen:small_sample": Beside(False, exposures=["rare"]),
+    "screen:small_sample": Beside(False, formula="rare ~ 1", exposures=["seldom"]),
     "LogitResult.describe:categorical": Beside("w", self=fitted("y ~ z + w + h"), variables=None),
 }
 # fmt: on
