@@ -28,7 +28,12 @@ class EffectMeasure(NamedTuple):
     @property
     def column(self) -> str:
         """Its name as a column of a DataFrame, and as a `scale=`."""
-        return self.name.replace(" ", "_")
+        return "margins" if self == MARGINS else self.name.replace(" ", "_")
+
+    @property
+    def has_errors_beneath(self) -> bool:
+        """Whether a table gives standard errors beneath it, and no intervals or counts."""
+        return self in (COEFFICIENT, MARGINS)
 
     def reworded(self, text: str) -> str:
         """Turn a remark on odds ratios into the same on this measure."""
@@ -52,6 +57,7 @@ RISK_DIFFERENCE = EffectMeasure("risk difference", "RD", "risk", is_ratio=False)
 HAZARD_RATIO = EffectMeasure("hazard ratio", "HR", "hazard")
 PROBIT = EffectMeasure("probit coefficient", "Coef.", "probit", is_ratio=False)
 COEFFICIENT = EffectMeasure("coefficient", "Coefficient", "log-odds", is_ratio=False)
+MARGINS = EffectMeasure("average marginal effect", "AME", "risk", is_ratio=False)
 
 
 @dataclass(frozen=True)

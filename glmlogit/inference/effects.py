@@ -26,11 +26,12 @@ from glmlogit.estimands.predictors import (
 )
 from glmlogit.estimands.sections import plan_sections
 from glmlogit.estimators.fit import Fit, need
-from glmlogit.families.links import COEFFICIENT, RISK_DIFFERENCE, RISK_RATIO, EffectMeasure
+from glmlogit.families.links import COEFFICIENT, MARGINS, RISK_DIFFERENCE, RISK_RATIO, EffectMeasure
 from glmlogit.formula.terms import Term, term_name
 from glmlogit.inference.hypotheses import terms_test
 from glmlogit.inference.score import may_be_sparse
 from glmlogit.inference.tables import LIMITS
+from glmlogit.inference.margin_effects import margin_effects
 from glmlogit.inference.tabulation import as_effects, evaluate
 from glmlogit.progress import progress
 from glmlogit.records.effects import Effect, Effects, Predictor, Section, SectionEffects, Trend
@@ -65,15 +66,16 @@ class Request:
         """Return the measure of the effects, and whether they compare averaged risks."""
         outcome = fit.recipe.outcome
         measures = {
-            one.column: one for one in (RISK_RATIO, RISK_DIFFERENCE, COEFFICIENT, outcome.measure)
+            one.column: one
+            for one in (RISK_RATIO, RISK_DIFFERENCE, COEFFICIENT, MARGINS, outcome.measure)
         }
         check_choice("scale", self.scale, (None, *measures))
         measure = measures[self.scale] if self.scale else outcome.measure
-        if measure in (outcome.measure, COEFFICIENT):
+        if measure in (outcome.measure, COEFFICIENT, MARGINS):
             return measure, False
         if not (outcome.has_event and outcome.has_risks):
             other = (
-                "margins() gives the effects on each class"
+                "margins() gives the effects on each class, as does scale='margins'"
                 if outcome.has_risks
                 else "Matching leaves no risks to compare"
             )
@@ -100,6 +102,14 @@ def estimate_effects(fit: Fit, request: Request) -> Effects:
     )
     if measure == COEFFICIENT:
         return _coefficients(fit, request, hidden)
+    if measure == MARGINS:
+        if request.crude or request.at or request.trend or request.method == "profile":
+            raise OptionError(
+                "A table of marginal effects takes no crude=, at=, trend= or profile method. Use "
+                "scale='risk_difference', or set smaller models beside it with compare()."
+            )
+        margins = margin_effects(fit, shown, request.units, request.alpha)
+        return Effects(predictors, measure, [], [[]], [], {}, True, hidden, margins=margins)
     sections = plan_sections(fit, shown, request.units, request.at, averaged=averaged)
     ways = [_crude_sections, _sections] if request.crude else [_sections]
     estimates = [way(fit, sections, request) for way in ways]
@@ -184,12 +194,11 @@ def _coefficients(fit: Fit, request: Request, hidden: tuple[Predictor, ...]) -> 
         int,
     )
     effects = as_effects(fit, coefficients(fit, shown), request.alpha, request.method)
-    found = []
-    for k, unit, effect in zip(
-        shown, unit_factors(fit, request.units)[shown].tolist(), effects, strict=True
-    ):
-        scaled = {name: getattr(effect, name) * unit for name in ("estimate", *LIMITS, "std_error")}
-        found.append((parameters[k], unit, effect._replace(**scaled)))
+    units = unit_factors(fit, request.units)[shown].tolist()
+    found = [
+        (parameters[k], unit, effect.times(unit))
+        for k, unit, effect in zip(shown, units, effects, strict=True)
+    ]
     sections = [Section(predictor, ()) for predictor in request.trend]
     trends = [
         SectionEffects({}, None, _trend(fit, predictor, request)) for predictor in request.trend

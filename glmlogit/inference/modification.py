@@ -18,7 +18,7 @@ from glmlogit.estimands.predictors import cross_tabulate, find_predictors
 from glmlogit.estimands.sections import By, plan_sections
 from glmlogit.estimands.values import as_list, checked_values
 from glmlogit.estimators.fit import Fit, need
-from glmlogit.families.links import COEFFICIENT, EffectMeasure
+from glmlogit.families.links import EffectMeasure
 from glmlogit.formula.terms import Term, term_name
 from glmlogit.inference.effects import Request, section_counts, section_effects
 from glmlogit.inference.hypotheses import terms_test
@@ -44,9 +44,9 @@ def subgroup_effects(fit: Fit, variable: str, by: By, request: Request) -> Modif
     need(fit.dataset, purpose)
     need(fit.variance, purpose)
     (measure, averaged), (exposure,) = request.measure(fit), predictors.listed("variable", variable)
-    if measure == COEFFICIENT:
+    if measure.has_errors_beneath:
         raise OptionError(
-            "Subgroups have no coefficients of their own. Use "
+            f"Subgroups have no table of {measure.name}s. Use "
             f"scale={fit.recipe.outcome.measure.column!r}."
         )
     asked = by if isinstance(by, Mapping) else dict.fromkeys(as_list(by))

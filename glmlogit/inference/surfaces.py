@@ -30,6 +30,7 @@ from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.binary import single_trials
 from glmlogit.inference.hypotheses import terms_test
 from glmlogit.inference.nested import nonlinearity_test
+from glmlogit.inference.observed import observed_shares
 from glmlogit.inference.prediction import INTERVAL, intervals
 from glmlogit.inference.tables import LIMITS
 from glmlogit.inference.tabulation import infer
@@ -50,6 +51,7 @@ def effect_curves(
     alpha: float,
     versus: Any,
     limits: Any,
+    observed: bool,
 ) -> EffectCurves:
     """Evaluate the probability, or the odds ratio, along a variable."""
     measure = fit.recipe.outcome.measure
@@ -69,8 +71,15 @@ def effect_curves(
     name, classes = predictor.name, fit.layout.outcomes if ratios else fit.recipe.outcome.predicted
     if not 0 < len(strata) * len(classes) <= MOST_CURVES or name in strata[0]:
         raise OptionError(f"by= must name another variable, for at most {MOST_CURVES} curves.")
+    check_choice("observed", observed, (True, False))
+    if observed and ratios:
+        raise OptionError("observed=True draws proportions, so it needs scale='probability'.")
+    shares = observed_shares(fit, predictor, strata) if observed else []
+    if shares and limits is None and not predictor.levels:
+        places = np.concatenate([own for own, _ in shares])
+        limits = (places.min(), places.max()) if np.ptp(places) else None
     grid, spread = _grid(fit, predictor, limits)
-    held = _held_values(fit, [name, *strata[0]], at)
+    held = held_values(fit, [name, *strata[0]], at)
     if ratios:
         versus = (
             typical_value(fit, predictor)
@@ -99,6 +108,7 @@ def effect_curves(
         versus,
         spread,
         _tests(fit, predictor),
+        shares,
     )
 
 
@@ -149,7 +159,7 @@ def boundary_surface(fit: Fit, x: str | None, y: str | None, at: Mapping[str, An
             "plot.effect(variable, by=...)."
         )
     x, y = first.name, second.name
-    held, grids = _held_values(fit, [x, y], at), [_span(fit, p, GRID) for p in (first, second)]
+    held, grids = held_values(fit, [x, y], at), [_span(fit, p, GRID) for p in (first, second)]
     across, up = (values.ravel().tolist() for values in np.meshgrid(*grids))
     with np.errstate(all="ignore"):
         found = probabilities(fit.estimate, _block(fit, {x: across, y: up}, held)).values
@@ -180,7 +190,7 @@ def _strata(fit: Fit, by: str | Mapping[str, Any] | None) -> list[dict[str, Hash
     return [{other.name: value} for value in checked_values(other, values)]
 
 
-def _held_values(fit: Fit, varied: Sequence[str], at: Mapping[str, Any]) -> dict[str, Hashable]:
+def held_values(fit: Fit, varied: Sequence[str], at: Mapping[str, Any]) -> dict[str, Hashable]:
     """Return where each other variable is held: as asked, or at its reference or median."""
     predictors = find_predictors(fit)
     asked = {predictors.column(name).name: value for name, value in at.items()}

@@ -24,6 +24,7 @@ from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.links import EffectMeasure
 from glmlogit.formula.terms import term_name
 from glmlogit.inference.hypotheses import terms_test
+from glmlogit.inference.multiplicity import adjusted_table
 from glmlogit.inference.tabulation import evaluate, infer, notes, tabulate
 from glmlogit.progress import progress
 from glmlogit.records.effects import Predictor
@@ -114,6 +115,7 @@ def contrast_table(
     versus: Any,
     by: By,
     pairwise: bool,
+    adjust: str | None,
     alpha: float,
     method: str | None,
 ) -> pd.DataFrame:
@@ -125,7 +127,12 @@ def contrast_table(
     labels = [(outcome, *(value for _, value in c.within), c.value) for outcome, c in cells]
     names = ["outcome", *(modifier.name for modifier in section.modifiers), predictor.name]
     found = contrasts(fit, [section], labelled_index(labels, names))
-    table = with_ratios(tabulate(fit, found, alpha, method), fit.recipe.outcome.measure)
+    if adjust is None:
+        table = tabulate(fit, found, alpha, method)
+    else:
+        count = len(section.comparisons) // len({c.within for c in section.comparisons})
+        table = adjusted_table(fit, found, count, adjust, pairwise, alpha, method)
+    table = with_ratios(table, fit.recipe.outcome.measure)
     table.insert(0, "versus", [comparison.versus for _, comparison in cells])
     if section.modifiers and fit.variance:
         tested = asked_modifiers(fit, predictor, by) or section.modifiers

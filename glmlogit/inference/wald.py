@@ -1,5 +1,6 @@
 """Wald tests of hypotheses that users write."""
 
+import ast
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,9 +14,10 @@ from glmlogit.blocks.matrix import Array, Matrix, summing
 from glmlogit.engine.estimate import divergence
 from glmlogit.engine.linalg import dense
 from glmlogit.errors import NotDefinedError, OptionError, listing
-from glmlogit.estimands.quantities import combinations
+from glmlogit.estimands.quantities import Quantities, combinations
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.formula.adapter import linear_equation
+from glmlogit.inference.ratios import ratio_table, with_gaps_noted
 from glmlogit.inference.tables import with_ratios
 from glmlogit.inference.tabulation import tabulate
 from glmlogit.records.findings import TestResult
@@ -55,24 +57,78 @@ def wald_test(fit: Fit, hypothesis: str | Sequence[str] | Array) -> TestResult:
 def combination_table(
     fit: Fit, expressions: str | Sequence[str], alpha: float, method: str | None
 ) -> pd.DataFrame:
-    """Tabulate linear combinations of the coefficients, each written as text."""
-    texts, rows = [expressions] if isinstance(expressions, str) else list(expressions), []
-    for text in texts:
-        found = _read(fit, [text])[0] if isinstance(text, str) else None
-        if found is None or len(found[0]) != 1 or not found[0].any() or len(_read(fit, [text])) > 1:
-            labels = listing([parameter.label for parameter in fit.layout.parameters], 12)
-            raise OptionError(
-                f"Cannot read {text!r} as one sum of coefficients, such as 'a + 2 * b'. The "
-                f"coefficients are {labels}."
-            )
-        rows.append(found)
-    if not rows:
+    """Tabulate sums of coefficients, and ratios of two such sums, each written as text."""
+    texts = [expressions] if isinstance(expressions, str) else list(expressions)
+    if not texts:
         raise OptionError("estimate() needs a sum of coefficients, such as 'a + 2 * b'.")
+    read = [_sum_or_ratio(fit, text) for text in texts]
+    tables = []
+    for count in dict.fromkeys(sorted(map(len, read))):
+        places = [k for k, sums in enumerate(read) if len(sums) == count]
+        parts = [_sums(fit, [read[k][j] for k in places], pd.Index(places)) for j in range(count)]
+        if count == 1:
+            tables.append(
+                with_ratios(tabulate(fit, parts[0], alpha, method), fit.recipe.outcome.measure)
+            )
+        elif method is None:
+            tables.append(with_gaps_noted(ratio_table(fit, parts[0], parts[1], alpha)))
+        else:
+            raise OptionError("A ratio has Fieller's limits. Drop method=.")
+    return pd.concat(tables).sort_index().set_axis(pd.Index(texts, name="combination"))
+
+
+def _sums(fit: Fit, rows: Sequence[tuple[Array, Array]], index: pd.Index) -> Quantities:
     weights, targets = map(np.concatenate, zip(*rows, strict=True))
-    sums = combinations(fit.estimate, weights, pd.Index(texts, name="combination"))
+    sums = combinations(fit.estimate, weights, index)
     profiled = (targets == 0) & ~weights[:, ~fit.estimator.can_profile(fit.layout)].any(axis=1)
-    sums = replace(sums, values=sums.values - targets, can_profile=sums.can_profile & profiled)
-    return with_ratios(tabulate(fit, sums, alpha, method), fit.recipe.outcome.measure)
+    return replace(sums, values=sums.values - targets, can_profile=sums.can_profile & profiled)
+
+
+def _sum_or_ratio(fit: Fit, text: Any) -> list[tuple[Array, Array]]:
+    """Return the weights and the target of one sum, or those of a numerator and a denominator."""
+    if isinstance(text, str):
+        coded, groups = _coded(fit, [text])
+        for parts in ([coded], _fraction(coded)) if "," not in coded else ():
+            found = [one for part in parts if (one := _restriction(fit, part, groups))]
+            if (
+                parts
+                and [len(weights) for weights, _ in found] == [1] * len(parts)
+                and found[-1][0].any()
+            ):
+                return found
+            # A numerator without a coefficient, as in 1 / b, is the constant that it adds to b.
+            is_constant = (
+                len(parts) == 2 and "_" not in parts[0] and found and len(found[0][0]) == 1
+            )
+            if is_constant and (shifted := _restriction(fit, f"{parts[0]} + ({parts[1]})", groups)):
+                return [(found[0][0] * 0, shifted[1] - found[0][1]), found[0]]
+    labels = listing([parameter.label for parameter in fit.layout.parameters], 12)
+    raise OptionError(
+        f"Cannot read {text!r} as one sum of coefficients, such as 'a + 2 * b', or as a ratio of "
+        f"two, such as '(a + b) / c'. The coefficients are {labels}."
+    )
+
+
+def _fraction(text: str) -> list[str]:
+    """Return the numerator and the denominator of a ratio, which a sign or a factor may precede."""
+    try:
+        tree = ast.parse(text.strip(), mode="eval").body
+    except (SyntaxError, ValueError):
+        return []
+    match tree:
+        case ast.BinOp(above, ast.Div(), below) if "_" in ast.unparse(below):
+            return [ast.unparse(above), ast.unparse(below)]
+        case ast.UnaryOp(ast.USub(), inner):
+            scaled = "-1 * ({})"
+        case ast.BinOp(inner, ast.Div(), number):
+            scaled = f"({{}}) / ({ast.unparse(number)})"
+        case ast.BinOp(left, ast.Mult(), right):
+            number, inner = (right, left) if "_" in ast.unparse(left) else (left, right)
+            scaled = f"({ast.unparse(number)}) * ({{}})"
+        case _:
+            return []
+    parts = _fraction(ast.unparse(inner))
+    return parts and [scaled.replace("{}", parts[0]), parts[1]]
 
 
 def _independent(weights: Array, targets: Array) -> Array:
@@ -111,6 +167,12 @@ def _restrictions(fit: Fit, hypothesis: str | Sequence[str] | Array) -> tuple[Ar
 
 def _read(fit: Fit, parts: Sequence[Any]) -> list[tuple[Array, Array] | None]:
     """Return the weights and targets of each equation, or None for one that cannot be read."""
+    text, groups = _coded(fit, parts)
+    return [_restriction(fit, part, groups) for part in text.split(",")]
+
+
+def _coded(fit: Fit, parts: Sequence[Any]) -> tuple[str, list[list[int]]]:
+    """Join some texts, with p0_, p1_ and so on for their names. Also say what each stands for."""
     parameters = fit.layout.parameters
     # A name stands for one coefficient or, alone, for all those of a term or a variable.
     names: dict[str, list[int]] = {}
@@ -126,7 +188,7 @@ def _read(fit: Fit, parts: Sequence[Any]) -> list[tuple[Array, Array] | None]:
     text = pattern.sub(
         lambda match: f" p{(match.lastindex or 1) - 1}_ ", ", ".join(map(str, parts))
     )
-    return [_restriction(fit, part, [names[name] for name in ordered]) for part in text.split(",")]
+    return text, [names[name] for name in ordered]
 
 
 def _restriction(fit: Fit, text: str, groups: list[list[int]]) -> tuple[Array, Array] | None:

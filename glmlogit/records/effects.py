@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Columns
@@ -19,6 +20,7 @@ from glmlogit.families.links import EffectMeasure
 from glmlogit.formula.expressions import Expression
 from glmlogit.formula.terms import Term, term_name
 from glmlogit.records.findings import TestResult
+from glmlogit.records.steps import Step
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,6 +213,41 @@ class Effect(NamedTuple):
     converged: bool
     std_error: float
 
+    def times(self, unit: float) -> Effect:
+        """Return the effect of so many units."""
+        scaled = ("estimate", "conf_low", "conf_high", "std_error")
+        return self._replace(**{name: getattr(self, name) * unit for name in scaled})
+
+
+class Margin(NamedTuple):
+    """The average effect on the risk of one class: of a `value`, or else of a `unit`."""
+
+    outcome: Hashable | None
+    predictor: Predictor
+    value: Hashable | None
+    versus: Hashable | None
+    unit: float
+    effect: Effect
+
+
+class Worded(NamedTuple):
+    """A frame of estimates, and what a report says of it. The caption may `mention` columns.
+
+    Attributes
+    ----------
+    columns
+        By heading, the frame's column of an estimate and any two of its limits. Under a heading
+        that ends in %, shares are shown as percentages.
+    shared
+        A remark that ends the note of every row, and that the step makes too.
+    """
+
+    frame: pd.DataFrame
+    caption: str
+    step: Step
+    columns: Mapping[str, list[str]]
+    shared: str = ""
+
 
 class Trend(NamedTuple):
     """The score of each level in a test for trend, and whether the user gave the scores."""
@@ -244,6 +281,8 @@ class Effects:
     coefficients
         For a table of the coefficients themselves, each with its unit. Its sections have no
         effects.
+    margins
+        For a table of marginal effects, which has no sections.
     """
 
     predictors: Predictors
@@ -256,6 +295,7 @@ class Effects:
     hidden: tuple[Predictor, ...] = ()
     coefficients: Sequence[tuple[Parameter, float, Effect]] = ()
     trends: Mapping[Predictor, Trend] = field(default_factory=dict)
+    margins: Sequence[Margin] = ()
 
 
 class Joint(NamedTuple):

@@ -31,6 +31,8 @@ class EffectCurves(NamedTuple):
         The edges of a histogram of a continuous variable, and its heights.
     tests
         The p-values of the variable as a whole and, for a curve, of its non-linearity.
+    observed
+        If asked for, by stratum: places along the variable, and each class's share there.
     """
 
     variable: str
@@ -44,6 +46,7 @@ class EffectCurves(NamedTuple):
     versus: Hashable | None
     spread: tuple[Array, Array] | None
     tests: dict[str, float]
+    observed: Sequence[tuple[Array, Array]] = ()
 
 
 class Boundary(NamedTuple):

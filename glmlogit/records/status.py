@@ -27,6 +27,7 @@ class Status(StrEnum):
     REFERENCE = "reference"
     FIXED = "1 by the formula"
     UNSELECTED = "not selected"
+    UNDEFINED = "not defined for this model"
 
 
 class Meaning(StrEnum):

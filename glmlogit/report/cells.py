@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from glmlogit.errors import OptionError, check_alpha, check_choice
-from glmlogit.families.links import COEFFICIENT, RISK_DIFFERENCE, EffectMeasure
+from glmlogit.families.links import RISK_DIFFERENCE, EffectMeasure
 from glmlogit.records.effects import Effect
 from glmlogit.records.status import NOT_CONVERGED, Status
 from glmlogit.report.grid import Cell, Column, Figure
@@ -83,7 +83,7 @@ class Style:
         needs, p_values = [], list(tests)
         for effect, measure in effects:
             p_values.append(effect.p_value)
-            if measure == COEFFICIENT:
+            if measure.has_errors_beneath:
                 needs.append(max(self.digits + 1, significant(effect.std_error, 1)))
             elif effect.status not in _WORDED:
                 least = self.digits if measure != RISK_DIFFERENCE else self.digits - 1
@@ -105,6 +105,8 @@ class Style:
         """Write an estimate with its interval, or say why there is none."""
         marks = "*" * sum(effect.p_value < level for level in self.star_levels)
         marks += MARKS.get(effect.status, "") + ("" if effect.converged else MARKS[NOT_CONVERGED])
+        if effect.status == Status.UNDEFINED:
+            return Cell("—")
         if math.isnan(effect.estimate) or effect.status in _WORDED:
             return Cell(effect.status.partition(":")[0].capitalize(), marks=marks)
         values = shown_values(effect, measure)[: 3 if limits else 1]

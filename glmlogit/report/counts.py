@@ -6,7 +6,6 @@ import math
 
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.errors import OptionError
-from glmlogit.families.links import COEFFICIENT
 from glmlogit.report.cells import Style
 from glmlogit.report.grid import Cell, Column, Figure
 from glmlogit.report.lines import Content, Line
@@ -27,7 +26,7 @@ def _kind(content: Content, style: Style) -> str:
     outcome = content.description.recipe.outcome
     if style.counts == "case_control" and not outcome.has_event:
         raise OptionError("Cases and controls need a binary response. Drop counts=.")
-    if not content.description.sample or content.numbers.measure == COEFFICIENT:
+    if not content.description.sample or content.numbers.measure.has_errors_beneath:
         return "none"
     return style.counts or ("events" if outcome.has_risks else "case_control")
 

@@ -13,6 +13,7 @@ from glmlogit.records.assessment import Assessment
 from glmlogit.records.findings import SCORE, Finding
 from glmlogit.records.steps import named
 from glmlogit.report.cells import Style
+from glmlogit.report.estimates import frame_grid, has_words
 from glmlogit.report.findings import Checks
 from glmlogit.report.footnotes import caption_of, table_alerts
 from glmlogit.report.formats import html, word
@@ -20,6 +21,7 @@ from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
 from glmlogit.report.grid import Grid, Legend, printable
 from glmlogit.report.lines import Content
 from glmlogit.report.methods import methods
+from glmlogit.report.names import Names
 from glmlogit.report.odds_table import effects_table
 from glmlogit.report.plots import canvas, evaluation, forest
 from glmlogit.report.table import Table, extension
@@ -46,7 +48,7 @@ class Exhibit(NamedTuple):
     legend: Legend
 
 
-def exhibits(option: str, given: Any) -> list[Exhibit]:
+def exhibits(option: str, given: Any, names: Names, style: Style) -> list[Exhibit]:
     """Accept further `tables` or `figures`: one, a list, or a dict by caption."""
     listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
     found = []
@@ -56,11 +58,13 @@ def exhibits(option: str, given: Any) -> list[Exhibit]:
         if option == "tables" and isinstance(item, Table):
             part: Grid | Picture = item._grid
             legend = item._legend._replace(caption=item._grid.title or item._legend.caption)
+        elif option == "tables" and has_words(item):
+            part, legend = frame_grid(item, names, style.interval)
         elif option == "figures" and canvas.is_figure(item):
             part, legend = Picture(*canvas.picture_of(item), ""), canvas.legend_of(item)
         else:
             wanted = (
-                "tables, as from table(), describe() or compare()"
+                "tables, as from table(), describe(), compare() or e_value()"
                 if option == "tables"
                 else "matplotlib axes or figures, as from result.plot"
             )

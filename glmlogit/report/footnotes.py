@@ -11,7 +11,7 @@ from glmlogit.data.design.shapes import inner_text
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.selection import MISSING, Exclusions
 from glmlogit.errors import InferenceWarning, SeparationWarning, counted
-from glmlogit.families.links import COEFFICIENT, RISK_DIFFERENCE, EffectMeasure
+from glmlogit.families.links import COEFFICIENT, MARGINS, RISK_DIFFERENCE, EffectMeasure
 from glmlogit.formula.terms import Term
 from glmlogit.records.description import Description, Sample
 from glmlogit.records.effects import Effect, Predictor, Predictors
@@ -215,7 +215,12 @@ def reading_notes(content: Content) -> list[str]:
         if factor.knots
         if not any(factor.expression in other.expressions for other in numbers.hidden)
     ]
-    if numbers.is_standardised:
+    if any(margin.effect.status != Status.UNDEFINED for margin in numbers.margins):
+        notes.append(
+            "A level's effect is its difference in probability, and a number's is its slope, each "
+            f"averaged over the {names.unit}; standard errors are by the delta method."
+        )
+    elif numbers.is_standardised and not numbers.margins:
         per_unit = any(section.comparisons[0].unit for section in numbers.sections)
         notes.append(standardised_text(content.description, names, per_unit))
     notes += trend_notes(content)
@@ -271,7 +276,9 @@ def analyses(contents: Iterable[Content]) -> tuple[str, ...]:
 
 def caption_of(content: Content) -> str:
     """Return a title for a table or a figure that was given none."""
-    return f"{content.numbers.measure.name.capitalize()}s for {content.outcome.odds_of()}"
+    outcome, measure = content.outcome, content.numbers.measure
+    of = outcome.name if measure == MARGINS and not outcome.has_event else outcome.odds_of()
+    return f"{measure.name.capitalize()}s for {of}"
 
 
 def mark_notes(
@@ -323,6 +330,13 @@ def measure_text(measure: EffectMeasure, description: Description, outcome: Outc
     if measure == COEFFICIENT:
         errors = ", with standard errors in parentheses" if description.errors else ""
         return f"Coefficients are for {outcome.odds_of()}{errors}."
+    if measure == MARGINS:
+        if not (outcome.has_risks and description.sample):
+            lack = "A model without rows has" if outcome.has_risks else "Matching leaves"
+            return f"{lack} no risks to average, so a dash stands for each marginal effect."
+        errors = ", with standard errors in parentheses" if description.errors else ""
+        of = outcome.odds_of() if outcome.has_event else f"each class of {outcome.name}"
+        return f"AME, {measure.name} on the probability of {of}{errors}."
     points = ", in percentage points" if measure == RISK_DIFFERENCE else ""
     interval = "; CI, confidence interval" if description.errors else ""
     return f"{measure.abbreviation}, {measure.name} for {outcome.odds_of()}{points}{interval}."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from glmlogit.families.links import COEFFICIENT, EffectMeasure
+from glmlogit.families.links import EffectMeasure
 from glmlogit.records.effects import Effect
 from glmlogit.records.findings import TestResult
 from glmlogit.records.status import NOT_CONVERGED
@@ -58,7 +58,7 @@ def effect_record(effect: Effect | None, measure: EffectMeasure, name: str = "")
     found: dict[str, Any] = dict(
         zip((name or measure.column, "conf_low", "conf_high"), values, strict=True)
     )
-    if measure == COEFFICIENT:
+    if measure.has_errors_beneath:
         found["std_error"] = effect.std_error if effect else math.nan
     notes = ("" if effect.converged else NOT_CONVERGED, effect.status) if effect else ()
     return found | {

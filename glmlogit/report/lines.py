@@ -12,7 +12,7 @@ import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.design.outcomes import Outcome
-from glmlogit.families.links import COEFFICIENT, EffectMeasure
+from glmlogit.families.links import COEFFICIENT, MARGINS, EffectMeasure
 from glmlogit.records.description import Description
 from glmlogit.records.effects import Comparison, Effect, Effects, Section, SectionEffects
 from glmlogit.records.findings import TestResult
@@ -93,6 +93,8 @@ class Content:
         numbers, names, recipe = self.numbers, self.names, self.description.recipe
         if numbers.measure == COEFFICIENT:
             return list(self._coefficient_lines())
+        if numbers.measure == MARGINS:
+            return list(self._margin_lines())
         lines = []
         for level in recipe.layout.outcomes:
             if level is not None:
@@ -156,6 +158,26 @@ class Content:
                 yield from _trend_lines(
                     replace(top, path=(level, name), label=f"{name}, ", variable=name), [found]
                 )
+
+    def _margin_lines(self) -> Iterator[Line]:
+        names, outcome, margins = self.names, self.description.recipe.outcome, self.numbers.margins
+        for level in dict.fromkeys(margin.outcome for margin in margins):
+            if level is not None:
+                heading = self.outcome.being(names.outcome_level(outcome, level))
+                yield Line((level,), f"Probability of {heading}", 0, level, bold=True)
+            in_class = (margin for margin in margins if margin.outcome == level)
+            for predictor, run in itertools.groupby(in_class, lambda margin: margin.predictor):
+                name = names.variable(predictor)
+                for one in sorted(run, key=lambda margin: names.rank(predictor, margin.value)):
+                    if one.value is None:
+                        text = per_text(one.unit)
+                        label = name if one.unit == 1 else f"{name}, {text}"
+                    else:
+                        text = names.level(predictor, one.value)
+                        label = f"{name}: {text} versus {names.level(predictor, one.versus)}"
+                    path = level, predictor.name, (one.value, one.versus, one.unit)
+                    depth = int(level is not None)
+                    yield Line(path, label, depth, level, name, level=text, effects=(one.effect,))
 
     @property
     def effects(self) -> list[Effect]:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glmlogit.families.links import COEFFICIENT
 from glmlogit.report.cells import Style, heading_of
 from glmlogit.report.counts import count_cells, count_columns
 from glmlogit.report.footnotes import analyses, caption_of, footnotes, mark_notes, table_alerts
@@ -27,7 +26,10 @@ class Series(NamedTuple):
     @property
     def has_p(self) -> bool:
         """Whether it has a column of p-values."""
-        return bool(self.content.description.errors) and self.content.numbers.measure != COEFFICIENT
+        return (
+            bool(self.content.description.errors)
+            and not self.content.numbers.measure.has_errors_beneath
+        )
 
     def columns(self, style: Style) -> list[Column]:
         """Return its headings."""
@@ -75,7 +77,7 @@ def effect_rows(lines: Sequence[Line], series: Sequence[Series], style: Style) -
                 len(line.path) == 1 and line is not lines[0],
             )
         )
-        if series[0].content.numbers.measure == COEFFICIENT:
+        if series[0].content.numbers.measure.has_errors_beneath:
             errors = tuple(style.error(found.picked(0)[0] if found else None) for _, found in own)
             rows += [Row("", errors)] if any(cell.text for cell in errors) else []
     return rows

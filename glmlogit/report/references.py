@@ -17,6 +17,8 @@ REFERENCES = {
     "on cross-validation. Journal of the American Statistical Association 78, 316–331.",
     "Farrington, 1996": "Farrington CP (1996). On assessing goodness of fit of generalized linear "
     "models to sparse data. Journal of the Royal Statistical Society, Series B 58, 349–360.",
+    "Fieller, 1954": "Fieller EC (1954). Some problems in interval estimation. Journal of the "
+    "Royal Statistical Society, Series B 16, 175–185.",
     "Firth, 1993": "Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika "
     "80, 27–38.",
     "Hall et al., 2020": "Hall P, Johnstone IM, Ormerod JT, Wand MP, Yu JCF (2020). Fast and "
@@ -74,6 +76,8 @@ REFERENCES = {
     "Steyerberg et al., 2004": "Steyerberg EW, Borsboom GJJM, van Houwelingen HC, Eijkemans MJC, "
     "Habbema JDF (2004). Validation and updating of predictive logistic regression models: a "
     "study on sample size and shrinkage. Statistics in Medicine 23, 2567–2586.",
+    "VanderWeele and Ding, 2017": "VanderWeele TJ, Ding P (2017). Sensitivity analysis in "
+    "observational research: introducing the E-value. Annals of Internal Medicine 167, 268–274.",
     "Wedderburn, 1974": "Wedderburn RWM (1974). Quasi-likelihood functions, generalized linear "
     "models, and the Gauss–Newton method. Biometrika 61, 439–447.",
     "White et al., 2011": "White IR, Royston P, Wood AM (2011). Multiple imputation using chained"

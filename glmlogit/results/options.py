@@ -12,7 +12,7 @@ from glmlogit.estimands.predictors import find_predictors, identifiers_of
 from glmlogit.estimands.sections import share_out
 from glmlogit.estimands.values import as_list, refuse_named_codes
 from glmlogit.estimators.fit import Fit
-from glmlogit.families.links import COEFFICIENT
+from glmlogit.families.links import COEFFICIENT, MARGINS
 from glmlogit.hints import refuse_options
 from glmlogit.inference.effects import Request
 from glmlogit.inference.trends import find_trend
@@ -63,13 +63,13 @@ def style_of(options: Mapping[str, Any], *fits: Fit) -> Style:
     """Return how the numbers of these fits are to be written."""
     if not any(fit.variance for fit in fits):
         refuse_idle(options, ["stars", "interval", "p_digits"], "There are no standard errors")
-    if options.get("scale") == COEFFICIENT.column:
-        reason = "A table of coefficients shows only estimates and standard errors"
+    if is_bare := options.get("scale") in (COEFFICIENT.column, MARGINS.column):
+        reason = "A table on this scale shows only estimates and standard errors"
         refuse_idle(options, ["interval"], reason)
-    if options.get("counts") != "none" and (
-        options.get("scale") == COEFFICIENT.column or not any(fit.dataset for fit in fits)
-    ):
+    if options.get("counts") != "none" and (is_bare or not any(fit.dataset for fit in fits)):
         refuse_idle(options, ["counts"], "This table has no counts of rows")
+    if options.get("scale") == MARGINS.column and any(fit.variance for fit in fits):
+        options = {"stars": True, **options}
     return Style(
         **{field.name: options[field.name] for field in fields(Style) if field.name in options}
     )

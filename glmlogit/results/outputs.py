@@ -7,6 +7,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
+import pandas as pd
+
 from glmlogit.data.completed import is_completed
 from glmlogit.data.reading.frames import collected
 from glmlogit.diagnostics.alerts import give_warnings
@@ -24,9 +26,11 @@ from glmlogit.inference import statistics, tables
 from glmlogit.inference.effects import estimate_effects, has_score_tests
 from glmlogit.inference.modification import joint_effects, subgroup_effects
 from glmlogit.printing import Text
+from glmlogit.records.effects import Worded
 from glmlogit.records.findings import Finding
 from glmlogit.report.document import Closing
 from glmlogit.report.equation import equation
+from glmlogit.report.estimates import with_words
 from glmlogit.report.findings import Checks
 from glmlogit.report.grid import printable
 from glmlogit.report.interaction import interaction_table
@@ -135,6 +139,11 @@ def interaction(
     return interaction_table(
         joint, describe_fit(fit), find_predictors(fit), names, style, request.method, title
     )
+
+
+def worded(fit: Fit, found: Worded, alpha: float) -> pd.DataFrame:
+    """Return a frame of further estimates that a report can take as a table."""
+    return with_words(found, Names().over(fit.recipe.wording), alpha)
 
 
 def methods_text(fit: Fit, names: Names, alpha: float, method: str | None, crude: bool) -> str:

@@ -200,6 +200,7 @@ class Plots(PredictionPlots):
         scale: str | None = None,
         versus: Any = None,
         range: tuple[float, float] | None = None,
+        observed: bool = False,
         alpha: float = 0.05,
         labels: Labels = None,
         levels: Levels = None,
@@ -224,6 +225,9 @@ class Plots(PredictionPlots):
         range : tuple, optional
             The lowest and highest value to draw. By default the curve stops ten rows short of each
             end, but by at least 1% of the rows and at most 5%.
+        observed : bool
+            Also draw the observed proportions: at each value, such as a dose, or in tenths of the
+            rows if there are over 20 values. They are not adjusted.
         alpha, labels, levels
             As in `table`.
 
@@ -233,7 +237,15 @@ class Plots(PredictionPlots):
         """
         names = self._names(labels, levels)
         found = effect_curves(
-            checked(self._fit), variable, by, as_dict("at", at), scale, alpha, versus, range
+            checked(self._fit),
+            variable,
+            by,
+            as_dict("at", at),
+            scale,
+            alpha,
+            versus,
+            range,
+            observed,
         )
         fit = self._fit if found.versus is None else self._fit.against_baseline()
         return effects.effect(found, describe_fit(fit), names, alpha, ax)

@@ -29,10 +29,13 @@ from glmlogit.inference import (
     tables,
     wald,
 )
+from glmlogit.inference.doses import effective_doses
+from glmlogit.inference.sensitivity import e_values
 from glmlogit.inference.tabulation import tabulate
 from glmlogit.records.findings import Separation, TestResult
 from glmlogit.report.document import FORMATS, exhibits, write_report
 from glmlogit.report.findings import Checks
+from glmlogit.report.names import as_dict
 from glmlogit.report.odds_table import effects_table
 from glmlogit.report.subgroups import subgroup_table
 from glmlogit.report.summary import Summary
@@ -41,6 +44,7 @@ from glmlogit.results import outputs
 from glmlogit.results.describe import DescribeOptions, describe_fit_rows
 from glmlogit.results.judging import Judged, as_statistic
 from glmlogit.results.options import (
+    At,
     EffectOptions,
     TableOptions,
     Units,
@@ -386,6 +390,7 @@ class Result(Judged):
         versus: Any = None,
         by: By = None,
         pairwise: bool = False,
+        adjust: str | None = None,
         alpha: float = 0.05,
         method: str | None = None,
     ) -> pd.DataFrame:
@@ -403,7 +408,10 @@ class Result(Judged):
             Modifiers, or a dict of the values to hold them at. Every variable that interacts with
             this one is added: at each level, or at its quartiles.
         pairwise : bool
-            Compare every pair, with no adjustment for their number.
+            Compare every pair.
+        adjust : {"tukey", "holm"}, optional
+            Make the intervals and p-values hold for all the comparisons at once, within each
+            setting of the modifiers. "tukey" is for every pair. "holm" has Bonferroni's intervals.
         alpha, method
             As in `conf_int`.
 
@@ -422,7 +430,9 @@ class Result(Judged):
         lwt
         150        0.69      0.47        1.0
         """
-        return tables.contrast_table(self._fit, variable, at, versus, by, pairwise, alpha, method)
+        return tables.contrast_table(
+            self._fit, variable, at, versus, by, pairwise, adjust, alpha, method
+        )
 
     def margins(
         self,
@@ -474,19 +484,20 @@ class Result(Judged):
     def estimate(
         self, combination: str | Sequence[str], alpha: float = 0.05, method: str | None = None
     ) -> pd.DataFrame:
-        """Estimate a linear combination of the coefficients, as Stata's lincom does.
+        """Estimate a sum of coefficients, as Stata's lincom does, or a ratio of two sums.
 
         Parameters
         ----------
         combination : str or list of str
-            Such as "a + b + a:b" or "10 * age", in the names of `params`.
+            Such as "a + b + a:b", "10 * age" or "wait / cost", in the names of `params`.
         alpha, method
             As in `conf_int`.
 
         Returns
         -------
         DataFrame
-            A row for each, with the columns of `contrast`.
+            A row for each, with the columns of `contrast`. A ratio is in `estimate`. It has
+            Fieller's limits, which are infinite if the denominator may be zero.
 
         Examples
         --------
@@ -494,6 +505,88 @@ class Result(Judged):
         [9.8]
         """
         return wald.combination_table(self._fit, combination, alpha, method)
+
+    def effective_dose(
+        self,
+        variable: str,
+        risk: float | Sequence[float] = 0.5,
+        *,
+        by: By = None,
+        at: At = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Estimate the dose that gives a risk, such as the LD50, with Fieller's limits.
+
+        Parameters
+        ----------
+        variable : str
+            The column of doses. A transformation of it, such as log(dose), is undone.
+        risk : float or list of float
+            The risks, between 0 and 1.
+        by : str, list or dict, optional
+            Other predictors, or a dict of their values. Each group gets its own doses.
+        at : dict, optional
+            Where to hold the rest; by default, at their reference or median.
+        alpha : float
+            One minus the confidence level.
+
+        Returns
+        -------
+        DataFrame
+            The dose as `estimate`, with `std_error`, `conf_low`, `conf_high`, `df`, `method` and
+            `note`. With `by`, also `potency`, the first group's dose over this one's, with
+            `potency_low` and `potency_high`.
+
+        Examples
+        --------
+        >>> assay = {"dose": [1, 2, 4, 8, 16], "dead": [1, 4, 9, 13, 18], "n": [20] * 5}
+        >>> fitted = logit("dead ~ log(dose)", assay, trials="n").fit()
+        >>> fitted.effective_dose("dose")[["estimate", "conf_low", "conf_high"]].round(1)
+              estimate  conf_low  conf_high
+        risk
+        0.5        4.9       3.6        6.6
+        """
+        found = effective_doses(self._fit, variable, risk, by, as_dict("at", at), alpha)
+        return outputs.worded(self._fit, found, alpha)
+
+    def e_value(
+        self,
+        variable: str,
+        *,
+        at: Any = None,
+        versus: Any = None,
+        scale: str | None = None,
+        rare: bool | None = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Say how strong unmeasured confounding must be to explain an effect away.
+
+        Parameters
+        ----------
+        variable, at, versus, alpha
+            As in `contrast`.
+        scale : {"risk_ratio"}, optional
+            Use the adjusted risk ratio of `margins`, and not the model's own ratio.
+        rare : bool, optional
+            Whether an odds ratio may stand for a risk ratio. If not, its square root does. By
+            default it may if under 15% of the rows have the event. A case-control study of a rare
+            outcome needs rare=True.
+
+        Returns
+        -------
+        DataFrame
+            The ratio with its limits, the `risk_ratio` that it was converted to, its `e_value`,
+            the `e_value_limit` of the limit nearer to 1, and a `note` on the conversion.
+
+        Examples
+        --------
+        >>> result.e_value("smoke")[["odds_ratio", "risk_ratio", "e_value"]].round(2)
+               odds_ratio  risk_ratio  e_value
+        smoke
+        1            2.87        1.69     2.78
+        """
+        found = e_values(self._fit, variable, at, versus, scale, rare, alpha)
+        return outputs.worded(self._fit, found, alpha)
 
     @property
     def random_effects(self) -> pd.DataFrame:
@@ -739,8 +832,9 @@ class Result(Judged):
         trend : list of str or dict, optional
             Ordered categories that get a p for trend. A dict gives the scores of their levels:
             {"dose": [0, 5, 20]} from lowest to highest, or {"dose": {"none": 0, ...}}.
-        scale : {"odds_ratio", "risk_ratio", "risk_difference", "coefficient"}, optional
-            Risks are adjusted by averaging over the rows. Coefficients have their errors beneath.
+        scale : {"odds_ratio", "risk_ratio", "risk_difference", "coefficient", "margins"}, optional
+            Risks are adjusted by averaging over the rows. Coefficients have their standard errors
+            beneath them. So have the effects of `margins`, which also get stars.
         stars : bool or list of float
             Mark p-values under 0.05, 0.01 and 0.001, or under these.
         counts : {"events", "case_control", "none"}, optional
@@ -917,6 +1011,7 @@ class Result(Judged):
             Ending in .docx, or in .html for a page that needs no other file.
         tables, figures : list or dict, optional
             Further tables, and matplotlib axes or figures. The keys of a dict are their captions.
+            The frames of `attributable_fraction`, `e_value` and `effective_dose` count as tables.
         data : DataFrame, optional
             Other rows with their response, for an external validation.
         bootstrap : int, optional
@@ -935,10 +1030,11 @@ class Result(Judged):
         """
         extension(path, FORMATS)
         check_options("report()", options, TableOptions)
-        further = exhibits("tables", tables) + exhibits("figures", figures)
         style, content = (
             style_of(options, self._fit),
             outputs.content(self._fit, options, crude=crude),
         )
+        further = exhibits("tables", tables, content.names, style)
+        further += exhibits("figures", figures, content.names, style)
         closing = outputs.closing(self._fit, data, bootstrap, diagnostics, style.alpha)
         write_report(path, content, further, closing, style, title)

@@ -273,7 +273,7 @@ def hotelling_test(statistic: float, count: int, df: float) -> TestResult:
     return TestResult.f(statistic * denominator / (df * count), count, denominator, "Wald")
 
 
-def critical_value(alpha: float, df: Array | float) -> Array:
+def critical_value(alpha: Array | float, df: Array | float) -> Array:
     """Return the two-sided critical value of t, which for infinite df is the normal's."""
     normal = np.isinf(df).all()
     return np.asarray(-special.ndtri(alpha / 2) if normal else -special.stdtrit(df, alpha / 2))

@@ -88,6 +88,8 @@ def effect(
     height = 1.2 + len(ticks) * (0.14 + 0.06 * len(curves)) if sideways else 0
     ax = canvas.axes(ax, height=max(2.9, height) + 0.07 * len(curves))
     handles = _draw_curves(ax, grid, curves, found.is_discrete, len(strata), sideways)
+    for k, handle in enumerate(handles if found.observed else ()):
+        _draw_observed(ax, found, grid, k, handle, sideways)
     if sideways:
         ax.set_yticks(range(len(grid)), [canvas.wrapped(tick, 24) for tick in ticks])
         ax.set_ylim(len(grid) - 0.5, -0.5)
@@ -136,8 +138,26 @@ def effect(
         )
         text += " Where missing, the data give none." if np.isnan(values).any() else ""
     text += "" if found.spread is None else f" Grey bars show the spread of the {names.unit}."
+    text += " Open marks are the observed proportions, unadjusted." if found.observed else ""
     canvas.caption(ax, text.strip())
     return canvas.finish(ax)
+
+
+def _draw_observed(
+    ax: Axes, found: EffectCurves, grid: list[Any], k: int, curve: Any, sideways: bool
+) -> None:
+    """Draw the observed proportions that belong to the kth curve, in its colour."""
+    places, shares = found.observed[k % len(found.strata)]
+    shares = shares[k // len(found.strata)]
+    if found.is_discrete:
+        drawn = curve.get_ydata() if sideways else curve.get_xdata()
+        places = np.array([drawn[grid.index(level)] + 0.08 for level in places])
+    else:
+        inside = (places >= grid[0]) & (places <= grid[-1])
+        places, shares = places[inside], shares[inside]
+    look = {"marker": MARKERS[k % len(MARKERS)], "mfc": "none", "markersize": 3.5, "mew": 0.8}
+    points = (shares, places) if sideways else (places, shares)
+    ax.plot(*points, color=curve.get_color(), linestyle="", clip_on=False, **look)  # type: ignore[arg-type]
 
 
 def _key(
