@@ -8,6 +8,7 @@ from glmlogit.errors import GlmlogitError, NotDefinedError, OptionError
 RANDOM, GEE, NOMINAL = "a random term", "correlation=", "nominal="
 SURVEY, FREQUENCIES, CLUSTERS = "a survey's design", "freq_weights=", "cluster="
 FIRTH, PENALTY, IMPUTED = "Firth's method", "a penalty", "imputed data"
+PROPENSITY, TRIALS, FRACTIONS = "propensity=", "trials=", "fractional="
 
 
 class Conflict(NamedTuple):
@@ -76,6 +77,39 @@ CONFLICTS = (
         (NOMINAL,),
         "The penalised solvers cannot keep the cutpoints' curves from crossing, which would give "
         "negative probabilities. Penalise mnlogit(), or ologit() without nominal terms.",
+    ),
+    Conflict(
+        PROPENSITY,
+        (RANDOM, GEE),
+        "A weight for each row biases a model that links the rows of a group. Use cluster= alone, "
+        "and enter the group in the propensity model if it affects the exposure.",
+        OptionError,
+    ),
+    Conflict(
+        PROPENSITY,
+        (TRIALS,),
+        "The weights and their errors are for single people. Give the events and the others rows "
+        "of their own, with freq_weights=.",
+        OptionError,
+    ),
+    Conflict(
+        PENALTY,
+        (PROPENSITY,),
+        "A penalty would shrink the effect that the weights are there to estimate. For sparse data "
+        "use fit(method='firth').",
+    ),
+    Conflict(
+        FIRTH,
+        (FRACTIONS,),
+        "Firth's penalty is sized for binomial counts, and would shrink fractions far too much. If "
+        "a level has only zeros or only ones, merge it with another.",
+    ),
+    Conflict(
+        FRACTIONS,
+        (TRIALS, RANDOM),
+        "A fraction counts no events, and has no likelihood to integrate. For counts drop "
+        "fractional=, and for groups of fractions use cluster=.",
+        OptionError,
     ),
 )
 

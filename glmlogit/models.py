@@ -38,15 +38,19 @@ from glmlogit.estimators.penalized.fits import solve_path, task_of
 from glmlogit.estimators.penalized.penalty import Penalty, term_names
 from glmlogit.estimators.penalized.solvers.choice import STOCHASTIC
 from glmlogit.estimators.pooling import Pooling
+from glmlogit.estimators.weighting import Propensity, Weighting
 from glmlogit.families.links import LINKS
+from glmlogit.formula.random import split_random
 from glmlogit.hints import Hinting, refuse_extra, refuse_value
-from glmlogit.options import Options, binary_outcome, specify, worded
+from glmlogit.options import Options, binary_outcome, fractional_outcome, specify, worded
 from glmlogit.progress import showing_progress
 from glmlogit.records.findings import Separation
 from glmlogit.results.imputations import Imputations
 from glmlogit.results.kinds import ConditionalResult, LogitResult, MultinomialResult, OrdinalResult
+from glmlogit.results.outputs import rows_for
 from glmlogit.results.path import RegularizationPath
 from glmlogit.results.result import Result
+from glmlogit.results.weighting import with_propensity
 
 Returned = TypeVar("Returned", bound=Result)
 
@@ -63,6 +67,7 @@ class Model(Hinting, Generic[Returned]):
 
     _dataset: Dataset
     _result: type[Returned]
+    _propensity: Propensity | None = None
 
     def __repr__(self) -> str:
         recipe = self._dataset.recipe
@@ -153,6 +158,8 @@ class Model(Hinting, Generic[Returned]):
             estimator = RandomEffects(*options, nodes)
         elif dependence:
             estimator = GeneralisedEquations(*options)
+        if self._propensity:
+            estimator = Weighting(inner=estimator, propensity=self._propensity)
         return Pooling(estimator) if self._dataset.completions else estimator
 
     def _refuse_with(self, method: str) -> None:
@@ -163,6 +170,8 @@ class Model(Hinting, Generic[Returned]):
             conflicts.RANDOM: roles.has_random,
             conflicts.GEE: roles.dependence and not roles.has_random,
             conflicts.NOMINAL: outcome.nominal,
+            conflicts.PROPENSITY: self._propensity,
+            conflicts.FRACTIONS: outcome.is_fraction,
             conflicts.IMPUTED: self._dataset.completions,
         }
         conflicts.refuse_conflicts(features)
@@ -330,6 +339,9 @@ def logit(
     offset: str | None = None,
     correlation: str | None = None,
     time: str | None = None,
+    fractional: bool = False,
+    propensity: Result | None = None,
+    target: str | None = None,
     **options: Unpack[Options],
 ) -> Model[LogitResult]:
     """Set up a logistic regression.
@@ -360,6 +372,14 @@ def logit(
         A working correlation within clusters, for generalised estimating equations.
     time : str, optional
         For "ar1", the column of each row's time: numbers, dates or durations. It may have gaps.
+    fractional : bool
+        Whether the response is a proportion without trials. Its mean is modelled, with robust
+        standard errors.
+    propensity : Result, optional
+        A fitted model of the exposure, on the same rows. The rows are weighted by it, and the
+        standard errors allow for that.
+    target : {"all", "treated", "overlap"}, optional
+        Whom those weights make the estimates for; by default, everyone.
     strata : str, optional
         The column of survey strata.
     fpc : str, optional
@@ -397,9 +417,12 @@ def logit(
     >>> logit("passed ~ hours", study).fit().params.round(2).to_dict()
     {'Intercept': -4.25, 'hours': 1.21}
     """
-    return _binary(
-        formula, data, "logit", event, options, correlation, trials=trials, offset=offset, time=time
+    data, roles = (
+        data if propensity is None else rows_for(data),
+        {"trials": trials, "offset": offset, "time": time},
     )
+    dataset = _binary(formula, data, "logit", event, options, correlation, fractional, **roles)
+    return _model(LogitResult, dataset, data, propensity, target)
 
 
 def glm(
@@ -412,6 +435,9 @@ def glm(
     offset: str | None = None,
     correlation: str | None = None,
     time: str | None = None,
+    fractional: bool = False,
+    propensity: Result | None = None,
+    target: str | None = None,
     **options: Unpack[Options],
 ) -> Model[LogitResult]:
     """Set up a regression of a binary response, with a choice of link.
@@ -423,6 +449,8 @@ def glm(
         modified Poisson model, with robust errors.
     formula, data, event, trials, offset, correlation, time, **options
         As in `logit`.
+    fractional, propensity, target
+        As in `logit`.
 
     Examples
     --------
@@ -432,9 +460,12 @@ def glm(
     [1.61]
     """
     check_choice("link", link, LINKS)
-    return _binary(
-        formula, data, link, event, options, correlation, trials=trials, offset=offset, time=time
+    data, roles = (
+        data if propensity is None else rows_for(data),
+        {"trials": trials, "offset": offset, "time": time},
     )
+    dataset = _binary(formula, data, link, event, options, correlation, fractional, **roles)
+    return _model(LogitResult, dataset, data, propensity, target)
 
 
 def _binary(
@@ -444,13 +475,24 @@ def _binary(
     event: Any,
     options: Mapping[str, Any],
     correlation: str | None,
+    fractional: bool,
     **roles: str | None,
-) -> Model[LogitResult]:
+) -> Dataset:
+    check_choice("fractional", fractional, (True, False))
     outcome = partial(binary_outcome, event, roles["trials"], LINKS[link])
-    return Model(
-        _dataset(formula, data, outcome, options, correlation, link != "log", **roles),
-        LogitResult,
-    )
+    if fractional:
+        random = isinstance(formula, str) and split_random(formula)[1]
+        features = {conflicts.TRIALS: roles["trials"], conflicts.RANDOM: random}
+        conflicts.refuse_conflicts({conflicts.FRACTIONS: True, **features})
+        outcome = partial(fractional_outcome, event, LINKS[link])
+    return _dataset(formula, data, outcome, options, correlation, link != "log", **roles)
+
+
+def _model(
+    kind: type[Returned], dataset: Dataset, data: Any, propensity: Any, target: str | None
+) -> Model[Returned]:
+    dataset, weights = with_propensity(dataset, data, propensity, target)
+    return Model(dataset, kind, weights)
 
 
 def mnlogit(
@@ -458,6 +500,8 @@ def mnlogit(
     data: Any,
     *,
     baseline: Any = None,
+    propensity: Result | None = None,
+    target: str | None = None,
     **options: Unpack[Options],
 ) -> Model[MultinomialResult]:
     """Set up a multinomial (softmax) regression.
@@ -466,7 +510,7 @@ def mnlogit(
     ----------
     baseline : optional
         The class that the others are compared with; by default, the first.
-    formula, data, **options
+    formula, data, propensity, target, **options
         As in `logit`.
 
     Examples
@@ -477,7 +521,9 @@ def mnlogit(
     {'Intercept': -1.06, 'Infl[T.Low]': 1.54, 'Infl[T.Medium]': 0.82}
     """
     outcome = partial(MultinomialOutcome.learn, baseline=baseline)
-    return Model(_dataset(formula, data, outcome, options), MultinomialResult)
+    data = data if propensity is None else rows_for(data)
+    dataset = _dataset(formula, data, outcome, options)
+    return _model(MultinomialResult, dataset, data, propensity, target)
 
 
 def ologit(
@@ -487,6 +533,8 @@ def ologit(
     order: Sequence[Any] | None = None,
     nominal: str | Sequence[str] = (),
     offset: str | None = None,
+    propensity: Result | None = None,
+    target: str | None = None,
     **options: Unpack[Options],
 ) -> Model[OrdinalResult]:
     """Set up a proportional-odds regression: logit P(y ≤ j) = cut_j - x'β.
@@ -498,7 +546,7 @@ def ologit(
     nominal : list of str, optional
         Terms or columns that get a slope for each cutpoint. The model is then logit P(y > j) =
         x'β_j.
-    formula, data, offset, **options
+    formula, data, offset, propensity, target, **options
         As in `logit`.
 
     Examples
@@ -512,10 +560,11 @@ def ologit(
     outcome: Callable[[str, Column], Outcome] = partial(OrdinalOutcome.learn, order=order)
     if names := as_list(nominal or ()):
         outcome = partial(PartialOutcome.freeing, order=order, nominal=names)
+    data = data if propensity is None else rows_for(data)
     dataset = _dataset(formula, data, outcome, options, takes_random=True, offset=offset)
     if isinstance(dataset.recipe.outcome, PartialOutcome):
         dataset.recipe.outcome.check_names(dataset.recipe.schema)
-    return Model(dataset, OrdinalResult)
+    return _model(OrdinalResult, dataset, data, propensity, target)
 
 
 def clogit(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from glmlogit.data.columns import Column
+from glmlogit.data.design.fractions import FractionalOutcome
 from glmlogit.data.design.outcomes import BinaryOutcome, Outcome
 from glmlogit.data.labels import Labels, Levels
 from glmlogit.data.recipe import Recipe
@@ -72,3 +73,10 @@ def binary_outcome(
 ) -> Outcome:
     """Learn a binary response, and give it a link."""
     return replace(BinaryOutcome.learn(name, column, event, trials), link=link)
+
+
+def fractional_outcome(event: Any, link: Link, name: str, column: Column) -> Outcome:
+    """Take a response as a proportion."""
+    if event is not None:
+        raise OptionError("A fraction has no event to choose. Drop event=.")
+    return FractionalOutcome(name, (0, 1), None, link)

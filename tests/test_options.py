@@ -64,6 +64,8 @@ def own_axes():
 MODEL = lazy(lambda: gl.logit("y ~ x + z + g + h", ROWS))
 RESULT, SMALL = lazy(lambda: MODEL().fit()), fitted("y ~ z")
 MIXED, SLOPES = fitted("alike ~ x + (1 | site)"), fitted("alike ~ x + (1 + x | site)")
+EXPOSURE = fitted("h ~ z + x", event="q")
+WEIGHTED = lazy(lambda: gl.logit("y ~ h + g", ROWS, propensity=EXPOSURE()).fit())
 PATH = lazy(lambda: MODEL().regularization_path(alphas=[0.1, 0.05, 0.02, 0.01], folds=3))
 IMPUTED = lazy(lambda: gl.impute(ROWS, "y ~ gap + hole", m=2, cycles=2))
 JUDGED = lazy(lambda: gl.predictions(ROWS, outcome="y", risk="risk"))
@@ -107,6 +109,10 @@ ARGUMENTS = {
     "regularization_path": {"alphas": 2},
     "contrast": {"variable": "g"},
     "margins": {"variable": "g"},
+    **{name: {"variable": "g"} for name in ("risks", "attributable_fraction", "e_value")},
+    "effective_dose": {"variable": "x"},
+    "LogitResult.balance": {"self": WEIGHTED},
+    **{f"Plots.{name}": {"self": lambda: WEIGHTED().plot} for name in ("balance", "overlap")},
     "effect": {"variable": "z"},
     "nonlinearity_test": {"variable": "x"},
     "estimate": {"combination": "x + z"},
@@ -159,6 +165,11 @@ VALUES = {
     "time": Beside("late", cluster="site", correlation="ar1", time="visit"),
     "missing": Beside("raise", data=ROWS.assign(x=ROWS.hole)),
     "m": 3, "cycles": 3, "auxiliary": "z", "seed": 1,
+    "fractional": True,
+    **each("propensity", "logit glm", Beside(EXPOSURE, formula="y ~ h")),
+    **each("propensity", "mnlogit ologit", Beside(EXPOSURE, formula="grade ~ h")),
+    **each("target", "logit glm", Beside("overlap", formula="y ~ h", propensity=EXPOSURE)),
+    **each("target", "mnlogit ologit", Beside("overlap", formula="grade ~ h", propensity=EXPOSURE)),
     # These say how a model is fitted.
     **each("method", "fit screen", "firth"),
     "cov_type": "HC1", "flic": Beside(True, method="firth"), "max_iter": 1, "tol": 0.5,
@@ -192,6 +203,9 @@ VALUES = {
     **each("x y", "boundary", Beside("visit", self=lambda: fitted("y ~ x + z + visit")().plot)),
     "term": "z", "terms": "z", "caterpillar:term": Beside("x", self=lambda: SLOPES().plot),
     "average": Beside(True, self=MIXED), "group_ids": Beside(True, self=MIXED),
+    "adjust": "holm", "benefit": "fewer", "case_control": True, "rare": True, "e_value:at": "c",
+    "risk": 0.9, "effective_dose:at": {"z": 2}, "observed": True, "level": "p",
+    "overlap:labels": {"h": "Habit"}, "overlap:levels": {"h": {"p": "Off", "q": "On"}},
     # These say how predictions are judged.
     "data": NEW, "bins": 4, "threshold": 0.2, "bootstrap": 10,
     "n": 12,

@@ -66,6 +66,8 @@ FITS = {
     "GEE": lambda: binary(cluster="site", correlation="exchangeable").fit(),
     "Given": lambda: glmlogit.from_coefficients(f"y ~ {TERMS}", binary().fit().params, FRAME),
     "Updated": lambda: binary().fit().shrink(0.9),
+    "Propensity": lambda: binary(propensity=logit("h ~ x + g", FRAME, event="q").fit()).fit(),
+    "Fractional": lambda: binary(FRAME.assign(y=(FRAME.y + FRAME.w) / 5), fractional=True).fit(),
 }
 ANALYSES = {
     "`summary`, `odds_ratios`, `predict`": lambda r: (
@@ -93,6 +95,13 @@ ANALYSES = {
         r.table(scale="coefficient"),
         r.estimate(r._fit.layout.parameters[1].label),
     ),
+    "`table` of margins": lambda r: r.table(scale="margins"),
+    "`contrast(adjust=)`": lambda r: r.contrast("h", pairwise=True, adjust="tukey"),
+    "`risks`": lambda r: r.risks("h"),
+    "`attributable_fraction`": lambda r: r.attributable_fraction("h"),
+    "`e_value`": lambda r: r.e_value("h"),
+    "`effective_dose`": lambda r: r.effective_dose("x", by="h", at={"z": 2}),
+    "`balance`, `plot.overlap`": lambda r: (r.balance(), r.plot.balance(), r.plot.overlap()),
     "`subgroups`": lambda r: (r.subgroups("x", "h"), r.plot.subgroups("x", "h")),
     "`describe`": lambda r: r.describe(by="h", p_values=True),
     "`plot.forest`": lambda r: r.plot.forest(),

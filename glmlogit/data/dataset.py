@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -69,7 +69,10 @@ def take_census(family: Family, block: Block, rows: Columns) -> Census:
         binomial = each @ (gammaln(trials + 1) - gammaln(events + 1) - gammaln(trials - events + 1))
         saturated = block.weighted(xlogy(share, share) + xlogy(1 - share, 1 - share)).sum()
     nobs = len(block) if repeats is None else repeats.sum()
-    return Census(nobs, np.rint(classes), totals, sets, binomial, saturated)
+    # Fractions leave parts of an observation in each class, which must still add up.
+    return Census(
+        nobs, np.diff(np.rint(np.cumsum(classes)), prepend=0), totals, sets, binomial, saturated
+    )
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,8 @@ class Dataset:
         In an `ImputedDataset`, the dataset of each imputation, and how they were made.
     spans
         On Dask, the extremes of the numeric columns, which would otherwise take another pass.
+    is_reweighted
+        Whether the rows have estimated weights, so that no likelihood describes them.
     """
 
     recipe: Recipe
@@ -115,11 +120,22 @@ class Dataset:
     completions: tuple[Dataset, ...] = ()
     imputed: Imputed | None = None
     spans: Mapping[str, Span] | None = None
+    is_reweighted: bool = field(default=False, kw_only=True)
 
     @property
     def has_offset(self) -> bool:
         """Whether the model has an offset."""
         return self.recipe.roles.offset is not None
+
+    @property
+    def drawn(self) -> Sampling:
+        """How the rows were drawn: by their design, or else as independent rows or sets."""
+        return self.sampling or Sampling.of_rows(self.census.sets or self.census.nobs)
+
+    @property
+    def needs_sandwich(self) -> bool:
+        """Whether the information says nothing of the variance, even if rows are independent."""
+        return self.is_reweighted or self.recipe.outcome.is_fraction
 
     @property
     def each(self) -> tuple[Dataset, ...]:

@@ -100,6 +100,8 @@ def fitted_variables(dataset: Dataset) -> Variables:
     (rows, whole), recipe = dataset.in_memory("describe()"), dataset.recipe
     block, owners = single_trials(whole)
     response = Column("category", block.response.astype(np.intp), recipe.outcome.levels)
+    if recipe.outcome.is_fraction:
+        block, owners, response = whole, np.arange(len(whole)), Column("number", whole.response)
     columns = {recipe.outcome.name: response} | {
         name: rows.columns[name].take(owners) for name in recipe.schema.variables
     }

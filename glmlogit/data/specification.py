@@ -122,7 +122,9 @@ def count_levels(schema: Schema, codes: Mapping[str, Array], block: Block) -> di
 
 def checked_census(outcome: Outcome, census: Census) -> Census:
     """Refuse counts that have no events, or nothing else."""
-    if not census.classes.all():
+    if not census.totals.all() and outcome.is_fraction:
+        raise DataError(f"{outcome.name!r} is {census.totals.argmax()} in every row used.")
+    if not census.totals.all():
         raise DataError(
             f"{outcome.modelled} gives {counted(census.classes[1], 'event')} in "
             f"{counted(census.classes.sum(), 'trial')}. A fit needs both events and non-events."

@@ -7,6 +7,7 @@ import numpy as np
 from glmlogit.diagnostics.impossible import impossible_risks
 from glmlogit.diagnostics.imputations import omissions
 from glmlogit.diagnostics.separation import describe_separation
+from glmlogit.diagnostics.weights import heavy_rows, poor_overlap
 from glmlogit.errors import DesignWarning, SeparationWarning, listing, some, warn
 from glmlogit.estimands.predictors import matched_terms
 from glmlogit.estimators.elastic_net import PathFit, untuned
@@ -29,6 +30,7 @@ def alerts(fit: Fit) -> list[Alert]:
     if fit.variance:
         found += fit.variance.cautions(estimate, fit.layout)
     own = {"imputations": omissions(fit), "impossible risks": impossible_risks(fit)}
+    own |= {"overlap": poor_overlap(fit), "effective sample size": heavy_rows(fit)}
     return found + [
         alert._replace(check=check) for check, listed in own.items() for alert in listed
     ]

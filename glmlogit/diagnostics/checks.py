@@ -17,6 +17,7 @@ from glmlogit.diagnostics.deletion import Deletion, deletions, newly_lost, row_w
 from glmlogit.diagnostics.description import describe_fit
 from glmlogit.diagnostics.nonlinearity import screen_nonlinearity
 from glmlogit.diagnostics.separation import describe_separation, finite_method
+from glmlogit.diagnostics.weights import imbalance, sizes_text
 from glmlogit.errors import (
     ConvergenceWarning,
     DesignWarning,
@@ -32,6 +33,7 @@ from glmlogit.estimands.coefficients import meanings
 from glmlogit.estimands.predictors import find_predictors, identifiers_of
 from glmlogit.estimands.values import distribution
 from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.weighting import propensity_of
 from glmlogit.inference.nested import nonlinearity_test
 from glmlogit.inference.proportional import proportional_terms, proportional_tests
 from glmlogit.inference.statistics import model_df
@@ -58,7 +60,7 @@ FEW = 3
 
 
 # A check yields a status, evidence and a remedy for each thing that it finds.
-Found = Iterator[tuple[Literal["problem", "caution", "skipped"], str, str]]
+Found = Iterator[tuple[Literal["problem", "caution", "skipped", "ok"], str, str]]
 
 
 def _shrink(fit: Fit) -> str:
@@ -354,6 +356,17 @@ def _imputations(fit: Fit) -> Found:
     yield from _alerts("imputations", "caution", "", fit)
 
 
+def _balance(fit: Fit) -> Found:
+    if evidence := imbalance(fit):
+        remedy = "Add them to the propensity model, with curves or interactions. See balance()."
+        yield "caution", evidence, remedy
+
+
+def _effective_size(fit: Fit) -> Found:
+    found = list(_alerts("effective sample size", "caution", "", fit))
+    yield from found or [("ok", sizes_text(fit)[0], "")]
+
+
 def _in_imputations(run: Callable[[Fit], Found], fit: Fit) -> Found:
     """Report what at least half of the imputations show. The rest is the chance of their draws."""
     found = {
@@ -386,6 +399,7 @@ class _Check(NamedTuple):
 def _checks(fit: Fit, name_rows: bool) -> dict[str, _Check]:
     may_separate = not fit.estimator.is_always_finite
     trusting = not fit.variance or fit.variance.trusts_model
+    is_weighted, has_events = propensity_of(fit) is not None, not fit.recipe.outcome.is_fraction
     redundant = "Drop the redundant term, or merge levels."
     roles, family = need(fit.dataset, "check()").recipe.roles, fit.estimate.family
     return {
@@ -402,12 +416,17 @@ def _checks(fit: Fit, name_rows: bool) -> dict[str, _Check]:
             partial(_alerts, "impossible risks", "caution", ""),
             bool(family.gap_reason or not family.is_bounded),
         ),
-        "sparse cells": _Check(_sparse_cells),
-        "events per parameter": _Check(_events),
+        "balance": _Check(_balance, is_weighted),
+        "overlap": _Check(partial(_alerts, "overlap", "caution", ""), is_weighted),
+        "effective sample size": _Check(_effective_size, is_weighted),
+        "sparse cells": _Check(_sparse_cells, has_events),
+        "events per parameter": _Check(_events, has_events),
         "rows lost": _Check(_rows_lost),
-        "near-separation": _Check(partial(_near_separation, name_rows), may_separate, True, True),
+        "near-separation": _Check(
+            partial(_near_separation, name_rows), may_separate and has_events, True, True
+        ),
         "collinearity": _Check(_collinearity, True, True),
-        "influential rows": _Check(partial(_influential, name_rows), True, True, True),
+        "influential rows": _Check(partial(_influential, name_rows), has_events, True, True),
         "non-linearity": _Check(_non_linearity, True, True),
         "Wald and profile": _Check(_wald_and_profile, may_separate and trusting, True),
         "proportional odds": _Check(_proportional_odds, fit.recipe.outcome.is_ordered, True),

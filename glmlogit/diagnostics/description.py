@@ -30,9 +30,12 @@ def _describe(fit: Fit) -> Description:
     if dataset := fit.dataset:
         rows = dataset.source.n_rows, dataset.census, dataset.exclusions, dataset.notes
         sample, sampling = Sample(*rows, informative(fit)), dataset.sampling
+    method = fit.estimator.method(roles)
+    if fit.recipe.outcome.is_fraction:
+        method = method._replace(name=method.name.replace(" likelihood", " quasi-likelihood"))
     return Description(
         recipe=fit.recipe,
-        method=fit.estimator.method(roles),
+        method=method,
         course=fit.course,
         converged=estimate.converged,
         steps=(

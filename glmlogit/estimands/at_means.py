@@ -12,12 +12,12 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.columns import Column, Columns
 from glmlogit.estimands.averages import Averages, Averaging, Averand, Changed, in_stretches
 from glmlogit.estimands.predictors import find_predictors
-from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.fit import Fit
 
 
 def at_means(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Averages:
     """Predict with numbers at their means, before any curve, and factors at their shares."""
-    pieces = in_stretches(need(fit.dataset, "An adjusted risk").pieces)
+    pieces = in_stretches(fit.population)
     sizes, factors = pieces.reduce(averaging.sizes), fit.recipe.schema.factors
     names = [
         name

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import special
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, Indicator
+from glmlogit.blocks.matrix import Array, Indicator, Matrix
 from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.data.columns import Column, Columns
 from glmlogit.data.recipe import Recipe
@@ -24,15 +24,13 @@ from glmlogit.estimands.predictions import Predicted, linear_predictors
 from glmlogit.estimands.quantities import IDENTITY, LOG_ODDS, Quantities, Scale, status_of
 from glmlogit.estimands.slopes import Differences
 from glmlogit.estimands.values import column_of
-from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.fit import Fit
 from glmlogit.families.base import LEAST, Scores
 from glmlogit.families.binary import CERTAIN
 from glmlogit.progress import progress
 from glmlogit.records.effects import Predictor, Setting
 from glmlogit.records.status import Status
-from glmlogit.variance.influence import stacked_variance
 from glmlogit.variance.model import Variance
-from glmlogit.variance.survey import FewUnits, rests_on_few
 
 ROWS_AT_ONCE = 2**14
 # An average risk that is exactly 1 may come out this much higher.
@@ -234,8 +232,7 @@ class Averaging:
         """Return each row's score, and after it its influence on each of the `means`."""
         (rows, block), estimate = piece, self.estimate
         family, member, size = estimate.family, self.members(rows), len(estimate.working)
-        working = in_limit(estimate, to_working(family, estimate.coordinates.basis, block))
-        scores, codes = family.scores(working, estimate.working), member.argmax(axis=0)
+        scores, codes = unit_scores(estimate, block), member.argmax(axis=0)
         places, parts = size + np.arange(means.size).reshape(means.shape), []
         for averand, own, columns in zip(averands, means, places, strict=True):
             changes = [
@@ -254,6 +251,16 @@ class Averaging:
         )
 
 
+def unit_scores(estimate: Estimate, block: Block) -> Scores:
+    """Return the score of each row or matched set. Rows that depend on each other have none."""
+    family = estimate.family
+    if family is not family.base:
+        none = Matrix.of(np.zeros((len(block), 0)))
+        return Scores(none.moved(np.zeros(0, int), len(estimate.working)), block)
+    working = in_limit(estimate, to_working(family, estimate.coordinates.basis, block))
+    return family.scores(working, estimate.working)
+
+
 class Averages(NamedTuple):
     """Each average by group and class, and the variance that goes with their gradients, if any."""
 
@@ -268,21 +275,14 @@ def averages(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Ave
     column for each average itself, and a variance of their own. That is bias-reduced if few
     sampling units inform one of the averages.
     """
-    dataset = need(fit.dataset, "An adjusted risk")
-    pieces = in_stretches(dataset.pieces)
+    pieces = in_stretches(fit.population)
     found, sizes = [], pieces.reduce(averaging.sizes)
     for averand in progress(averands, "Averaging"):
         sums = pieces.reduce(partial(averaging.totals, averand), Totals.plus)
         found.append(sums.transformed(sums.values / sizes[:, None], 1 / sizes[:, None].clip(TINY)))
-    if not (fit.variance and fit.variance.draws_covariates):
+    if not (fit.variance and (fit.draws_rows or fit.variance.draws_covariates)):
         return Averages(found, None)
-    assert dataset.sampling is not None
-    variance = fit.variance
-    if isinstance(reduced := fit.estimator.bias_reduced(fit) or variance, FewUnits):
-        gradients = np.array([one.gradients for one in found]).reshape(-1, len(variance.matrix))
-        df = np.broadcast_to(reduced.degrees_of_freedom(gradients), len(gradients))
-        if reduced is variance or rests_on_few(df, dataset.sampling):
-            variance = replace(reduced, averages_df=df)
+    gradients = np.array([one.gradients for one in found]).reshape(-1, len(fit.variance.matrix))
     means = np.array([one.values for one in found])
     terms = pieces.map(partial(averaging.influences, averands, means, sizes))
     own = np.eye(means.size).reshape(*means.shape, -1)
@@ -290,8 +290,7 @@ def averages(fit: Fit, averaging: Averaging, averands: Sequence[Averand]) -> Ave
         one._replace(gradients=np.concatenate([one.gradients, columns], axis=-1))
         for one, columns in zip(found, own, strict=True)
     ]
-    variance = stacked_variance(variance, fit.estimate.covariance, terms, dataset.sampling)
-    return Averages(found, variance)
+    return Averages(found, fit.stacked(terms, gradients))
 
 
 def as_quantities(

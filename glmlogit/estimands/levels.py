@@ -38,6 +38,7 @@ def level_averages(
         len(values) <= FEW_LEVELS
         or not (plain and alone and dataset and dataset.local)
         or averaging.by
+        or fit.draws_rows
     ):
         return None
     if recipe.roles.offset in predictor.columns or (fit.variance and fit.variance.draws_covariates):

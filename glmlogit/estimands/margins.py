@@ -38,6 +38,7 @@ from glmlogit.estimands.sections import By, compared_values, named_values
 from glmlogit.estimands.slopes import Differences
 from glmlogit.estimands.values import checked_values
 from glmlogit.estimators.fit import Fit
+from glmlogit.estimators.weighting import propensity_of
 from glmlogit.families.links import EffectMeasure
 from glmlogit.records.effects import Predictor, Section, Setting
 
@@ -97,7 +98,7 @@ class MarginPlan:
                 "its levels, use among=."
             )
         within = {other: values for other, values in asked.items() if other.levels}
-        chosen = _among(fit, predictor, among)
+        chosen = among_levels(fit, predictor, among)
         for other in chosen.keys() & within.keys():
             raise OptionError(f"{other.name!r} is in both by= and among=. Keep one of them.")
         held = itertools.product(
@@ -168,7 +169,7 @@ class MarginPlan:
         return Averages([one._replace(pushed=one.pushed + lost) for one in totals], variance)
 
 
-def _among(fit: Fit, predictor: Predictor, among: Any) -> dict[Predictor, list[Hashable]]:
+def among_levels(fit: Fit, predictor: Predictor, among: Any) -> dict[Predictor, list[Hashable]]:
     """Read among=: a level of the predictor itself, or a dict of one level for each of several."""
     if among is None:
         return {}
@@ -178,6 +179,12 @@ def _among(fit: Fit, predictor: Predictor, among: Any) -> dict[Predictor, list[H
         raise OptionError(
             "among= takes one level of the variable, such as that of the treated, or a dict with "
             "one level for each of some categorical predictors."
+        )
+    weights = propensity_of(fit)
+    if weights and any(set(other.columns) & set(weights.exposure) for other in found):
+        raise OptionError(
+            "The propensity weights decide whom an effect is for. For the effect on the treated, "
+            "pass target='treated' to the model, and drop among=."
         )
     return {other: checked_values(other, level, between=False) for other, level in found.items()}
 

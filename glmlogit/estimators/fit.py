@@ -11,8 +11,11 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar
 import numpy as np
 from scipy import sparse
 
+from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.source import Source
 from glmlogit.data.bounds import Bounds
+from glmlogit.data.columns import Columns
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.recipe import Recipe
@@ -22,12 +25,16 @@ from glmlogit.engine.maximize import Supremum
 from glmlogit.errors import NotDefinedError, counted
 from glmlogit.estimators.maximum import Maximum
 from glmlogit.estimators.penalized.penalty import AppliedPenalty
+from glmlogit.families.base import Scores
 from glmlogit.records.description import Account, Method
 from glmlogit.records.findings import Alert, Separation
 from glmlogit.records.groups import Components, Groups
 from glmlogit.records.steps import Step, imputation_step
+from glmlogit.variance.influence import stacked_variance
 from glmlogit.variance.model import Variance
 from glmlogit.variance.pooled import Pooled
+from glmlogit.variance.sampled import Stacked
+from glmlogit.variance.survey import FewUnits, rests_on_few
 
 Value = TypeVar("Value")
 
@@ -49,8 +56,8 @@ NOT_POOLED = Lacking(
 
 
 NOT_A_LIKELIHOOD = Lacking(
-    "needs a likelihood, and the modified Poisson model only borrows one. Test terms with anova() "
-    "or wald_test()."
+    "needs a likelihood, and a model of risk ratios or of fractions only borrows one. Test terms "
+    "with anova() or wald_test()."
 )
 
 
@@ -67,6 +74,15 @@ def need(part: Value | Lacking, purpose: str) -> Value:
     if isinstance(part, Lacking):
         raise NotDefinedError(f"{purpose} {part.reason}")
     return part
+
+
+def need_events(fit: Fit, purpose: str) -> None:
+    """Refuse a model of fractions for an analysis that tells events from non-events."""
+    if fit.recipe.outcome.is_fraction:
+        raise NotDefinedError(
+            f"{purpose} needs events, and a fraction has none. Compare predict() with the "
+            "response itself."
+        )
 
 
 class Profiles(Protocol):
@@ -123,6 +139,10 @@ class Estimator(ABC):
         """Return the estimator that maximises the plain likelihood, with the same errors."""
         return self
 
+    def unweighted(self) -> Estimator:
+        """Return the estimator without any propensity weights, as for a crude estimate."""
+        return self
+
     def for_risks(self, fit: Fit) -> Fit:
         """Return its fit in the form whose predictions average to the observed rate, if any."""
         return fit
@@ -162,6 +182,8 @@ class Fit:
         For a loaded fit: what was said of its rows when it was saved.
     resampled
         Within a bootstrap: the fit whose rows are being drawn.
+    draws_rows
+        Whether its averages allow for the sampling of the rows, as those of any survey do.
     """
 
     recipe: Recipe
@@ -173,6 +195,7 @@ class Fit:
     given_bounds: Mapping[str, Bounds] | None = field(default=None, kw_only=True)
     account: Account = field(default=Account(), kw_only=True)
     resampled: Fit | None = field(default=None, kw_only=True, repr=False)
+    draws_rows: bool = field(default=False, kw_only=True)
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
@@ -218,6 +241,29 @@ class Fit:
         """The steps that must be kept when the rows are left behind, as in a model file."""
         imputed = self.dataset and self.dataset.imputed
         return (*self.steps, imputation_step(imputed)) if imputed else self.steps
+
+    @property
+    def population(self) -> Source[tuple[Columns, Block]]:
+        """The rows that an adjusted risk is averaged over, with their weights in it."""
+        return need(self.dataset, "An adjusted risk").pieces
+
+    def stacked(self, terms: Source[Scores], gradients: Array) -> Variance:
+        """Return the variance of the parameters and of some averages over the `population`.
+
+        `terms` has each unit's score, and after it the unit's influence on each average. In a
+        survey, the averages' `gradients` show whether few units inform them, so that CR2 is needed.
+        """
+        variance, sampling = (
+            need(self.variance, "An average"),
+            need(self.dataset, "An average").drawn,
+        )
+        if not variance.draws_covariates:
+            return Stacked.of(variance, self.estimate.covariance, terms, sampling)
+        if isinstance(reduced := self.estimator.bias_reduced(self) or variance, FewUnits):
+            df = np.broadcast_to(reduced.degrees_of_freedom(gradients), len(gradients))
+            if reduced is variance or rests_on_few(df, sampling):
+                variance = replace(reduced, averages_df=df)
+        return stacked_variance(variance, self.estimate.covariance, terms, sampling)
 
     def data_or_own(self, data: Any) -> Any:
         """Return `data=` or, without it, any frame that came with a fit which has no rows."""

@@ -43,7 +43,11 @@ class MaximumLikelihood(Estimator):
         roles = dataset.recipe.roles
         kind = variance_kind(roles, self.cov_type)
         is_likelihood = dataset.recipe.outcome.family.is_likelihood
-        if self.cov_type and VARIANCES[kind].trusts_model and not is_likelihood:
+        if (
+            self.cov_type
+            and VARIANCES[kind].trusts_model
+            and not (is_likelihood or dataset.needs_sandwich)
+        ):
             raise OptionError(
                 "Events are no Poisson counts, so only robust errors are right. Drop cov_type=."
             )

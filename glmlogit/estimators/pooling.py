@@ -63,6 +63,9 @@ class Pooling(Estimator):
     def without_penalty(self) -> Estimator:
         return Pooling(self.inner.without_penalty())
 
+    def unweighted(self) -> Estimator:
+        return Pooling(cast(MaximumLikelihood, self.inner.unweighted()))
+
     def for_risks(self, fit: Fit) -> Fit:
         fits = [one.estimator.for_risks(one) for one in fit.imputations]
         return fit if fits[0] is fit.imputations[0] else _pooled(need(fit.dataset, "A risk"), fits)
@@ -200,4 +203,5 @@ def _pooled(dataset: Dataset, fits: Sequence[Fit]) -> PooledFit:
         estimates, [need(one.variance, "Pooling") for one in fits], df
     )
     inner = cast(MaximumLikelihood, fits[0].estimator)
-    return PooledFit(dataset.recipe, Pooling(inner), estimate, dataset, variance, tuple(fits))
+    parts = dataset.recipe, Pooling(inner), estimate, dataset, variance, tuple(fits)
+    return PooledFit(*parts, steps=fits[0].steps)

@@ -20,7 +20,7 @@ from glmlogit.data.rows.survey import Sampling
 from glmlogit.engine.estimate import Estimate
 from glmlogit.errors import InferenceWarning, NotDefinedError, counted, warn
 from glmlogit.estimands.predictions import portable, probabilities
-from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.fit import Fit, need, need_events
 from glmlogit.estimators.pooling import completed_fits
 from glmlogit.families.base import Family
 from glmlogit.inference.prediction import over_rows, read_new
@@ -52,6 +52,7 @@ def frames_to_judge(fit: Fit, data: Any) -> list[tuple[Fit, Any]]:
 
     The pooled coefficients predict any `data=`. Without it, each imputation has its own fit.
     """
+    need_events(fit, "A judgement of predictions")
     if data is None and (data := fit.data_or_own(None)) is None:
         return [(own, None) for own in completed_fits(fit)]
     if not is_completed(data):

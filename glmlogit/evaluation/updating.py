@@ -13,7 +13,7 @@ from glmlogit.data.loading import read_by_recipe
 from glmlogit.data.repeating import repeat
 from glmlogit.diagnostics.separation import need_finite
 from glmlogit.errors import NotDefinedError, OptionError, check_choice, counted
-from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.fit import Fit, need, need_events
 from glmlogit.estimators.fixed import Fixed, Updating
 from glmlogit.estimators.pooling import completed_fits
 from glmlogit.evaluation.scored import over_frames
@@ -39,6 +39,7 @@ def _need_equation(fit: Fit, purpose: str) -> None:
 def shrink(fit: Fit, slope: float | None, bootstrap: int, seed: int | None) -> Fit:
     """Multiply the slopes by a factor, by default the validated calibration slope."""
     _need_equation(fit, "shrink()")
+    need_events(fit, "shrink()")
     dataset, source = need(fit.dataset, "shrink()"), ""
     if slope is None:
         if dataset.example.local is None or fit.recipe.outcome.measure != ODDS_RATIO:

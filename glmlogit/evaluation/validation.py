@@ -24,7 +24,7 @@ from glmlogit.errors import (
 )
 from glmlogit.estimands.predictions import linear_predictors
 from glmlogit.estimands.quantities import LOG
-from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.fit import Fit, need, need_events
 from glmlogit.estimators.pooling import completed_fits
 from glmlogit.evaluation import performance, recalibration
 from glmlogit.evaluation.forecast import Forecast, need_risks, questions
@@ -167,6 +167,7 @@ def validate(
     refits = _count_refits(bootstrap, folds, repeats, seed)
     check_alpha(alpha)
     need_risks(fit, "validate()")
+    need_events(fit, "validate()")
     need(fit.dataset, "validate()").example.in_memory("validate()")
     need_finite(fit, "to validate")
     each = repeat(partial(_optimism, refits, folds, seed), completed_fits(fit), list)

@@ -40,7 +40,7 @@ def single_trials(block: Block) -> tuple[Block, Array]:
     split = block.take(owners)
     response: Array = np.append(share > 0, np.zeros(len(mixed)))
     part = np.where(response > 0, split.response, 1 - split.response)
-    counts = None if split.counts is None else np.round(split.counts * part, 6)
+    counts = np.round(part if split.counts is None else split.counts * part, 6)
     return replace(split, response=response, weights=split.weighted(part), counts=counts), owners
 
 
@@ -151,6 +151,13 @@ class Binary(Latent):
 
     def leverage(self, block: Block, parameters: Array, covariance: Array) -> Array:
         return np.asarray(self.terms(block, parameters)[2] * block.matrix.quadratic(covariance))
+
+
+@dataclass(frozen=True)
+class QuasiBinary(Binary):
+    """The binomial equations for a response that is a fraction. Its errors must be robust."""
+
+    is_likelihood = False
 
 
 @dataclass(frozen=True)

@@ -134,7 +134,7 @@ def _step(fit: Fit, scale: DoseScale, held: Mapping[str, Hashable], is_compared:
     methods = f"We found the value of {dose} that gives each risk by inverting the model"
     methods += ", with Fieller's limits (Fieller, 1954)." if fit.variance else "."
     settings = named(
-        f"{mention(name)} = {f'{value:.4g}' if isinstance(value, float) else value}"
+        mention(name, f"{value:.4g}" if isinstance(value, float) else value)
         for name, value in held.items()
     )
     notes = [

@@ -29,9 +29,8 @@ from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.links import COEFFICIENT, MARGINS, RISK_DIFFERENCE, RISK_RATIO, EffectMeasure
 from glmlogit.formula.terms import Term, term_name
 from glmlogit.inference.hypotheses import terms_test
-from glmlogit.inference.score import may_be_sparse
-from glmlogit.inference.tables import LIMITS
 from glmlogit.inference.margin_effects import margin_effects
+from glmlogit.inference.score import may_be_sparse
 from glmlogit.inference.tabulation import as_effects, evaluate
 from glmlogit.progress import progress
 from glmlogit.records.effects import Effect, Effects, Predictor, Section, SectionEffects, Trend
@@ -262,11 +261,11 @@ def _crude_sections(
 ) -> list[SectionEffects]:
     """Estimate each section from the same rows, with only its predictor and its modifiers."""
     need(fit.variance, "A comparison with crude estimates")
-    found = []
+    found, plain = [], replace(fit, estimator=fit.estimator.unweighted())
     for section in progress(sections, "Crude fits"):
         terms = find_predictors(fit).terms_among([section.predictor, *section.modifiers])
         found += _sections(
-            fit.refitted(partial(_alone, terms=terms), "crude=True"), [section], request
+            plain.refitted(partial(_alone, terms=terms), "crude=True"), [section], request
         )
     return found
 

@@ -33,7 +33,7 @@ from glmlogit.estimands.predictions import (
     probabilities,
     risks,
 )
-from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.fit import Fit, need, need_events
 from glmlogit.inference.known_groups import in_groups, with_kind
 from glmlogit.inference.tabulation import infer
 from glmlogit.progress import progress
@@ -243,6 +243,7 @@ def lowest_equal(threshold: Any) -> Any:
 
 def classify(fit: Fit, data: Any = None, threshold: float | None = None) -> pd.Series:
     """Return the event where p ≥ threshold or, without one, the likeliest class."""
+    need_events(fit, "classify()")
     return wherever(_classify, fit, data, threshold)
 
 

@@ -6,6 +6,10 @@ from typing import NamedTuple
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.roles import Roles
 from glmlogit.records.findings import TestResult
+from glmlogit.records.steps import Step
+
+# By convention, groups with a standardised difference under this are alike.
+BALANCED = 0.1
 
 
 class Characteristic(NamedTuple):
@@ -54,3 +58,28 @@ class Characteristics(NamedTuple):
     m: int = 1
     identifiers: tuple[str, ...] = ()
     is_tested: bool = False
+
+
+class Balance(NamedTuple):
+    """The groups of an exposure before and after the weights that a `step` describes.
+
+    `effective_sizes` has a row for before and one for after, with a column for each group.
+    """
+
+    before: Characteristics
+    after: Characteristics
+    effective_sizes: Array
+    step: Step
+
+
+class PropensityScores(NamedTuple):
+    """Histograms of the probability of one `level` of an exposure.
+
+    `shares` are by (before or after weighting, the level that rows have, bar).
+    """
+
+    exposure: str
+    levels: tuple[Hashable, ...]
+    level: Hashable
+    edges: Array
+    shares: Array

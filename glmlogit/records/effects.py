@@ -298,6 +298,24 @@ class Effects:
     margins: Sequence[Margin] = ()
 
 
+class Arms(NamedTuple):
+    """The levels of a treatment, with the control first.
+
+    Attributes
+    ----------
+    counts, risks
+        For each level, the observations by class, and the adjusted risk.
+    comparisons
+        For each other level: the risk difference, the risk ratio and the odds ratio.
+    """
+
+    predictor: Predictor
+    counts: Mapping[Hashable, Array]
+    risks: Mapping[Hashable, Effect]
+    comparisons: Mapping[Hashable, tuple[Effect, ...]]
+    step: Step
+
+
 class Joint(NamedTuple):
     """Two exposures together (Knol and VanderWeele, 2012).
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from glmlogit.data.imputed import Imputed
@@ -12,6 +12,8 @@ from glmlogit.errors import counted, listing
 
 Stage = Literal["imputation", "design", "model", "estimation"]
 MOST_NAMED = 40
+# Within a mention, this stands between a column and one of its levels.
+LEVEL = "≔"
 PENALTY, UPDATED = "Penalty", "Updated"
 
 
@@ -47,9 +49,9 @@ class Step(NamedTuple):
         return cls("estimation", text, heading, text, text)
 
 
-def mention(column: str | None) -> str:
-    """Mark a column's name within a text, so that a report can put its label there."""
-    return f"⟦{column}⟧"
+def mention(column: str | None, level: Hashable | None = None) -> str:
+    """Mark a column's name, or that it has a level, so that a report can put the labels there."""
+    return f"⟦{column}⟧" if level is None else f"⟦{column}⟧ = ⟦{column}{LEVEL}{level}⟧"
 
 
 def with_labels(text: str, label: Callable[[str], str]) -> str:

@@ -43,7 +43,10 @@ def _number_cell(figures: Array, decimals: int, interval: str) -> Cell:
     return Cell(f"{texts[0]} {spread}", tuple(map(Figure, figures, texts)))
 
 
-def _lines(found: Characteristic, names: Names, digits: int, interval: str) -> Iterator[_Line]:
+def variable_lines(
+    found: Characteristic, names: Names, digits: int, interval: str
+) -> Iterator[_Line]:
+    """Yield the lines that describe one variable."""
     head = f"{names.column(found.name)}, {_SUMMARIES[found.kind]}"
     if found.kind != "levels":
         # Decimals are added only for a variable whose spread would otherwise vanish.
@@ -182,7 +185,7 @@ def characteristics_table(
         ] * tested
         shared = {"smd": one.difference} if compared else {}
         shared |= {"p_value": p_value} if tested else {}
-        for line in _lines(one, names, digits, style.interval):
+        for line in variable_lines(one, names, digits, style.interval):
             rows.append(
                 Row(
                     line.label,

@@ -19,12 +19,12 @@ def event_class(outcome: Outcome, line: Line) -> int | None:
     """Return the class whose count is the line's events; an ordinal model has none."""
     if line.outcome is not None and not outcome.is_ordered:
         return outcome.levels.index(line.outcome)
-    return 1 if outcome.has_event else None
+    return 1 if outcome.has_event and not outcome.is_fraction else None
 
 
 def _kind(content: Content, style: Style) -> str:
     outcome = content.description.recipe.outcome
-    if style.counts == "case_control" and not outcome.has_event:
+    if style.counts == "case_control" and (outcome.is_fraction or not outcome.has_event):
         raise OptionError("Cases and controls need a binary response. Drop counts=.")
     if not content.description.sample or content.numbers.measure.has_errors_beneath:
         return "none"
@@ -41,10 +41,10 @@ def count_columns(content: Content, style: Style, group: str = "") -> list[Colum
             Column(f"{who}, n (%)", group, (who, f"% of {who.lower()}"))
             for who in ("Cases", "Controls")
         ]
-    if not outcome.is_ordered:
+    if not (outcome.is_ordered or outcome.is_fraction):
         events = f"{outcome.event_noun or 'event'}s".capitalize()
         return [Column(f"{events}/N", group, (events, "N"))]
-    if len(outcome.levels) > MOST_CLASSES:
+    if outcome.is_fraction or len(outcome.levels) > MOST_CLASSES:
         return [Column("N", group, ("N",))]
     classes = tuple(map(str, outcome.levels))
     return [Column("/".join(classes), group or f"N by {outcome.name}", classes)]
@@ -61,7 +61,8 @@ def count_cells(content: Content, style: Style, line: Line | None) -> list[Cell]
             share_cell(line.counts[k], line.counts[k] / (totals[k] or math.nan)) for k in (1, 0)
         ]
     events, total = event_class(content.description.recipe.outcome, line), line.counts.sum()
-    shown = list(line.counts) if len(line.counts) <= MOST_CLASSES else [total]
+    by_class = len(line.counts) <= MOST_CLASSES and not content.outcome.is_fraction
+    shown = list(line.counts) if by_class else [total]
     return [tally_cell(*(shown if events is None else [line.counts[events], total]))]
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from glmlogit.records.effects import Worded
-from glmlogit.records.steps import with_labels
 from glmlogit.report.cells import INTERVALS
 from glmlogit.report.grid import Cell, Column, Figure, Grid, Legend, Row, printable
 from glmlogit.report.names import Names
@@ -21,7 +20,7 @@ WORDS = "report"
 def with_words(found: Worded, names: Names, alpha: float) -> pd.DataFrame:
     """Return the frame, with what a report needs of it in `attrs`, as plain text."""
     texts = {"caption": found.caption, "methods": found.step.methods, "note": found.step.note}
-    words: dict[str, Any] = {key: printable(with_labels(texts[key], names.column)) for key in texts}
+    words: dict[str, Any] = {key: names.filled(texts[key]) for key in texts}
     frame = found.frame
     frame.attrs = {
         WORDS: words | {"columns": dict(found.columns), "shared": found.shared, "alpha": alpha}
@@ -44,14 +43,8 @@ def frame_grid(frame: pd.DataFrame, names: Names, interval: str) -> tuple[Grid, 
         if own[0] in frame
     }
     for key, row in frame.iterrows():
-        values = key if isinstance(key, tuple) else (key,)
-        parts = [
-            names.value(str(name), one) for name, one in zip(frame.index.names, values, strict=True)
-        ]
-        if "versus" in frame:
-            parts[-1] += f" versus {names.value(str(frame.index.names[-1]), row['versus'])}"
         cells = (_cell(row[own].tolist(), heading, interval) for heading, own in shown.items())
-        rows.append(Row(label := ", ".join(parts), tuple(cells)))
+        rows.append(Row(label := _label(frame, key, row, names), tuple(cells)))
         if remark := str(row.get("note", "")).removesuffix(words["shared"]).strip("; "):
             remarks.append(printable(f"{label}: {remark}."))
     columns = tuple(
@@ -61,10 +54,20 @@ def frame_grid(frame: pd.DataFrame, names: Names, interval: str) -> tuple[Grid, 
         for heading, own in shown.items()
     )
     stub = ", ".join(names.column(str(name)) for name in frame.index.names)
+    stub = "Exposure" if stub == "variable" else stub
     notes = tuple(filter(None, (words["note"], *remarks)))
     return Grid("", stub, columns, tuple(rows), (), notes), Legend(
         words["caption"], (words["methods"],)
     )
+
+
+def _label(frame: pd.DataFrame, key: Any, row: pd.Series, names: Names) -> str:
+    """Name a row by its variable, or by its levels and any that it is compared with."""
+    if (columns := list(map(str, frame.index.names))) == ["variable"]:
+        return names.column(key)
+    levels = key if isinstance(key, tuple) else (key,)
+    label = ", ".join(map(names.value, columns, levels))
+    return label + (f" versus {names.value(columns[-1], row['versus'])}" if "versus" in row else "")
 
 
 def _cell(values: Sequence[float], heading: str, interval: str) -> Cell:

@@ -73,6 +73,9 @@ class Checks:
             printable(f"{status.capitalize()}, {check}. {evidence} Remedy: {remedy}")
             for check, status, evidence, remedy in self
         ]
+        texts += [
+            printable(one.evidence) for one in self._entries if one.status == "ok" and one.evidence
+        ]
         if skipped := [entry.check for entry in self._entries if entry.status == "skipped"]:
             texts.append(f"Not checked for this fit: {'; '.join(skipped)}.")
         return texts

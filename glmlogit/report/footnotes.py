@@ -16,7 +16,7 @@ from glmlogit.formula.terms import Term
 from glmlogit.records.description import Description, Sample
 from glmlogit.records.effects import Effect, Predictor, Predictors
 from glmlogit.records.status import NOT_CONVERGED, Status
-from glmlogit.records.steps import Stage, Step, named, with_labels
+from glmlogit.records.steps import Stage, Step, named
 from glmlogit.report.cells import MARKS, Style
 from glmlogit.report.grid import printable
 from glmlogit.report.lines import Content
@@ -31,12 +31,12 @@ def steps_in(description: Description, names: Names, *stages: Stage) -> Iterator
     """Yield the steps of some stages, in that order, with labels for the columns they mention."""
     for stage in stages:
         for _, *texts in (step for step in description.steps if step.stage == stage):
-            yield Step(stage, *(printable(with_labels(text, names.column)) for text in texts))
+            yield Step(stage, *map(names.filled, texts))
 
 
 def readings(description: Description, names: Names) -> list[str]:
     """Say how any step changes the meaning of an effect."""
-    return [with_labels(step.reading, names.column) for step in description.steps if step.reading]
+    return [names.filled(step.reading) for step in description.steps if step.reading]
 
 
 def caveats(description: Description, names: Names) -> list[str]:
@@ -70,6 +70,8 @@ def sample_text(sample: Sample, roles: Roles, names: Names, outcome: Outcome) ->
 
 def by_class(counts: Array, outcome: Outcome) -> str:
     """Follow a count of observations with that of the events, or of each class."""
+    if outcome.is_fraction:
+        return ""
     if outcome.has_event:
         return f", with {counted(counts[1], outcome.event_noun)}"
     classes = [f"{level}: {n:,.0f}" for level, n in zip(outcome.levels, counts, strict=True)]
@@ -336,7 +338,7 @@ def measure_text(measure: EffectMeasure, description: Description, outcome: Outc
             return f"{lack} no risks to average, so a dash stands for each marginal effect."
         errors = ", with standard errors in parentheses" if description.errors else ""
         of = outcome.odds_of() if outcome.has_event else f"each class of {outcome.name}"
-        return f"AME, {measure.name} on the probability of {of}{errors}."
+        return f"AME, {measure.name} on the {outcome.predicts} of {of}{errors}."
     points = ", in percentage points" if measure == RISK_DIFFERENCE else ""
     interval = "; CI, confidence interval" if description.errors else ""
     return f"{measure.abbreviation}, {measure.name} for {outcome.odds_of()}{points}{interval}."

@@ -33,7 +33,7 @@ def records(content: Content) -> list[dict[str, Any]]:
             record["n"] = round(line.counts.sum())
             if (events := event_class(outcome, line)) is not None:
                 record["events"] = round(line.counts[events])
-            else:
+            elif not outcome.is_fraction:
                 classes = zip(content.outcome.levels, line.counts, strict=True)
                 record |= {f"n_{level}": round(count) for level, count in classes}
         for position, prefix in enumerate(["crude_", ""] if content.crude else [""]):

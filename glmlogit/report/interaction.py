@@ -124,6 +124,7 @@ def interaction_table(
         rows.append(Row(section, (Cell(),) * 3, bold=True))
         for _, label, measure, effect, counts in run:
             tally = {} if counts is None else {"events": round(counts[1]), "n": round(counts.sum())}
+            tally = {"n": tally["n"]} if tally and outcome.is_fraction else tally
             rows.append(
                 Row(
                     label,
@@ -141,7 +142,9 @@ def interaction_table(
             )
     events, (alerts, assumed) = f"{outcome.event_noun}s".capitalize(), _caveats(joint, description)
     columns = (
-        Column(f"{events}/N", "", (events, "N")),
+        Column("N", "", ("N",))
+        if outcome.is_fraction
+        else Column(f"{events}/N", "", (events, "N")),
         style.estimate_column("Estimate"),
         Column("p", "", ("p",)),
     )

@@ -22,6 +22,7 @@ from glmlogit.data.reading.frames import Frame
 from glmlogit.data.recipe import Recipe
 from glmlogit.errors import OptionError, suggestion
 from glmlogit.records.effects import Predictor
+from glmlogit.records.steps import LEVEL, with_labels
 from glmlogit.report.grid import printable
 
 # A key this like a variable that has no label is taken for a slip of the pen.
@@ -171,6 +172,23 @@ class Names(Wording):
     def column(self, name: str) -> str:
         """Name a column of the data."""
         return self.labels.get(_key(name), printable(name))
+
+    def filled(self, text: str) -> str:
+        """Put the labels into a step's text, for the columns and the levels that it mentions."""
+
+        def label(mentioned: str) -> str:
+            name, is_level, text = mentioned.partition(LEVEL)
+            if not is_level:
+                return self.column(name)
+            known = (
+                *self.levels.get(_key(name), ()),
+                *self.levels.get(_key(f"C({name})"), ()),
+                True,
+                False,
+            )
+            return self.value(name, next((level for level in known if str(level) == text), text))
+
+        return printable(with_labels(text, label))
 
     def variable(self, predictor: Predictor) -> str:
         """Name a predictor. An expression without a label shows those of its columns."""

@@ -3,6 +3,12 @@
 REFERENCES = {
     "Albert and Anderson, 1984": "Albert A, Anderson JA (1984). On the existence of maximum "
     "likelihood estimates in logistic regression models. Biometrika 71, 1–10.",
+    "Altman, 1998": "Altman DG (1998). Confidence intervals for the number needed to treat. BMJ "
+    "317, 1309–1312.",
+    "Austin and Stuart, 2015": "Austin PC, Stuart EA (2015). Moving towards best practice when "
+    "using inverse probability of treatment weighting (IPTW) using the propensity score to "
+    "estimate causal treatment effects in observational studies. Statistics in Medicine 34, "
+    "3661–3679.",
     "Barnard and Rubin, 1999": "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with "
     "multiple imputation. Biometrika 86, 948–955.",
     "Bell and McCaffrey, 2002": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors "
@@ -11,6 +17,9 @@ REFERENCES = {
     "complex surveys. International Statistical Review 51, 279–292.",
     "Breslow and Day, 1980": "Breslow NE, Day NE (1980). Statistical Methods in Cancer Research, "
     "Volume 1: The Analysis of Case-Control Studies. IARC.",
+    "Bruzzi et al., 1985": "Bruzzi P, Green SB, Byar DP, Brinton LA, Schairer C (1985). "
+    "Estimating the population attributable risk for multiple risk factors using case-control "
+    "data. American Journal of Epidemiology 122, 904–914.",
     "Cameron et al., 2011": "Cameron AC, Gelbach JB, Miller DL (2011). Robust inference with "
     "multiway clustering. Journal of Business & Economic Statistics 29, 238–249.",
     "Efron, 1983": "Efron B (1983). Estimating the error rate of a prediction rule: improvement "
@@ -21,11 +30,21 @@ REFERENCES = {
     "Royal Statistical Society, Series B 16, 175–185.",
     "Firth, 1993": "Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika "
     "80, 27–38.",
+    "Greenland and Drescher, 1993": "Greenland S, Drescher K (1993). Maximum likelihood "
+    "estimation of the attributable fraction from logistic models. Biometrics 49, 865–872.",
     "Hall et al., 2020": "Hall P, Johnstone IM, Ormerod JT, Wand MP, Yu JCF (2020). Fast and "
     "accurate binary response mixed model analysis via expectation propagation. Journal of the "
     "American Statistical Association 115, 1902–1916.",
+    "Li et al., 2018": "Li F, Morgan KL, Zaslavsky AM (2018). Balancing covariates via propensity"
+    " score weighting. Journal of the American Statistical Association 113, 390–400.",
+    "Lunceford and Davidian, 2004": "Lunceford JK, Davidian M (2004). Stratification and "
+    "weighting via the propensity score in estimation of causal treatment effects: a comparative "
+    "study. Statistics in Medicine 23, 2937–2960.",
     "Minka, 2001": "Minka TP (2001). Expectation propagation for approximate Bayesian inference. "
     "Proceedings of the 17th Conference on Uncertainty in Artificial Intelligence, 362–369.",
+    "Papke and Wooldridge, 1996": "Papke LE, Wooldridge JM (1996). Econometric methods for "
+    "fractional response variables with an application to 401(k) plan participation rates. "
+    "Journal of Applied Econometrics 11, 619–632.",
     "Rabe-Hesketh et al., 2005": "Rabe-Hesketh S, Skrondal A, Pickles A (2005). Maximum likelihood "
     "estimation of limited and discrete dependent variable models with nested random effects. "
     "Journal of Econometrics 128, 301–323.",
@@ -84,6 +103,9 @@ REFERENCES = {
     " equations: issues and guidance for practice. Statistics in Medicine 30, 377–399.",
     "White, 1982": "White H (1982). Maximum likelihood estimation of misspecified models. "
     "Econometrica 50, 1–25.",
+    "Ye et al., 2023": "Ye T, Bannick M, Yi Y, Shao J (2023). Robust variance estimation for "
+    "covariate-adjusted unconditional treatment effect in randomized clinical trials with binary "
+    "outcomes. Statistical Theory and Related Fields 7, 159–163.",
     "Zou, 2004": "Zou G (2004). A modified Poisson regression approach to prospective studies "
     "with binary data. American Journal of Epidemiology 159, 702–706.",
     "van Houwelingen and le Cessie, 1990": "van Houwelingen JC, le Cessie S (1990). Predictive "

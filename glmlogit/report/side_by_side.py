@@ -34,7 +34,7 @@ def _figures(description: Description, statistics: Statistics) -> dict[str, floa
     found, sample = statistics._asdict(), description.sample
     if sample:
         found["model_n"] = round(sample.census.classes.sum())
-        if description.recipe.outcome.has_event:
+        if description.recipe.outcome.has_event and not description.recipe.outcome.is_fraction:
             found["model_events"] = round(sample.census.classes[1])
         if sample.informative:
             found["informative_n"] = round(sample.informative.classes.sum())

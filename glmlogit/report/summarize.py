@@ -97,7 +97,9 @@ def _data_facts(recipe: Recipe, sample: Sample) -> dict[str, str]:
         facts["Rows"] += f" ({counted(sample.n_rows, 'row')} repeated by {roles.freq_weights})"
     if roles.groups:
         facts["Rows"] += f" in {counted(census.sets, 'matched set')} ({roles.groups})"
-    if outcome.has_event:
+    if outcome.is_fraction:
+        facts["Mean"] = f"{census.totals[1] / census.totals.sum():.3g}"
+    elif outcome.has_event:
         trials = f" of {counted(total, 'trial')}" if roles.trials else ""
         facts["Events"] = f"{census.classes[1]:,.0f}{trials} ({census.classes[1] / total:.1%})"
     else:

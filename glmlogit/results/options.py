@@ -12,6 +12,7 @@ from glmlogit.estimands.predictors import find_predictors, identifiers_of
 from glmlogit.estimands.sections import share_out
 from glmlogit.estimands.values import as_list, refuse_named_codes
 from glmlogit.estimators.fit import Fit
+from glmlogit.estimators.weighting import propensity_of
 from glmlogit.families.links import COEFFICIENT, MARGINS
 from glmlogit.hints import refuse_options
 from glmlogit.inference.effects import Request
@@ -38,6 +39,17 @@ class EffectOptions(TypedDict, total=False):
     interval: str
     stars: bool | Sequence[float]
     counts: str | None
+
+
+class RiskOptions(TypedDict, total=False):
+    """Those that apply to the table of `risks`."""
+
+    labels: Labels
+    levels: Levels
+    alpha: float
+    digits: int
+    p_digits: int
+    interval: str
 
 
 class TableOptions(EffectOptions, total=False):
@@ -77,10 +89,11 @@ def style_of(options: Mapping[str, Any], *fits: Fit) -> Style:
 
 def names_for(fits: Sequence[Fit], labels: Labels, levels: Levels) -> Names:
     """Check a user's labels against some fits, and fill in those that the models were given."""
-    known = {name for fit in fits for name in fit.recipe.names}
+    recipes = [fit.recipe for fit in fits] + [p.recipe for p in map(propensity_of, fits) if p]
+    known = {name for recipe in recipes for name in recipe.names}
     headers = {name for fit in fits if fit.dataset for name in fit.dataset.headers}
     names = Names.checked(labels, levels, known, headers).over(
-        *(fit.recipe.wording for fit in fits)
+        *(recipe.wording for recipe in recipes)
     )
     for fit in fits if names.levels else ():
         refuse_named_codes(fit, names.levels)

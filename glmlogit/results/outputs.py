@@ -25,9 +25,11 @@ from glmlogit.files import PathLike
 from glmlogit.inference import statistics, tables
 from glmlogit.inference.effects import estimate_effects, has_score_tests
 from glmlogit.inference.modification import joint_effects, subgroup_effects
+from glmlogit.inference.population import arm_risks
 from glmlogit.printing import Text
 from glmlogit.records.effects import Worded
 from glmlogit.records.findings import Finding
+from glmlogit.report.arms import arms_table
 from glmlogit.report.document import Closing
 from glmlogit.report.equation import equation
 from glmlogit.report.estimates import with_words
@@ -44,6 +46,7 @@ from glmlogit.report.summary import Summary
 from glmlogit.report.table import Table
 from glmlogit.results.options import (
     EffectOptions,
+    RiskOptions,
     check_options,
     names_for,
     request_of,
@@ -139,6 +142,24 @@ def interaction(
     return interaction_table(
         joint, describe_fit(fit), find_predictors(fit), names, style, request.method, title
     )
+
+
+def risks(
+    fit: Fit,
+    variable: str,
+    versus: Any,
+    benefit: str | None,
+    options: Mapping[str, Any],
+    title: str | None,
+) -> Table:
+    """Return the table of a trial's main result."""
+    check_options("risks()", options, RiskOptions)
+    names, style = (
+        names_for([fit], options.get("labels"), options.get("levels")),
+        style_of(options, fit),
+    )
+    found = arm_risks(fit, variable, versus, style.alpha)
+    return arms_table(found, describe_fit(fit), find_predictors(fit), names, style, benefit, title)
 
 
 def worded(fit: Fit, found: Worded, alpha: float) -> pd.DataFrame:

@@ -15,13 +15,14 @@ from glmlogit.estimands.sections import By
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.curves import calibration_curves, net_benefits, ranking_curves
 from glmlogit.evaluation.scored import is_in_sample
+from glmlogit.inference.balance import balance, propensity_scores
 from glmlogit.inference.points import find_points
 from glmlogit.inference.profile_curve import profile_curve
 from glmlogit.inference.random_effects import chosen_grouping, group_effects
 from glmlogit.inference.statistics import history_frame
 from glmlogit.inference.surfaces import boundary_surface, effect_curves
 from glmlogit.report.names import Names, as_dict
-from glmlogit.report.plots import boundary, diagnostics, effects, evaluation, forest
+from glmlogit.report.plots import boundary, diagnostics, effects, evaluation, forest, weights
 from glmlogit.report.plots.canvas import finish
 from glmlogit.report.plots.groups import caterpillar
 from glmlogit.report.plots.nomogram import nomogram
@@ -249,6 +250,40 @@ class Plots(PredictionPlots):
         )
         fit = self._fit if found.versus is None else self._fit.against_baseline()
         return effects.effect(found, describe_fit(fit), names, alpha, ax)
+
+    def balance(self, *, ax: Axes | None = None, labels: Labels = None) -> Axes:
+        """Draw the standardised differences of `balance`, before and after weighting.
+
+        Examples
+        --------
+        >>> smoking = logit("smoke ~ age + C(race)", births).fit()
+        >>> axes = logit("low ~ smoke", births, propensity=smoking).fit().plot.balance()
+        """
+        return weights.balance(balance(self._fit), self._names(labels, None), ax)
+
+    def overlap(
+        self,
+        level: Any = None,
+        *,
+        ax: Axes | None = None,
+        labels: Labels = None,
+        levels: Levels = None,
+    ) -> Axes:
+        """Draw each group's propensity scores, before and after weighting.
+
+        Parameters
+        ----------
+        level : optional
+            The exposure whose probability is drawn; by default, the treatment or the last class.
+        labels, levels
+            As in `table`.
+
+        Examples
+        --------
+        >>> smoking = logit("smoke ~ age + C(race)", births).fit()
+        >>> axes = logit("low ~ smoke", births, propensity=smoking).fit().plot.overlap()
+        """
+        return weights.overlap(propensity_scores(self._fit, level), self._names(labels, levels), ax)
 
     def boundary(
         self,

@@ -29,10 +29,13 @@ from glmlogit.inference import (
     tables,
     wald,
 )
+from glmlogit.inference.balance import balance
 from glmlogit.inference.doses import effective_doses
+from glmlogit.inference.population import attributable_fraction
 from glmlogit.inference.sensitivity import e_values
 from glmlogit.inference.tabulation import tabulate
 from glmlogit.records.findings import Separation, TestResult
+from glmlogit.report.balance import balance_table
 from glmlogit.report.document import FORMATS, exhibits, write_report
 from glmlogit.report.findings import Checks
 from glmlogit.report.names import as_dict
@@ -46,6 +49,7 @@ from glmlogit.results.judging import Judged, as_statistic
 from glmlogit.results.options import (
     At,
     EffectOptions,
+    RiskOptions,
     TableOptions,
     Units,
     check_options,
@@ -505,6 +509,118 @@ class Result(Judged):
         [9.8]
         """
         return wald.combination_table(self._fit, combination, alpha, method)
+
+    def risks(
+        self,
+        variable: str,
+        *,
+        versus: Any = None,
+        benefit: str | None = None,
+        title: str | None = None,
+        **options: Unpack[RiskOptions],
+    ) -> Table:
+        """Tabulate a trial's main result: the risk in each arm, and how the arms compare.
+
+        The adjusted risks are those of `margins`. Their standard errors also allow for the sampling
+        of the covariates and, under randomisation, for a wrong model of them.
+
+        Parameters
+        ----------
+        variable : str
+            The treatment, which is a categorical predictor.
+        versus : optional
+            The control; by default, the reference level.
+        benefit : {"fewer", "more"}, optional
+            Whether fewer events or more are the good result. Numbers needed to treat are then
+            marked NNTB or NNTH, for benefit or harm.
+        title, **options
+            `labels`, `levels`, `alpha`, `digits`, `p_digits` and `interval`, as in `table`.
+
+        Returns
+        -------
+        Table
+            Its `to_frame` has proportions, with a row for each `level` and `measure`: "risk",
+            "risk_difference", "risk_ratio", "odds_ratio" and "nnt". Where the interval of "nnt"
+            passes through infinity, its upper limit is negative.
+
+        Examples
+        --------
+        >>> result.risks("smoke").to_frame()["estimate"].round(2).tolist()
+        [0.23, 0.44, 0.21, 1.9, 2.61, 4.77]
+        """
+        return outputs.risks(self._fit, variable, versus, benefit, options, title)
+
+    def attributable_fraction(
+        self,
+        variable: str,
+        *,
+        versus: Any = None,
+        among: Any = None,
+        case_control: bool | None = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Estimate the share of events that would not occur if no one were exposed.
+
+        Parameters
+        ----------
+        variable : str
+            The exposure.
+        versus : optional
+            The value that everyone would have; by default, the reference level.
+        among : optional
+            As in `margins`. The exposed level gives the fraction among the exposed.
+        case_control : bool, optional
+            Whether cases were sampled apart from controls. The fraction then comes from the odds
+            ratios of the cases, as it always does for matched sets.
+        alpha : float
+            One minus the confidence level.
+
+        Returns
+        -------
+        DataFrame
+            `versus`, `estimate`, `std_error`, `statistic`, `p_value`, `conf_low`, `conf_high`, `df`
+            and `note`. The estimate is negative if the exposure protects.
+
+        Examples
+        --------
+        >>> result.attributable_fraction("smoke")[["estimate", "conf_low", "conf_high"]].round(2)
+                  estimate  conf_low  conf_high
+        variable
+        smoke         0.25      0.05       0.41
+        """
+        found = attributable_fraction(self._fit, variable, versus, among, case_control, alpha)
+        return outputs.worded(self._fit, found, alpha)
+
+    def balance(
+        self,
+        *,
+        labels: Labels = None,
+        levels: Levels = None,
+        digits: int = 1,
+        title: str | None = None,
+    ) -> Table:
+        """Describe the covariates by exposure, before and after the weights of `propensity=`.
+
+        Parameters
+        ----------
+        labels, levels, digits, title
+            As in `describe`.
+
+        Returns
+        -------
+        Table
+            Its `to_frame` has a row for each `variable`, `level`, `weighting` and `group`, with
+            the standardised difference `smd` and the group's `effective_n`.
+
+        Examples
+        --------
+        >>> smoking = logit("smoke ~ age + C(race)", births).fit()
+        >>> weighted = logit("low ~ smoke", births, propensity=smoking).fit()
+        >>> weighted.balance().save("table1.docx")
+        """
+        return balance_table(
+            balance(self._fit), names_for([self._fit], labels, levels), digits, title
+        )
 
     def effective_dose(
         self,

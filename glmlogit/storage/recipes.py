@@ -9,6 +9,7 @@ from typing import Any
 
 from glmlogit.data.design import outcomes
 from glmlogit.data.design.factors import Factor
+from glmlogit.data.design.fractions import FractionalOutcome
 from glmlogit.data.design.outcomes import MAX_CLASSES
 from glmlogit.data.design.partial import PartialOutcome
 from glmlogit.data.design.schema import Schema, Variable
@@ -48,6 +49,7 @@ def write_recipe(recipe: Recipe) -> dict[str, Any]:
             "baseline": getattr(outcome.anchored(), "baseline", None),
             "link": outcome.link.key if isinstance(outcome, outcomes.BinaryOutcome) else "logit",
             "nominal": list(outcome.nominal),
+            **({"fractional": True} if outcome.is_fraction else {}),
         },
         "roles": replace(recipe.roles, replicates=None, groupings=()).named,
         "replicates": replicates
@@ -267,6 +269,9 @@ def _outcome(saved: Section, response: Section, roles: Roles) -> outcomes.Outcom
         return outcome.symmetric() if penalised else outcome
     response.check("levels", len(levels) == 2)
     kind = outcomes.BinaryOutcome if model == "logit" else outcomes.MatchedOutcome
+    if "fractional" in response.entries and response.get("fractional", bool):
+        response.check("fractional", model == "logit" and not (roles.trials or roles.has_random))
+        kind = FractionalOutcome
     link = response.get("link", str)
     response.check("link", link == "logit" or (link in LINKS and model == "logit"))
     return kind(name, levels, roles.trials, LINKS[link])

@@ -16,6 +16,7 @@ from glmlogit.variance.model import EstimatingEquations, Variance
 from glmlogit.variance.pooled import Pooled
 from glmlogit.variance.quasi import CLEARLY, SUSPECT, Quasi, has_one_dispersion, overdispersion_p
 from glmlogit.variance.replicate import Replicated
+from glmlogit.variance.sampled import default_sandwich
 from glmlogit.variance.sandwich import LEVERAGE_POWERS, Sandwich, at_least
 from glmlogit.variance.survey import FEW_UNITS, DesignBased, FewUnits
 
@@ -84,6 +85,12 @@ def estimate_variance(
     roles = equations.dataset.recipe.roles
     kind = variance_kind(roles, cov_type)
     with calm_blas(len(equations.parameters)), np.errstate(all="ignore"):
+        if kind == "model" and equations.dataset.needs_sandwich:
+            if cov_type:
+                raise OptionError(
+                    "Fractions and propensity weights need robust errors. Drop cov_type=."
+                )
+            return default_sandwich(equations)
         if cov_type is None and kind == "model":
             return _for_independent_rows(equations, trusting, settled)
         return VARIANCES[kind].estimate(equations, kind)

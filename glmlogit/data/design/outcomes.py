@@ -59,6 +59,9 @@ class Outcome(ABC):
     is_ordered: ClassVar[bool] = False
     # Whether it predicts risks. Matching leaves only each row's share of its set.
     has_risks: ClassVar[bool] = True
+    # Whether it is a proportion that counts no events, and what a prediction of it is called.
+    is_fraction: ClassVar[bool] = False
+    predicts: ClassVar[str] = "probability"
 
     @property
     @abstractmethod
@@ -271,8 +274,9 @@ def _not_binary(name: str, column: Column) -> DataError:
     found += ", …" if len(levels) > len(shown) else ""
     return DataError(
         f"{found}. A binary response has two. For unordered classes use "
-        "mnlogit, and for ordered ones ologit. For counts or fractions, put the number of events "
-        "on the left and pass trials=. Set any code for 'unknown' to NaN."
+        "mnlogit, and for ordered ones ologit. For counts, put the number of events on the left "
+        "and pass trials=. For a proportion without trials, pass fractional=True. Set "
+        "any code for 'unknown' to NaN."
     )
 
 

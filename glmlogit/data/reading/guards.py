@@ -125,7 +125,7 @@ def checked_role(role: str, name: str, column: Column, rows: Columns) -> Column:
         with np.errstate(invalid="ignore"):
             bad, rule = (values < 0) | (np.abs(values - whole) > NEARLY_WHOLE), "whole counts"
         if role == "freq_weights":
-            rule += " (survey or propensity weights are sampling_weights=)"
+            rule += " (survey weights are sampling_weights=; see also propensity=)"
     bad &= ~np.isnan(values)
     if bad.any():
         raise DataError(

@@ -212,7 +212,10 @@ def _scale(
     if versus is None:
         low, high = ax.get_xlim() if side == "x" else ax.get_ylim()
         ax.set(**{f"{side}lim": (max(low, -0.01), min(high, 1.01))})
-        return f"Probability of {outcome.odds_of() if outcome.has_event else 'each class'}"
+        return (
+            f"{outcome.predicts.capitalize()} of "
+            f"{outcome.odds_of() if outcome.has_event else 'each class'}"
+        )
     ax.set(**{f"{side}scale": "log"})
     low, high = ax.get_xlim() if side == "x" else ax.get_ylim()
     ticks = canvas.ratio_ticks(np.log(low), np.log(high), 0.2 if side == "x" else 0.1)
