@@ -660,7 +660,7 @@ class Result(Judged):
         >>> fitted.effective_dose("dose")[["estimate", "conf_low", "conf_high"]].round(1)
               estimate  conf_low  conf_high
         risk
-        0.5        4.9       3.6        6.6
+        0.5        4.8       3.6        6.8
         """
         found = effective_doses(self._fit, variable, risk, by, as_dict("at", at), alpha)
         return outputs.worded(self._fit, found, alpha)

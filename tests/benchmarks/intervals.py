@@ -14,6 +14,7 @@ import pandas as pd
 from coverage_grid import (
     clusters,
     counts,
+    effects,
     groups,
     independent,
     missing,
@@ -39,6 +40,7 @@ DESIGNS = (
     | missing.DESIGNS
     | groups.DESIGNS
     | remedies.DESIGNS
+    | effects.DESIGNS
     | paired.DESIGNS
     | sparse.DESIGNS
     | uneven.DESIGNS
