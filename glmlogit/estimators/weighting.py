@@ -31,7 +31,6 @@ from glmlogit.families.base import Scores
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert
 from glmlogit.records.steps import Step, mention, named
-from glmlogit.variance.choice import COV_TYPES
 from glmlogit.variance.model import Variance
 from glmlogit.variance.sampled import Stacked, excess, plain_sandwich
 
@@ -277,7 +276,7 @@ class Weighting(MaximumLikelihood):
     @property
     def flic(self) -> bool:
         """Whether the inner estimator corrects its intercept."""
-        return getattr(self.inner, "flic", False)
+        return bool(getattr(self.inner, "flic", False))
 
     def method(self, roles: Roles) -> Method:
         return self.inner.method(roles)._replace(interval="wald")
@@ -287,8 +286,9 @@ class Weighting(MaximumLikelihood):
         inner = self.inner.fit(_reweighted(dataset, weights.factors))
         variance = _allowing_for(weights, inner, dataset)
         steps = (weighting_step(self.propensity, dataset.recipe),)
-        # A saved model is told by its cov_type that it has no profile intervals.
-        settled = replace(self, cov_type=variance.kind if variance.kind in COV_TYPES else None)
+        settled = replace(
+            self, inner=cast(MaximumLikelihood, inner.estimator), cov_type=self.inner.cov_type
+        )
         parts = dataset.recipe, settled, inner.estimate, dataset, variance, inner, weights
         return WeightedFit(*parts, steps=steps, draws_rows=True)
 
@@ -303,6 +303,9 @@ class Weighting(MaximumLikelihood):
 
     def for_risks(self, fit: Fit) -> Fit:
         return self._through(self.inner.for_risks, fit)
+
+    def for_predictions(self, fit: Fit) -> Fit:
+        return self._through(self.inner.for_predictions, fit)
 
     def _through(self, change: Callable[[Fit], Fit], fit: Fit) -> Fit:
         """Take over any change that the inner estimator makes to its estimate."""

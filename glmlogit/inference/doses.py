@@ -37,7 +37,7 @@ def effective_doses(
     _refuse_other_models(fit)
     for one in (risks := as_list(risk)) or [risk]:
         check_fraction("risk", one)
-    fit, predictors = fit.estimator.for_risks(fit) if fit.dataset else fit, find_predictors(fit)
+    fit, predictors = fit.predicting, find_predictors(fit.predicting)
     scale = DoseScale.of(fit, predictors.column(variable))
     groups = {predictors.column(p.name): own for p, own in named_values(fit, by).items()}
     if scale.dose in groups or any(p.derived for p in named_values(fit, by)):
