@@ -77,7 +77,7 @@ def _described(fit: WeightedFit, weighted: bool) -> Characteristics:
         block = replace(block, weights=block.weighted(fit.weights.factors))
     shown = {name: kind for name, kind in kinds.items() if name not in private}
     found = characteristics(
-        Variables(columns, block, None, fit.recipe.roles), shown, outcome.name, False
+        Variables(columns, block, None, fit.recipe.roles), shown, outcome.name, False, False
     )
     return found._replace(identifiers=tuple(private))
 
