@@ -48,12 +48,6 @@ CONFLICTS = (
         "ologit() without nominal terms, or mnlogit().",
     ),
     Conflict(
-        FIRTH,
-        (RANDOM,),
-        "Jeffreys' penalty needs the expected information, which has no closed form once random "
-        "effects are integrated out. Use cluster= in place of the random term.",
-    ),
-    Conflict(
         PENALTY,
         (IMPUTED,),
         "Penalised estimates have no variance, so they cannot be pooled. Use fit(method='firth'), "

@@ -33,7 +33,7 @@ from glmlogit.estimators.firth import FirthLikelihood
 from glmlogit.estimators.fit import Estimator, problem_of
 from glmlogit.estimators.gee import FirthEquations, GeneralisedEquations
 from glmlogit.estimators.likelihood import MaximumLikelihood
-from glmlogit.estimators.mixed import RandomEffects
+from glmlogit.estimators.mixed import FirthRandomEffects, RandomEffects
 from glmlogit.estimators.penalized.fits import solve_path, task_of
 from glmlogit.estimators.penalized.penalty import Penalty, term_names
 from glmlogit.estimators.penalized.solvers.choice import STOCHASTIC
@@ -153,7 +153,10 @@ class Model(Hinting, Generic[Returned]):
         estimator = MaximumLikelihood(*options)
         if method == "firth":
             self._refuse_with(conflicts.FIRTH)
-            estimator = (FirthEquations if dependence else FirthLikelihood)(*options, flic)
+            if dependence == "random":
+                estimator = FirthRandomEffects(*options, nodes, flic=flic)
+            else:
+                estimator = (FirthEquations if dependence else FirthLikelihood)(*options, flic)
         elif dependence == "random":
             estimator = RandomEffects(*options, nodes)
         elif dependence:

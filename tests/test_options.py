@@ -66,6 +66,7 @@ RESULT, SMALL = lazy(lambda: MODEL().fit()), fitted("y ~ z")
 MIXED, SLOPES = fitted("alike ~ x + (1 | site)"), fitted("alike ~ x + (1 + x | site)")
 EXPOSURE = fitted("h ~ z + x", event="q")
 WEIGHTED = lazy(lambda: gl.logit("y ~ h + g", ROWS, propensity=EXPOSURE()).fit())
+CROSSED = fitted("alike ~ x + (1 | site) + (1 | visit)")
 PATH = lazy(lambda: MODEL().regularization_path(alphas=[0.1, 0.05, 0.02, 0.01], folds=3))
 IMPUTED = lazy(lambda: gl.impute(ROWS, "y ~ gap + hole", m=2, cycles=2))
 JUDGED = lazy(lambda: gl.predictions(ROWS, outcome="y", risk="risk"))
@@ -202,6 +203,9 @@ VALUES = {
     "boundary:at": {"g": "b"},
     **each("x y", "boundary", Beside("visit", self=lambda: fitted("y ~ x + z + visit")().plot)),
     "term": "z", "terms": "z", "caterpillar:term": Beside("x", self=lambda: SLOPES().plot),
+    "nodes": Beside(1, self=lambda: gl.logit("alike ~ x + (1 | site)", ROWS)),
+    "group_effects:group": Beside("visit", self=CROSSED, group="site"),
+    "caterpillar:group": Beside("visit", self=lambda: CROSSED().plot, group="site"),
     "average": Beside(True, self=MIXED), "group_ids": Beside(True, self=MIXED),
     "adjust": "holm", "benefit": "fewer", "case_control": True, "rare": True, "e_value:at": "c",
     "risk": 0.9, "effective_dose:at": {"z": 2}, "observed": True, "level": "p",

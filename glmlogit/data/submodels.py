@@ -14,7 +14,7 @@ from glmlogit.data.dataset import Dataset, in_blocks
 from glmlogit.data.design.factors import learn_factor
 from glmlogit.data.design.schema import Schema
 from glmlogit.errors import NotDefinedError
-from glmlogit.formula.terms import Formula, Term, term_name
+from glmlogit.formula.terms import Formula, RandomTerm, Term, term_name
 
 
 def _moved(destinations: Array, block: Block) -> Block:
@@ -112,3 +112,10 @@ def _with_schema(schema: Schema, purpose: str, dataset: Dataset) -> Dataset:
         pieces=MemorySource([(rows.columns, block)], len(block)),
         local=(rows, block),
     )
+
+
+def with_random(dataset: Dataset, random: tuple[RandomTerm, ...], purpose: str) -> Dataset:
+    """Give the model other random terms, of the same groupings and factors."""
+    schema = dataset.recipe.schema
+    schema = replace(schema, formula=replace(schema.formula, random=random))
+    return dataset.changed(partial(_with_schema, schema, purpose))

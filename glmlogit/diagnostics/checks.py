@@ -17,6 +17,7 @@ from glmlogit.diagnostics.deletion import Deletion, deletions, newly_lost, row_w
 from glmlogit.diagnostics.description import describe_fit
 from glmlogit.diagnostics.nonlinearity import screen_nonlinearity
 from glmlogit.diagnostics.separation import describe_separation, finite_method
+from glmlogit.diagnostics.slopes import omitted_slopes
 from glmlogit.diagnostics.weights import imbalance, sizes_text
 from glmlogit.errors import (
     ConvergenceWarning,
@@ -329,6 +330,16 @@ def _proportional_odds(fit: Fit) -> Found:
         )
 
 
+def _random_slopes(fit: Fit) -> Found:
+    for grouping, term, p_value in omitted_slopes(fit, FALSE_ALARM, FEW):
+        yield (
+            "caution",
+            f"The effect of {term} differs between the groups of {grouping} ({_p(p_value)}). "
+            "Without a random slope, its interval is too narrow.",
+            f"Add {term} to the random term, as in (1 + {term} | {grouping}).",
+        )
+
+
 def _rows_lost(fit: Fit) -> Found:
     dataset = need(fit.dataset, "check()")
     exclusions = dataset.exclusions
@@ -411,6 +422,12 @@ def _checks(fit: Fit, name_rows: bool) -> dict[str, _Check]:
             bool(roles.trials or roles.has_design),
         ),
         "survey units": _Check(_survey_units, roles.is_survey and bool(roles.cluster), True, True),
+        **(
+            {"overdispersion": _Check(partial(_alerts, "overdispersion", "caution", ""))}
+            if roles.trials and roles.has_random
+            else {}
+        ),
+        "random slopes": _Check(_random_slopes, roles.has_random, True, True),
         "imputations": _Check(_imputations, bool(fit.imputations)),
         "impossible risks": _Check(
             partial(_alerts, "impossible risks", "caution", ""),

@@ -84,6 +84,9 @@ def dependence_steps(fit: Fit) -> Iterator[Step]:
         )
     if not isinstance(family, Mixed):
         return
+    if not all(effect.grouping for effect in fit.layout.effects):
+        reason = "The counts were overdispersed, by a likelihood-ratio test at the 20% level."
+        yield Step("model", reason)
     described = list(_described_groupings(fit, family))
     within = named(map(_mentioned, fit.layout.groupings))
     yield _model_step(

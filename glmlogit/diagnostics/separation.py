@@ -51,8 +51,7 @@ def finite_method(fit: Fit) -> str:
         return finite_method(fit.imputations[0])
     if not fit.variance:
         return "a penalty on every term"
-    call = 'fit(method="firth")' + (" with cluster= alone" if fit.recipe.roles.has_random else "")
-    return call + (" without nominal terms" if fit.recipe.outcome.nominal else "")
+    return 'fit(method="firth")' + (" without nominal terms" if fit.recipe.outcome.nominal else "")
 
 
 def need_finite(fit: Fit, purpose: str) -> None:
@@ -101,11 +100,12 @@ def _describe(fit: Fit) -> Separation:
             "error. Do not report these estimates."
         )
         return Separation(kind, finding, _remedy(fit, []))
-    estimate = fit.estimate if fit.estimate.cone else replace(fit.estimate, cone=cone)
-    lost, values = list(compress(layout.parameters, estimate.lost)), estimate.values[estimate.lost]
-    direction = np.where(
-        estimate.lost, estimate.coordinates.transform @ (estimate.cone or cone).direction, 0
+    estimate = replace(
+        fit.estimate, cone=fit.estimate.cone or cone.widened(len(fit.estimate.working))
     )
+    assert estimate.cone is not None
+    lost, values = list(compress(layout.parameters, estimate.lost)), estimate.values[estimate.lost]
+    direction = np.where(estimate.lost, estimate.coordinates.transform @ estimate.cone.direction, 0)
     causes, rows = _causes(dataset, supremum.limit.likelihood, lost)
     by = "by maximum likelihood " if fit.estimator.is_always_finite else ""
     finding = f"{kind.capitalize()} separation. {causes}, so {by}{_effects(fit, lost, values)}."

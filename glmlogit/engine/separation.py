@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -155,6 +156,12 @@ class Cone:
     rows: Source[Array]
     working: Array
     tie: float
+
+    def widened(self, size: int) -> Self:
+        """Return the cone of a model with further parameters, which separate nothing."""
+        more = (0, size - len(self.direction))
+        null, direction = np.pad(self.null, (more, (0, 0))), np.pad(self.direction, more)
+        return replace(self, null=null, direction=direction)
 
     def signs(self, combinations: Array) -> Array:
         """Return +1 or -1 for combinations that keep that sign over the cone, otherwise NaN.

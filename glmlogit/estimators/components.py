@@ -15,7 +15,7 @@ from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.linalg import Curvature, dense, sandwich
 from glmlogit.engine.newton import Run, Settings, newton
 from glmlogit.engine.objective import Objective, Point, Uphill
-from glmlogit.estimators.marginal import MixedMaximum
+from glmlogit.estimators.marginal import ENDLESS, MixedMaximum
 from glmlogit.families.covariance import Covariance
 from glmlogit.progress import progress
 from glmlogit.records.groups import Components
@@ -24,15 +24,15 @@ from glmlogit.records.groups import Components
 COARSE = 1e-3
 # A maximum is found to this share of the smallest standard error. Its value is then good to about
 # the cube of that, since the gain of the last step is counted.
-CLOSE, MOST_STEPS = 0.2, 25
+CLOSE = 0.2
+# Along a flat ridge the steps may never be short, so every few steps the gain is looked at too.
+FEW_STEPS, SETTLED, MOST_STEPS = 4, 2e-3, 24
 # From a root of the ratio statistic this near its target, one Newton step gives the limit.
 NEAR = 0.04
 # No search starts with an SD or an angle nearer than this to a place where the slope is always 0.
 CLEAR = 0.02
 # A likelihood ratio under this share of the log-likelihood is rounding.
 NO_GAIN = 1e-9
-# A profile that has not fallen far enough by this SD has no upper limit.
-LARGEST_SD = 40
 
 
 @dataclass(frozen=True)
@@ -133,21 +133,27 @@ class _Profiler:
     objective: _Profiled
     top: Array
     height: float
-    settings: Settings
+    tolerance: float
 
     @classmethod
     def of(cls, maximum: MixedMaximum, restricted: bool) -> _Profiler:
         likelihood, estimate = maximum.likelihood, maximum.estimate
         errors = np.sqrt(estimate.covariance.diagonal())
-        settings = Settings(MOST_STEPS, CLOSE * errors[errors > 0].min(initial=1))
+        tolerance = CLOSE * errors[errors > 0].min(initial=1)
         # One intercept is cheap to integrate well.
         is_small = len(likelihood.family.covariance.effects) == 1
         accuracy = likelihood.accuracy if is_small else COARSE
         objective = _Profiled(maximum, likelihood.family.covariance.basis, restricted, accuracy)
-        profiler = cls(objective, estimate.working, maximum.run.value, settings)
-        if not restricted and (is_small or not likelihood.exact):
+        profiler = cls(objective, estimate.working, maximum.run.value, tolerance)
+        if not restricted and (is_small or not likelihood.has_nodes):
             return profiler
         run = profiler.climb(objective, profiler.cleared(estimate.working), [], CLOSE)
+        if (
+            restricted
+            and not np.abs(profiler.covariance.factor(run.parameters)).max() < ENDLESS / 2
+        ):
+            # In nearly separated data, the restricted term can outgrow the likelihood's fall.
+            return cls.of(maximum, False)
         return replace(profiler, top=run.parameters, height=run.value)
 
     @property
@@ -171,10 +177,20 @@ class _Profiler:
         span = self.objective.maximum.model.span
         span = np.eye(len(start)) if span is None else dense(span)
         span = span[:, ~span[held].any(axis=0)]
-        settings = replace(self.settings, tol=share * self.settings.tol)
-        return newton(Uphill(objective, span), start, settings, span=span)
+        settings = Settings(FEW_STEPS, share * self.tolerance)
+        for _ in range(MOST_STEPS // FEW_STEPS):
+            run = newton(Uphill(objective, span), start, settings, span=span)
+            is_endless = (
+                not held and np.abs(run.parameters[-self.covariance.size :]).max() > ENDLESS / 2
+            )
+            if run.converged or len(run.history) < FEW_STEPS or is_endless:
+                break
+            if run.value - run.history[-3].loglik < SETTLED * share**2:
+                return replace(run, converged=True, step=0 * run.step)
+            start = run.parameters
+        return run
 
-    def without(self, effect: int) -> Run:
+    def without(self, effect: int, share: float = 1) -> Run:
         """Maximise with no variance in one effect."""
         basis, start, _ = _leading(self.covariance, [effect], self.top)
         first, factor = self.covariance.effects[effect].first, self.covariance.factor(start)
@@ -187,7 +203,7 @@ class _Profiler:
         )
         start = self.cleared(start)
         start[held] = 0
-        return self.climb(replace(self.objective, basis=basis), start, held, CLOSE**3)
+        return self.climb(replace(self.objective, basis=basis), start, held, share)
 
     def sd_limits(self, effect: int, critical: float) -> Array:
         """Return the limits of one effect's SD."""
@@ -195,8 +211,8 @@ class _Profiler:
         first = self.covariance.effects[effect].first
         objective, place = replace(self.objective, basis=basis), self.place(first, first)
         search = partial(self._limits, objective, top, place, critical, self.cleared)
-        limits = search((0, LARGEST_SD), lambda: self.without(effect).value)
-        return np.where(limits < LARGEST_SD, limits * units, np.inf)
+        limits = search((0, ENDLESS), lambda: self.without(effect).value)
+        return np.where(limits < ENDLESS, limits * units, np.inf)
 
     def correlation_limits(self, pair: list[int], critical: float) -> Array:
         """Return the limits of the correlation of two effects."""
@@ -235,11 +251,11 @@ class _Profiler:
             assert run.point.information is not None
             return np.asarray(unit - run.curvature.solve(run.point.information @ unit))
 
-        peak = replace(self, settings=Settings(0)).climb(objective, cleared(top), [place])
+        peak = replace(self, tolerance=np.inf).climb(objective, cleared(top), [place])
         width = max(tangent(peak) @ peak.point.information @ tangent(peak), 1) ** -0.5
         for side, end in zip((-1, 1), ends, strict=True):
             anchor, inside, outside = (top, tangent(peak)), top[place], np.nan
-            value = inside + side * critical * width
+            value, reached = inside + side * critical * width, 0.0
             for _ in range(MOST_STEPS):
                 # At an end the profile is flat, so a step that comes near one goes all the way.
                 if np.isnan(outside) and side * (end - value) < abs(end - inside) / 10:
@@ -252,13 +268,17 @@ class _Profiler:
                     run = self.climb(objective, start, [place])
                     height, slope = run.value, float(run.point.score @ tangent(run))
                     anchor = (run.parameters, tangent(run)) if value != end else anchor
-                root = np.sqrt(2 * max(self.height - height, 0))
-                if root < critical and value == end:
+                # A search that failed has not shown that the profile is low.
+                root = np.sqrt(2 * np.fmax(self.height - height, 0)) if np.isfinite(height) else 0
+                # A profile that rises again is not followed any further.
+                if root < critical and (value == end or root < reached - NEAR):
+                    value = end
                     break
                 change = (root - critical) * root / slope if side * slope < 0 < root else np.nan
                 if abs(root - critical) < NEAR and abs(change) < width:
                     value += change
                     break
+                reached = root if root < critical else reached
                 inside, outside = (value, outside) if root < critical else (inside, value)
                 furthest = inside + 2 * (inside - top[place]) + side * width
                 bound = furthest if np.isnan(outside) else outside
@@ -269,11 +289,19 @@ class _Profiler:
         return np.array(limits)
 
 
+def mixture_p(statistic: float, df: int) -> float:
+    """Return the p-value of a likelihood ratio for variances of zero, the edge of their range.
+
+    The statistic is an even mixture of chi-squareds on df and df - 1 degrees of freedom (Stram and
+    Lee, 1994). If several variances go at once, that is an upper bound (Kodde and Palm, 1986).
+    """
+    return float(sum(special.chdtrc(own, max(statistic, 0)) for own in (df - 1, df) if own) / 2)
+
+
 def _boundary_tests(profiler: _Profiler) -> Array:
     """Test that each slope, and each intercept without slopes, has no variance.
 
-    Zero is the edge of the range, so the statistic is an even mixture of two chi-squareds (Stram
-    and Lee, 1994). Their degrees of freedom are the correlations that go too, and one more.
+    An effect's correlations go with its variance, and each of them is a degree of freedom too.
     """
     effects, maximum = profiler.covariance.effects, profiler.objective.maximum
     tests = np.full((len(profiler.covariance.basis), 2), np.nan)
@@ -281,14 +309,13 @@ def _boundary_tests(profiler: _Profiler) -> Array:
         count = sum(other.first == effect.first for other in effects)
         if count > 1 and k == effect.first:
             continue
-        smaller = maximum.ordinary.run if len(effects) == 1 else profiler.without(k)
+        smaller = maximum.ordinary.run if len(effects) == 1 else profiler.without(k, CLOSE**3)
         statistic = 2 * (maximum.run.value - smaller.value) if smaller.converged else np.nan
-        tails = [special.chdtrc(df, statistic) for df in (count - 1, count) if df]
         is_none = (
             statistic < NO_GAIN * abs(smaller.value)
             or not profiler.covariance.components(profiler.top)[k]
         )
-        tests[k] = (0, 1) if is_none else (statistic, sum(tails) / 2)
+        tests[k] = (0, 1) if is_none else (statistic, mixture_p(statistic, count))
     return tests
 
 

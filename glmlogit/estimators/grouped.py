@@ -36,7 +36,7 @@ class GroupedEstimator(MaximumLikelihood):
                     "correlation=."
                 )
         dataset.check_size()
-        return Maximum.find(problem_of(dataset), Settings())
+        return self.maximum.find(problem_of(dataset), Settings())
 
     def refit(self, dataset: Dataset) -> Fit:
         return self.fit(dataset)

@@ -52,12 +52,6 @@ def mixed_likelihood(limit: Limit) -> MixedLikelihood:
 def with_effects(family: Mixed, limit: Limit, nodes: int | None) -> Limit:
     """Give an ordinary limit model random effects. What is separated stays so for any effect."""
     span, cone, more = limit.span, limit.cone, family.covariance.size
-    if cone is not None:
-        cone = replace(
-            cone,
-            null=np.pad(cone.null, ((0, more), (0, 0))),
-            direction=np.pad(cone.direction, (0, more)),
-        )
     blocks, order, is_nested = arranged(
         _with_row_groups(limit_rows(limit), len(family.covariance.by_grouping)), family.covariance
     )
@@ -65,7 +59,12 @@ def with_effects(family: Mixed, limit: Limit, nodes: int | None) -> Limit:
         family, MemorySource.of(*blocks), limit.likelihood.basis, tuple(order), is_nested, nodes
     )
     span = None if span is None else linalg.block_diag(dense(span), np.eye(more))
-    return Limit(likelihood, span, cone, limit.decided)
+    return Limit(
+        likelihood,
+        span,
+        cone and cone.widened(likelihood.family.size(likelihood.basis.width)),
+        limit.decided,
+    )
 
 
 def _with_row_groups(block: Block, groupings: int) -> Block:
@@ -115,6 +114,13 @@ class MixedMaximum(Maximum):
         ordinary = self.ordinary.holding(rows[:, : -family.covariance.size])
         return MixedRestricted(with_effects(family, ordinary.limit, nodes))
 
+    @cached_property
+    def unpenalised(self) -> MixedMaximum:
+        """The same estimate, with the plain likelihood as the objective of restricted fits."""
+        if self.likelihood.jeffreys is None:
+            return self
+        return replace(self, likelihood=replace(self.likelihood, jeffreys=None))
+
     def group_effects(self) -> tuple[dict[int, GroupEffects], sparse.csr_array]:
         """Return each grouping's effects in the order of its codes, and the errors they share."""
         basis, found = self.likelihood.family.covariance.basis, {}
@@ -157,7 +163,10 @@ def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaxi
     factor[np.abs(factor) < ZERO] = 0
     signs = np.tile(np.where(factor.diagonal() < 0, -1, 1), (len(factor), 1))
     signs = covariance.with_factor(np.ones(len(start)), signs)
-    estimate = estimate_at(likelihood, run, run.value, run.curvature, limit.cone)
+    loglik = run.value
+    if likelihood.jeffreys:
+        loglik = replace(likelihood, jeffreys=None).evaluate(run.parameters, False).value
+    estimate = estimate_at(likelihood, run, loglik, run.curvature, limit.cone)
     working, both = covariance.with_factor(run.parameters, factor) * signs, np.outer(signs, signs)
     estimate = replace(estimate, working=working, inverse_information=estimate.covariance * both)
     assert run.point.information is not None
@@ -210,7 +219,7 @@ def _in_bursts(
     assert isinstance(likelihood, MixedLikelihood)
     objective, history = Uphill(likelihood, span), tuple[Iteration, ...]()
     # A quadrature's last step can be no finer than its own error.
-    tol = max(settings.tol, likelihood.accuracy * likelihood.exact)
+    tol = max(settings.tol, likelihood.accuracy * likelihood.has_nodes)
     while True:
         steps = min(BURST, settings.max_iter - len(history))
         with calm_blas(len(start)):

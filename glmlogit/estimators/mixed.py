@@ -2,58 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from numbers import Integral
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 
-from glmlogit.blocks.block import Block, is_nested
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource, add
 from glmlogit.blocks.threads import calm_blas
 from glmlogit.data.dataset import Dataset
-from glmlogit.data.design.schema import RandomEffect
-from glmlogit.data.recipe import Recipe
+from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.data.rows.groupings import group_index, grouping_key
-from glmlogit.engine.estimate import ESTIMABLE, Coordinates
+from glmlogit.engine.estimate import ESTIMABLE, Coordinates, constant_of
 from glmlogit.engine.maximize import Limit
+from glmlogit.engine.newton import Settings
 from glmlogit.engine.separation import Cone
 from glmlogit.errors import (
     DataError,
-    FormulaError,
     InferenceWarning,
     NotDefinedError,
     OptionError,
     counted,
 )
-from glmlogit.estimators.components import find_components
+from glmlogit.estimators.components import find_components, mixture_p
+from glmlogit.estimators.firth import FirthMaximum
 from glmlogit.estimators.fit import Fit, Lacking, need
 from glmlogit.estimators.grouped import GroupedEstimator, GroupedFit, held_family
-from glmlogit.estimators.marginal import MixedMaximum, find_mixed, mixed_likelihood, with_effects
+from glmlogit.estimators.marginal import (
+    MixedMaximum,
+    climb,
+    find_mixed,
+    mixed_likelihood,
+    with_effects,
+)
 from glmlogit.estimators.maximum import Maximum
-from glmlogit.families.covariance import Covariance, Effect
+from glmlogit.estimators.random_terms import (
+    column_scaling,
+    constant_groupings,
+    covariance_of,
+    nesting,
+    refuse_idle_nodes,
+    refuse_too_many,
+    scaling_key,
+    with_row_effects,
+)
 from glmlogit.families.mixed import Mixed
 from glmlogit.formula.random import grouping_name
-from glmlogit.integration.likelihood import MixedLikelihood
 from glmlogit.integration.linearised import Moments
-from glmlogit.integration.pieces import Piece
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert, Separation
 from glmlogit.records.groups import Components, Groups
 from glmlogit.records.steps import named
 from glmlogit.variance.mixed import FewGroups
-from glmlogit.variance.model import Variance, off_the_bounds
+from glmlogit.variance.model import FEW_DF, Variance, off_the_bounds
 
 # Under this SD no group needs the last rule; over this error, estimates may lose their third digit.
 EASY, INACCURATE = 2, 1e-3
 
-# The most random effects outside the largest grouping. Their matrix takes 200 MB, and several are
-# held at once.
-MOST_CROSSED = 5_000
+# The levels at which a test for overdispersion changes the model, and at which it also warns.
+SUSPECT, CLEARLY = 0.2, 0.01
 MOST_NODES = 75
 INTEGRATIONS = {
     "quadrature": ("adaptive Gauss–Hermite quadrature", "Liu and Pierce, 1994"),
@@ -85,11 +96,14 @@ class MixedFit(GroupedFit):
         Why the variance between groups is infinite, if it is.
     error
         The largest error of the quadrature, where it may matter.
+    overdispersion
+        The p-value of the test that counts vary more than the formula's random terms allow.
     """
 
     _likelihood: MixedMaximum | Lacking
     unbounded: str = ""
     error: float = 0.0
+    overdispersion: float = 1.0
 
     @property
     def likelihood(self) -> MixedMaximum | Lacking:
@@ -145,6 +159,15 @@ class MixedFit(GroupedFit):
 
     def shortfalls(self) -> Iterator[Alert]:
         yield from super().shortfalls()
+        if self.overdispersion < CLEARLY:
+            evidence = "The counts are overdispersed within the groups, so "
+            remedy = "Look for a missing term. cov_type='model' keeps the binomial model."
+            if all(effect.grouping for effect in self.layout.effects):
+                evidence += "the standard errors are too small."
+                remedy = "Drop nodes=1, and each row gets a random effect of its own."
+            else:
+                evidence += "each row has a random effect of its own."
+            yield Alert(InferenceWarning, evidence, remedy, "overdispersion")
         if self.error > INACCURATE:
             evidence = (
                 "The variance between groups is so large that the quadrature errs by up to "
@@ -165,11 +188,14 @@ class RandomEffects(GroupedEstimator):
         The method that a fit came to use.
     scaling
         The centre and scale of each effect's column, by its name. Imputations share the first's.
+    by_row
+        Whether each row of counts has an effect of its own, once a first fit has decided that.
     """
 
     nodes: int | None = None
     integration: str = "quadrature"
     scaling: Mapping[str, tuple[float, float]] = field(default_factory=dict, hash=False)
+    by_row: bool | None = None
 
     key = "mixed"
 
@@ -193,21 +219,44 @@ class RandomEffects(GroupedEstimator):
                 "intervals that do not allow for few groups. For robust errors, use cluster= "
                 "instead."
             )
-        ordinary, recipe = self.ordinary(dataset), dataset.recipe
+        ordinary = self.ordinary(dataset)
+        fit = self._fit_with(dataset, ordinary, bool(self.by_row))
+        if self.by_row is not None or self.cov_type or not _may_be_overdispersed(dataset, fit):
+            return fit
+        try:
+            wider = replace(self, nodes=self.nodes if self.nodes == 1 else None)._fit_with(
+                dataset, ordinary, True
+            )
+        except DataError:
+            # The rows cannot show a variance of their own, or they are too many.
+            return fit
+        if not (wider.likelihood and fit.likelihood and wider.estimate.converged):
+            return fit
+        p_value = mixture_p(2 * (wider.likelihood.run.value - fit.likelihood.run.value), 1)
+        # With nodes=1 the user has asked for the model that glmer would fit.
+        chosen = wider if p_value < SUSPECT and self.nodes != 1 else fit
+        return replace(chosen, overdispersion=p_value)
+
+    def _model(self, family: Mixed, ordinary: Maximum) -> Limit:
+        """Return what is to be maximised."""
+        return with_effects(family, ordinary.model, self.nodes)
+
+    def _fit_with(self, dataset: Dataset, ordinary: Maximum, by_row: bool) -> MixedFit:
+        recipe = with_row_effects(dataset.recipe) if by_row else dataset.recipe
         block = dataset.in_memory("A random term")[1]
-        scaling = _scaling(recipe, block) | dict(self.scaling)
-        own = [scaling[_scaling_key(recipe, effect)] for effect in recipe.layout.effects]
-        family = Mixed(held_family(ordinary), covariance_of(recipe, own), _nesting(recipe, block))
-        limit = with_effects(family, ordinary.model, self.nodes)
+        scaling = column_scaling(recipe, block) | dict(self.scaling)
+        own = [scaling[scaling_key(recipe, effect)] for effect in recipe.layout.effects]
+        family = Mixed(held_family(ordinary), covariance_of(recipe, own), nesting(recipe, block))
+        limit = self._model(family, ordinary)
         likelihood = mixed_likelihood(limit)
-        _refuse_too_many(recipe, likelihood)
-        _refuse_idle_nodes(likelihood)
-        settled = replace(self, integration=likelihood.method, scaling=scaling)
+        refuse_too_many(recipe, likelihood)
+        refuse_idle_nodes(likelihood)
+        settled = replace(self, integration=likelihood.method, scaling=scaling, by_row=by_row)
         made = partial(MixedFit, recipe, settled, dataset=dataset, _maximum=ordinary)
-        if ordinary.supremum.kind == "complete":
+        if ordinary.supremum.kind == "complete" and not self.is_always_finite:
             return made(**_degenerate(ordinary, limit, limit.cone), _likelihood=UNBOUNDED)
         maximum, groups = None, named(map(grouping_name, recipe.layout.groupings))
-        if constant := _constant_groupings(recipe, likelihood):
+        if constant := constant_groupings(recipe, likelihood):
             why = f"The outcome varies within no group of {constant[0]}"
         else:
             maximum = find_mixed(ordinary, limit, self.settings)
@@ -228,104 +277,82 @@ class RandomEffects(GroupedEstimator):
         return made(estimate=estimate, variance=variance, _likelihood=maximum, error=error)
 
 
-def covariance_of(recipe: Recipe, scaling: Sequence[Sequence[float]]) -> Covariance:
-    """Return the covariance of a recipe's random effects, given each one's centre and scale."""
-    groupings = (*recipe.roles.groupings, ())
-    return Covariance(
-        tuple(
-            Effect(groupings.index(effect.grouping), effect.first, *own)
-            for effect, own in zip(recipe.layout.effects, scaling, strict=True)
+@dataclass(frozen=True)
+class FirthRandomEffects(RandomEffects):
+    """Adds Jeffreys' penalty for the model without random effects (Sterzinger and Kosmidis, 2023).
+
+    They weaken the penalty as the rows grow in number, and add one that keeps the SDs from zero.
+    Here it has its full strength and the SDs are free, so that groups which do not differ give
+    Firth's ordinary estimate. With `flic`, the intercept is then refitted without the penalty.
+    """
+
+    flic: bool | None = None
+
+    key = "firth_mixed"
+    is_always_finite = True
+    is_maximum_likelihood = False
+    maximum = FirthMaximum
+
+    def method(self, roles: Roles) -> Method:
+        plain = super().method(roles)
+        return Method(
+            plain.name.replace("maximum", "Firth's penalised"),
+            "; ".join(filter(None, ["Sterzinger and Kosmidis, 2023", plain.sources])),
+            "with corrected intercept (FLIC)" if self.flic else "",
+            "Puhr et al., 2017" if self.flic else "",
+            "penalised ",
+            "profile",
         )
-    )
 
-
-def _has_intercept(recipe: Recipe, effect: RandomEffect) -> bool:
-    """Whether an effect is a slope that is correlated with an intercept, and so can be centred."""
-    return bool(effect.column.parts) and not recipe.layout.effects[effect.first].column.parts
-
-
-def _scaling_key(recipe: Recipe, effect: RandomEffect) -> str:
-    return f"{'centred ' * _has_intercept(recipe, effect)}{effect.column.name}"
-
-
-def _scaling(recipe: Recipe, block: Block) -> dict[str, tuple[float, float]]:
-    """Find the centre and scale of each effect's column, and refuse a slope that cannot vary."""
-    assert block.random is not None and block.groupings is not None
-    scaling, effects = {}, recipe.layout.effects
-    for k, (effect, values) in enumerate(zip(effects, block.random.T, strict=True)):
-        name, group = effect.column.name, grouping_name(effect.grouping)
-        if any(other[:2] == effect[:2] for other in effects[:k]):
-            raise FormulaError(
-                f"Two random terms give each {group} an effect for {name}. A term has an intercept "
-                f"unless it starts with 0, as in (1 | {group}) + (0 + x | {group})."
-            )
-        centre, scale = 0.0, 1.0
-        if _has_intercept(recipe, effect):
-            centre = float(np.average(values, weights=block.counts))
-            if is_nested(block.groupings[:, recipe.roles.groupings.index(effect.grouping)], values):
-                raise DataError(
-                    f"{name} varies within no group of {group}, so it can have no slope of its own "
-                    f"in each. Take it out of that random term."
-                )
-        if effect.column.parts:
-            scale = float(np.sqrt(np.average((values - centre) ** 2, weights=block.counts)))
-        scaling[_scaling_key(recipe, effect)] = centre, scale or 1.0
-    return scaling
-
-
-def _nesting(recipe: Recipe, block: Block) -> tuple[tuple[int, ...], ...]:
-    """List the groupings that each one lies within, and refuse two that are the same."""
-    codes, names = np.asarray(block.groupings).T, list(map(grouping_name, recipe.roles.groupings))
-    around = tuple(
-        tuple(j for j in range(len(codes)) if j == k or is_nested(codes[k], codes[j]))
-        for k in range(len(codes))
-    )
-    for k, own in enumerate(around):
-        if same := [j for j in own if j < k and k in around[j]]:
+    def fit(self, dataset: Dataset) -> Fit:
+        fit = super().fit(dataset)
+        assert isinstance(fit, MixedFit)
+        if fit.verdict:
             raise DataError(
-                f"{names[same[0]]!r} and {names[k]!r} put the rows into the same groups, so their "
-                "variances cannot be told apart. Keep one of the two random terms."
+                f"{fit.verdict.finding} Firth's penalty is on the coefficients and cannot mend "
+                f"that. {fit.verdict.remedy}"
             )
-    return around
+        return self.for_risks(fit) if self.flic else fit
 
+    def without_penalty(self) -> RandomEffects:
+        return RandomEffects(self.cov_type, self.settings, self.nodes, by_row=self.by_row)
 
-def _refuse_too_many(recipe: Recipe, likelihood: MixedLikelihood) -> None:
-    """Refuse groupings whose dense matrix would be too large, before memory is taken."""
-    count = max(piece.size - piece.parts[0].span.stop for piece in likelihood.pieces)
-    if count > MOST_CROSSED:
-        names = [grouping_name((*recipe.roles.groupings, ())[k]) for k in likelihood.order]
-        raise DataError(
-            f"Beside the largest grouping, {names[0]}, there are {count:,} random effects for "
-            f"{named(names[1:])}, and the limit is {MOST_CROSSED:,}. Drop a random slope or a "
-            "grouping, or drop the random terms and pass up to two columns as cluster=."
+    def can_profile(self, layout: Layout) -> Array:
+        return np.asarray(layout.slopes | (not self.flic))
+
+    def for_risks(self, fit: Fit) -> Fit:
+        maximum = cast(MixedMaximum, need(fit.likelihood, "A risk"))
+        likelihood = maximum.unpenalised.likelihood
+        if (constant := constant_of(maximum.ordinary.likelihood)) is None:
+            return fit
+        span = likelihood.family.lift(constant[:, None])[:, : -likelihood.family.covariance.size]
+        run = climb(Limit(likelihood, span), maximum.estimate.working, Settings(tol=1e-6))
+        estimate = replace(maximum.estimate, working=run.parameters, loglik=run.value)
+        return replace(
+            fit, estimator=replace(cast(Self, fit.estimator), flic=True), estimate=estimate
         )
 
-
-def _refuse_idle_nodes(likelihood: MixedLikelihood) -> None:
-    if likelihood.nodes and likelihood.method == "propagation":
-        raise OptionError(
-            "Crossed terms, three or more effects in a group, and slopes in nested groups have no "
-            "quadrature, so nodes= can only be 1, for Laplace's approximation. Drop nodes= for "
-            "the more accurate expectation propagation."
-        )
+    def _model(self, family: Mixed, ordinary: Maximum) -> Limit:
+        likelihood = mixed_likelihood(super()._model(family, ordinary))
+        return Limit(replace(likelihood, jeffreys=ordinary.likelihood))
 
 
-def _constant_groupings(recipe: Recipe, likelihood: MixedLikelihood) -> list[str]:
-    """Name the groupings with an intercept in which no group has both events and non-events."""
-    varying = reduce(np.add, map(_varying_groups, likelihood.pieces))
-    groupings = [(*recipe.roles.groupings, ())[k] for k in likelihood.order]
-    shifted = [effect.grouping for effect in recipe.layout.effects if not effect.column.parts]
-    pairs = zip(groupings, varying, strict=True)
-    return [grouping_name(one) for one, count in pairs if one in shifted and not count]
-
-
-def _varying_groups(piece: Piece) -> Array:
-    """Count, for each grouping, the groups that have both events and non-events."""
-    sides = [
-        piece.events.weighted(one) for one in (piece.events.response, 1 - piece.events.response)
-    ]
-    totals = ([np.bincount(part.codes, side) for side in sides] for part in piece.parts)
-    return np.array([np.count_nonzero(np.minimum(*own)) for own in totals])
+def _may_be_overdispersed(dataset: Dataset, fit: MixedFit) -> bool:
+    """Whether there are rows of counts, and the likelihood would rise with a variance for them."""
+    block = dataset.in_memory("This")[1]
+    if block.trials is None or not (fit.likelihood and fit.estimate.converged):
+        return False
+    groups = max(np.count_nonzero(np.bincount(own)) for own in np.asarray(block.groupings).T)
+    if block.copies().sum() - groups < FEW_DF or block.trials.max() <= 1:
+        return False
+    slope = 0.0
+    for normal, model in fit.likelihood.linearised:
+        weights, events = normal.system.weights, model.piece.events
+        squares = normal.residuals**2 + weights**2 * normal.system.variances
+        slope += np.where(
+            np.asarray(events.trials) > 1, squares / events.copies() - weights, 0
+        ).sum()
+    return slope > 0
 
 
 def _few_groups(dataset: Dataset, maximum: MixedMaximum) -> FewGroups:

@@ -203,5 +203,5 @@ def _pooled(dataset: Dataset, fits: Sequence[Fit]) -> PooledFit:
         estimates, [need(one.variance, "Pooling") for one in fits], df
     )
     inner = cast(MaximumLikelihood, fits[0].estimator)
-    parts = dataset.recipe, Pooling(inner), estimate, dataset, variance, tuple(fits)
+    parts = fits[0].recipe, Pooling(inner), estimate, dataset, variance, tuple(fits)
     return PooledFit(*parts, steps=fits[0].steps)

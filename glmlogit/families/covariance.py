@@ -79,6 +79,14 @@ class Covariance:
             scaling[k, k] = 1 / scale
         return scaling
 
+    def columns(self, given: Array) -> Array:
+        """Return what each effect multiplies as it is fitted, with the rows on the last axis.
+
+        An effect of each row comes last, and has no column among those that are `given`.
+        """
+        own = np.ones((len(self.effects) - given.shape[1], len(given)))
+        return np.asarray(self.scaling.T @ np.concatenate([given.T, own]))
+
     def factor(self, parameters: Array) -> Array:
         """Return L, from the end of a model's parameters."""
         factor = np.zeros((len(self.effects),) * 2)

@@ -253,6 +253,15 @@ class Probit(Link):
     def density_slope(self, predictor: Array) -> Array:
         return -predictor
 
+    def pointwise(self, events: Array, predictor: Array) -> tuple[Array, Array, Array]:
+        if not np.isin(events, (0, 1)).all():
+            return super().pointwise(events, predictor)
+        # A single outcome needs only its own tail, which is a quarter of the work.
+        toward = (signs := 2.0 * events - 1) * predictor
+        logs = log_ndtr(toward)
+        hazards = np.exp(-(toward**2) / 2 - logs) / np.sqrt(2 * np.pi)
+        return logs, signs * hazards, (hazards * (hazards + toward)).clip(0, 1)
+
     def density_bend(self, predictor: Array) -> float:
         return -1.0
 
@@ -294,6 +303,13 @@ class Cloglog(Link):
 
     def density_slope(self, predictor: Array) -> Array:
         return 1 - _exp(predictor)
+
+    def pointwise(self, events: Array, predictor: Array) -> tuple[Array, Array, Array]:
+        down = np.exp(seen := predictor.clip(-FAINT, HIGHEST))
+        risk, others = -np.expm1(-down), (1 - events) * down
+        up = down * (1 - risk) / risk
+        logs = events * (np.log(risk) + np.minimum(predictor - seen, 0)) - others
+        return logs, events * up - others, events * up * (up + down - 1).clip(0) + others
 
     def density_bend(self, predictor: Array) -> Array:
         return -_exp(predictor)

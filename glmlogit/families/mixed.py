@@ -77,7 +77,7 @@ class Mixed(Holder):
 
     def _columns(self, block: Block) -> Array:
         """Return what each effect multiplies, with the rows on the last axis."""
-        return np.asarray(self.covariance.scaling.T @ np.asarray(block.random).T)
+        return self.covariance.columns(np.asarray(block.random))
 
     def predictors(self, block: Block, direction: Array | None = None) -> list[Block]:
         """Return the family's own, and then each entry of z'L, whose length is the row's SD."""

@@ -19,6 +19,7 @@ from glmlogit.families.base import Family
 from glmlogit.formula.expressions import column_expression, written_expression
 from glmlogit.formula.terms import Term
 from glmlogit.inference.hypotheses import ratio_result, restriction_test, use_likelihood
+from glmlogit.inference.variance_tests import random_terms, random_terms_test
 from glmlogit.records.findings import TestResult
 
 # A column lies in a span when this share of its square, or less, lies outside.
@@ -79,20 +80,13 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
     """Test a smaller fit against a larger one on the same rows."""
     purpose = "lr_test()"
     maximum, other = need(larger.likelihood, purpose), need(smaller.likelihood, purpose)
-    if set(larger.layout.variances) != set(smaller.layout.variances) or (
-        set(larger.layout.groupings) != set(smaller.layout.groupings)
-    ):
-        raise NotDefinedError(
-            "lr_test() needs the same random term in both fits. The test of a variance is in "
-            "random_effects; otherwise fit() both with that term."
-        )
     # Proportional odds are the special case of partial ones that has no nominal term.
     outcome = smaller.recipe.outcome
     if larger.recipe.outcome.nominal and outcome.is_ordered:
         outcome = replace(larger.recipe.outcome, nominal=outcome.nominal)
     kinds = [
-        (larger.recipe.outcome.title, larger.estimator.key),
-        (outcome.title, smaller.estimator.key),
+        (larger.recipe.outcome.title, "ml" if larger.estimator.is_maximum_likelihood else "firth"),
+        (outcome.title, "ml" if smaller.estimator.is_maximum_likelihood else "firth"),
     ]
     if kinds[0] != kinds[1]:
         raise NotDefinedError(
@@ -117,14 +111,18 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
     basis = smaller.estimate.coordinates.basis
     inner = outcome.family_in(smaller.recipe.schema, basis)
     restrictions = _restrictions(larger, need(smaller.dataset, purpose), basis, purpose, inner)
-    if restrictions is None or not 0 < len(restrictions) == larger.n_free - smaller.n_free:
+    if restrictions is not None and random_terms(larger) != random_terms(smaller):
+        return random_terms_test(larger, smaller, len(restrictions))
+    fewer_free = [f.n_free - len(f.layout.variances) for f in (larger, smaller)]
+    if restrictions is None or not 0 < len(restrictions) == fewer_free[0] - fewer_free[1]:
         raise NotDefinedError(
             "The models are not nested: the argument must be a special case, with fewer "
             "parameters, of the fit that lr_test() is called on. Otherwise compare their aic."
         )
-    if larger.estimator.is_maximum_likelihood:
+    same_effects = len(larger.layout.effects) == len(smaller.layout.effects)
+    if larger.estimator.is_maximum_likelihood and same_effects:
         return ratio_result(larger, maximum.run.value, other.run.value, restrictions)
-    # A penalty differs between models, so the larger one's serves for both.
+    # A penalty or an effect for each row may differ between models. The larger's serves for both.
     return restriction_test(larger, restrictions, "lr")
 
 

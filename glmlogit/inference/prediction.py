@@ -242,7 +242,10 @@ def lowest_equal(threshold: Any) -> Any:
 
 
 def classify(fit: Fit, data: Any = None, threshold: float | None = None) -> pd.Series:
-    """Return the event where p ≥ threshold or, without one, the likeliest class."""
+    """Return the event where p ≥ threshold or, without one, the likeliest class.
+
+    With random effects the risks are averaged over groups, as where thresholds are chosen.
+    """
     need_events(fit, "classify()")
     return wherever(_classify, fit, data, threshold)
 
@@ -250,7 +253,10 @@ def classify(fit: Fit, data: Any = None, threshold: float | None = None) -> pd.S
 def _classify(fit: Fit, data: Any, threshold: float | None) -> pd.Series:
     if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
         raise OptionError(f"threshold= must be a probability from 0 to 1, not {threshold!r}.")
-    outcome, frame = fit.recipe.outcome, _predict(fit, data, "probability", False).frame
+    outcome, frame = (
+        fit.recipe.outcome,
+        _predict(fit, data, "probability", fit.recipe.roles.has_random).frame,
+    )
     values = frame.to_numpy()
     codes = (
         values.argmax(axis=1)

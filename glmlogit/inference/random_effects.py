@@ -48,6 +48,27 @@ def component_values(fit: Fit, family: Mixed) -> Array:
     return np.append(np.inf if is_known else np.nan, values[1:] * np.nan)
 
 
+def named_components(fit: Fit) -> dict[tuple[Grouping, tuple[str, ...]], float]:
+    """Return each SD and correlation under its grouping and the names of its effects."""
+    if not isinstance(family := fit.estimate.family, Mixed):
+        return {}
+    effects = fit.layout.effects
+    places = [*([k] for k in range(len(effects))), *family.covariance.pairs[:, ::-1]]
+    keys = (
+        (effects[own[0]].grouping, tuple(effects[k].column.name for k in own)) for own in places
+    )
+    return dict(zip(keys, component_values(fit, family).tolist(), strict=True))
+
+
+def group_counts(fit: Fit) -> dict[Grouping, float]:
+    """Count the groups of each random grouping, if the fit has its rows."""
+    if not (fit.dataset and fit.layout.groupings):
+        return {}
+    codes = np.asarray(fit.dataset.example.in_memory("This")[1].groupings).T
+    counts = dict(zip(fit.recipe.roles.groupings, map(len, map(np.unique, codes)), strict=True))
+    return {grouping: counts[grouping] for grouping in fit.layout.groupings}
+
+
 class Summary(NamedTuple):
     """An ICC or a median ratio. `distance` takes the SDs, and `shown` turns that into the value."""
 

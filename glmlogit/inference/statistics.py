@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,9 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.engine.estimate import Problem, constant_of, null_loglik, uncertain
 from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.fit import Fit, need, problem_of
+from glmlogit.estimators.marginal import MixedMaximum
 from glmlogit.inference.hypotheses import dropping, ratio_result, restriction_test, use_likelihood
+from glmlogit.inference.random_effects import group_counts, named_components
 from glmlogit.records.description import Statistics
 from glmlogit.records.findings import TestResult
 
@@ -59,7 +62,8 @@ def _trial_null_loglik(fit: Fit) -> float:
     """Return the null model's log-likelihood of the single trials."""
     need(fit.loglik, "The null model")
     if fit.recipe.roles.has_random:
-        return need(fit.likelihood, "The null model").value_at_zero(_all_slopes(fit))
+        maximum = cast(MixedMaximum, need(fit.likelihood, "The null model"))
+        return maximum.unpenalised.value_at_zero(_all_slopes(fit))
     return fit.remember("null", lambda: null_loglik(_null_problem(fit)))
 
 
@@ -189,6 +193,8 @@ def statistics(fit: Fit) -> Statistics:
         mcfadden_r2=figure(mcfadden),
         informative_r2=figure(_informative_mcfadden),
         null_model=null_model_note(fit),
+        groups=group_counts(fit),
+        variances=named_components(fit),
     )
 
 

@@ -13,7 +13,8 @@ from glmlogit.integration.system import Pattern, System
 # A search ends once a step moves the linear predictors by this share of what its first step did,
 # or by SETTLED. The first step is short near the end of a fit, so the accuracy grows as needed.
 REDUCTION, SETTLED = 3e-3, 1e-9
-MOST_STEPS = 200
+# The most steps, and the furthest that one may move a linear predictor.
+MOST_STEPS, LONGEST = 100, 20
 # An old factorisation is kept while steps are shorter than SHORT and shrink at least at this RATE.
 SHORT, RATE = 0.5, 0.3
 
@@ -63,13 +64,20 @@ def find_mode(
     events, effects = piece.events, np.zeros(piece.size)
     if earlier:
         effects = earlier.effects
-    if earlier and not np.array_equal(factor, earlier.system.factor):
+    if earlier and np.isfinite(factor).all() and (factor != earlier.system.factor).any():
         # The effects themselves change less with L than v does.
         effects = piece.mapped(np.linalg.lstsq(factor, earlier.system.factor)[0], effects)
     predictor = fixed + piece.design @ piece.mapped(factor, effects)
-    previous, enough, is_slow = np.inf, 0.0, False
+    previous, enough, is_slow, reached = np.inf, 0.0, False, -np.inf
+    step, moves = 0 * effects, 0 * predictor
     for _ in range(MOST_STEPS):
         logs, residuals, weights = map(events.weighted, link.pointwise(events.response, predictor))
+        height = logs.sum() - effects @ effects / 2
+        if SHORT < previous < np.inf and not height >= reached:
+            # A long step has overshot, and is taken back by half.
+            step, moves, previous = step / 2, moves / 2, previous / 2
+            effects, predictor = effects - step, predictor - moves
+            continue
         if is_fresh := system is None or is_slow:
             system = System(pattern, weights, factor)
         assert system is not None
@@ -82,12 +90,14 @@ def find_mode(
         if not is_fresh and not size < min(SHORT, RATE * previous):
             is_slow = True
             continue
-        # A step that is shortened so always gains in a logistic likelihood (Bach, 2010).
-        share = np.log1p(size) / size if size > SHORT else 1
-        effects, predictor = effects + share * step, predictor + share * moves
+        share = min(1, LONGEST / size)
+        step, moves, size, reached = share * step, share * moves, share * size, height
+        effects, predictor = effects + step, predictor + moves
         # The determinant needs a fresh factorisation, which is made when the next step is the last.
         previous, is_slow = size, size > SHORT or size * size <= enough * min(previous, SHORT)
     assert system is not None
+    if not (is_fresh and size <= enough):
+        return Normal(effects, system, predictor, residuals, np.nan, moves)
     # The last step is too short to be worth another factorisation, and is taken along a parabola.
     height, falls = logs.sum() + residuals @ moves, weights * moves
     height -= falls @ moves / 2

@@ -10,6 +10,7 @@ import numpy as np
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import add
 from glmlogit.blocks.threads import in_order
+from glmlogit.engine.firth import Firth
 from glmlogit.engine.linalg import Linear, dense, sandwich
 from glmlogit.engine.objective import Likelihood, Point
 from glmlogit.families.base import Sums
@@ -19,10 +20,17 @@ from glmlogit.integration.linearised import Linearised
 from glmlogit.integration.pieces import Piece
 from glmlogit.integration.propagation import propagate
 from glmlogit.integration.quadrature import RULES, Level, Quadrature, Rows
+from glmlogit.integration.small_groups import Correction, correct_small_groups
 from glmlogit.integration.system import Pattern
 
 # The error allowed in a group's integrals. Nested ones cost a power of the nodes, and get fewer.
 ACCURACY = {1: 1e-6, 2: 1e-5, 3: 1e-4}
+# That of a quadrature which only corrects. A coarser one would show in differences of the score.
+CORRECTION_ACCURACY = 3e-6
+# With fewer observations than this in the average group, expectation propagation is corrected.
+SMALL_GROUP = 20
+# A trial step to an SD beyond this is refused unseen, since it may overflow.
+WILD = 60
 # A difference of scores takes a step of this many standard errors, and no longer than LONGEST.
 STEP, LONGEST = 2e-3, 1e-3
 
@@ -37,14 +45,20 @@ class MixedLikelihood(Likelihood):
         Those of the `Arrangement`.
     nodes
         1 for Laplace's approximation. A larger number is the fewest nodes of any quadrature.
+    jeffreys
+        For Firth's method, the likelihood without random effects, whose penalty is added.
     """
 
     family: Mixed
     order: tuple[int, ...]
     is_nested: bool
     nodes: int | None = None
-    # Each piece's last approximation, from which the next one starts.
+    jeffreys: Likelihood | None = None
+    # Each piece's last approximations, from which the next ones start.
     _latest: dict[int, Normal] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _corrections: dict[int, Correction] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @property
     def method(self) -> str:
@@ -62,14 +76,30 @@ class MixedLikelihood(Likelihood):
     def _has_intercepts_only(self) -> bool:
         return all((piece.columns == 1).all() for piece in self.pieces)
 
+    @cached_property
+    def _has_small_groups(self) -> bool:
+        """Whether quadrature is to correct expectation propagation in the largest grouping."""
+        firsts = [piece.parts[0] for piece in self.pieces]
+        if self.method != "propagation" or len(firsts[0].effects) not in RULES:
+            return False
+        observations = sum(
+            piece.block.weighted(np.ones(len(piece.block))).sum() for piece in self.pieces
+        )
+        return bool(observations < SMALL_GROUP * sum(len(part.groups) for part in firsts))
+
     @property
     def exact(self) -> bool:
+        return self.has_nodes and self.jeffreys is None
+
+    @property
+    def has_nodes(self) -> bool:
+        """Whether it is integrated by quadrature."""
         return self.method == "quadrature"
 
     @property
     def accuracy(self) -> float:
         """The error that a quadrature allows."""
-        return ACCURACY.get(len(self.order), 0.0)
+        return ACCURACY[len(self.order)] if self.has_nodes else CORRECTION_ACCURACY
 
     @cached_property
     def pieces(self) -> list[Piece]:
@@ -88,16 +118,34 @@ class MixedLikelihood(Likelihood):
 
     def along(self, basis: Array, parameters: Array, information: bool, accuracy: float) -> Point:
         """Evaluate the likelihood whose last parameters make L from another `basis` of matrices."""
+        point = self._unpenalised(basis, parameters, information, accuracy)
+        if self.jeffreys is None:
+            return point
+        coefficients, more = parameters[: -len(basis)], (0, len(basis))
+        both, alone = (
+            objective.evaluate(coefficients, True)
+            for objective in (Firth(self.jeffreys), self.jeffreys)
+        )
+        added = np.pad(np.asarray(both.information) - np.asarray(alone.information), more)
+        penalty = both.value - alone.value, np.pad(both.score - alone.score, more), added
+        return Point(parameters, *add(tuple(point[1:]), penalty))
+
+    def _unpenalised(
+        self, basis: Array, parameters: Array, information: bool, accuracy: float
+    ) -> Point:
         coefficients, own = np.split(parameters, [-len(basis)])
         factor, numbers = np.tensordot(own, basis, 1), range(len(self.pieces))
-        if self.exact:
+        if not (np.abs(factor).max() < WILD and np.isfinite(parameters).all()):
+            return Point(parameters, -np.inf, 0 * parameters, np.eye(len(parameters)))
+        if self.has_nodes:
             shares = in_order(
                 lambda k: self._integrated(k, coefficients, factor, basis, accuracy), numbers
             )
             loglik, score, matrix = reduce(add, shares)
             return Point(parameters, loglik, score, matrix if information else None)
         approximations = in_order(
-            lambda k: self._approximated(k, coefficients, factor, basis, information), numbers
+            lambda k: self._approximated(k, coefficients, factor, basis, information, accuracy),
+            numbers,
         )
         loglik, score, by_factor, matrix = reduce(add, approximations)
         if matrix is not None:
@@ -136,7 +184,7 @@ class MixedLikelihood(Likelihood):
     def quadrature_error(self, parameters: Array) -> float:
         """Return the largest error of any group's integrals, if they are taken by quadrature."""
         covariance, errors = self.family.covariance, [0.0]
-        for piece in self.pieces if self.exact else ():
+        for piece in self.pieces if self.has_nodes else ():
             rule = self._quadrature(covariance.factor(parameters), covariance.basis, self.accuracy)
             rows = Rows.of(piece, piece.events.predictor(parameters[: -covariance.size]))
             errors += [found.errors.max() for found in rule[0].posteriors(rows)]
@@ -145,7 +193,7 @@ class MixedLikelihood(Likelihood):
     @np.errstate(all="ignore")
     def _normal(self, number: int, coefficients: Array, factor: Array) -> Normal:
         """Approximate a piece's posterior. With one grouping, that is always at the modes."""
-        at_modes = self.nodes == 1 or (self.exact and len(self.order) == 1)
+        at_modes = self.nodes == 1 or (self.has_nodes and len(self.order) == 1)
         pattern, fixed = self.patterns[number], self.pieces[number].events.predictor(coefficients)
         normal = (find_mode if at_modes else propagate)(
             self.family.held.link, pattern, fixed, factor, self._latest.get(number)
@@ -156,16 +204,29 @@ class MixedLikelihood(Likelihood):
 
     @np.errstate(all="ignore")
     def _approximated(
-        self, number: int, coefficients: Array, factor: Array, basis: Array, information: bool
+        self,
+        number: int,
+        coefficients: Array,
+        factor: Array,
+        basis: Array,
+        information: bool,
+        accuracy: float,
     ) -> tuple[float, Array, Array, Array | None]:
         piece, normal = self.pieces[number], self._normal(number, coefficients, factor)
         loglik, score, matrix = self.family.held.remainder(
             piece.block, piece.events, coefficients, information
         )
         link = self.family.held.link
-        own, by_predictor, by_factor = (
-            laplace(link, normal) if self.nodes == 1 else normal.integral()
-        )
+        terms = laplace(link, normal) if self.nodes == 1 else normal.integral()
+        if self._has_small_groups:
+            fixed, earlier = piece.events.predictor(coefficients), self._corrections.get(number)
+            found = correct_small_groups(
+                link, self.patterns[number], fixed, factor, accuracy, earlier
+            )
+            terms = add(terms, found.terms)
+            if np.isfinite(terms[0]):
+                self._corrections[number] = found
+        own, by_predictor, by_factor = terms
         score = score + piece.events.matrix.transposed_times(by_predictor)
         if matrix is not None:
             matrix = Linearised.of(normal, matrix).average_information(basis)
@@ -189,7 +250,7 @@ def _bend(by_factor: Array, factor: Array, basis: Array) -> Array:
 
     At a variance of zero that is all the curvature there is, and the average information has none.
     """
-    slope = by_factor @ np.linalg.pinv(factor, 1e-13)
+    slope = np.nan_to_num(by_factor) @ np.linalg.pinv(factor, 1e-13)
     bend = -np.einsum("jac,ab,kbc->jk", basis, (slope + slope.T) / 2, basis)
     values, vectors = np.linalg.eigh(np.nan_to_num(bend))
     return np.asarray(vectors * values.clip(0) @ vectors.T)

@@ -22,6 +22,8 @@ from glmlogit.integration.system import System
 # An SD of this many standard errors of the overall mean changes no degrees of freedom. It stands in
 # for zero where L has to be inverted.
 NEGLIGIBLE = 0.02
+# An SD that is as good as infinite.
+WIDE = 50
 
 
 class Moments(NamedTuple):
@@ -31,8 +33,9 @@ class Moments(NamedTuple):
 
     Attributes
     ----------
-    information
-        X'V⁻¹X.
+    information, within
+        X'V⁻¹X; and the same if the effects varied so much that only comparisons within groups
+        counted.
     losses, products
         X'V⁻¹DV⁻¹X for each entry, and X'V⁻¹DV⁻¹DV⁻¹X for each pair of entries.
     traces
@@ -40,6 +43,7 @@ class Moments(NamedTuple):
     """
 
     information: Array
+    within: Array
     losses: Array
     products: Array
     traces: Array
@@ -115,7 +119,11 @@ class Linearised:
         information, losses, shrunk = self.sensitivity(units)
         moved = np.array([self.piece.mapped(unit, shrunk) for unit in units])
         products = [moved.transpose(0, 2, 1) @ self._shrunk(self._gram_times(own)) for own in moved]
-        return Moments(information, losses, np.stack(products, axis=1), self._traces(units) / 2)
+        wide = self.at(WIDE * np.eye(len(self.system.factor)))
+        within = self.fixed - self.cross.T @ wide._covariance_times(self.cross)
+        return Moments(
+            information, within, losses, np.stack(products, axis=1), self._traces(units) / 2
+        )
 
     def _traces(self, units: Array) -> Array:
         """Return tr(BUBU) for each pair of units, without forming B = Z'V⁻¹Z.

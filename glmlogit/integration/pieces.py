@@ -82,7 +82,7 @@ class Piece:
             groups, codes = _compact(events.groupings[:, k], is_sorted=not parts)
             start = parts[-1].span.stop if parts else 0
             parts.append(Part(k, covariance.by_grouping[k], groups, codes, start))
-        return cls(block, events, covariance.scaling.T @ events.random.T, tuple(parts))
+        return cls(block, events, covariance.columns(events.random), tuple(parts))
 
     @property
     def size(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from glmlogit.data.design.layout import Parameter
 from glmlogit.data.recipe import Recipe
 from glmlogit.data.rows.selection import Exclusions
 from glmlogit.families.links import EffectMeasure
+from glmlogit.formula.random import Grouping
 from glmlogit.records.findings import Alert, Separation
 from glmlogit.records.status import MANY_INFINITE
 from glmlogit.records.steps import Step
@@ -61,6 +63,8 @@ class Errors(NamedTuple):
         "z" or "t".
     joint_test, joint_source
         The name of its Wald test of several parameters, and any work to cite for it.
+    ratio_tests
+        What its likelihood-ratio tests are called, if they are not the usual chi-squared or F.
     """
 
     label: str
@@ -68,6 +72,7 @@ class Errors(NamedTuple):
     statistic: str = "z"
     joint_test: str = "Wald"
     joint_source: str = ""
+    ratio_tests: str = ""
 
 
 class Account(NamedTuple):
@@ -185,7 +190,8 @@ class Statistics(NamedTuple):
     """Figures of a whole fit; NaN for those that it lacks.
 
     `informative_r2` is McFadden's R² on the rows that are not separated. `null_model` says how
-    the null model differs from the usual one of intercepts alone, if it does.
+    the null model differs from the usual one of intercepts alone, if it does. `groups` counts the
+    groups of each random grouping, and `variances` has each random effect's SD and correlations.
     """
 
     parameters: int
@@ -197,3 +203,5 @@ class Statistics(NamedTuple):
     mcfadden_r2: float
     informative_r2: float
     null_model: str
+    groups: Mapping[Grouping, float]
+    variances: Mapping[tuple[Grouping, tuple[str, ...]], float]

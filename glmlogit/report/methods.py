@@ -166,7 +166,8 @@ def _inference(
         test = _cited(f"{errors.joint_test} tests", errors.joint_source)
         if likelihood:
             scaled = "F " if errors.statistic == "t" else ""
-            test = f"{description.method.qualifier}likelihood-ratio {scaled}tests"
+            name = errors.ratio_tests or f"likelihood-ratio {scaled}tests"
+            test = f"{description.method.qualifier}{name}"
             test += " or, where cells were sparse, by score tests (Rao, 1948)" * by_score
         yield f"Variables with several parameters were tested as a whole by {test}."
 

@@ -40,6 +40,8 @@ REFERENCES = {
     "Lunceford and Davidian, 2004": "Lunceford JK, Davidian M (2004). Stratification and "
     "weighting via the propensity score in estimation of causal treatment effects: a comparative "
     "study. Statistics in Medicine 23, 2937–2960.",
+    "Sterzinger and Kosmidis, 2023": "Sterzinger P, Kosmidis I (2023). Maximum softly-penalized "
+    "likelihood for mixed effects logistic regression. Statistics and Computing 33, 53.",
     "Minka, 2001": "Minka TP (2001). Expectation propagation for approximate Bayesian inference. "
     "Proceedings of the 17th Conference on Uncertainty in Artificial Intelligence, 362–369.",
     "Papke and Wooldridge, 1996": "Papke LE, Wooldridge JM (1996). Econometric methods for "

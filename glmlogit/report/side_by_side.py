@@ -3,8 +3,10 @@
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 from glmlogit.errors import check_choice
+from glmlogit.formula.random import Grouping
 from glmlogit.records.description import Description, Statistics
 from glmlogit.records.steps import named
 from glmlogit.report import footnotes
@@ -13,6 +15,7 @@ from glmlogit.report.counts import count_cells, count_columns
 from glmlogit.report.frames import records
 from glmlogit.report.grid import Cell, Figure, Grid, Legend, Row, printable
 from glmlogit.report.lines import CONSTANTS, INTERACTIONS, TREND, Content, Line
+from glmlogit.report.names import Names
 from glmlogit.report.odds_table import Series, effect_rows
 from glmlogit.report.table import Table, frame_of
 
@@ -82,14 +85,15 @@ def _series(contents: Mapping[str, Content], style: Style) -> list[Series]:
 
 def _statistic_rows(
     series: Sequence[Series],
-    figures: Sequence[Mapping[str, float]],
+    figures: Sequence[Mapping[Any, float]],
     style: Style,
-    shown: Sequence[str],
+    shown: Mapping[Hashable, tuple[str, int]],
     is_asked: bool,
 ) -> list[Row]:
+    """Return a row for each figure that is `shown`, which has a label and a number of decimals."""
     rows: list[Row] = []
-    for name in shown:
-        (label, decimals), cells = STATISTICS[name], []
+    for name, (label, decimals) in shown.items():
+        cells = []
         for own, one in zip(figures, series, strict=True):
             text = f"{(value := own.get(name, math.nan)):,.{decimals}f}"
             blanks = [Cell()] * len(one.columns(style))
@@ -102,10 +106,36 @@ def _statistic_rows(
     return rows
 
 
+def _random_rows(
+    statistics: Sequence[Statistics], names: Names
+) -> dict[str, dict[Hashable, tuple[str, int]]]:
+    """Label the counts of groups, and the SDs and correlations, that any of the models has."""
+
+    def of(grouping: Grouping) -> str:
+        return " within ".join(map(names.column, grouping[::-1])) or "row"
+
+    groups, variances = dict[Hashable, tuple[str, int]](), dict[Hashable, tuple[str, int]]()
+    for own in statistics:
+        groups |= {grouping: (f"Groups: {of(grouping)}", 0) for grouping in own.groups}
+        for grouping, effects in own.variances:
+            listed = named(
+                "intercept" if one == "Intercept" else f"slope of {names.column(one)}"
+                for one in effects
+            )
+            kind = "SD" if len(effects) == 1 else "Correlation"
+            variances[grouping, effects] = f"{kind} of {listed}, by {of(grouping)}", 2
+    return {"groups": groups, "random_effects": variances}
+
+
 def _chosen(statistics: Sequence[str] | None) -> list[str]:
-    if statistics is None:
-        return list(STATISTICS)
     names = {name.removeprefix("model_"): name for name in STATISTICS}
+    names = (
+        dict(list(names.items())[:3])
+        | {name: name for name in ("groups", "random_effects")}
+        | names
+    )
+    if statistics is None:
+        return list(names.values())
     listed = [statistics] if isinstance(statistics, str) else list(statistics)
     for name in listed:
         check_choice("statistics", name, names)
@@ -211,9 +241,15 @@ def side_by_side(
     counted = {
         line.path: line for content in listed for line in content.lines if line.counts is not None
     }
-    rows = effect_rows(lines, series, style) + _statistic_rows(
-        series, figures, style, chosen, shown is not None
-    )
+    random, labelled = _random_rows(statistics, listed[0].names), dict[Hashable, tuple[str, int]]()
+    for name in chosen:
+        labelled |= random[name] if name in random else {name: STATISTICS[name]}
+    pairs = zip(figures, statistics, strict=True)
+    everything: list[dict[Any, float]] = [
+        {**plain, **own.groups, **own.variances} for plain, own in pairs
+    ]
+    rows = effect_rows(lines, series, style)
+    rows += _statistic_rows(series, everything, style, labelled, shown is not None)
     if shared:
         fronts = itertools.chain((counted.get(line.path) for line in lines), itertools.repeat(None))
         rows = [

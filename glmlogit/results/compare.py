@@ -28,8 +28,8 @@ def compare(
     results : dict or list
         Fitted models by name, as in {"Base": a, "Full": b}. Those of a list are numbered.
     statistics : list of str, optional
-        The bottom rows, from "n", "events", "parameters", "loglik", "aic", "bic" and
-        "mcfadden_r2". By default, all that the models have.
+        The bottom rows, from "n", "events", "groups", "random_effects", "parameters", "loglik",
+        "aic", "bic" and "mcfadden_r2". By default, all that the models have.
     title, **options
         As in `Result.table`. With `keep`, a footnote says what each model adjusts for.
 

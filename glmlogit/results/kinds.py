@@ -80,6 +80,8 @@ class LogitResult(Result):
     def classify(self, data: Any = None, threshold: float = 0.5) -> pd.Series:
         """Predict the event where its probability is at least `threshold`, in the data's labels.
 
+        With random effects that is the probability averaged over groups, as in `best_threshold`.
+
         Examples
         --------
         >>> result.classify(births.head(3), threshold=0.3).tolist()

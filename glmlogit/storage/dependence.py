@@ -14,7 +14,7 @@ from glmlogit.data.roles import Roles
 from glmlogit.data.rows.groupings import group_index
 from glmlogit.engine.estimate import Estimate
 from glmlogit.estimators.fit import Fit, need
-from glmlogit.estimators.mixed import covariance_of
+from glmlogit.estimators.random_terms import covariance_of
 from glmlogit.families.base import Family
 from glmlogit.families.correlated import CORRELATIONS, Autoregressive, Exchangeable
 from glmlogit.families.holding import Holder, Latent

@@ -21,7 +21,7 @@ from glmlogit.estimators.fit import Estimator, Fit, no_rows
 from glmlogit.estimators.fixed import Fixed
 from glmlogit.estimators.gee import FirthEquations, GeneralisedEquations
 from glmlogit.estimators.likelihood import MaximumLikelihood
-from glmlogit.estimators.mixed import RandomEffects
+from glmlogit.estimators.mixed import INTEGRATIONS, FirthRandomEffects, RandomEffects
 from glmlogit.estimators.penalized.exempt import plain_coordinates
 from glmlogit.estimators.penalized.penalty import Penalty
 from glmlogit.estimators.pooling import Pooling
@@ -41,7 +41,7 @@ MAX_COVARIED = 3_000
 # The methods that go with each kind of dependence.
 _METHODS: dict[Any, tuple[str, ...]] = {
     None: ("ml", "firth", "penalized", "fixed"),
-    "random": ("mixed",),
+    "random": ("mixed", "firth_mixed"),
 } | dict.fromkeys(CORRELATIONS, ("gee", "firth_gee"))
 _ORIGIN = dict.fromkeys(("name", "sources", "detail", "detail_source", "without_errors"), str) | {
     "is_fitted": bool
@@ -74,6 +74,8 @@ def write_estimates(fit: Fit) -> dict[str, Any]:
         **_write_values(fit),
         "profile": _write_profile(fit) if method.interval == "profile" else None,
     }
+    if isinstance(estimator, RandomEffects):
+        entries["fit"]["integration"] = estimator.integration
     if fit.provenance != _plain_steps(penalty, updates):
         entries["steps"] = [step._asdict() for step in fit.provenance]
     if fit.predicting is not fit:
@@ -205,9 +207,14 @@ def _read_fit(saved: Section, recipe: Recipe) -> Fit:
         origin = Method(**{name: history.get(name, kind) for name, kind in _ORIGIN.items()})
         return Fixed(estimate, origin, steps, bounds).fit_of(recipe, rows)
     kind = covariance.kind if covariance and covariance.kind in VARIANCES else None
+    integration = about.get("integration", str) if "integration" in about.entries else "quadrature"
+    about.check("integration", integration in INTEGRATIONS)
     estimators: dict[str, Estimator] = {
         "ml": MaximumLikelihood(cov_type),
-        "mixed": RandomEffects(cov_type),
+        "mixed": RandomEffects(cov_type, integration=integration),
+        "firth_mixed": FirthRandomEffects(
+            cov_type, integration=integration, flic=about.get("flic", bool)
+        ),
         "gee": GeneralisedEquations(cov_type),
         "firth_gee": FirthEquations(cov_type, flic=about.get("flic", bool)),
         "firth": FirthLikelihood(cov_type, flic=about.get("flic", bool), settled=kind),

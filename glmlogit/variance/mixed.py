@@ -69,11 +69,15 @@ class FewGroups(Variance):
         What that lacks, because the groups' covariance is estimated, and too low.
     swings
         How it moves with each independent error, of unit variance, in the groups' covariance.
+    ceiling
+        What it would be if only comparisons within groups counted. No error in the groups'
+        covariance can make it larger than that, so no interval needs to be wider.
     """
 
     linearised: Array = field(kw_only=True)
     bias: Array = field(kw_only=True)
     swings: Array = field(kw_only=True)
+    ceiling: Array | None = field(default=None, kw_only=True)
 
     has_own_df = True
 
@@ -105,6 +109,7 @@ class FewGroups(Variance):
             linearised=np.pad(covariance, (0, len(plain))),
             bias=np.pad(bias, (0, len(plain))),
             swings=np.tensordot(covariance_root(spread).T, slopes, 1),
+            ceiling=np.pad(Curvature(moments.within, span).inverse(), (0, len(plain))),
         )
 
     def _each(self, jacobian: Jacobian) -> tuple[Array, Array]:
@@ -123,12 +128,25 @@ class FewGroups(Variance):
         precision = np.linalg.pinv(sandwich(rows, self.linearised), hermitian=True)
         bias, *swings = (precision @ sandwich(rows, one) for one in (self.bias, *self.swings))
         spread = sum((one * one.T).sum() for one in swings) / (2 * len(rows))
-        return 1 + max(bias.trace() / len(rows), 0), float(1 / np.clip(spread, 1 / self.df, 1))
+        inflation, count = 1 + max(bias.trace() / len(rows), 0), len(rows)
+        df = float(1 / np.clip(spread, 1 / self.df, 1))
+        if self.ceiling is not None:
+            growth = max((precision @ sandwich(rows, self.ceiling)).trace() / count, 1)
+            most = growth * special.fdtri(count, self.df, MATCHED)
+            if most < inflation * special.fdtri(count, df, MATCHED):
+                return 1.0, min(float(special.fdtridfd(count, MATCHED, most)), self.df)
+        return inflation, df
 
     def degrees_of_freedom(self, jacobian: Jacobian) -> Array:
         inflation, df = self._each(jacobian)
         # A search for each of many rows would be slow, and near rows need the same df.
         critical = np.sqrt(inflation) * critical_value(1 - MATCHED, df)
+        if self.ceiling is not None:
+            with np.errstate(all="ignore"):
+                growth = variances(self.ceiling, jacobian) / variances(self.linearised, jacobian)
+            critical = np.fmin(
+                critical, np.sqrt(growth.clip(1)) * critical_value(1 - MATCHED, self.df)
+            )
         table = np.geomspace(self.df, 0.2, 2000)
         return np.asarray(1 / np.interp(critical, critical_value(1 - MATCHED, table), 1 / table))
 
@@ -141,12 +159,18 @@ class FewGroups(Variance):
         return TestResult.f(statistic / count, count, min(matched, df), "Wald")
 
     def ratio_test(self, statistic: float, rows: Array, method: str) -> TestResult:
-        """Turn a likelihood ratio into F, by the relation that is exact in a linear model."""
+        """Correct a likelihood ratio, by the relation to F that is exact in a linear model."""
         if not len(rows):
             return super().ratio_test(statistic, rows, method)
         inflation, df = self._joint(rows)
-        return TestResult.f(
-            np.expm1(statistic / (df * inflation)) * df / len(rows), len(rows), df, method
+        # That F can be many times the ratio, so the chi-squared with the same p-value is reported.
+        p_value = special.fdtrc(
+            len(rows), df, np.expm1(statistic / (df * inflation)) * df / len(rows)
+        )
+        corrected = np.fmin(special.chdtri(len(rows), p_value), statistic / inflation)
+        corrected = statistic if np.isnan(statistic) else float(corrected)
+        return TestResult(
+            corrected, len(rows), float(p_value), f"{method}, corrected for few groups"
         )
 
     def ratio_cutoff(self, alpha: float, row: Array) -> float:
@@ -155,6 +179,7 @@ class FewGroups(Variance):
 
     def saved(self) -> dict[str, Any]:
         own = {"linearised": self.linearised, "bias": self.bias, "swings": self.swings}
+        own |= {} if self.ceiling is None else {"ceiling": self.ceiling}
         return super().saved() | {name: values.tolist() for name, values in own.items()}
 
     @classmethod
@@ -162,7 +187,8 @@ class FewGroups(Variance):
         fields = super().read_fields(saved, coordinates, read)
         saved.check("df", 0 < fields["df"] < np.inf)
         shape = fields["matrix"].shape
-        own = {name: saved.array(name, *shape) for name in ("linearised", "bias")}
+        names = ("linearised", "bias", *{"ceiling"}.intersection(saved.entries))
+        own = {name: saved.array(name, *shape) for name in names}
         return fields | own | {"swings": saved.array("swings", None, *shape)}
 
     def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
@@ -170,7 +196,8 @@ class FewGroups(Variance):
             "Standard errors were model-based. Each estimate had its own degrees of freedom "
             "(Satterthwaite, 1946), lowered for the bias of the variance between groups."
         )
-        return Errors(self.label, sentence, "t")
+        tests = "likelihood-ratio tests with a correction for few groups"
+        return Errors(self.label, sentence, "t", ratio_tests=tests)
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         return few_degrees_of_freedom(self, estimate, layout)

@@ -21,6 +21,7 @@ from coverage_grid import (
     paired,
     remedies,
     resampled,
+    shapes,
     sparse,
     surveys,
     uneven,
@@ -39,6 +40,7 @@ DESIGNS = (
     | counts.DESIGNS
     | missing.DESIGNS
     | groups.DESIGNS
+    | shapes.DESIGNS
     | remedies.DESIGNS
     | effects.DESIGNS
     | paired.DESIGNS

@@ -1,6 +1,7 @@
 """The intervals of a mixed model, against dense matrices, brute force and the linear model."""
 
 from functools import cache, cached_property
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -124,7 +125,8 @@ class Dense:
 @cache
 def dense(effects):
     frame = uneven_sites(14)
-    with quietly():
+    # Without the slope these counts are overdispersed, but the formulas are those of one term.
+    with quietly(), mock.patch("glmlogit.estimators.mixed.SUSPECT", 0):
         result = logit(f"y ~ x + t + {TERMS[effects]}", frame, trials="n").fit()
     return Dense(frame, result, effects)
 
@@ -138,7 +140,7 @@ def test_coefficients_get_a_restricted_step_and_kenward_and_rogers_term(effects)
     close((table.conf_high - table.estimate) / table.std_error, critical, 1e-5)
 
 
-def test_a_likelihood_ratio_of_uneven_groups_becomes_f():
+def test_a_likelihood_ratio_of_uneven_groups_has_the_p_value_of_f():
     model = dense(1)
     larger, smaller = (
         logit(f"y ~ {terms} + (1 | site)", model.frame, trials="n").fit(cov_type="model")
@@ -146,11 +148,9 @@ def test_a_likelihood_ratio_of_uneven_groups_becomes_f():
     )
     inflation, df = model.inflation_and_df(np.array([0, 0, 1]))
     statistic = df * np.expm1(2 * (larger.llf - smaller.llf) / (inflation * df))
-    close(
-        model.result.anova().loc["t", ["statistic", "df_denominator", "p_value"]],
-        [statistic, df, stats.f.sf(statistic, 1, df)],
-        1e-5,
-    )
+    p_value = stats.f.sf(statistic, 1, df)
+    found = model.result.anova().loc["t", ["statistic", "p_value"]]
+    close(found, [stats.chi2.isf(p_value, 1), p_value], 1e-5)
 
 
 @pytest.mark.parametrize("effects", TERMS)
@@ -218,8 +218,8 @@ def test_large_groups_get_the_analysis_of_variance_of_their_log_odds(arms):
     result, log_odds = arms
     exact, wald = stats.f_oneway(*log_odds), result.wald_test("arm")
     close(
-        result.anova().loc["arm", ["statistic", "df", "df_denominator", "p_value"]],
-        [exact.statistic, 2, 9, exact.pvalue],
+        result.anova().loc["arm", ["statistic", "df", "p_value"]],
+        [stats.chi2.isf(exact.pvalue, 2), 2, exact.pvalue],
         1e-3,
     )
     # Wald's test keeps the ML variance, and takes the df at which it rejects when F does.

@@ -235,7 +235,7 @@ def test_predictions_say_what_they_are():
     assert averaged.name == "probability averaged over groups"
     close(averaged[["a", "c", "d"]], [table.estimate["c"]] * 3)
     assert result.predict().name == "probability in its group"
-    assert result.classify().equals((result.predict() >= 0.5).astype(int).rename("y"))
+    assert result.classify().equals((result.predict(average=True) >= 0.5).astype(int).rename("y"))
 
 
 def test_separated_rows_leave_the_rest_as_it_was():
@@ -305,9 +305,8 @@ def test_refusals(formula, options, error, words):
 def test_what_is_not_offered():
     model, ordinary = logit("y ~ x + (1 | site)", sites()), logit("y ~ x", sites()).fit()
     for attempt in (
-        lambda: model.fit("firth"),
         lambda: model.fit_regularized(0.1),
-        lambda: model.fit().lr_test(ordinary),
+        lambda: ordinary.lr_test(model.fit()),
         lambda: ordinary.random_effects,
         lambda: logit("y ~ x + (1 | site)", dd.from_pandas(sites(), 1)).fit(),
     ):

@@ -1,6 +1,7 @@
 # Random terms of every shape by Laplace's approximation, from glmmTMB and clmm. The data are
 # simulated here and stored beside the answers.
 
+options(warn = 2)
 suppressPackageStartupMessages({
   library(glmmTMB)
   library(ordinal)
@@ -19,7 +20,7 @@ latent <- with(ratings, {
   own <- matrix(rnorm(48 * 4), 48)[subject, ]
   own[, 1] + (0.6 + 0.8 * own[, 2]) * (x - 1) + (f == "b") * (0.5 + 2 * own[, 3]) +
     (f == "c") * 2 * own[, 4] + 0.9 * rnorm(30)[item] + 0.6 * rnorm(30)[item] * (x - 1) +
-    0.9 * rnorm(12)[school + 1] + rlogis(length(x))
+    2 * rnorm(12)[school + 1] + rlogis(length(x))
 })
 ratings$y <- as.numeric(latent > 0)
 ratings$grade <- findInterval(latent, c(-1.5, 0, 1.5))
@@ -38,7 +39,7 @@ binary <- function(formula, link = "logit") {
 
 ordered <- function(formula) {
   data <- transform(ratings, grade = factor(grade), subject = factor(subject), item = factor(item))
-  fit <- clmm(as.formula(formula), data = data, control = clmm.control(gradTol = 1e-8))
+  fit <- clmm(as.formula(formula), data = data, control = clmm.control(gradTol = 1e-6))
   order <- c(names(fit$beta), names(fit$alpha))
   c(list(formula = formula, link = "ordinal", params = unname(coef(fit)[order]),
          bse = unname(sqrt(diag(vcov(fit)))[order]), loglik = c(logLik(fit))),

@@ -267,10 +267,10 @@ class Schema:
         return tuple(effects)
 
     def random_columns(self, rows: Columns, known: Mapping[str, Array] | None) -> Array | None:
-        """Return what each of the `random_effects` multiplies in recast rows, as a column."""
+        """Return what each random effect multiplies in recast rows, apart from a row's own."""
         columns = []
         for term, (schema, slopes) in zip(self.formula.random, self._random_designs, strict=True):
-            columns += [np.ones((1, rows.n_rows))] * term.intercept
+            columns += [np.ones((1, rows.n_rows))] * (term.intercept and bool(term.grouping))
             if term.terms or term.column is not None:
                 columns.append(schema.matrix(rows, known).times(np.eye(schema.width)[slopes]))
         return np.concatenate(columns).T if columns else None
