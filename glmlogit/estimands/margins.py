@@ -24,6 +24,7 @@ from glmlogit.estimands.averages import (
     slope,
 )
 from glmlogit.estimands.levels import level_averages
+from glmlogit.estimands.null_slopes import with_null_slopes
 from glmlogit.estimands.predictions import portable
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.quantities import (
@@ -135,7 +136,10 @@ class MarginPlan:
                 [value for value, _ in self.pairs] or ["slope"],
             )
         names = ["outcome", *(other.name for other in self.named), self.predictor.name]
-        return as_quantities(fit, found, labelled_index(labels, names), _SCALES[self.scale])
+        margins = as_quantities(fit, found, labelled_index(labels, names), _SCALES[self.scale])
+        if self.scale == "risk":
+            return margins
+        return with_null_slopes(fit, margins, self.predictor, self.pairs)
 
     def _compared(
         self, fit: Fit, averaging: Averaging, average: Callable[[list[Averand]], Averages]
@@ -219,5 +223,7 @@ def standardised(section: Section, measure: EffectMeasure, fit: Fit) -> Quantiti
         found = as_quantities(
             fit, Averages([risks[c.value].plus(risks[c.versus], -1) for c in own], variance)
         )
+    if predictor.linear or not own[0].unit:
+        found = with_null_slopes(fit, found, predictor, [(c.value, c.versus) for c in own])
     is_reference = np.array([comparison.is_reference for comparison in section.comparisons])
     return with_references(found, is_reference)

@@ -68,6 +68,8 @@ class Quantities:
     score_variance
         For shares from 0 to 1 that get a score interval: the variance that independent
         observations would give each, as a function of its true value. It is NaN for any others.
+    null_jacobian
+        The derivatives that they would have if they were zero, where tests should use those.
     """
 
     index: pd.Index
@@ -80,6 +82,8 @@ class Quantities:
     variance: Variance | None = None
     own_variance: Array | float = 0.0
     score_variance: Callable[[Array], Array] | None = None
+
+    null_jacobian: Array | None = None
 
 
 def status_of(values: Array, estimable: Array, at_limit: Array | bool = False) -> Array:
@@ -168,5 +172,6 @@ def pool(found: Sequence[Quantities], df: float) -> Quantities:
             jacobian=np.where(has_interval[:, None], np.eye(values.shape[1]), np.nan),
             status=np.array([next(filter(None, own), own[0]) for own in reasons], object),
             can_profile=False,
+            null_jacobian=None,
             variance=Pooled.of(finite, within, df) if within else None,
         )

@@ -53,18 +53,17 @@ from glmlogit.estimators.random_terms import (
 from glmlogit.families.mixed import Mixed
 from glmlogit.formula.random import grouping_name
 from glmlogit.integration.linearised import Moments
-from glmlogit.records.description import Method
+from glmlogit.records.description import FLIC, Method
 from glmlogit.records.findings import Alert, Separation
 from glmlogit.records.groups import Components, Groups
 from glmlogit.records.steps import named
 from glmlogit.variance.mixed import FewGroups
 from glmlogit.variance.model import FEW_DF, Variance, off_the_bounds
+from glmlogit.variance.quasi import CLEARLY, SUSPECT
 
 # Under this SD no group needs the last rule; over this error, estimates may lose their third digit.
 EASY, INACCURATE = 2, 1e-3
 
-# The levels at which a test for overdispersion changes the model, and at which it also warns.
-SUSPECT, CLEARLY = 0.2, 0.01
 MOST_NODES = 75
 INTEGRATIONS = {
     "quadrature": ("adaptive Gauss–Hermite quadrature", "Liu and Pierce, 1994"),
@@ -155,7 +154,14 @@ class MixedFit(GroupedFit):
             if k in effects:
                 column = columns[grouping_key(k)]
                 ids[k] = group_index(column.levels or (), grouping)[np.unique(column.values)]
-        return Groups(ids, {k: effects[k] for k in ids}, shared)
+        # The effects are measured from the intercept that predicts, which may have been corrected.
+        change = self.predicting.estimate.working - maximum.estimate.working
+        moved = {
+            k: own._replace(effects=own.effects + own.jacobians @ change)
+            for k, own in effects.items()
+            if k in ids
+        }
+        return Groups(ids, moved, shared)
 
     def shortfalls(self) -> Iterator[Alert]:
         yield from super().shortfalls()
@@ -299,7 +305,7 @@ class FirthRandomEffects(RandomEffects):
             plain.name.replace("maximum", "Firth's penalised"),
             "; ".join(filter(None, ["Sterzinger and Kosmidis, 2023", plain.sources])),
             "with corrected intercept (FLIC)" if self.flic else "",
-            "Puhr et al., 2017" if self.flic else "",
+            FLIC if self.flic else "",
             "penalised ",
             "profile",
         )
@@ -319,6 +325,9 @@ class FirthRandomEffects(RandomEffects):
 
     def can_profile(self, layout: Layout) -> Array:
         return np.asarray(layout.slopes | (not self.flic))
+
+    def for_predictions(self, fit: Fit) -> Fit:
+        return self.for_risks(fit) if self.flic is None and fit.likelihood else fit
 
     def for_risks(self, fit: Fit) -> Fit:
         maximum = cast(MixedMaximum, need(fit.likelihood, "A risk"))

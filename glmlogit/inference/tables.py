@@ -29,6 +29,7 @@ from glmlogit.inference.tabulation import evaluate, infer, notes, tabulate
 from glmlogit.progress import progress
 from glmlogit.records.effects import Predictor
 from glmlogit.records.status import BIAS_REDUCED, Status
+from glmlogit.variance.model import FEW_DF
 
 LIMITS = ["conf_low", "conf_high"]
 
@@ -214,7 +215,13 @@ def _margins(fit: Fit, plan: MarginPlan, alpha: float) -> pd.DataFrame:
     table = tabulate(fit, found, alpha).drop(columns="method", errors="ignore")
     is_reduced = bool(found.variance and found.variance.method == "CR2")
     remarks = fit.estimator.method(fit.recipe.roles).detail, BIAS_REDUCED * is_reduced
-    table["note"] = notes(fit, found.status, *([remark] * len(table) for remark in remarks))
+    few = np.where(table.get("df", np.inf) < FEW_DF, f"under {FEW_DF} degrees of freedom", "")
+    table["note"] = notes(
+        fit,
+        found.status,
+        np.broadcast_to(few, len(table)),
+        *([remark] * len(table) for remark in remarks),
+    )
     if plan.pairs and plan.scale != "risk":
         table.insert(
             0, "versus", [versus for _, versus in plan.pairs] * (len(table) // len(plan.pairs))

@@ -90,6 +90,8 @@ def _wald(variance: Variance, quantities: Quantities, alpha: float) -> dict[str,
     if variance_at := quantities.score_variance:
         scored = _score_limits(values, margin, variance_at, alpha)
         bounds = np.where(np.isnan(variance_at(values)), bounds, scored)
+    if quantities.null_jacobian is not None:
+        columns |= _toward_zero(variance, quantities, alpha, bounds)
     limits = {"conf_low": bounds[0], "conf_high": bounds[1]}
     further = {"df": df} | variance.further_columns(quantities.jacobian)
     return (
@@ -97,6 +99,40 @@ def _wald(variance: Variance, quantities: Quantities, alpha: float) -> dict[str,
         | limits
         | {name: np.where(np.isnan(errors), np.nan, own) for name, own in further.items()}
     )
+
+
+def _toward_zero(
+    variance: Variance, quantities: Quantities, alpha: float, bounds: Array
+) -> dict[str, Array]:
+    """Return the test of zero with the variance there, and move the nearer `bounds` to agree.
+
+    Each value between the estimate and zero is tested with its own derivatives, as in Fieller's
+    (1954) interval.
+    """
+    values, at_zero = quantities.values, np.asarray(quantities.null_jacobian)
+    rise = dense(quantities.jacobian) - at_zero
+
+    def margin(shares: Array) -> Array:
+        rows = at_zero + shares[:, None] * rise
+        return np.asarray(
+            critical_value(alpha, variance.degrees_of_freedom(rows)) * variance.errors(rows)
+        )
+
+    kept, rejected = np.ones(len(values)), np.zeros(len(values))
+    for _ in range(BISECTIONS):
+        middle = (kept + rejected) / 2
+        is_kept = (1 - middle) * np.abs(values) <= margin(middle)
+        kept, rejected = np.where(is_kept, middle, kept), np.where(is_kept, rejected, middle)
+    reach = margin(0 * kept)
+    nearer = np.where(reach < np.abs(values), kept * values, values - np.copysign(reach, values))
+    bounds[np.signbit(values) * 1, np.arange(len(values))] = np.where(
+        np.isnan(reach), np.nan, nearer
+    )
+    statistic = values / np.where(np.isnan(bounds[0]), np.nan, variance.errors(at_zero))
+    return {
+        "statistic": statistic,
+        "p_value": two_sided_p(statistic, variance.degrees_of_freedom(at_zero)),
+    }
 
 
 def _score_limits(

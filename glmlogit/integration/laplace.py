@@ -90,7 +90,7 @@ def find_mode(
         if not is_fresh and not size < min(SHORT, RATE * previous):
             is_slow = True
             continue
-        share = min(1, LONGEST / size)
+        share = LONGEST / max(size, LONGEST)
         step, moves, size, reached = share * step, share * moves, share * size, height
         effects, predictor = effects + step, predictor + moves
         # The determinant needs a fresh factorisation, which is made when the next step is the last.

@@ -473,3 +473,16 @@ def test_limits_and_options_are_refused_by_name(monkeypatch):
     monkeypatch.setattr(random_terms, "MOST_CROSSED", 29)
     with pytest.raises(DataError, match="30 random effects for item, and the limit is 29"):
         logit(CROSSED, RATINGS).fit()
+
+
+def test_a_risk_difference_tests_the_hypothesis_of_its_odds_ratio():
+    random, site = np.random.default_rng(1), np.repeat(range(4), [400, 160, 25, 15])
+    frame = pd.DataFrame({"site": site, "w": np.arange(600) % 2})
+    frame["y"] = random.binomial(1, expit(np.array([-1.8, -0.7, -1.5, -1])[site] - 0.8 * frame.w))
+    result = logit("y ~ w + (1 | site)", frame).fit()
+    p_value = result.pvalues["w"]
+    for scale, null in (("difference", 0), ("ratio", 1)):
+        close(result.margins("w", scale=scale).p_value, [p_value])
+        close(result.margins("w", scale=scale, alpha=p_value).conf_high, [null], 0, 1e-7)
+    close(result.table(scale="risk_difference").to_frame().p_value.dropna(), [p_value])
+    assert set(result.margins("w", scale="risk").note) == {"under 4 degrees of freedom"}
