@@ -18,7 +18,7 @@ from glmlogit.engine.newton import RADIUS
 # FAR_TAIL, beyond which an exposure is a discovery by either method.
 MISLEADING, FAR_TAIL = 0.2, 4
 # A search has so many steps to become this accurate, in standard errors.
-STEPS, SETTLED = 40, 1e-5
+STEPS, SETTLED = 40, 1e-4
 
 
 def is_skewed(added: Added, statistics: Array) -> Array:

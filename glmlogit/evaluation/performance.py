@@ -46,7 +46,7 @@ from glmlogit.evaluation.uncertainty import SamplingUnits, forecast_rows
 from glmlogit.inference.statistics import has_constant, null_model_note
 from glmlogit.inference.tabulation import infer, notes
 from glmlogit.records.findings import TestResult
-from glmlogit.records.status import BIAS_REDUCED, IN_SAMPLE
+from glmlogit.records.status import BIAS_REDUCED, IN_SAMPLE, NEWCOMBE
 
 ONE_CLASS = "the rows have only one class, or lack one"
 CONSTANT = "the predictions are constant"
@@ -61,7 +61,6 @@ Z = "spiegelhalter_z"
 # An AUC gets Newcombe's interval where the smaller class times 1 - AUC is under this, as a
 # proportion needs Wilson's where under five events are expected.
 FEW_MISPLACED = 5
-NEWCOMBE = "Newcombe's score interval"
 LIMITS = ["estimate", "conf_low", "conf_high"]
 
 

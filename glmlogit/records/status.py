@@ -3,7 +3,8 @@
 from enum import StrEnum
 
 NOT_CONVERGED = "not converged"
-# How an output says that it departs from a design's own variance.
+# How an output says that it departs from DeLong's interval, or from a design's own variance.
+NEWCOMBE = "Newcombe's score interval"
 BIAS_REDUCED = "bias-reduced (CR2) errors"
 IN_SAMPLE = "in-sample"
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from glmlogit.errors import counted
 from glmlogit.records.assessment import Assessment
+from glmlogit.records.status import BIAS_REDUCED, NEWCOMBE
 from glmlogit.records.steps import UPDATED, facts_under
 from glmlogit.report import footnotes
 from glmlogit.report.cells import INTERVALS, Style
@@ -99,6 +100,14 @@ def validation_methods(found: Sequence[Assessment], content: Content) -> Iterato
                 "We validated the model, unchanged, in a separate sample of "
                 f"{_sample(one, content)}{f', in {m} imputations' if m > 1 else ''}."
             )
+    remarks = " ".join(remark for one in found for remark in one.table["note"])
+    if NEWCOMBE in remarks:
+        yield "Where few events were misranked, the AUC had a score interval (Newcombe, 2006)."
+    if BIAS_REDUCED in remarks:
+        yield (
+            "As few clusters held most of the sample, the standard errors of performance were "
+            "bias-reduced (CR2; Bell and McCaffrey, 2002)."
+        )
     if any(one.table.attrs["imputations"] > 1 for one in found):
         yield (
             "Performance was measured in each imputation, and pooled by Rubin's rules "

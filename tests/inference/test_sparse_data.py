@@ -173,6 +173,13 @@ def test_an_auc_near_one_has_newcombes_interval():
     close(pooled[LIMITS], row[LIMITS], 1e-8)
 
 
+def test_a_report_names_newcombes_interval(tmp_path):
+    frame = simulated(rows=120).assign(y=lambda d: d.y * (d.index % 8 == 0))
+    with quietly():
+        logit("y ~ x", frame).fit().report(tmp_path / "paper.html", bootstrap=5)
+    assert "Newcombe RG" in (tmp_path / "paper.html").read_text(encoding="utf-8")
+
+
 def test_one_wild_refit_does_not_decide_the_validated_r2():
     random = np.random.default_rng(5)
     frame = pd.DataFrame(random.normal(size=(60, 6))).add_prefix("x")

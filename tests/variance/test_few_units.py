@@ -108,6 +108,18 @@ def test_a_survey_margin_of_a_minority_is_that_of_enlarged_residuals():
     assert pooled.df < row.df and "CR2" in pooled.note
 
 
+def test_a_surveys_df_allow_for_strata_and_for_squared_weights():
+    """Four exposed clusters have the same total weight, and so the same leverage."""
+    frame = trial([20] * 30, 4).assign(weight=1.0)
+
+    def df(**options):
+        return survey(frame, **options).fit(cov_type="CR2").margins("arm", scale="risk").df[1]
+
+    close([df(), df(strata="stratum")], [3, 1 / (1 / 3 + 1 / 15 - 1 / 29)], 1e-6)
+    frame.loc[:19, "weight"] = [18.1] + [0.1] * 19
+    assert df() < 2.9
+
+
 def test_an_even_survey_keeps_its_own_margins():
     model = survey(trial([20] * 30, 15))
     assert model.fit().margins("arm").equals(model.fit(cov_type="CR1").margins("arm"))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import close
+from support import close, quietly
 from textbook import interval
 
 from glmlogit import logit
@@ -15,6 +15,20 @@ from glmlogit import logit
 def around_a_half(misses):
     """Counts of 100 that miss 50 by these amounts, in both directions."""
     return pd.DataFrame({"y": 50 + np.r_[misses, np.negative(misses)], "n": 100})
+
+
+def test_a_default_error_is_never_below_that_of_independent_people():
+    """The large rows are overdispersed, and those that alone inform x fit exactly."""
+    sizes = np.r_[[400] * 10, [10] * 30]
+    events = np.r_[200 + 60 * np.resize([1, -1], 10), np.resize([5, 5, 5, 4, 6], 30)]
+    frame = pd.DataFrame({"y": events, "n": sizes, "x": sizes == 10})
+    with quietly():
+        model = logit("y ~ 0 + C(x)", frame, trials="n")
+        default, robust, binomial = (
+            model.fit(cov_type=kind).bse for kind in (None, "HC3", "model")
+        )
+    assert robust.iloc[1] < 0.5 * binomial.iloc[1]
+    close(default, np.maximum(robust, binomial), 1e-7)
 
 
 def test_a_robust_interval_is_on_t_with_the_rows_less_the_parameters():
