@@ -113,7 +113,8 @@ def test_a_surveys_df_allow_for_strata_and_for_squared_weights():
     frame = trial([20] * 30, 4).assign(weight=1.0)
 
     def df(**options):
-        return survey(frame, **options).fit(cov_type="CR2").margins("arm", scale="risk").df[1]
+        with quietly():
+            return survey(frame, **options).fit(cov_type="CR2").margins("arm", scale="risk").df[1]
 
     close([df(), df(strata="stratum")], [3, 1 / (1 / 3 + 1 / 15 - 1 / 29)], 1e-6)
     frame.loc[:19, "weight"] = [18.1] + [0.1] * 19
