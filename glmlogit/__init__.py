@@ -18,13 +18,14 @@ from glmlogit.errors import (
 )
 from glmlogit.external import Predictions, from_coefficients, predictions
 from glmlogit.hints import missing_name as _missing_name
+from glmlogit.imputing import impute
 from glmlogit.models import Model, clogit, glm, logit, mnlogit, ologit
 from glmlogit.records.findings import AucTest, Separation, TestResult
 from glmlogit.report.findings import Checks
 from glmlogit.report.table import Table
 from glmlogit.results.compare import compare
 from glmlogit.results.describe import describe
-from glmlogit.results.imputations import Imputations, impute
+from glmlogit.results.imputations import Imputations
 from glmlogit.results.kinds import (
     ConditionalResult,
     LogitResult,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Unpack
@@ -46,6 +46,16 @@ class Predictions(Judged):
     def plot(self) -> PredictionPlots:
         """The figures: `calibration`, `roc`, `precision_recall` and `decision_curve`."""
         return PredictionPlots(self._fit)
+
+
+def _specified(
+    formula: str, learn: Callable[..., Outcome], options: Mapping[str, Any], **roles: str | None
+) -> Specification:
+    if options.get("missing") == "impute":
+        raise OptionError(
+            "missing='impute' is for a fit. Pass the result of impute() as the data instead."
+        )
+    return specify(formula, learn, options, None, False, **roles)
 
 
 def _opened(data: Any) -> list[Frame]:
@@ -131,7 +141,7 @@ def predictions(
                 f"{option}= takes the name of a column of data=, not {type(name).__name__}."
             )
     formula, learn = f"`{outcome}` ~ `{risk}`", partial(_outcome, event, trials, Identity())
-    recipe, _, own = _read(specify(formula, learn, options, trials=trials), frames[0], frames)
+    recipe, _, own = _read(_specified(formula, learn, options, trials=trials), frames[0], frames)
     if any(variable.levels for variable in recipe.schema.variables.values()):
         raise DataError(f"{risk!r} holds labels. It must be a number: the risk, from 0 to 1.")
     if frames[0].widened([risk]):
@@ -181,7 +191,7 @@ def from_coefficients(
     """
     check_choice("link", link, LINKS)
     learn = partial(_outcome, event, trials, LINKS[link])
-    specification = specify(formula, learn, options, trials=trials, offset=offset)
+    specification = _specified(formula, learn, options, trials=trials, offset=offset)
     given = _opened(data)
     recipe, rows, own = _read(specification, _with_outcome(given[0], str(formula), event), given)
     recipe = worded(recipe, data, options, given[0].names)

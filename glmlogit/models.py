@@ -14,11 +14,9 @@ from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.outcomes import (
     MatchedOutcome,
     MultinomialOutcome,
-    OrdinalOutcome,
     Outcome,
 )
 from glmlogit.data.design.partial import PartialOutcome
-from glmlogit.data.loading import read_dataset
 from glmlogit.diagnostics.alerts import alerts, give_warnings, path_alerts
 from glmlogit.diagnostics.separation import describe_separation
 from glmlogit.engine.newton import Settings
@@ -27,7 +25,6 @@ from glmlogit.errors import (
     check_choice,
     check_fraction,
 )
-from glmlogit.estimands.values import as_list
 from glmlogit.estimators.elastic_net import ElasticNet, PathFit
 from glmlogit.estimators.firth import FirthLikelihood
 from glmlogit.estimators.fit import Estimator, problem_of
@@ -42,15 +39,22 @@ from glmlogit.estimators.weighting import Propensity, Weighting
 from glmlogit.families.links import LINKS
 from glmlogit.formula.random import split_random
 from glmlogit.hints import Hinting, refuse_extra, refuse_value
-from glmlogit.options import Options, binary_outcome, fractional_outcome, specify, worded
+from glmlogit.imputing import read_for_model, with_handed_on
+from glmlogit.options import (
+    Options,
+    binary_outcome,
+    fractional_outcome,
+    ordinal_outcome,
+    specify,
+    worded,
+)
 from glmlogit.progress import showing_progress
 from glmlogit.records.findings import Separation
-from glmlogit.results.imputations import Imputations
 from glmlogit.results.kinds import ConditionalResult, LogitResult, MultinomialResult, OrdinalResult
 from glmlogit.results.outputs import rows_for
 from glmlogit.results.path import RegularizationPath
 from glmlogit.results.result import Result
-from glmlogit.results.weighting import with_propensity
+from glmlogit.results.weighting import confounders_of, with_propensity
 
 Returned = TypeVar("Returned", bound=Result)
 
@@ -323,14 +327,16 @@ def _dataset(
     options: Mapping[str, Any],
     correlation: str | None = None,
     takes_random: bool = False,
+    propensity: Result | None = None,
     **own_roles: str | None,
 ) -> Dataset:
-    dataset = read_dataset(
-        specify(formula, outcome, options, correlation, takes_random, **own_roles), data
+    options = with_handed_on(formula, data, options)
+    specification = specify(formula, outcome, options, correlation, takes_random, **own_roles)
+    dataset = read_for_model(
+        specification, data, options.get("missing"), confounders_of(propensity)
     )
     recipe = worded(dataset.recipe, data, options, dataset.headers)
-    dataset = dataset.changed(partial(replace, recipe=recipe))
-    return replace(dataset, imputed=data._imputed) if isinstance(data, Imputations) else dataset
+    return dataset.changed(partial(replace, recipe=recipe))
 
 
 def logit(
@@ -398,8 +404,9 @@ def logit(
         needed where the method and the weights do not settle them.
     subset : str, optional
         A boolean column of the rows to analyse, within the full survey design.
-    missing : {"drop", "raise"}
-        What to do with rows that lack a value in any column used.
+    missing : {"drop", "raise", "impute"}
+        What to do with rows that lack a value in any column used. "impute" makes 20 imputations
+        that agree with this model, and pools their fits. For other settings, use `impute`.
     labels : dict, optional
         What every output calls the columns: {"lwt": "Weight (lb)"}. Those in `data.attrs`, as
         `pd.read_spss` leaves them, are used too.
@@ -424,7 +431,9 @@ def logit(
         data if propensity is None else rows_for(data),
         {"trials": trials, "offset": offset, "time": time},
     )
-    dataset = _binary(formula, data, "logit", event, options, correlation, fractional, **roles)
+    dataset = _binary(
+        formula, data, "logit", event, options, correlation, fractional, propensity, **roles
+    )
     return _model(LogitResult, dataset, data, propensity, target)
 
 
@@ -467,7 +476,9 @@ def glm(
         data if propensity is None else rows_for(data),
         {"trials": trials, "offset": offset, "time": time},
     )
-    dataset = _binary(formula, data, link, event, options, correlation, fractional, **roles)
+    dataset = _binary(
+        formula, data, link, event, options, correlation, fractional, propensity, **roles
+    )
     return _model(LogitResult, dataset, data, propensity, target)
 
 
@@ -479,6 +490,7 @@ def _binary(
     options: Mapping[str, Any],
     correlation: str | None,
     fractional: bool,
+    propensity: Result | None,
     **roles: str | None,
 ) -> Dataset:
     check_choice("fractional", fractional, (True, False))
@@ -488,7 +500,9 @@ def _binary(
         features = {conflicts.TRIALS: roles["trials"], conflicts.RANDOM: random}
         conflicts.refuse_conflicts({conflicts.FRACTIONS: True, **features})
         outcome = partial(fractional_outcome, event, LINKS[link])
-    return _dataset(formula, data, outcome, options, correlation, link != "log", **roles)
+    return _dataset(
+        formula, data, outcome, options, correlation, link != "log", propensity, **roles
+    )
 
 
 def _model(
@@ -525,7 +539,7 @@ def mnlogit(
     """
     outcome = partial(MultinomialOutcome.learn, baseline=baseline)
     data = data if propensity is None else rows_for(data)
-    dataset = _dataset(formula, data, outcome, options)
+    dataset = _dataset(formula, data, outcome, options, propensity=propensity)
     return _model(MultinomialResult, dataset, data, propensity, target)
 
 
@@ -560,11 +574,9 @@ def ologit(
     >>> fitted.odds_ratios()["odds_ratio"].round(2).to_dict()
     {'Infl[T.Low]': 0.29, 'Infl[T.Medium]': 0.5}
     """
-    outcome: Callable[[str, Column], Outcome] = partial(OrdinalOutcome.learn, order=order)
-    if names := as_list(nominal or ()):
-        outcome = partial(PartialOutcome.freeing, order=order, nominal=names)
+    outcome = ordinal_outcome(order, nominal)
     data = data if propensity is None else rows_for(data)
-    dataset = _dataset(formula, data, outcome, options, takes_random=True, offset=offset)
+    dataset = _dataset(formula, data, outcome, options, None, True, propensity, offset=offset)
     if isinstance(dataset.recipe.outcome, PartialOutcome):
         dataset.recipe.outcome.check_names(dataset.recipe.schema)
     return _model(OrdinalResult, dataset, data, propensity, target)

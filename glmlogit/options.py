@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from glmlogit.data.columns import Column
 from glmlogit.data.design.fractions import FractionalOutcome
-from glmlogit.data.design.outcomes import BinaryOutcome, Outcome
+from glmlogit.data.design.outcomes import BinaryOutcome, OrdinalOutcome, Outcome
+from glmlogit.data.design.partial import PartialOutcome
 from glmlogit.data.labels import Labels, Levels
 from glmlogit.data.recipe import Recipe
 from glmlogit.data.roles import DesignOptions, design_roles
 from glmlogit.data.specification import Specification
 from glmlogit.errors import OptionError, check_choice
+from glmlogit.estimands.values import as_list
 from glmlogit.families.links import Link
 from glmlogit.formula.random import split_random
 from glmlogit.report.names import Names
@@ -51,13 +54,13 @@ def specify(
         )
     check_options("This model", options, Options)
     reference, missing = options.get("reference"), options.get("missing", "drop")
-    check_choice("missing", missing, ("drop", "raise"))
+    check_choice("missing", missing, ("drop", "raise", "impute"))
     if not isinstance(reference, Mapping | None):
         raise OptionError("reference= takes a dict, such as reference={'race': 'white'}.")
     random = split_random(formula)[1] if takes_random and isinstance(formula, str) else ()
     groupings = [term.grouping for term in random]
     roles = design_roles(options, **own_roles).with_dependence(groupings, correlation)
-    return Specification(formula, outcome, roles, dict(reference or {}), missing == "drop")
+    return Specification(formula, outcome, roles, dict(reference or {}), missing != "raise")
 
 
 def worded(
@@ -66,6 +69,15 @@ def worded(
     """Give a recipe the labels of the options and of the frame."""
     names = Names.of_frame(data, options, recipe.names, headers)
     return replace(recipe, wording=names.kept_with(recipe))
+
+
+def ordinal_outcome(
+    order: Sequence[Any] | None, nominal: str | Sequence[str]
+) -> Callable[[str, Column], Outcome]:
+    """Return the function that learns an ordinal response, with or without nominal terms."""
+    if names := as_list(nominal or ()):
+        return partial(PartialOutcome.freeing, order=order, nominal=names)
+    return partial(OrdinalOutcome.learn, order=order)
 
 
 def binary_outcome(

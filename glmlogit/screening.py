@@ -140,7 +140,7 @@ def screen(
     known = set(headers := need(base.dataset, "screen()").headers)
     for name in (name for name in names if name not in known):
         raise DataError(no_column(name, headers))
-    singly = set(names if options.get("missing") == "raise" else references)
+    singly = set(names if options.get("missing") in ("raise", "impute") else references)
     wording = Names.of_frame(data, options, [*base.recipe.names, *names], headers)
     table = screen_exposures(base, data, names, fit_with, alpha, singly, small_sample)
     return Screening(table, alpha, wording)

@@ -33,6 +33,7 @@ LAYERS = [
     "report",
     "results",
     "options",
+    "imputing",
     "models",
     "external",
     "screening",

@@ -226,6 +226,11 @@ VALUES = {
     "from_coefficients:unit": Beside("patients", unit="people"),
     "screen:levels": Beside({"g": {"b": "Second"}}, alpha=0.5),
     "screen:labels": Beside({"g": "Group"}, alpha=0.5),
+    "impute:groups": "set", "impute:link": "cloglog",
+    "impute:missing": Beside("raise", offset="hole", formula="y ~ gap"),
+    "impute:fractional": Beside(True, formula="risk ~ gap + g"),
+    "impute:baseline": Beside(2, formula="grade ~ gap + hole"),
+    "impute:nominal": Beside("gap", formula="grade ~ gap + hole", order=[0, 1, 2, 3]),
     "impute:labels": Beside({"gap": "Gap"}, labels=None),
     "impute:levels": Beside({"gap": {"p": "First"}}, labels=None, data=LETTERED),
     "labels": {name: name.upper() for name in ("y", "grade", "x", "z", "g", "gap")},
@@ -247,22 +252,18 @@ VALUES = {
 # These options cannot change an output, for the reason given.
 INERT = {
     "disp": "It only allows a progress bar, which test_progress.py looks at.",
-    **each(
-        "fpc lonely replicate_weights replicate_method replicate_scale fay unit",
-        "impute",
-        "It is checked, so that one dict serves a model too, but it bears on no imputed value.",
-    ),
+    "impute:correlation": "It is checked, but clusters get a random effect whatever its kind.",
     "screen:unit": "It is checked, so that one dict serves a model too, but no output has a noun.",
 }
 # These are refused whatever their value, with a message that names them.
 REFUSED = {
     *each("units at counts", "interaction", None),
     *each("subset", "predictions from_coefficients", None),
-    "impute:freq_weights",
     "forest:p_digits",
 }
 # These methods are refused whatever their options.
 UNDEFINED = {"ConditionalResult.margins", "ConditionalResult.calibration_table"}
+HANDED_ON = {"fpc", "lonely", "replicate_weights", "unit", "reference"}
 # These options act by deciding whether the call is refused.
 GUARDS = {"missing", "lonely", "handle_unknown", "from_coefficients:reference"}
 
@@ -356,6 +357,12 @@ def call(name, arguments):
     # Only the figures of imputations have words, and they are slow to draw.
     if name == "impute" and "labels" in given:
         return output.plot.distributions("gap")
+    # These options bear only on a fit, which is handed them.
+    if name == "impute" and given.keys() & HANDED_ON:
+        design = {
+            key: given[key] for key in ("sampling_weights", "strata", "cluster") if key in given
+        }
+        return gl.logit(given["formula"], output, **design).fit().table()
     # A given equation has no rows to count, so its unit shows only in its file.
     if name == "from_coefficients" and "unit" in given:
         output.save(path := Path("given.json"))

@@ -254,6 +254,16 @@ def overlay(pieces: Sequence[Matrix]) -> Matrix:
     )
 
 
+def beside(matrix: Matrix, *columns: Array) -> Matrix:
+    """Add columns on the right of a matrix. Each array is a stack of them."""
+    if not columns:
+        return matrix
+    dense = np.concatenate([matrix.dense, *columns])
+    width = matrix.width + len(dense) - len(matrix.dense)
+    places = np.append(matrix.dense_columns, np.arange(matrix.width, width))
+    return Matrix(dense, places, matrix.indicators, width)
+
+
 def side_by_side(matrix: Matrix, factors: Array) -> Matrix:
     """Return copies of a matrix side by side, the rows of copy k scaled by `factors[k]`."""
     starts = matrix.width * np.arange(len(factors))

@@ -138,6 +138,11 @@ class Columns(Mapping[str, Column]):
         """The caller's labels for the rows."""
         return self.whole_index if self.rows is None else self.whole_index[self.rows]
 
+    @property
+    def places(self) -> Array:
+        """The position of each row among the whole ones."""
+        return np.arange(len(self.whole_index))[slice(None) if self.rows is None else self.rows]
+
     def series(self, name: str) -> pd.Series:
         """Return a complete column for an expression, where integers would overflow."""
         column = self[name]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -75,6 +75,13 @@ def take_census(family: Family, block: Block, rows: Columns) -> Census:
     )
 
 
+class Imputer(Protocol):
+    """Makes imputations again for an analysis that needs more than they knew."""
+
+    def agreeing(self, dataset: Dataset) -> Dataset:
+        """Return a dataset with the same recipe, whose imputations allow for all of it."""
+
+
 @dataclass(frozen=True)
 class Dataset:
     """The rows of a fit as blocks, with what is known about them.
@@ -98,6 +105,8 @@ class Dataset:
         The names of all the frame's columns and, in memory, its own index of all its rows.
     completions, imputed
         In an `ImputedDataset`, the dataset of each imputation, and how they were made.
+    imputer, gaps
+        For our own imputations, what can make them again, and the rows that lacked each column.
     spans
         On Dask, the extremes of the numeric columns, which would otherwise take another pass.
     is_reweighted
@@ -120,6 +129,8 @@ class Dataset:
     completions: tuple[Dataset, ...] = ()
     imputed: Imputed | None = None
     spans: Mapping[str, Span] | None = None
+    imputer: Imputer | None = None
+    gaps: Mapping[str, Array] | None = None
     is_reweighted: bool = field(default=False, kw_only=True)
 
     @property
@@ -236,7 +247,8 @@ class ImputedDataset(Dataset):
         return cls(**vars(first) | own)
 
     def changed(self, change: Callable[[Dataset], Dataset]) -> Dataset:
-        return self.of(list(map(change, self.completions)), self.imputed)
+        changed = self.of(list(map(change, self.completions)), self.imputed)
+        return replace(changed, imputer=self.imputer, gaps=self.gaps)
 
     def in_memory(self, purpose: str) -> tuple[Rows, Block]:
         raise _no_single_rows(purpose)

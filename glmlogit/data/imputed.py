@@ -13,11 +13,19 @@ class Imputed:
     Attributes
     ----------
     models
-        For each of those variables, its method in words. Empty if another imputer was used.
-    used
-        Every column that the imputation models had.
-    auxiliary, design
-        Those among them that are in no formula, and those of the design.
+        For each of those variables, its model in words. Empty if another imputer was used.
+    used, auxiliary
+        The formula's columns with the auxiliary ones, and the auxiliary ones alone.
+    design, groups
+        The columns of the design that were predictors, and those whose groups had random effects.
+    shared
+        The variables that were imputed once for each group, with the name of those groups.
+    compatible
+        The variables whose draws allowed for the likelihood of the analysis model.
+    added
+        What earlier imputations lacked, for the sake of which these were made.
+    lacking
+        What the analysis has and these imputations lack, since they could not be made again.
     """
 
     m: int
@@ -27,7 +35,8 @@ class Imputed:
     used: tuple[str, ...] = ()
     auxiliary: tuple[str, ...] = ()
     design: tuple[str, ...] = ()
-    # Each product of columns that they allowed for.
-    crossed: tuple[frozenset[str], ...] = ()
-    # The column of clusters whose other rows were predictors.
-    cluster: str | None = None
+    groups: tuple[str, ...] = ()
+    shared: Mapping[str, str] = field(default_factory=dict)
+    compatible: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    lacking: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """A specification and the caller's data in, a dataset out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -55,7 +55,7 @@ def read_dataset(specification: Specification, data: Any) -> Dataset:
             )
         return read_partitions(specification, data)
     if is_completed(data):
-        return _read_completed(specification, data)
+        return read_completed(specification, data)
     selected = _select(specification, Frame(data))
     return _encode(selected, *_learn(specification, selected, selected.rows))
 
@@ -148,13 +148,25 @@ def _encode(selected: _Selected, recipe: Recipe, known: dict[str, Array]) -> Dat
     )
 
 
-def _read_completed(specification: Specification, frames: Sequence[Any]) -> Dataset:
-    """Learn one recipe from all the frames, so that a coefficient means the same in each."""
+def read_completed(
+    specification: Specification,
+    frames: Sequence[Any],
+    recipe: Recipe | None = None,
+    gaps: Mapping[str, Array] | None = None,
+) -> Dataset:
+    """Read frames by one recipe, so that a coefficient means the same in each.
+
+    Unless it is given, the recipe is learned from all of them. `gaps` has the positions of the
+    imputed values in each column, if those are known.
+    """
     selections, m = each_frame(frames, partial(_select, specification)), len(frames)
     for rows in ([one.given for one in selections], [one.rows for one in selections]):
         refuse_other_rows(rows)
     whole, size = stacked([one.rows for one in selections]), selections[0].rows.n_rows
-    recipe, known = _learn(specification, selections[0], counted_once(whole, m))
+    if recipe is None:
+        recipe, known = _learn(specification, selections[0], counted_once(whole, m))
+    else:
+        known = recipe.schema.level_codes(recipe.schema.recast(whole))
     completions = []
     for k, selected in enumerate(selections):
         own = {name: values[..., k * size : (k + 1) * size] for name, values in known.items()}
@@ -162,7 +174,11 @@ def _read_completed(specification: Specification, frames: Sequence[Any]) -> Data
             completions.append(_encode(selected, recipe, own))
     counts = {name: count_imputed(whole[name], m) for name in selections[0].formula.columns}
     varied = {name: count for name, count in counts.items() if count}
-    return ImputedDataset.of(completions, Imputed(m, varied))
+    dataset = ImputedDataset.of(completions, Imputed(m, varied))
+    if gaps is None:
+        return dataset
+    places = selections[0].rows.places
+    return replace(dataset, gaps={name: np.isin(places, own) for name, own in gaps.items()})
 
 
 def _snapshot(schema: Schema, rows: Columns, matrix: Matrix, exclusions: Exclusions) -> Rows:

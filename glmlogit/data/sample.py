@@ -96,8 +96,8 @@ def read_variables(
 
 
 def fitted_variables(dataset: Dataset) -> Variables:
-    """Return the response and the predictors in the rows of a fit."""
-    (rows, whole), recipe = dataset.in_memory("describe()"), dataset.recipe
+    """Return the response and the predictors in the rows of a fit, without imputed values."""
+    (rows, whole), recipe = dataset.example.in_memory("describe()"), dataset.recipe
     block, owners = single_trials(whole)
     response = Column("category", block.response.astype(np.intp), recipe.outcome.levels)
     if recipe.outcome.is_fraction:
@@ -105,6 +105,11 @@ def fitted_variables(dataset: Dataset) -> Variables:
     columns = {recipe.outcome.name: response} | {
         name: rows.columns[name].take(owners) for name in recipe.schema.variables
     }
+    for name, gaps in (dataset.gaps or {}).items():
+        shown = recipe.outcome.name if name in recipe.schema.formula.response.columns else name
+        if (column := columns.get(shown)) is not None:
+            values = np.where(gaps[owners], np.nan if column.levels is None else -1, column.values)
+            columns[shown] = replace(column, values=values)
     sampling = dataset.sampling
     # A matched set is one unit. So, under a design, is a row of counts, which was split above.
     if block.clusters is None and (

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from glmlogit.diagnostics.impossible import impossible_risks
-from glmlogit.diagnostics.imputations import omissions
 from glmlogit.diagnostics.separation import describe_separation
 from glmlogit.diagnostics.weights import heavy_rows, poor_overlap
 from glmlogit.errors import DesignWarning, SeparationWarning, listing, some, warn
 from glmlogit.estimands.predictors import matched_terms
 from glmlogit.estimators.elastic_net import PathFit, untuned
 from glmlogit.estimators.fit import Fit
+from glmlogit.estimators.pooling import omissions
 from glmlogit.records.findings import Alert
 
 
@@ -29,7 +29,7 @@ def alerts(fit: Fit) -> list[Alert]:
             found.append(Alert(DesignWarning, message))
     if fit.variance:
         found += fit.variance.cautions(estimate, fit.layout)
-    own = {"imputations": omissions(fit), "impossible risks": impossible_risks(fit)}
+    own = {"imputations": omissions(fit.dataset), "impossible risks": impossible_risks(fit)}
     own |= {"overlap": poor_overlap(fit), "effective sample size": heavy_rows(fit)}
     return found + [
         alert._replace(check=check) for check, listed in own.items() for alert in listed

@@ -351,9 +351,8 @@ def _rows_lost(fit: Fit) -> Found:
             f"{lost:,} of {lost + used:,} {exclusions.unit}s ({lost / (lost + used):.0%}) were "
             "left out for missing values: "
             f"{some([f'{name} {count:,}' for name, count in gaps if count])}.",
-            "Compare those rows with the rest, and consider multiple imputation, with impute(), "
-            "or doing without "
-            "the least complete variable.",
+            "Compare those rows with the rest, and consider multiple imputation, with "
+            "missing='impute', or doing without the least complete variable.",
         )
 
 
@@ -363,7 +362,7 @@ def _imputations(fit: Fit) -> Found:
             f"{lost.parameter.label} has {lost.largest:.0%} missing information, and there are "
             f"only {lost.m} imputations."
         )
-        yield "caution", evidence, f"Impute again with m={round(100 * lost.largest)} or more."
+        yield "caution", evidence, f"Use impute() with m={round(100 * lost.largest)} or more."
     yield from _alerts("imputations", "caution", "", fit)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from glmlogit.diagnostics.alerts import alerts
 from glmlogit.diagnostics.imputations import missing_information
 from glmlogit.diagnostics.separation import describe_separation, informative
+from glmlogit.estimands.predictors import observed_counts
 from glmlogit.estimators.fit import Fit
 from glmlogit.families.correlated import Autoregressive, Correlated
 from glmlogit.families.mixed import Mixed
@@ -29,7 +30,9 @@ def _describe(fit: Fit) -> Description:
     sample, sampling = None, None
     if dataset := fit.dataset:
         rows = dataset.source.n_rows, dataset.census, dataset.exclusions, dataset.notes
-        sample, sampling = Sample(*rows, informative(fit)), dataset.sampling
+        is_imputed = (dataset.gaps or {}).keys() & fit.recipe.schema.formula.response.columns
+        observed = observed_counts(dataset, [[]])[0] if is_imputed else None
+        sample, sampling = Sample(*rows, informative(fit), observed), dataset.sampling
     method = fit.estimator.method(roles)
     if fit.recipe.outcome.is_fraction:
         method = method._replace(name=method.name.replace(" likelihood", " quasi-likelihood"))

@@ -173,6 +173,25 @@ def cross_tabulate(dataset: Dataset, groups: Sequence[Sequence[Predictor]]) -> t
     return dataset.tally(partial(_tally, recipe.schema, len(recipe.outcome.levels), groups))
 
 
+def observed_counts(dataset: Dataset, groups: Sequence[Sequence[Predictor]]) -> tuple[Array, ...]:
+    """Cross-tabulate for a reader: by the predictors that have levels, without imputed values.
+
+    For frames from another imputer it is not known which those are, so the counts are means.
+    """
+    by_level = [[predictor for predictor in group if predictor.levels] for group in groups]
+    if not dataset.gaps:
+        return cross_tabulate(dataset, by_level)
+    (rows, block), recipe = dataset.example.in_memory("A count"), dataset.recipe
+    tables: tuple[Array, ...] = ()
+    for group, shown in zip(groups, by_level, strict=True):
+        names = {*recipe.schema.formula.response.columns, *(c for p in group for c in p.columns)}
+        is_observed = sum(dataset.gaps.get(name, 0) for name in names) == np.zeros(len(block))
+        kept = np.flatnonzero(is_observed)
+        piece = rows.columns.take(kept), block.take(kept)
+        tables += _tally(recipe.schema, len(recipe.outcome.levels), [shown], piece)
+    return tables
+
+
 def _tally(
     schema: Schema,
     classes: int,

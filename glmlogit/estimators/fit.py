@@ -365,8 +365,12 @@ class Fit:
         return value
 
     def refitted(self, change: Callable[[Dataset], Dataset], purpose: str) -> Fit:
-        """Fit another model of the same rows, in the same way and without a warning."""
-        return self.estimator.fit(change(need(self.dataset, purpose)))
+        """Fit another model of the same rows, in the same way and without a warning.
+
+        Missing values are imputed again if that model needs more than their imputations knew.
+        """
+        dataset = change(need(self.dataset, purpose))
+        return self.estimator.fit(dataset.imputer.agreeing(dataset) if dataset.imputer else dataset)
 
     def without_rows(self) -> Fit:
         """Return just what predictions need, light enough to send to a worker."""

@@ -18,8 +18,8 @@ from glmlogit.data.roles import Roles
 from glmlogit.engine.estimate import ESTIMABLE, Estimate, divergence
 from glmlogit.engine.linalg import sandwich
 from glmlogit.engine.separation import Cone
-from glmlogit.errors import DataError, listing
-from glmlogit.estimators.fit import Estimator, Fit, need
+from glmlogit.errors import DataError, InferenceWarning, listing
+from glmlogit.estimators.fit import Estimator, Fit, Lacking, need
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert, Separation
@@ -109,6 +109,18 @@ class PooledFit(Fit):
     def overlap(self) -> Separation:
         return Separation(
             "none", "No separation: the maximum-likelihood estimate exists in every imputation."
+        )
+
+
+def omissions(dataset: Dataset | Lacking) -> Iterator[Alert]:
+    """Warn of what a model has and its imputations lacked, which biases it toward 0."""
+    if dataset and dataset.imputed and (lacking := dataset.imputed.lacking):
+        yield Alert(
+            InferenceWarning,
+            f"The missing values were imputed without regard to {listing(lacking, quote=False)}, "
+            "which may bias the estimates. They were not imputed again, since the frames were "
+            "changed after impute().",
+            "Make those changes before imputing, or write them in the formula.",
         )
 
 

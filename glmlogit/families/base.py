@@ -127,6 +127,10 @@ class Family(ABC):
         """Return the design column that each parameter multiplies."""
         return np.arange(width)
 
+    def widened(self, count: int) -> Family:
+        """Return the family of a design that has this many more columns on its right."""
+        return self
+
     def lift(self, transform: Array) -> Array:
         """Turn a change of the design's columns into a map to the `in_full` parameters."""
         return transform

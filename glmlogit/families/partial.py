@@ -72,6 +72,12 @@ class Partial(Ordinal):
         own = np.delete(np.arange(width), self.shared)
         return np.append(self.shared, np.tile(own, self.classes - 1))
 
+    def widened(self, count: int) -> Family:
+        if self.nominal is None:
+            return self
+        shared = np.append(self.shared, self.nominal.shape[1] + np.arange(count))
+        return replace(self, shared=shared, nominal=np.pad(self.nominal, ((0, 0), (0, count))))
+
     def lift(self, transform: Array) -> Array:
         own, cuts = transform, self.classes - 1
         if self.nominal is not None:

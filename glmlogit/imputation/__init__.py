@@ -1,1 +1,1 @@
-"""Multiple imputation by chained equations."""
+"""Multiple imputation that agrees with the analysis model."""

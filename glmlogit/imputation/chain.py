@@ -1,22 +1,39 @@
-"""One chain of chained equations: each variable is drawn in turn given the rest, several times."""
+"""One chain of imputations, in which each variable is drawn in turn given the rest.
+
+A predictor is drawn from a model of it given the other predictors, times the likelihood of the
+analysis model (Bartlett, Seaman, White and Carpenter, 2015). For a number, that product is sampled
+by choosing among candidates from the first model by the second. One candidate is the present
+value, which makes the choice exact for any number of candidates.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Columns
-from glmlogit.data.design.factors import response_column
-from glmlogit.imputation.draws import drawn_classes, matched, predicted_means
-from glmlogit.imputation.groups import neighbours
-from glmlogit.imputation.plan import Plan, Target, filled
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, beside
+from glmlogit.blocks.threads import in_order
+from glmlogit.families.binary import Binary
+from glmlogit.families.multinomial import Multinomial
+from glmlogit.imputation.analysis import Analysis, drawn_rows
+from glmlogit.imputation.matching import matched_candidates
+from glmlogit.imputation.plan import Plan, has_classes
+from glmlogit.imputation.regression import Effect, Regression, log_chances
+from glmlogit.imputation.state import State
+from glmlogit.imputation.targets import Method, Target
+from glmlogit.progress import progress
 from glmlogit.records.figures import ImputedValues
 
-# With fewer observed rows than this in a class of the outcome, donors come from all classes.
-FEWEST_DONORS = 10
+# A single outcome favours one candidate over another only mildly. The outcomes of a whole group, or
+# of many trials, need more candidates for one of them to fit.
+CANDIDATES, MANY_CANDIDATES = 8, 24
+SETTLING_CYCLES = 40
 
 
 class Chain(NamedTuple):
@@ -26,120 +43,146 @@ class Chain(NamedTuple):
     means: dict[str, list[float]]
 
 
-class _State:
-    """The completed columns, and their design and outcome, which follow every draw."""
+def run_chains(plan: Plan, seed: int) -> Iterator[Chain]:
+    """Yield a chain for each imputation.
 
-    def __init__(self, plan: Plan, donors: Mapping[str, Array]) -> None:
-        self.plan = plan
-        self.rows = filled(
-            plan.given, {one.name: (one.missing, donors[one.name]) for one in plan.targets}
-        )
-        self.design, self.outcome = self._design(self.rows), self._outcome()
-
-    def _design(self, rows: Columns) -> Array:
-        columns = self.plan.schema.matrix(rows).to_array().T
-        return np.asarray((columns - self.plan.shift[:, None]) / self.plan.scale[:, None])
-
-    def _outcome(self) -> tuple[Array, Array]:
-        """Return the outcome as columns, and the code of each row's class."""
-        schema, classes = self.plan.schema, self.plan.classes
-        column = response_column(schema.formula.response, self.rows, schema.scope)
-        if classes is None:
-            values = column.values * 1.0
-            return ((values - values.mean()) / values.std())[None], np.zeros(len(values), int)
-        codes = column.recoded(classes).values
-        return (codes == np.arange(1, len(classes))[:, None]) * 1.0, codes
-
-    def predictors(self, target: Target) -> Array:
-        """Return the design of a target's model.
-
-        If the effect of x on the outcome depends on z, then that of the outcome on x does too
-        (Tilling et al., 2016). So the outcome is crossed with whatever the formula crosses x with.
-        """
-        own, outcome = self.design[target.columns], self.outcome[0]
-        if self.plan.clusters is not None:
-            own = np.vstack([own, *self._of_clusters(target, self.plan.clusters)])
-        if target.is_outcome:
-            return own
-        crossed = (outcome[:, None] * self.design[target.partners]).reshape(-1, own.shape[1])
-        return np.vstack([own, outcome, crossed])
-
-    def _of_clusters(self, target: Target, clusters: Array) -> Iterator[Array]:
-        """Yield what the rest of each row's cluster has of the target, and of the outcome."""
-        values, observed = np.zeros(len(clusters)), np.zeros(len(clusters), bool)
-        values[target.observed], observed[target.observed] = target.values, True
-        if target.family:
-            columns = (values == np.arange(1, target.family.n_classes)[:, None]) * 1.0
-        else:
-            columns = values[None] / (values[observed].std() or 1)
-        for column in columns:
-            yield neighbours(column, observed, clusters)
-        if not target.is_outcome:
-            for column in self.outcome[0]:
-                yield neighbours(column, np.ones(len(clusters), bool), clusters)
-
-    def copy(self, target: Target, donors: Array) -> None:
-        """Fill a target's gaps from these rows."""
-        values = self.rows[target.name].values
-        values[target.missing] = values[donors]
-        self.design[:, target.missing] = self._design(self.rows.take(target.missing))
-        if target.is_outcome:
-            self.outcome = self._outcome()
-
-
-@np.errstate(all="ignore")
-def run_chain(plan: Plan, seed: np.random.SeedSequence) -> Chain:
-    """Start from observed values at random, and go through the plan's cycles."""
-    random, estimates = np.random.default_rng(seed), dict.fromkeys(one.name for one in plan.targets)
-    donors = {one.name: random.choice(one.observed, len(one.missing)) for one in plan.targets}
-    state, means = _State(plan, donors), {name: list[float]() for name in donors}
-    for _ in range(plan.imputed.cycles):
-        for target in plan.targets:
-            design = state.predictors(target)
-            known, unknown = (
-                design.take(target.observed, axis=1),
-                design.take(target.missing, axis=1),
-            )
-            if target.family is None:
-                chosen = _matched(target, state.outcome[1], known, unknown, random)
-            else:
-                classes, estimates[target.name] = drawn_classes(
-                    target.family, known, target.values, unknown, estimates[target.name], random
-                )
-                chosen = np.unique(target.values, return_index=True)[1][classes]
-            donors[target.name] = target.observed[chosen]
-            state.copy(target, donors[target.name])
-            means[target.name].append(float(target.values[chosen].mean()))
-    return Chain(donors, means)
-
-
-def _matched(
-    target: Target, classes: Array, known: Array, unknown: Array, random: np.random.Generator
-) -> Array:
-    """Match on predicted means; for a bent variable, within each class of the outcome.
-
-    A curve gives the variable another spread or shape in each class, which only its donors carry.
+    The SD of small groups' effects takes many cycles to settle. So with groups, one chain does that
+    first, and the others branch from where it ends.
     """
-    fitted, wanted = predicted_means(known, target.values, unknown, random)
-    chosen = matched(fitted, wanted, random)
-    if target.is_bent and not target.is_outcome:
-        for level in np.unique(classes[target.missing]):
-            donors, gaps = (
-                np.flatnonzero(classes[target.observed] == level),
-                classes[target.missing] == level,
+    first, *seeds = np.random.SeedSequence(seed).spawn(plan.imputed.m + 1)
+    trunk = None
+    if plan.groupings or plan.block.trials is not None:
+        trunk = _Sampler(plan, np.random.default_rng(first))
+        for _ in progress(range(SETTLING_CYCLES), "Imputing groups"):
+            trunk.cycle()
+    return in_order(partial(_run_chain, plan, trunk), seeds)
+
+
+def _run_chain(plan: Plan, trunk: _Sampler | None, seed: np.random.SeedSequence) -> Chain:
+    random = np.random.default_rng(seed)
+    sampler = deepcopy(trunk, {id(trunk.random): random}) if trunk else _Sampler(plan, random)
+    chain = Chain({}, {target.name: [] for target in plan.targets})
+    for _ in range(plan.imputed.cycles):
+        sampler.cycle()
+        for target in plan.targets:
+            chain.donors[target.name] = donors = target.donors(sampler.state.codes[target.name])
+            chain.means[target.name].append(float(target.shown[donors].mean()))
+    return chain
+
+
+class _Sampler:
+    """The rows of a chain, and its models, each of which starts from its last draw."""
+
+    def __init__(self, plan: Plan, random: np.random.Generator) -> None:
+        self.plan, self.random, self.state = plan, random, State(plan)
+        self.targets = [target for target in plan.targets if len(target.missing)]
+        self.class_models: dict[str, Regression] = {}
+        self._start()
+        needed = (t.helpers for t in self.targets if t.method is not Method.DIRECT)
+        self.analyses = {one: Analysis(self.state, one, random) for one in dict.fromkeys(needed)}
+
+    @np.errstate(all="ignore")
+    def _start(self) -> None:
+        """Draw each variable given only the outcome and the variables before it.
+
+        That is nearly right already. Values taken at random would not be, and two variables that
+        are missing together and closely related would keep each other near such a start.
+        """
+        for target in (target for target in self.plan.targets if not len(target.missing)):
+            self.state.fill(target, target.missing)
+        for position, target in enumerate(self.targets):
+            self._draw_directly(target, [later.name for later in self.targets[position:]])
+        self.class_models.clear()
+
+    @np.errstate(all="ignore")
+    def cycle(self) -> None:
+        """Draw the analysis model's parameters, and then every variable."""
+        for analysis in self.analyses.values():
+            analysis.draw()
+        for target in self.targets:
+            if target.method is Method.DIRECT:
+                self._draw_directly(target)
+            elif target.method is Method.OUTCOME:
+                self._draw_outcome(target)
+            else:
+                self._draw_predictor(target)
+
+    def _draw_directly(self, target: Target, hidden: Collection[str] = ()) -> None:
+        """Draw from a model of the observed values that has the outcome as a predictor."""
+        block = self._block(target, hidden, is_direct=True)
+        self.state.fill(target, self._sampled(target, block, 1)[0])
+
+    def _draw_outcome(self, target: Target) -> None:
+        logliks = self.analyses[target.helpers].class_logliks(target.missing)
+        # Any one spelling of each class will do.
+        codes = np.unique(self.state.response[target.examples], return_index=True)[1]
+        self.state.fill(target, codes[drawn_rows(logliks, self.random)])
+
+    def _draw_predictor(self, target: Target) -> None:
+        analysis, block = self.analyses[target.helpers], self._block(target, (), is_direct=False)
+        if target.unit is None:
+            block = replace(block, matrix=beside(block.matrix, *analysis.group_intercepts()))
+        present = self.state.codes[target.name][target.missing]
+        if target.numbers is None and target.unit is None:
+            # Every class is a candidate, and the present one is there only for comparison.
+            chances = self._class_logliks(target, block)
+            others = np.broadcast_to(np.arange(len(chances))[:, None], chances.shape)
+            priors = np.vstack([np.full(len(present), -np.inf), chances])
+        else:
+            is_single = target.unit is None and has_classes(self.plan.outcome, self.plan.block)
+            count = CANDIDATES if is_single else MANY_CANDIDATES
+            others, priors = (
+                self._sampled(target, block, count - 1),
+                np.zeros((count, len(present))),
             )
-            if len(donors) >= FEWEST_DONORS:
-                chosen[gaps] = donors[matched(fitted[donors], wanted[gaps], random)]
-    return chosen
+        candidates = np.vstack([present, others])
+        for turn in analysis.turns(target):
+            units = target.missing[turn]
+            present[turn] = analysis.choose(target, units, candidates[:, turn], priors[:, turn])
+            self.state.fill(target, present)
+
+    def _block(self, target: Target, hidden: Collection[str], is_direct: bool) -> Block:
+        """Return the units that a target's own model is fitted to."""
+        design, codes = (
+            self.state.predictors(target, hidden, is_direct),
+            self.state.codes[target.name],
+        )
+        used = (target.codes >= 0) | (not is_direct)
+        # A binary response is a share, and any other is a code.
+        codes = codes * 1.0 if len(target.levels or ()) == 2 else codes
+        weights, counts = (own * used for own in (target.weights, target.counts))
+        return Block(design, codes, None if (weights == 1).all() else weights, counts)
+
+    def _sampled(self, target: Target, block: Block, count: int) -> Array:
+        """Draw some values for each missing unit from the target's own model."""
+        if target.numbers is not None:
+            own = target.numbers, block, target.groupings, target.missing
+            return matched_candidates(*own, count, self.random)
+        chances = np.tile(self._class_logliks(target, block), count)
+        return drawn_rows(chances, self.random).reshape(count, -1)
+
+    def _class_logliks(self, target: Target, block: Block) -> Array:
+        """Return each class's log probability in the missing units, with newly drawn parameters."""
+        if target.name not in self.class_models:
+            classes = len(target.examples)
+            family = Binary() if classes == 2 else Multinomial(classes)
+            effects = list(map(Effect, target.groupings))
+            self.class_models[target.name] = Regression(family, effects, self.random)
+        model, gaps = self.class_models[target.name], block.take(target.missing)
+        model.draw(block)
+        predictors = model.predictors(gaps, model.effects_in(target.missing))
+        return log_chances(model.family, gaps, predictors)
 
 
 def imputed_values(plan: Plan, chains: Sequence[Chain]) -> dict[str, ImputedValues]:
     """Gather what the chains drew for each target."""
-    found = {}
-    for name, observed, _, family, values, *_ in plan.targets:
-        levels = plan.given[name].take(observed).labelled().levels if family else None
-        imputed = values[np.searchsorted(observed, [chain.donors[name] for chain in chains])]
-        found[name] = ImputedValues(
-            name, levels, values, imputed, np.array([chain.means[name] for chain in chains])
+    return {
+        target.name: ImputedValues(
+            target.name,
+            target.levels,
+            np.delete(target.shown, target.gaps),
+            target.shown[np.array([chain.donors[target.name] for chain in chains])],
+            np.array([chain.means[target.name] for chain in chains]),
         )
-    return found
+        for target in plan.targets
+    }

@@ -1,34 +1,104 @@
-"""What the other rows of a cluster say about a row, as a predictor for imputing it."""
+"""Rows that belong together: the groups of a random term, clusters, matched sets or many strata."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import numpy as np
+from scipy import sparse
+from scipy.special import logsumexp
 
-from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.matrix import Array, Matrix, beside, summing
 
-
-def neighbours(values: Array, known: Array, clusters: Array) -> Array:
-    """Predict each row's cluster effect from the `known` values of the cluster's other rows.
-
-    That is their mean deviation, shrunk the more the fewer they are. A row's own value is left out,
-    or it would predict itself among the observed rows alone. A cluster of -1 is no cluster.
-    """
-    known, size = known & (clusters >= 0), clusters.max(initial=0) + 1
-    if not known.any():
-        return np.zeros(len(values))
-    centred = np.where(known, values - values[known].mean(), 0)
-    counts, sums = (np.bincount(clusters[known], own, size) for own in (None, centred[known]))
-    prior = _rows_of_prior(float(centred @ centred), counts[counts > 0], sums[counts > 0])
-    found = (sums[clusters] - centred) / (counts[clusters] - known + prior)
-    return np.asarray(np.where(clusters >= 0, found, 0))
+# A variable belongs to its groups if chance alone would make it constant in them this rarely.
+CHANCE = 0.01
+# On standardised columns, a deviation from a group's mean below this is rounding.
+ROUNDING = 1e-9
+# The groups' means of the predictors get slopes only with this many groups for each slope.
+GROUPS_PER_SLOPE = 5
 
 
-def _rows_of_prior(squares: float, counts: Array, sums: Array) -> float:
-    """Return the variance within clusters over that between them, by one-way ANOVA."""
-    rows, explained = counts.sum(), sums**2 @ (1 / counts)
-    if not 1 < len(counts) < rows:
-        return 1.0
-    within = max(squares - explained, 0) / (rows - len(counts))
-    between = (explained - (len(counts) - 1) * within) / (rows - counts @ counts / rows)
-    # The imputation model gives this predictor a slope of its own, so a rough figure will do.
-    return float(np.clip(within / between, 1e-6, 20)) if between > 0 else 20.0
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Each row's group as a code from 0 up, and the `first` row of each group."""
+
+    name: str
+    codes: Array
+    first: Array
+
+    @classmethod
+    def of(cls, name: str, labels: Array) -> Groups:
+        """Number the labels that occur."""
+        _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+        return cls(name, codes, first)
+
+    def __deepcopy__(self, memo: object) -> Groups:
+        return self
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    @cached_property
+    def _averaging(self) -> sparse.csr_array:
+        return sparse.csr_array(summing(self.codes, len(self)) / np.bincount(self.codes)[:, None])
+
+    def means(self, values: Array) -> Array:
+        """Average values, which have the rows on their last axis, within each group."""
+        return np.asarray(self._averaging @ values.T).T
+
+    def varies(self, columns: Array) -> Array:
+        """Return which of some standardised columns differ within any group."""
+        deviations = np.abs(columns - columns[:, self.first[self.codes]])
+        return np.asarray(deviations.max(axis=1, initial=0) > ROUNDING)
+
+    def shared_values(self, values: Array) -> Array | None:
+        """Return each group's one value, if the coded `values` are a property of the groups.
+
+        A missing value is -1, and so is the value of a group in which none is observed. Rows
+        may also agree by chance, as when few groups have two values or one value is very common.
+        """
+        codes, values = self.codes[values >= 0], values[values >= 0]
+        shared = np.full(len(self), -1)
+        shared[codes] = values
+        if (shared[codes] != values).any():
+            return None
+        sizes, counts = np.unique_counts(np.bincount(codes)[np.unique(codes)])
+        log_shares = np.log(np.unique_counts(values).counts / len(values))
+        log_chance = counts @ [logsumexp(size * log_shares) for size in sizes]
+        return shared if log_chance < np.log(CHANCE) else None
+
+    def within_and_between(self, design: Matrix) -> Matrix:
+        """Split a design's columns into their groups' means and the deviations from those.
+
+        Predictors often relate to a variable in one way within groups, and in another between them.
+        """
+        varying, dense = self.varies(design.dense), design.dense.copy()
+        means = self.means(dense[varying])[:, self.codes]
+        dense[varying] -= means
+        within = replace(design, dense=dense)
+        return beside(within, means) if self.can_estimate(len(means)) else within
+
+    def can_estimate(self, slopes: int) -> bool:
+        """Whether there are enough groups for this many slopes between them."""
+        return len(self) > GROUPS_PER_SLOPE * slopes
+
+    def drawn_means(self, residuals: Array, counts: Array, random: np.random.Generator) -> Array:
+        """Draw each row's group effect in a linear model, from residuals that still contain it.
+
+        The two variances are drawn around those of a one-way analysis of variance.
+        """
+        sizes = np.bincount(self.codes, counts, len(self))
+        rows, groups = sizes.sum(), np.count_nonzero(sizes)
+        if not 1 < groups < rows:
+            return np.zeros(len(residuals))
+        residuals = residuals - counts @ residuals / rows
+        means = np.bincount(self.codes, counts * residuals, len(self)) / sizes.clip(1)
+        within = counts @ (residuals - means[self.codes]) ** 2 / random.chisquare(rows - groups)
+        mean_square = sizes @ means**2 / random.chisquare(groups - 1)
+        between = (mean_square - within) * (groups - 1) / (rows - sizes @ sizes / rows)
+        if not between > 0:
+            return np.zeros(len(residuals))
+        trust = np.where(sizes > 0, between / (between + within / sizes.clip(1)), 0)
+        effects = random.normal(trust * means, np.sqrt(between * (1 - trust)))
+        return np.asarray(effects[self.codes])

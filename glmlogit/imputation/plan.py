@@ -1,289 +1,262 @@
-"""What to impute, by which model and from which columns. Every chain follows one plan."""
+"""What to impute, by which models and from which columns. Every chain follows one plan."""
 
 from __future__ import annotations
 
-import itertools
-import re
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.columns import Column, Columns, role_values
-from glmlogit.data.design.factors import response_column
+from glmlogit.data.design.factors import Factor, response_column
+from glmlogit.data.design.outcomes import Outcome
 from glmlogit.data.design.schema import Schema, learn_schema
 from glmlogit.data.design.shapes import Shape, shape_of
 from glmlogit.data.imputed import Imputed
-from glmlogit.data.reading.frames import Frame, read_columns, read_roles
-from glmlogit.data.roles import Roles
-from glmlogit.data.rows.survey import nest_clusters
-from glmlogit.data.specification import read_formula
-from glmlogit.errors import DataError, OptionError, counted, listing
-from glmlogit.families.base import Family
-from glmlogit.families.binary import Binary
-from glmlogit.families.multinomial import Multinomial
-from glmlogit.families.ordinal import Ordinal
-from glmlogit.formula.expressions import column_expression, written_expression
-from glmlogit.formula.scope import capture_scope
+from glmlogit.data.roles import Roles, role_key
+from glmlogit.formula.random import Grouping
+from glmlogit.formula.scope import Scope
 from glmlogit.formula.terms import Formula
+from glmlogit.imputation.design import Design, widened
+from glmlogit.imputation.groups import Groups
+from glmlogit.imputation.refusals import refuse_unfit, refuse_unseen_classes, refuse_unseen_levels
+from glmlogit.imputation.rows import Incomplete
+from glmlogit.imputation.targets import (
+    Method,
+    Target,
+    as_predictors,
+    find_target,
+    kish_scaled,
+)
 
-# A class model with more classes than this would have too many parameters to draw.
-MOST_CLASSES = 30
-# From this many values, all of them different, a column may be an identifier.
-ENOUGH = 10
-_MODELS: dict[type, str] = {
-    Binary: "logistic regression",
-    Multinomial: "multinomial logistic regression",
-    Ordinal: "proportional-odds regression",
-}
+# An auxiliary variable that is missing in over this share of a variable's gaps does not predict it.
+# It would mostly hand back the values that were imputed before.
+SHARED_GAPS = 0.5
+# A chain forgets its start by about the missing share in each cycle. By default it runs until this
+# much is left, within these numbers of cycles.
+FORGOTTEN, FEWEST_CYCLES, MOST_CYCLES = 0.01, 10, 100
+# The missing share of a class of the outcome counts as if it had this many more complete rows.
+STEADYING_ROWS = 5
 
 
-class Target(NamedTuple):
-    """A variable with gaps, and its imputation model.
+@dataclass(frozen=True)
+class Request:
+    """The analysis that imputations are to agree with, and the options of `impute`.
+
+    `outcome` learns the response from its name and column, or gives None if its model is unknown.
+    """
+
+    formula: Formula
+    scope: Scope
+    roles: Roles
+    outcome: Callable[[str, Column], Outcome | None]
+    auxiliary: tuple[str, ...] = ()
+    m: int = 20
+    seed: int = 0
+    cycles: int | None = None
+
+    def with_auxiliary(self, names: Iterable[str]) -> Request:
+        """Take as auxiliary variables those of these columns that the model does not read."""
+        taken = {*self.formula.columns, *self.roles.named.values()}
+        return replace(self, auxiliary=tuple(n for n in dict.fromkeys(names) if n not in taken))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The rows to impute, with any observed values in their gaps, and the models for them.
 
     Attributes
     ----------
-    family
-        The model of its classes, or None for a number, which gets predictive mean matching.
-    values
-        In the `observed` rows: its numbers, or the codes of its classes.
-    columns, partners
-        The design columns that predict it, and those that also do so in a product with the outcome.
-    is_outcome
-        Whether the outcome is computed from it, and so cannot predict it.
-    is_bent
-        Whether it enters the formula otherwise than as a plain straight line.
+    design, outcome, block
+        The analysis model, and all that its block has but for the design.
+    wide, known
+        The design from which the variables predict each other, and the values of its factors.
+    further
+        As predictors, the columns that are in no term: auxiliary ones, and those of the design.
+    groupings, random_groups
+        All groups of rows, from the fewest to the most, and those of each random term.
     """
 
-    name: str
-    observed: Array
-    missing: Array
-    family: Family | None
-    values: Array
-    columns: Array
-    partners: Array
-    is_outcome: bool
-    is_bent: bool
-
-    @property
-    def model(self) -> str:
-        """Its model in words."""
-        return _MODELS[type(self.family)] if self.family else "predictive mean matching"
-
-
-class Plan(NamedTuple):
-    """The columns with their gaps, a schema of all that predicts them, and the targets in turn.
-
-    Design columns are made alike in size by `shift` and `scale`. `classes` are the outcome's, or
-    None if it is a number with many values. `clusters` has each row's code, if there are any.
-    `places` are the rows' positions in the frame, of which they may be a subset.
-    """
-
-    given: Columns
-    schema: Schema
-    shift: Array
-    scale: Array
-    classes: tuple[Hashable, ...] | None
-    targets: list[Target]
+    rows: Columns
+    design: Design
+    outcome: Outcome | None
+    block: Block
+    wide: Design
+    known: Mapping[str, Array]
+    further: Mapping[str, Array]
+    groupings: Sequence[Groups]
+    random_groups: Mapping[Grouping, Groups]
+    targets: Sequence[Target]
     imputed: Imputed
-    clusters: Array | None
-    places: Array
+
+    def __deepcopy__(self, memo: object) -> Plan:
+        return self
+
+    def factors_beside(self, name: str) -> list[Factor]:
+        """Return the factors of the terms that read a variable, and those of any random slopes."""
+        wide, random = self.wide.schema, self.design.schema.formula.random
+        terms = [term for term in wide.formula.terms if any(name in f.columns for f in term)]
+        terms += [term for one in random for term in one.terms]
+        return [wide.factors[one] for one in dict.fromkeys(f.name for term in terms for f in term)]
 
 
-def make_plan(
-    frame: Frame, text: str, auxiliary: Sequence[str], roles: Roles, m: int, cycles: int
-) -> Plan:
-    """Read the formula's columns and the others, and choose a model for each that has gaps."""
-    formula = read_formula(text, frame, roles)
-    if random := formula.random:
-        if roles.cluster:
-            raise OptionError("A random term already names the groups. Drop it, or drop cluster=.")
-        roles = replace(roles, cluster=random[0].grouping[0])
-    design = [name for name in (roles.sampling_weights, roles.strata) if name]
-    auxiliary = [
-        name for name in dict.fromkeys(auxiliary) if name not in (*formula.columns, *design)
-    ]
-    for name in auxiliary:
-        frame.header(name)
-    wide = _widened(formula, auxiliary, roles)
-    given, places = read_columns(frame, wide, Roles()), _subset(frame, roles)
-    given = given if roles.subset is None else given.take(places).assign({})
-    scope, gaps = capture_scope(formula, frame.names, given.n_rows, {}), {}
-    for name in given:
-        _refuse_unfit(name, given[name])
-        if (missing := given[name].missing()) is not None:
-            if name in design:
-                raise DataError(
-                    f"{name!r} is part of the design, and must not be missing. Leave those rows "
-                    "out."
-                )
-            gaps[name] = missing
-    if not gaps:
-        raise DataError(
-            f"Nothing is missing in {listing(list(given))}, so there is nothing to impute. Fit the "
-            "frame as it is."
-        )
+def make_plan(request: Request, data: Incomplete) -> Plan:
+    """Learn the analysis model from some rows, and choose a model for each variable with gaps."""
+    formula, given = request.formula, data.rows
+    for name in (*formula.columns, *request.auxiliary):
+        refuse_unfit(name, given[name], name in request.auxiliary)
     # Any observed values will do to learn levels and knots from.
-    start = filled(
-        given,
-        {
-            name: (np.flatnonzero(gap), np.resize(np.flatnonzero(~gap), gap.sum()))
-            for name, gap in gaps.items()
-        },
-    )
-    schema, known = learn_schema(wide, start, scope, {})
-    columns = schema.matrix(start, known).to_array()
-    is_dummy = np.isin(columns, (0, 1)).all(axis=0)
-    shift, spread = np.append(0, columns.mean(axis=0)[1:]), columns.std(axis=0)
-    response = response_column(formula.response, start, scope).labelled()
-    classes = response.levels if len(response.levels or ()) <= MOST_CLASSES else None
-    targets = [
-        _target(name, given[name], gaps[name], formula, schema)
-        for name in sorted(gaps, key=lambda name: gaps[name].sum())
-    ]
-    counts = {name: int(gap.sum()) for name, gap in gaps.items()}
-    crossed = tuple(
-        frozenset(name for f in term for name in f.columns)
-        for term in formula.terms
-        if len(term) > 1
-    )
-    # With one target, nothing that its model sees ever changes, so one cycle is enough.
-    cycles = cycles if len(targets) > 1 else 1
+    rows = given.assign({name: _recycled(given[name], gap) for name, gap in data.gaps.items()})
+    wide, known = learn_schema(widened(formula), rows, request.scope, {})
+    response = response_column(formula.response, rows, wide.scope)
+    outcome = request.outcome(formula.response.name, response)
+    factors = {factor.name: wide.factors[factor.name] for factor in formula.factors}
+    schema = replace(wide, formula=replace(formula, intercept=True), factors=factors)
+    schema = outcome.adapt(schema) if outcome else schema
+    block = _block(rows, coded_response(schema, outcome, rows))
+    groupings, random_groups = data.groupings(request.roles, request.auxiliary)
+    design = dict(_design_columns(request.roles, rows, block, groupings))
+    grouped = {groups.name for groups in groupings}
+    auxiliary = [name for name in request.auxiliary if name not in grouped]
+    further = design | {name: as_predictors(rows[name]) for name in auxiliary}
+    targets = _targets(request, data, outcome, groupings, [*further])
+    if outcome and has_classes(outcome, block):
+        classes = np.where(data.lacking(formula.response.columns), -1, block.response)
+        refuse_unseen_classes(targets, classes, outcome)
+    for name in (name for name in (*formula.variables, *auxiliary) if name not in grouped):
+        refuse_unseen_levels(targets, name, given[name], _is_coded(name, formula))
+    if formula.response.code:
+        further |= {name: as_predictors(rows[name]) for name in formula.response.columns}
     imputed = Imputed(
-        m,
-        counts,
-        {one.name: one.model for one in targets},
-        cycles,
-        tuple(given),
-        tuple(auxiliary),
+        request.m,
+        {name: int(gap.sum()) for name, gap in data.gaps.items()},
+        {target.name: target.model for target in targets},
+        request.cycles or _cycles(targets, outcome, block),
+        (*formula.columns, *request.auxiliary),
+        request.auxiliary,
         tuple(design),
-        crossed,
-        roles.cluster,
+        tuple(groups.name for groups in groupings),
+        {target.name: target.unit.name for target in targets if target.unit is not None},
+        tuple(target.name for target in targets if target.method is Method.PREDICTOR),
     )
-    return Plan(
-        given,
-        schema,
-        shift,
-        np.where(is_dummy | (spread == 0), 1, spread),
-        classes,
-        targets,
-        imputed,
-        _clusters(frame, roles, places),
-        places,
+    own = Design.of(schema, rows, known)
+    is_wide = (schema.formula.terms, schema.intercept) == (wide.formula.terms, True)
+    models = own, outcome, block, own if is_wide else Design.of(wide, rows, known), known, further
+    return Plan(rows, *models, groupings, random_groups, targets, imputed)
+
+
+def has_classes(outcome: Outcome | None, block: Block) -> bool:
+    """Whether each row's outcome is one class, rather than a count or a fraction."""
+    return outcome is not None and not outcome.is_fraction and block.trials is None
+
+
+def coded_response(schema: Schema, outcome: Outcome | None, rows: Columns) -> Array:
+    """Return the response as the family takes it or, without a model, as plain numbers."""
+    column = response_column(schema.formula.response, rows, schema.scope)
+    if outcome is None:
+        return column.values * 1.0
+    return outcome.encode(column, rows, role_values(rows, "trials"))
+
+
+def _recycled(column: Column, gaps: Array) -> Column:
+    values = column.values.copy()
+    values[gaps] = np.resize(values[~gaps], gaps.sum())
+    return replace(column, values=values)
+
+
+def _block(rows: Columns, response: Array) -> Block:
+    """Return the analysis model's block, with no design yet."""
+    weights = counts = rows.counts()
+    if role_key("sampling_weights") in rows:
+        trials = role_values(rows, "trials")
+        weights = _unit_weights(rows)[0] * (1 if trials is None else trials)
+    sets = role_values(rows, "groups")
+    return Block(
+        Matrix.of(np.zeros((rows.n_rows, 0))),
+        response,
+        weights,
+        counts,
+        offset=role_values(rows, "offset"),
+        groups=None if sets is None else sets.astype(np.intp),
+        trials=role_values(rows, "trials"),
     )
 
 
-def _subset(frame: Frame, roles: Roles) -> Array:
-    """Check the columns of the design, and return the positions of the rows in any subset."""
-    series, index = frame.read([], roles)
-    chosen = role_values(Columns(read_roles(series, index, roles), index), "subset")
-    return np.arange(len(index)) if chosen is None else np.flatnonzero(chosen == 1)
-
-
-def _clusters(frame: Frame, roles: Roles, places: Array) -> Array | None:
-    own = Roles(cluster=roles.cluster, strata=roles.strata)
-    series, index = frame.read([], own)
-    codes = role_values(nest_clusters(Columns(read_roles(series, index, own), index)), "cluster")
-    return None if codes is None else codes[places].astype(np.intp)
-
-
-def filled(given: Columns, donors: Mapping[str, tuple[Array, Array]]) -> Columns:
-    """Return copies of the columns, in which some rows have the values of others."""
-    columns = {name: replace(column, values=column.values.copy()) for name, column in given.items()}
-    for name, (rows, sources) in donors.items():
-        columns[name].values[rows] = columns[name].values[sources]
-    return Columns(columns, given.index)
-
-
-def _widened(formula: Formula, auxiliary: Sequence[str], roles: Roles) -> Formula:
-    """Add the terms that imputation needs: each part of a product, and the further columns."""
-    parts = (
-        part
-        for term in formula.terms
-        for size in range(1, len(term) + 1)
-        for part in itertools.combinations(term, size)
+def _unit_weights(rows: Columns) -> tuple[Array, Array]:
+    """Return each row's weight in a model of a predictor, and how many rows it stands for."""
+    counts, sampling = (
+        np.ones(rows.n_rows) if (values := role_values(rows, role)) is None else values * 1.0
+        for role in ("freq_weights", "sampling_weights")
     )
-    terms = {frozenset(term): term for term in parts}
-    alone = {factor.columns for factor in formula.factors}
-    plain = [
-        *(name for name in formula.variables if (name,) not in alone),
-        *auxiliary,
-        roles.sampling_weights,
-    ]
-    # The columns that an outcome is computed from predict each other.
-    plain += formula.response.columns if len(formula.response.columns) > 1 else ()
-    factors = [column_expression(name) for name in plain if name]
-    factors += (
-        [written_expression(f"C(Q({roles.strata!r}))", [roles.strata])] if roles.strata else []
-    )
-    terms |= {frozenset([factor]): (factor,) for factor in factors}
-    return replace(formula, terms=tuple(sorted(terms.values(), key=len)), intercept=True)
+    return counts * kish_scaled(sampling, counts), counts
 
 
-def _refuse_unfit(name: str, column: Column) -> None:
-    gaps = column.missing()
-    values = column.values if gaps is None else column.values[~gaps]
-    if not len(values):
-        raise DataError(f"{name!r} has no observed value to impute from. Leave it out.")
-    distinct = len(np.unique(values))
-    if column.levels is None:
-        # Whole numbers that all differ are a measurement only if they are spread out.
-        is_serial = (
-            distinct == len(values) >= ENOUGH
-            and not (values % 1).any()
-            and np.ptp(values) < 2 * len(column.values)
-        )
-        is_id = is_serial and (
-            gaps is not None or bool(re.search(r"(?i)id$|^id|seq|no$|number", name))
-        )
-    else:
-        is_id = distinct >= ENOUGH and distinct > len(values) / 2
-    if is_id:
-        raise DataError(
-            f"{name!r} has {distinct:,} different values in {counted(len(values), 'row')}, like an "
-            "identifier. It can neither be imputed nor help to impute. Leave it out."
-        )
+def _design_columns(
+    roles: Roles, rows: Columns, block: Block, groupings: Sequence[Groups]
+) -> Iterator[tuple[str, Array]]:
+    """Yield the columns of the design that serve as predictors, each under its name.
+
+    Weights or strata that were chosen by the outcome do not. They would explain it wholly, and
+    leave the analysis model nothing to say. The weighted fits allow for them instead.
+    """
+    classes = np.unique_inverse(block.response).inverse_indices
+    for role in ("sampling_weights", "strata", "offset", "trials", "time"):
+        name = roles.named.get(role)
+        if name is None or name in (groups.name for groups in groupings):
+            continue
+        column = rows[role_key(role)]
+        if Groups.of(name, column.values).shared_values(classes) is not None:
+            continue
+        predictors = as_predictors(column if column.levels is None else column.labelled())
+        if role == "sampling_weights":
+            logs = as_predictors(replace(column, values=np.log(column.values)))
+            predictors = np.vstack([predictors, logs])
+        yield name, predictors
 
 
-def _target(name: str, column: Column, gaps: Array, formula: Formula, schema: Schema) -> Target:
-    observed, own = (
-        np.flatnonzero(~gaps),
-        [factor for factor in formula.factors if name in factor.columns],
+def _is_coded(name: str, formula: Formula) -> bool:
+    """Whether the formula takes a column's numbers for categories, as in C(race)."""
+    return any(name in one.columns and shape_of(one) is Shape.CODED for one in formula.factors)
+
+
+def _targets(
+    request: Request,
+    data: Incomplete,
+    outcome: Outcome | None,
+    groupings: Sequence[Groups],
+    further: Sequence[str],
+) -> list[Target]:
+    """List the variables with gaps in the order of drawing: outcome, predictors, auxiliaries."""
+    formula, gaps, targets = request.formula, data.gaps, []
+    response, weights = formula.response, _unit_weights(data.rows)
+    for name, gap in gaps.items():
+        target = find_target(name, data.rows[name], _is_coded(name, formula), groupings, *weights)
+        helpers = [
+            other
+            for other in further
+            if other not in gaps or gaps[other][gap].mean() <= SHARED_GAPS
+        ]
+        method = Method.PREDICTOR if outcome else Method.DIRECT
+        if name in request.auxiliary:
+            method, helpers = Method.DIRECT, list(further)
+        elif name in response.columns:
+            is_plain = outcome and not (outcome.is_fraction or response.code or target.unit)
+            method = Method.OUTCOME if is_plain else Method.DIRECT
+            helpers += response.columns if response.code else ()
+        is_outcome = name in response.columns
+        targets.append(target._replace(method=method, helpers=(*helpers,), is_outcome=is_outcome))
+    return sorted(
+        targets, key=lambda one: (not one.is_outcome, one.name in request.auxiliary, one.gaps.size)
     )
-    labels, family = column.take(observed).labelled(), None
-    count, shapes = len(labels.levels or ()), set(map(shape_of, own))
-    if count > 1 and (count == 2 or column.levels is not None or Shape.CODED in shapes):
-        if count > MOST_CLASSES:
-            raise DataError(
-                f"{name!r} has {count:,} levels, over the {MOST_CLASSES} that can be imputed. "
-                "Merge some."
-            )
-        family = (
-            Binary() if count == 2 else Ordinal(count) if column.ordered else Multinomial(count)
-        )
-    others = (
-        frozenset(f.name for f in term if name not in f.columns)
-        for term in formula.terms
-        if set(term) & set(own)
+
+
+def _cycles(targets: Sequence[Target], outcome: Outcome | None, block: Block) -> int:
+    """Choose enough cycles for the class of the outcome that lacks the most of some variable."""
+    classes = block.response.astype(np.intp) * has_classes(outcome, block)
+    sizes = np.bincount(classes, block.copies()) + STEADYING_ROWS
+    share = max(
+        (np.bincount(classes[one.gaps], minlength=len(sizes)) / sizes).max() for one in targets
     )
-    partners = set(filter(None, others))
-    factors = [frozenset(part.factor.name for part in one.parts) for one in schema.columns]
-    reads = [
-        any(name in part.factor.expression.columns for part in one.parts) for one in schema.columns
-    ]
-    is_bent = bool(partners) or not all(shape.is_straight for shape in shapes)
-    values = labels.values.astype(np.intp) if family else column.values[observed] * 1.0
-    chosen = np.flatnonzero([one in partners for one in factors])
-    return Target(
-        name,
-        observed,
-        np.flatnonzero(gaps),
-        family,
-        values,
-        np.flatnonzero(~np.array(reads)),
-        chosen,
-        name in formula.response.columns,
-        is_bent,
-    )
+    return int(np.clip(np.ceil(np.log(FORGOTTEN) / np.log(share)), FEWEST_CYCLES, MOST_CYCLES))

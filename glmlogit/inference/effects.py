@@ -18,11 +18,11 @@ from glmlogit.estimands.coefficients import coefficients, unit_factors
 from glmlogit.estimands.contrasts import table_contrasts
 from glmlogit.estimands.margins import standardised
 from glmlogit.estimands.predictors import (
-    cross_tabulate,
     find_predictors,
     has_margin,
     identifiers_of,
     matched_terms,
+    observed_counts,
 )
 from glmlogit.estimands.sections import plan_sections
 from glmlogit.estimators.fit import Fit, need
@@ -292,4 +292,4 @@ def section_counts(fit: Fit, sections: Sequence[Section]) -> Sequence[Array | No
     if not fit.dataset:
         return [None] * len(sections)
     groups = [[*(s.modifiers if s.has_cells else ()), s.predictor] for s in sections]
-    return cross_tabulate(fit.dataset, [[p for p in group if p.levels] for group in groups])
+    return observed_counts(fit.dataset, groups)

@@ -14,7 +14,7 @@ from glmlogit.engine.linalg import dense
 from glmlogit.errors import NotDefinedError, OptionError, listing
 from glmlogit.estimands.joint import JointPlan
 from glmlogit.estimands.margins import standardised
-from glmlogit.estimands.predictors import cross_tabulate, find_predictors
+from glmlogit.estimands.predictors import find_predictors, observed_counts
 from glmlogit.estimands.sections import By, plan_sections
 from glmlogit.estimands.values import as_list, checked_values
 from glmlogit.estimators.fit import Fit, need
@@ -212,7 +212,7 @@ def joint_effects(fit: Fit, names: Sequence[str], request: Request) -> tuple[Joi
         cells,
         (of_first, {(b, a): effect for (a, b), effect in of_second.items()}),
         {cell: (measures[0][cell], measures[1][cell], measures[2][cell]) for cell in both},
-        cross_tabulate(dataset, [[first, second]])[0],
+        observed_counts(dataset, [[first, second]])[0],
         tuple(
             p for p in predictors.each if p not in exposures and not (p.is_constant or p.matched)
         ),

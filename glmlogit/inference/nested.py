@@ -12,9 +12,10 @@ from glmlogit.data.dataset import Dataset
 from glmlogit.data.submodels import with_terms
 from glmlogit.engine.basis import Basis, find_basis, to_working
 from glmlogit.engine.linalg import Curvature
-from glmlogit.errors import NotDefinedError, counted
+from glmlogit.errors import NotDefinedError, counted, warn
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.pooling import omissions
 from glmlogit.families.base import Family
 from glmlogit.formula.expressions import column_expression, written_expression
 from glmlogit.formula.terms import Term
@@ -129,7 +130,7 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
 def nonlinearity_test(fit: Fit, variable: str, method: str | None = None) -> TestResult:
     """Test a variable's curve against a straight line; for a straight line, try a spline."""
     purpose, schema = "nonlinearity_test()", fit.recipe.schema
-    dataset, predictor = need(fit.dataset, purpose), find_predictors(fit).column(variable)
+    given, predictor = need(fit.dataset, purpose), find_predictors(fit).column(variable)
     # A curve has no cells to be sparse, so the default stays the likelihood ratio.
     method = method or ("lr" if use_likelihood(fit, method) else "wald")
     use_likelihood(fit, method)
@@ -140,13 +141,14 @@ def nonlinearity_test(fit: Fit, variable: str, method: str | None = None) -> Tes
     for term in schema.formula.terms:
         changed = tuple(dict.fromkeys(line if f.columns == (name,) else f for f in term))
         straight.setdefault(frozenset(changed), changed)
-    smaller = with_terms(dataset, straight.values(), purpose)
     if predictor.linear:
         if (line,) not in straight.values():
             raise NotDefinedError(f"{name!r} has no term of its own to bend. Add it as one.")
         curve = written_expression(f"cr(Q({name!r}), df=3)", [name])
         terms = [(curve,), *(term for term in straight.values() if term != (line,))]
         fit = fit.refitted(partial(with_terms, terms=terms, purpose=purpose), purpose)
+    dataset = need(fit.dataset, purpose)
+    smaller = with_terms(dataset, straight.values(), purpose)
     family, intercept = fit.recipe.outcome.family, schema.intercept
     basis = find_basis(family, smaller.example.source, smaller.example.extent, intercept)
     rows = _restrictions(fit, smaller, basis, purpose)
@@ -155,4 +157,9 @@ def nonlinearity_test(fit: Fit, variable: str, method: str | None = None) -> Tes
             f"A straight line in {name!r} is not a special case of this model. Add {name} itself "
             f"as a term, or model it with cr({name}, df=3)."
         )
-    return restriction_test(fit, rows, method)
+    test = restriction_test(fit, rows, method)
+    if dataset.imputer is not given.imputer:
+        return replace(test, method=f"{test.method}, imputed again with the spline")
+    for alert in omissions(dataset):
+        warn(alert.message, alert.category)
+    return test

@@ -93,17 +93,21 @@ class Informative(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """The rows of a fit. `informative` is set if some of them are wholly separated."""
+    """The rows of a fit. `informative` is set if some of them are wholly separated.
+
+    If some outcomes were imputed, `observed` counts the others by class.
+    """
 
     n_rows: int
     census: Census
     exclusions: Exclusions
     notes: tuple[str, ...]
     informative: Informative | None
+    observed: Array | None = None
 
 
 class MissingInformation(NamedTuple):
-    """The number of imputations, and the `largest` fraction of missing information, and whose."""
+    """The number of imputations, and the `largest` share of a variance between them, and whose."""
 
     m: int
     largest: float

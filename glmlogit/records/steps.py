@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from glmlogit.data.imputed import Imputed
@@ -14,7 +14,7 @@ Stage = Literal["imputation", "design", "model", "estimation"]
 MOST_NAMED = 40
 # Within a mention, this stands between a column and one of its levels.
 LEVEL = "≔"
-PENALTY, UPDATED = "Penalty", "Updated"
+PENALTY, UPDATED, AGAIN = "Penalty", "Updated", "Imputed again"
 
 
 class Step(NamedTuple):
@@ -90,34 +90,54 @@ def recipe_steps(recipe: Recipe) -> Iterator[Step]:
 
 def imputation_step(imputed: Imputed) -> Step:
     """Say what was missing, and how it was imputed if that is known."""
-    note = f"Counts are means over {imputed.m} imputations."
-    return Step("imputation", " ".join(_imputation_sentences(imputed)), note=note)
-
-
-def _imputation_sentences(imputed: Imputed) -> Iterator[str]:
     gaps = named(f"{mention(name)} ({count:,})" for name, count in imputed.missing.items())
     if not imputed.models:
         differences = f", which differed in the values of {gaps}" if gaps else ""
-        yield f"We analysed {imputed.m} imputed data sets{differences}."
-        return
-    yield f"Values were missing for {gaps}."
-    by_model: dict[str, list[str]] = {}
-    for name, model in imputed.models.items():
-        by_model.setdefault(model, []).append(mention(name))
-    models = "; ".join(f"{model} for {named(columns)}" for model, columns in by_model.items())
+        methods = f"We analysed {imputed.m} imputed data sets{differences}."
+        return Step("imputation", methods, note=f"Counts are means over {imputed.m} imputations.")
+    sentences = [f"Values were missing for {gaps}.", *_imputation_sentences(imputed)]
+    note = f"Counts are of observed values; estimates pool {imputed.m} imputations."
+    if not imputed.added:
+        return Step("imputation", " ".join(sentences), note=note)
+    fact = f"to allow for {named(imputed.added)}"
+    return Step("imputation", " ".join([*sentences, again_text(fact)]), AGAIN, fact, note)
+
+
+def again_text(purpose: str) -> str:
+    """Say that values were imputed a second time, given the fact of that step."""
+    return f"Missing values were imputed again, with the same seed, {purpose}."
+
+
+def _imputation_sentences(imputed: Imputed) -> Iterator[str]:
     yield (
         f"Assuming them missing at random, we made {imputed.m} imputations by chained equations "
-        f"with {counted(imputed.cycles, 'cycle')} (White et al., 2011), using {models}."
+        f"with {counted(imputed.cycles, 'cycle')} (White et al., 2011), using "
+        f"{_by_kind(imputed.models, '{} for {}')}."
     )
-    included = ["the outcome", "the other variables of the analysis"]
-    if imputed.crossed:
-        included.append("their interactions")
-    for kind, columns in (("auxiliary", imputed.auxiliary), ("design", imputed.design)):
-        if columns:
-            included.append(f"the {kind} variables {named(map(mention, columns))}")
-    if imputed.cluster:
-        included.append(
-            "the means of the outcome and of the imputed variable in the rest of each "
-            f"{mention(imputed.cluster)}"
+    if imputed.compatible:
+        yield (
+            f"We drew {named(map(mention, imputed.compatible))} given the other predictors and in "
+            "proportion to the likelihood of the analysis model, so that the imputations were "
+            "compatible with that model (Bartlett et al., 2015)."
         )
-    yield f"Each imputation model included {named(included)}."
+    more = [
+        f"{kind} {named(map(mention, columns))}"
+        for kind, columns in (
+            ("the auxiliary variables", imputed.auxiliary),
+            ("the design variables", imputed.design),
+            ("random effects for", imputed.groups),
+        )
+        if columns
+    ]
+    if more:
+        yield f"The imputation models also had {'; '.join(more)}."
+    if shared := {name: mention(groups) for name, groups in imputed.shared.items()}:
+        yield f"We imputed {_by_kind(shared, '{1} once for each {0}')}."
+
+
+def _by_kind(kinds: Mapping[str, str], pattern: str) -> str:
+    """Gather the columns of each kind, and put each kind and its columns into a pattern."""
+    return "; ".join(
+        pattern.format(kind, named(mention(name) for name in kinds if kinds[name] == kind))
+        for kind in dict.fromkeys(kinds.values())
+    )

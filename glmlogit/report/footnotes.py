@@ -16,7 +16,7 @@ from glmlogit.formula.terms import Term
 from glmlogit.records.description import Description, Sample
 from glmlogit.records.effects import Effect, Predictor, Predictors
 from glmlogit.records.status import NOT_CONVERGED, Status
-from glmlogit.records.steps import Stage, Step, named
+from glmlogit.records.steps import AGAIN, Stage, Step, again_text, facts_under, named
 from glmlogit.report.cells import MARKS, Style
 from glmlogit.report.grid import printable
 from glmlogit.report.lines import Content
@@ -65,7 +65,9 @@ def sample_text(sample: Sample, roles: Roles, names: Names, outcome: Outcome) ->
         text += f" in {counted(sample.census.nobs, 'group')}"
     if roles.groups:
         text += f" in {counted(sample.census.sets, 'matched set')}"
-    return text + by_class(sample.census.classes, outcome)
+    if (observed := sample.observed) is None:
+        return text + by_class(sample.census.classes, outcome)
+    return f"{text}; the outcome was observed in {observed.sum():,.0f}{by_class(observed, outcome)}"
 
 
 def by_class(counts: Array, outcome: Outcome) -> str:
@@ -344,8 +346,14 @@ def measure_text(measure: EffectMeasure, description: Description, outcome: Outc
     return f"{measure.abbreviation}, {measure.name} for {outcome.odds_of()}{points}{interval}."
 
 
-def sample_notes(description: Description, names: Names) -> list[str]:
-    """Say whom the estimates rest on."""
+def imputed_again(names: Names, *descriptions: Description) -> list[str]:
+    """Say for which of some fits the missing values were imputed a second time."""
+    steps = (step for one in descriptions for step in steps_in(one, names, "imputation"))
+    return list(map(again_text, dict.fromkeys(facts_under(AGAIN, steps))))
+
+
+def sample_notes(description: Description, names: Names, *others: Description) -> list[str]:
+    """Say whom the estimates rest on. `others` describes any further fits in the same table."""
     if not (sample := description.sample):
         return []
     recipe = description.recipe
@@ -354,6 +362,7 @@ def sample_notes(description: Description, names: Names) -> list[str]:
         exclusions_text(sample.exclusions, names),
         informative_text(description, names),
         *(step.note for step in steps_in(description, names, "imputation", "design")),
+        *imputed_again(names, description, *others),
     ]
 
 

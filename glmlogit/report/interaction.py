@@ -16,6 +16,7 @@ from glmlogit.report.cells import Style
 from glmlogit.report.counts import tally_cell
 from glmlogit.report.footnotes import (
     STANDARDISED,
+    imputed_again,
     mark_notes,
     method_text,
     paragraphs,
@@ -182,6 +183,7 @@ def interaction_table(
         f"from {measure.name}s, with delta-method intervals for the relative excess risk due to "
         "interaction and the attributable proportion (Hosmer and Lemeshow, 1992).",
         *([STANDARDISED.format("risk ratios")] if joint.is_standardised else []),
+        *imputed_again(names, description),
     ]
     grid = Grid(
         printable(title or ""),

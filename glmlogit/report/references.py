@@ -11,6 +11,9 @@ REFERENCES = {
     "3661–3679.",
     "Barnard and Rubin, 1999": "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with "
     "multiple imputation. Biometrika 86, 948–955.",
+    "Bartlett et al., 2015": "Bartlett JW, Seaman SR, White IR, Carpenter JR (2015). Multiple "
+    "imputation of covariates by fully conditional specification: accommodating the substantive "
+    "model. Statistical Methods in Medical Research 24, 462–487.",
     "Bell and McCaffrey, 2002": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors "
     "for linear regression with multi-stage samples. Survey Methodology 28, 169–181.",
     "Binder, 1983": "Binder DA (1983). On the variances of asymptotically normal estimators from "

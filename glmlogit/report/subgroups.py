@@ -15,6 +15,7 @@ from glmlogit.report.cells import Style
 from glmlogit.report.footnotes import (
     analyses,
     caption_of,
+    imputed_again,
     measure_text,
     method_text,
     paragraphs,
@@ -140,7 +141,8 @@ class Subgroups(Content):
             "one model with an interaction for each."
         )
         return Legend(
-            f"{caption_of(self)} by {self.exposure}, in subgroups", (method, *analyses([self]))
+            f"{caption_of(self)} by {self.exposure}, in subgroups",
+            (method, *imputed_again(self.names, *self.others), *analyses([self])),
         )
 
 
@@ -153,7 +155,7 @@ def subgroup_table(content: Subgroups, style: Style, title: str | None) -> Table
     notes = paragraphs(
         [
             measure_text(numbers.measure, description, content.outcome),
-            *sample_notes(description, names),
+            *sample_notes(description, names, *content.others),
         ],
         [
             f"Estimates are for {content.exposure}. Those of each variable's subgroups come from "

@@ -92,7 +92,9 @@ def _step_facts(description: Description, names: Names, *stages: Stage) -> dict[
 
 def _data_facts(recipe: Recipe, sample: Sample) -> dict[str, str]:
     census, roles, outcome = sample.census, recipe.roles, recipe.outcome
-    facts, total = {"Rows": f"{census.nobs:,.0f}"}, census.classes.sum()
+    counts = census.classes if sample.observed is None else sample.observed
+    facts, total = {"Rows": f"{census.nobs:,.0f}"}, counts.sum()
+    observed = "" if sample.observed is None else f" of the {total:,.0f} observed"
     if roles.freq_weights:
         facts["Rows"] += f" ({counted(sample.n_rows, 'row')} repeated by {roles.freq_weights})"
     if roles.groups:
@@ -101,10 +103,10 @@ def _data_facts(recipe: Recipe, sample: Sample) -> dict[str, str]:
         facts["Mean"] = f"{census.totals[1] / census.totals.sum():.3g}"
     elif outcome.has_event:
         trials = f" of {counted(total, 'trial')}" if roles.trials else ""
-        facts["Events"] = f"{census.classes[1]:,.0f}{trials} ({census.classes[1] / total:.1%})"
+        facts["Events"] = f"{counts[1]:,.0f}{trials}{observed} ({counts[1] / total:.1%})"
     else:
-        classes = [f"{v}: {n:,.0f}" for v, n in zip(outcome.levels, census.classes, strict=True)]
-        facts["Classes"] = listing(classes, 12, quote=False)
+        classes = [f"{v}: {n:,.0f}" for v, n in zip(outcome.levels, counts, strict=True)]
+        facts["Classes"] = listing(classes, 12, quote=False) + observed
     return facts | {"Rows left out": str(sample.exclusions), "Offset": roles.offset or ""}
 
 

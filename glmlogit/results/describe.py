@@ -120,7 +120,8 @@ def describe_fit_rows(
     """Describe the response and the predictors in the rows of a fit."""
     check_options("describe()", options, DescribeOptions)
     dataset = need(fit.dataset, "describe()")
-    sample, *_ = samples = list(map(fitted_variables, dataset.each))
+    # Imputed values are left out where it is known which they are, and otherwise averaged over.
+    sample, *_ = samples = list(map(fitted_variables, [dataset] if dataset.gaps else dataset.each))
     by, columns = by and _bare(by, sample.columns), find_predictors(fit).columns
     asked = _asked(
         [name for name in sample.columns if name != by] if variables is None else variables,

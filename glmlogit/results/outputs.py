@@ -44,6 +44,7 @@ from glmlogit.report.subgroups import Subgroups
 from glmlogit.report.summarize import summarize
 from glmlogit.report.summary import Summary
 from glmlogit.report.table import Table
+from glmlogit.results.imputations import Imputations
 from glmlogit.results.options import (
     EffectOptions,
     RiskOptions,
@@ -67,6 +68,8 @@ def checked(fit: Fit) -> Fit:
 
 def rows_for(data: Any, *fits: Fit) -> Any:
     """Return `data=` in a form that can be read several times for these fits."""
+    if isinstance(data, Imputations):
+        return data
     read = ((*fit.recipe.schema.formula.columns, *fit.recipe.roles.named.values()) for fit in fits)
     names = [name for own in read for name in own]
     return [collected(one, names) for one in data] if is_completed(data) else collected(data, names)

@@ -45,6 +45,7 @@ from glmlogit.report.summary import Summary
 from glmlogit.report.table import Table, extension
 from glmlogit.results import outputs
 from glmlogit.results.describe import DescribeOptions, describe_fit_rows
+from glmlogit.results.imputations import Imputations, imputations_of
 from glmlogit.results.judging import Judged, as_statistic
 from glmlogit.results.options import (
     At,
@@ -194,6 +195,14 @@ class Result(Judged):
         For a penalised fit, the verdict is on the terms that have no penalty.
         """
         return describe_separation(self._fit)
+
+    @property
+    def imputations(self) -> Imputations:
+        """The completed frames behind a fit with `missing="impute"`, or on the result of `impute`.
+
+        If the model had to impute again, these are the new frames.
+        """
+        return imputations_of(self._fit)
 
     @property
     def penalty(self) -> AppliedPenalty:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from glmlogit import conflicts
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import MemorySource
 from glmlogit.data.columns import Column
-from glmlogit.data.dataset import Dataset, ImputedDataset
+from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.factors import response_column
+from glmlogit.data.design.schema import Schema
 from glmlogit.data.reading.frames import Frame, read_columns
 from glmlogit.data.recipe import Recipe
 from glmlogit.data.roles import Roles
@@ -28,6 +30,7 @@ from glmlogit.estimators.weighting import (
     confounder_key,
     propensity_of,
 )
+from glmlogit.imputation.datasets import RunImputer
 from glmlogit.results.result import Result
 
 # Sums over the same rows in another order differ by no more than this share of their largest.
@@ -64,12 +67,34 @@ def with_propensity(
     )
     _refuse_unsuitable(fit, dataset.recipe, target)
     propensity = Propensity(fit.recipe, completed_fits(fit)[0].estimator, target or "all")
-    frames = data if dataset.completions else [data]
-    each = [_with_columns(*pair, fit.recipe) for pair in zip(dataset.each, frames, strict=True)]
-    _refuse_other_rows(
-        propensity.dataset(each[0]), need(fit.dataset, "propensity="), bool(dataset.completions)
-    )
-    return ImputedDataset.of(each, dataset.imputed) if dataset.completions else each[0], propensity
+    if isinstance(imputer := dataset.imputer, RunImputer):
+        weighted = _WeightedImputer(**vars(imputer), exposure=fit.recipe)
+        dataset, data = replace(dataset, imputer=weighted), imputer.run.frames
+    dataset = _in_each(dataset, data if dataset.completions else [data], fit.recipe)
+    theirs = need(fit.dataset, "propensity=")
+    _refuse_other_rows(propensity.dataset(dataset.example), theirs, bool(dataset.completions))
+    return dataset, propensity
+
+
+def confounders_of(result: Any) -> Schema | None:
+    """Return the design of a user's propensity=, which any imputation must allow for."""
+    return result._fit.recipe.schema if isinstance(result, Result) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WeightedImputer(RunImputer):
+    """Gives frames that are imputed again the columns of the `exposure`'s model too."""
+
+    exposure: Recipe
+
+    def read(self, recipe: Recipe | None = None) -> Dataset:
+        return _in_each(super().read(recipe), self.run.frames, self.exposure)
+
+
+def _in_each(dataset: Dataset, frames: Sequence[Any], exposure: Recipe) -> Dataset:
+    """Add the columns of the exposure's model to a dataset, or to each of its imputations."""
+    remaining = iter(frames)
+    return dataset.changed(lambda one: _with_columns(one, next(remaining), exposure))
 
 
 def _refuse_unsuitable(fit: Fit, recipe: Recipe, target: str | None) -> None:

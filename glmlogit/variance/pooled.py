@@ -89,14 +89,15 @@ class Pooled(Variance):
             variance.degrees_of_freedom(_through(jacobian, own)) for variance, own in self.within
         ]
         return self._reduced(
-            np.minimum(sum(each) / len(each), self.df), self._missing_share(jacobian), self.m - 1
+            np.minimum(sum(each) / len(each), self.df), self.missing_share(jacobian), self.m - 1
         )
 
     def further_columns(self, jacobian: Jacobian) -> dict[str, Array]:
-        share = self._missing_share(jacobian)
+        share = self.missing_share(jacobian)
         return {"fmi": share + (1 - share) * 2 / (self.degrees_of_freedom(jacobian) + 3)}
 
-    def _missing_share(self, jacobian: Jacobian) -> Array:
+    def missing_share(self, jacobian: Jacobian) -> Array:
+        """Return the share of each quantity's variance that is due to the missing values."""
         with np.errstate(all="ignore"):
             return np.asarray(
                 (Variance(self.between).errors(jacobian) / self.errors(jacobian)) ** 2

@@ -17,7 +17,7 @@ SAMPLES = 300
 READ = 'data <- read.csv(commandArgs(TRUE)[1], na.strings = "", stringsAsFactors = TRUE)'
 TIMED = """
 for (name in grep("^o", names(data))) data[[name]] <- as.ordered(data[[name]])
-cat(system.time(mice::mice(data, m = 20, printFlag = FALSE))[["elapsed"]])
+cat(system.time(mice::mice(data, m = 20, printFlag = FALSE))[["user.self"]])
 """
 POOLED = """
 set.seed(0)
@@ -69,11 +69,17 @@ def bias(formula, truth):
     print(f"\n{formula}: bias in our standard errors\n{pd.DataFrame(errors).round(2)}")
 
 
+def timed(frame, m):
+    began = time.process_time()
+    impute(frame, "y ~ .", m=m)
+    return time.process_time() - began
+
+
 def main():
-    frame, began = mixed(), time.perf_counter()
-    impute(frame, "y ~ .", m=20)
-    seconds = time.perf_counter() - began
-    print(f"\n10,000 rows of 15 variables, m = 20: {seconds:.1f} s for 10 cycles")
+    for rows in (10_000, 40_000, 160_000):
+        print(f"{rows:,} rows, m = 2: {1e6 * timed(mixed(rows), 2) / rows:.0f} µs for each row")
+    seconds = timed(frame := mixed(), 20)
+    print(f"\n10,000 rows of 15 variables, m = 20: {seconds:.1f} CPU seconds for 10 cycles")
     if not shutil.which("Rscript"):
         print("R is not installed.")
         return

@@ -51,18 +51,22 @@ DESIGNS = (
 
 
 def simulate(name, repeats, seed):
-    """Return the design's line: each percentage, and the median df where it is under 4."""
+    """Return the design's line: each percentage, and the median df where it is under 4.
+
+    Where a design gives its errors, their mean follows in brackets, in units of their SD.
+    """
     warnings.simplefilter("ignore", GlmlogitWarning)
     random = np.random.default_rng([seed, zlib.crc32(name.encode())])
     with threadpool_limits(1):
         found = [DESIGNS[name](random) for _ in range(repeats)]
     cells = []
     for label in dict.fromkeys(label for one in found for label in one):
-        held, df = pd.DataFrame(
+        held, df, *errors = pd.DataFrame(
             [one[label] for one in found if label in one], dtype=float
         ).T.to_numpy()
         few = f" ({np.nanmedian(df):.1f} df)" if np.nanmedian(df) < 4 else ""
-        cells.append(f"{label} {100 * held.mean():.1f}{few}")
+        bias = "".join(f" [{error.mean() / error.std():+.2f}]" for error in errors)
+        cells.append(f"{label} {100 * held.mean():.1f}{few}{bias}")
     return name, ", ".join(cells)
 
 

@@ -41,7 +41,7 @@ def test_a_recalibrated_model_tells_how_its_development_data_were_imputed(
     for model in (result, reloaded(result, tmp_path)):
         text = model.methods_text(labels={"x": "dose {mg}"})
         parts = "missing for dose {mg} (30)", "we made 3 imputations", "then recalibrated"
-        assert in_order(text, *parts, "The analysis used", "Rubin DB", "White IR")
+        assert in_order(text, *parts, "The analysis used", "Rubin DB", "White IR, Royston")
     # The table counts the new rows, which were complete.
     assert "imputations" not in str(result.table())
 

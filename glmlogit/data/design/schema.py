@@ -140,6 +140,9 @@ class _Product(NamedTuple):
     start: int
     width: int
 
+    def reads(self, column: str) -> bool:
+        return any(column in coded.factor.expression.columns for coded in self.coded)
+
     def stride(self, position: int) -> int:
         return math.prod(coded.width for coded in self.coded[:position])
 
@@ -288,10 +291,17 @@ class Schema:
         """Return the level of each recast row in each categorical factor."""
         return {name: f.values(rows, self.scope) for name, f in self.factors.items() if f.levels}
 
-    def matrix(self, rows: Columns, known: Mapping[str, Array] | None = None) -> Matrix:
-        """Build the design of recast rows, given any factor values that are known already."""
-        values = dict(known or {})
-        for name, factor in self.factors.items():
+    def matrix(
+        self, rows: Columns, known: Mapping[str, Array] | None = None, reading: str | None = None
+    ) -> Matrix:
+        """Build the design of recast rows, given any factor values that are known already.
+
+        With `reading`, only the columns that depend on that variable are built. The rest are zero.
+        """
+        values, products = dict(known or {}), self._products
+        if reading is not None:
+            products = [p for p in products if p.reads(reading)]
+        for name, factor in {c.factor.name: c.factor for p in products for c in p.coded}.items():
             if name not in values and (factor.expression.code or factor.levels is not None):
                 values[name] = factor.values(rows, self.scope)
 
@@ -307,9 +317,10 @@ class Schema:
                     target *= numbers(*other)
             return target
 
-        wanted: list[tuple[int, list[tuple[_Coded, int]]]] = [(0, [])] if self.intercept else []
+        wanted: list[tuple[int, list[tuple[_Coded, int]]]] = []
+        wanted += [(0, [])] if self.intercept and reading is None else []
         indicators = []
-        for product in self._products:
+        for product in products:
             if not any(coded.dummies for coded in product.coded):
                 wanted += product.numeric_choices()
                 continue

@@ -124,6 +124,18 @@ class Frame:
             return self._data.assign(**{name: 0})
         return self._data.with_columns(narwhals.lit(0).alias(name)).to_native()
 
+    def with_rows(self, order: Array, changed: Mapping[str, Array]) -> Any:
+        """Return a copy with the rows at these positions, and other numbers in some columns."""
+        columns = {self.header(name): values for name, values in changed.items()}
+        if isinstance(self._data, pd.DataFrame):
+            frame = self._data.take(order).copy()
+            for header, values in columns.items():
+                frame[header] = values
+            return frame
+        backend = self._data.implementation
+        series = (narwhals.new_series(h, values, backend=backend) for h, values in columns.items())
+        return self._data[order].with_columns(*series).to_native()
+
     def with_copies(self, donors: Mapping[str, tuple[Array, Array]]) -> Any:
         """Return a copy, in which some rows of each column have the values of other rows."""
         frame, changed = self._data, {}

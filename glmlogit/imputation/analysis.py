@@ -1,0 +1,222 @@
+"""The analysis model within one chain. It says how well each candidate explains its row's outcome.
+
+It has the model's own schema and family, so interactions, curves, offsets, trials, links and
+classes need no rule here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logit
+
+from glmlogit.blocks.block import Block
+from glmlogit.blocks.matrix import Array, Matrix, beside
+from glmlogit.engine.linalg import TINY
+from glmlogit.families.binary import Binary
+from glmlogit.families.conditional import Conditional
+from glmlogit.imputation.groups import Groups
+from glmlogit.imputation.regression import (
+    Effect,
+    Regression,
+    linear_predictors,
+    log_chances,
+    row_logliks,
+)
+from glmlogit.imputation.state import State
+from glmlogit.imputation.targets import Target
+
+# The gaps of a matched set are drawn in at most this many turns. Only in a large set do several
+# share a turn, and there one row hardly changes the chances of another.
+MOST_TURNS = 8
+# A row's chance of being a case is kept this far from 0 and 1, so that its log-odds are finite.
+SURE = 1e-12
+# A fraction that the model predicts almost exactly counts as no more trials than this.
+MOST_TRIALS = 1e4
+
+
+class Analysis:
+    """The model of the outcome, with the `helpers` as further predictors."""
+
+    def __init__(self, state: State, helpers: Sequence[str], random: np.random.Generator) -> None:
+        plan = state.plan
+        assert plan.outcome is not None
+        self.state, self.plan, self.helpers, self.random = state, plan, helpers, random
+        self._rows = plan.block
+        effects, dense = self._effects(), state.matrix.dense
+        varying = ((one, one.varies(dense)) for one in plan.groupings if effects)
+        self._averaged = [(one, own) for one, own in varying if one.can_estimate(own.sum())]
+        self._means = self._group_means()
+        self._more = sum(map(len, [*state.further(helpers), *self._means]))
+        family = plan.outcome.family_in(plan.design.schema, plan.design.basis).widened(self._more)
+        # Steep bounds between an ordinal model's curves would need a fit in stages.
+        self.regression = Regression((*family.softened, family)[0], effects, random)
+
+    def _effects(self) -> list[Effect]:
+        """List the model's own random effects, and an intercept for each of its other groupings.
+
+        Clusters need one even where the analysis only adjusts its standard errors, or their rows
+        would count as independent evidence. So do rows of counts, which may be overdispersed.
+        """
+        plan = self.plan
+        if plan.block.groups is not None:
+            return []
+        effects, modelled = [], plan.design.schema.random_effects
+        for k, (column, grouping, first) in enumerate(modelled):
+            columns = slice(first, k + 1) if column.parts else None
+            effects += [Effect(plan.random_groups[grouping], columns)] if grouping else []
+        others = [one for one in plan.groupings if one not in plan.random_groups.values()]
+        if plan.block.trials is not None:
+            others.append(Groups.of("row", np.arange(len(plan.block))))
+        return effects + list(map(Effect, others))
+
+    def draw(self) -> None:
+        """Draw the parameters and the group effects, given the completed rows."""
+        self._means = self._group_means()
+        self.regression.draw(self._block())
+        if self.plan.outcome and self.plan.outcome.is_fraction:
+            self._rows = self._as_trials()
+
+    def _as_trials(self) -> Block:
+        """Count each fraction as so many trials that it varies as much as their share would.
+
+        Its quasi-likelihood alone would take it for one trial, and so far too little evidence.
+        """
+        model, plain, share = self.regression, self.plan.block, self.state.response
+        predictors = model.predictors(self._block(), model.effects_in(slice(None)))
+        rest, mean = model.family.class_probabilities(plain, predictors)
+        squares = plain.weighted((share - mean) ** 2).sum()
+        trials = min(plain.weighted(mean * rest).sum() / max(squares, TINY), MOST_TRIALS)
+        weights = plain.weighted(np.full(len(plain), trials))
+        return replace(plain, weights=weights, counts=trials * plain.copies())
+
+    def _group_means(self) -> list[Array]:
+        """Return the groups' means of the predictors, which let a group's effect depend on them.
+
+        A predictor often acts more strongly between groups than within them. With one slope for
+        both, its imputed values would take the wrong one.
+        """
+        dense = self.state.matrix.dense
+        return [groups.means(dense[own])[:, groups.codes] for groups, own in self._averaged]
+
+    def group_intercepts(self) -> list[Array]:
+        """Return what its groups add to each row's linear predictors, standardised."""
+        if not self._means:
+            return []
+        model, size, means = self.regression, len(self.plan.block), np.concatenate(self._means)
+        width = self.state.matrix.width + self._more
+        only_means = Matrix(means, np.arange(width - len(means), width), (), width)
+        values = [
+            own * (effect.columns is None and effect.groups in self.plan.groupings)
+            for effect, own in zip(model.effects, model.effects_in(slice(None)), strict=True)
+        ]
+        block = Block(only_means, np.zeros(size), random=self.state.slopes)
+        added = model.predictors(block, values)[-model.dimensions :]
+        added -= added.mean(axis=1, keepdims=True)
+        return [added / added.std(axis=1, keepdims=True).clip(TINY)]
+
+    def _block(self, rows: Array | slice = slice(None)) -> Block:
+        """Return some rows as they are now."""
+        state = self.state
+        block = replace(
+            self._rows, matrix=state.matrix, response=state.response, random=state.slopes
+        ).take(rows)
+        more = *state.further(self.helpers, rows), *(means[:, rows] for means in self._means)
+        return replace(block, matrix=beside(block.matrix, *more))
+
+    def class_logliks(self, rows: Array) -> Array:
+        """Return the log probability of each class of the outcome in some rows."""
+        block, model = self._block(rows), self.regression
+        return log_chances(model.family, block, model.predictors(block, model.effects_in(rows)))
+
+    def turns(self, target: Target) -> list[Array]:
+        """Split a target's missing units into batches, within which they are independent."""
+        sets, everyone = self.plan.block.groups, np.arange(len(target.missing))
+        if sets is None or target.unit is not None:
+            return [everyone]
+        sets = sets[target.missing]
+        turns = (everyone - np.searchsorted(sets, sets)) % MOST_TURNS
+        return [np.flatnonzero(turns == turn) for turn in np.unique(turns)]
+
+    def choose(self, target: Target, units: Array, candidates: Array, priors: Array) -> Array:
+        """Choose a value for each unit, by its log prior and the likelihood of the unit's rows.
+
+        `candidates` has a column for each unit, and the present values in its first row.
+        """
+        if target.unit is not None:
+            return self._choose_for_groups(target, target.unit, candidates, priors)
+        model, donors = self.regression, target.examples[candidates]
+        effects = model.effects_in(np.tile(units, len(candidates)))
+        logliks = self._logliks(target, units, donors, effects)
+        return np.asarray(
+            candidates[drawn_rows(priors + logliks, self.random), np.arange(len(units))]
+        )
+
+    def _choose_for_groups(
+        self, target: Target, groups: Groups, candidates: Array, priors: Array
+    ) -> Array:
+        """Choose each group's value together with its random intercept.
+
+        The rows of a large group fix the sum of the two, so neither could move alone.
+        """
+        model, missing = self.regression, target.missing
+        rows = np.flatnonzero(target.codes[groups.codes] < 0)
+        owners = np.searchsorted(missing, groups.codes[rows])
+        effects, proposed = model.effects_in(np.tile(rows, len(candidates))), {}
+        for k, effect in enumerate(model.effects):
+            if effect.groups is groups and effect.columns is None:
+                proposed[k] = self.random.standard_normal(candidates.shape)
+                proposed[k][0] = model.values[k][missing]
+                effects[k] = proposed[k][:, owners].ravel()
+        logliks = self._logliks(target, rows, target.examples[candidates][:, owners], effects)
+        totals = np.array([np.bincount(owners, one) for one in logliks])
+        chosen = drawn_rows(priors + totals, self.random), np.arange(len(missing))
+        for k, values in proposed.items():
+            model.values[k][missing] = values[chosen]
+        return np.asarray(candidates[chosen])
+
+    def _logliks(
+        self, target: Target, rows: Array, donors: Array, effects: Sequence[Array]
+    ) -> Array:
+        """Return the rows' log-likelihoods with each row of `donors`, the first being as they are.
+
+        Only the columns that read the target are built for all candidates. The predictors are
+        linear, so each moves by as much as it does with those columns alone.
+        """
+        model, count = self.regression, len(donors)
+        family, block = model.family, self._candidates(target, rows, donors)
+        if isinstance(family, Conditional) and target.unit is None:
+            # Given the rest of its set, a row is a case with odds in proportion to exp(η).
+            whole = family.prepare(self._block())
+            chances = (whole.response - family.residuals(whole, model.parameters)[1])[rows]
+            present, family = logit(chances.clip(SURE, 1 - SURE))[None], Binary()
+        else:
+            present = model.predictors(self._block(rows), model.effects_in(rows))
+        moved = linear_predictors(family, model.with_effects(block, effects), model.parameters)
+        moved = moved.reshape(len(moved), count, len(rows))
+        moved += present[:, None] - moved[:, :1]
+        return row_logliks(family, block, moved.reshape(len(moved), -1)).reshape(count, len(rows))
+
+    def _candidates(self, target: Target, rows: Array, donors: Array) -> Block:
+        """Return a copy of the rows for each candidate, with the columns that can differ."""
+        plan, count = self.plan, len(donors)
+        copies = np.tile(rows, count)
+        columns, known = self.state.view(target.name, copies, donors.ravel())
+        design = plan.design.part(target.name, columns, known)
+        counts, sets = self._rows.counts, self._rows.groups
+        return Block(
+            replace(design, width=design.width + self._more),
+            self.state.response[copies],
+            counts=None if counts is None else counts[copies],
+            groups=None if sets is None else (sets[rows] * count + np.c_[:count]).ravel(),
+            random=plan.design.slopes(columns, known),
+        )
+
+
+def drawn_rows(log_weights: Array, random: np.random.Generator) -> Array:
+    """Draw a row for each column, with chances in proportion to the weights."""
+    running = np.exp(log_weights - log_weights.max(axis=0)).cumsum(axis=0)
+    thresholds = random.random(running.shape[1]) * running[-1]
+    return np.asarray((running[:-1] <= thresholds).sum(axis=0))

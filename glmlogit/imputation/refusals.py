@@ -1,0 +1,113 @@
+"""Variables that cannot be imputed, because the data do not say what their values would be."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.columns import Column
+from glmlogit.data.design.outcomes import Outcome
+from glmlogit.errors import DataError, counted, listing
+from glmlogit.formula.terms import Formula
+from glmlogit.imputation.targets import Target
+
+# From this many values, all of them different, a column may be an identifier.
+ENOUGH = 10
+# A small level may lack a variable by chance. It is refused only if it has at least this many
+# units, and chance would leave some level without a value this rarely.
+FEWEST_UNITS, CHANCE = 3, 0.001
+
+
+def refuse_unfit(name: str, column: Column, is_auxiliary: bool) -> None:
+    """Refuse a column without any value, or one that names its rows."""
+    gaps = column.missing()
+    values = column.values if gaps is None else column.values[~gaps]
+    if not len(values):
+        raise DataError(f"{name!r} has no observed value to impute from. Leave it out.")
+    if gaps is None and not is_auxiliary:
+        return
+    distinct = len(np.unique(values))
+    if column.levels is None:
+        # Whole numbers that all differ are a measurement only if they are spread out.
+        is_serial = (
+            distinct == len(values) >= ENOUGH
+            and not (values % 1).any()
+            and np.ptp(values) < 2 * len(column.values)
+        )
+        is_id = is_serial and (
+            gaps is not None or bool(re.search(r"(?i)id$|^id|seq|no$|number", name))
+        )
+    else:
+        is_id = distinct >= ENOUGH and distinct > len(values) / 2
+    if is_id:
+        raise DataError(
+            f"{name!r} has {distinct:,} different values in {counted(len(values), 'row')}, like an "
+            "identifier. It can neither be imputed nor help to impute. Leave it out."
+        )
+
+
+@contextmanager
+def explaining_combinations(formula: Formula, imputed: Collection[str]) -> Iterator[None]:
+    """Explain the failure of a factor of several columns, such as log(a - b), on imputed values."""
+    try:
+        yield
+    except DataError as error:
+        for factor in (formula.response, *formula.factors):
+            is_mixed = len(factor.columns) > 1 and any(name in imputed for name in factor.columns)
+            if is_mixed and factor.name in str(error):
+                raise DataError(
+                    f"{factor.name} is not defined for all combinations of the values of "
+                    f"{listing(factor.columns)}, which are imputed one at a time. Compute it as a "
+                    "column first, and impute that."
+                ) from error
+        raise
+
+
+def refuse_unseen_classes(targets: Sequence[Target], classes: Array, outcome: Outcome) -> None:
+    """Refuse a variable that is never observed in one class of the outcome."""
+    for target in (target for target in targets if not target.is_outcome):
+        _refuse_unseen(target, classes, outcome.having, "Leave it out.")
+
+
+def refuse_unseen_levels(
+    targets: Sequence[Target], name: str, column: Column, is_coded: bool
+) -> None:
+    """Refuse a variable that is never observed at one level of a predictor, if that has levels."""
+    if column.levels is None and not is_coded:
+        values = column.values
+        if ((values > np.nanmin(values)) & (values < np.nanmax(values))).any():
+            return
+    column = column.labelled()
+    labels = [f"{name} is {level!r}" for level in column.levels or ()]
+    advice = (
+        "If it does not apply there, give it a value such as 0, or use subset=. If those rows are "
+        "a group, such as a centre that did not measure it, give the groups a random term."
+    )
+    for target in (target for target in targets if target.name != name):
+        _refuse_unseen(target, column.values, labels.__getitem__, advice)
+
+
+def _refuse_unseen(
+    target: Target, levels: Array, having: Callable[[int], str], advice: str
+) -> None:
+    """Refuse a target that is never observed at one of some coded `levels`, where -1 is unknown.
+
+    Its values there would be pure assumption, and the data could not contradict them.
+    """
+    units = np.arange(len(levels)) if target.unit is None else target.unit.codes
+    units, levels = units[levels >= 0], levels[levels >= 0].astype(np.intp)
+    if target.unit is not None:
+        levels, units = np.divmod(np.unique(levels * len(target.unit) + units), len(target.unit))
+    sizes = np.bincount(levels, target.counts[units])
+    lacking = np.bincount(levels, target.counts[units] * (target.codes[units] < 0))
+    elsewhere = (lacking.sum() - lacking + 1) / (sizes.sum() - sizes + 2)
+    is_unseen = (lacking == sizes) & (sizes >= FEWEST_UNITS)
+    if (is_unseen := is_unseen & (len(sizes) * elsewhere**sizes < CHANCE)).any():
+        raise DataError(
+            f"{target.name!r} is never observed where {having(int(is_unseen.argmax()))}, so the "
+            f"data do not say what it would be there. {advice}"
+        )

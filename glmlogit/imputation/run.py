@@ -1,0 +1,150 @@
+"""A finished imputation, and what another analysis would need that it did not know."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from glmlogit.blocks.matrix import Array
+from glmlogit.data.design.outcomes import Outcome
+from glmlogit.data.imputed import Imputed
+from glmlogit.data.reading.dtypes import read_column
+from glmlogit.data.reading.frames import Frame
+from glmlogit.data.roles import Roles, option_of
+from glmlogit.families.links import ODDS_RATIO
+from glmlogit.formula.random import grouping_name
+from glmlogit.formula.terms import Term, term_name
+from glmlogit.imputation.chain import imputed_values, run_chains
+from glmlogit.imputation.plan import Request, make_plan
+from glmlogit.imputation.refusals import explaining_combinations
+from glmlogit.imputation.rows import Incomplete
+from glmlogit.progress import progress
+from glmlogit.records.figures import ImputedValues
+
+# These roles decide which rows there are and what they mean, so an analysis must have the same.
+# It may leave out the others.
+DEFINING_ROLES = ("subset", "freq_weights", "trials", "groups")
+OTHER_ROLES = ("offset", "sampling_weights", "strata", "time")
+
+
+@dataclass(frozen=True)
+class Run:
+    """The completed `frames` for a `request`, with all that is needed to impute again.
+
+    Attributes
+    ----------
+    original, untouched
+        Private copies of the data with their gaps, and of the first frame. Users may change the
+        frames, and those changes must not be lost by imputing again.
+    gaps, size
+        The positions in the frames of each variable's imputed values, and the observations.
+    options
+        Those of `impute` that bear only on a fit, and are handed on to it.
+    """
+
+    request: Request
+    outcome: Outcome | None
+    original: Any
+    untouched: Any
+    frames: tuple[Any, ...]
+    imputed: Imputed
+    values: Mapping[str, ImputedValues]
+    gaps: Mapping[str, Array]
+    size: float
+    options: Mapping[str, Any]
+
+    def is_intact(self, request: Request) -> bool:
+        """Whether the frames still have the columns that a request reads, as they were made."""
+        present, made = Frame(self.frames[0]), Frame(self.untouched)
+        names = [*request.formula.columns, *request.roles.named.values(), *request.auxiliary]
+        if not set(names) <= set(made.names) & set(present.names):
+            return False
+        now, then = (frame.read(names, Roles())[0] for frame in (present, made))
+        pairs = ((read_column(name, now[name]), read_column(name, then[name])) for name in names)
+        return all(
+            one.levels == other.levels and np.array_equal(one.values, other.values, equal_nan=True)
+            for one, other in pairs
+        )
+
+    def extended(self, request: Request) -> Request:
+        """Add to another analysis the options of this run, and the columns that it would lose."""
+        known, roles = self.request, request.roles
+        kept = {role: getattr(known.roles, role) for role in ("sampling_weights", "strata")}
+        if not (roles.cluster or roles.groupings):
+            names = (name for name in _group_columns(known.roles) if name != roles.groups)
+            kept |= dict(zip(("cluster", "second_cluster"), names, strict=False))
+        roles = replace(roles, **{r: n for r, n in kept.items() if not getattr(roles, r)})
+        request = replace(request, roles=roles, m=known.m, seed=known.seed, cycles=known.cycles)
+        return request.with_auxiliary(self.imputed.used)
+
+    def lacks(self, request: Request, outcome: Outcome | None) -> Iterator[str]:
+        """Name each part of another analysis that these imputations did not allow for."""
+        known, formula = self.request, request.formula
+        if formula.response != known.formula.response:
+            yield f"the outcome {formula.response.name}"
+        elif outcome and not _serves(self.outcome, outcome, request.roles):
+            yield "this model of the outcome"
+        terms = {frozenset(term) for term in known.formula.terms}
+        for term in formula.terms:
+            if frozenset(term) not in terms or not _same_constants(term, known, request):
+                yield term_name(term)
+        for role in (*DEFINING_ROLES, *OTHER_ROLES):
+            had, has = (getattr(one.roles, role) for one in (known, request))
+            if has != had and (has or role in DEFINING_ROLES):
+                yield f"{option_of(role)}{has!r}"
+        for name in _group_names(request.roles):
+            if name not in _group_names(known.roles):
+                yield f"the groups of {name}"
+        slopes = {(one.grouping, term) for one in known.formula.random for term in one.terms}
+        for one in formula.random:
+            for term in (term for term in one.terms if (one.grouping, term) not in slopes):
+                yield f"the random slope of {term_name(term)}"
+
+
+def run_imputation(
+    frame: Frame, data: Incomplete, request: Request, options: Mapping[str, Any]
+) -> Run:
+    """Impute the rows that were read from a frame, with a chain for each imputation."""
+    with explaining_combinations(request.formula, data.gaps):
+        plan = make_plan(request, data)
+        chains = list(progress(run_chains(plan, request.seed), "Imputing", request.m))
+    gaps = {target.name: data.places[target.gaps] for target in plan.targets}
+    *frames, untouched = (
+        data.frame.with_copies({n: (gaps[n], data.places[chain.donors[n]]) for n in gaps})
+        for chain in (*chains, chains[0])
+    )
+    results = tuple(frames), plan.imputed, imputed_values(plan, chains), gaps
+    size = plan.block.copies().sum()
+    return Run(request, plan.outcome, frame.with_copies({}), untouched, *results, size, options)
+
+
+def _group_names(roles: Roles) -> list[str]:
+    ways = (roles.cluster, roles.second_cluster, *map(grouping_name, roles.groupings))
+    return [name for name in ways if name]
+
+
+def _group_columns(roles: Roles) -> list[str]:
+    ways = (roles.cluster, roles.second_cluster, *roles.grouping_roles.values(), roles.groups)
+    return [name for name in ways if name]
+
+
+def _same_constants(term: Term, first: Request, second: Request) -> bool:
+    """Whether a term's functions and constants, such as the cut-off of I(x > cut), are the same."""
+    pairs = ((first.scope[name], second.scope[name]) for factor in term for name in factor.free)
+    return all(one is other or np.array_equal(one, other) for one, other in pairs)
+
+
+def _serves(known: Outcome | None, needed: Outcome, roles: Roles) -> bool:
+    """Whether one model of an outcome has another as a special case."""
+    if known is None or known.is_fraction != needed.is_fraction:
+        return False
+    # Without an offset, it makes no difference to a logit which class the others are compared with.
+    if not roles.offset and all(
+        one.model in ("logit", "mnlogit") and one.measure == ODDS_RATIO for one in (known, needed)
+    ):
+        return True
+    first, second = ((one.model, one.levels, one.measure) for one in (known, needed))
+    return first == second and set(needed.nominal) <= set(known.nominal)
