@@ -33,7 +33,7 @@ from glmlogit.records.figures import ImputedValues
 # A single outcome favours one candidate over another only mildly. The outcomes of a whole group, or
 # of many trials, need more candidates for one of them to fit.
 CANDIDATES, MANY_CANDIDATES = 8, 24
-SETTLING_CYCLES = 40
+SETTLING_CYCLES = 20
 
 
 class Chain(NamedTuple):
@@ -47,7 +47,8 @@ def run_chains(plan: Plan, seed: int) -> Iterator[Chain]:
     """Yield a chain for each imputation.
 
     The SD of small groups' effects takes many cycles to settle. So with groups, one chain does that
-    first, and the others branch from where it ends.
+    first, and the others take over its models. They do not take over its values: those of a group
+    with nothing observed change slowly, and would stay alike in all the imputations.
     """
     first, *seeds = np.random.SeedSequence(seed).spawn(plan.imputed.m + 1)
     trunk = None
@@ -60,7 +61,11 @@ def run_chains(plan: Plan, seed: int) -> Iterator[Chain]:
 
 def _run_chain(plan: Plan, trunk: _Sampler | None, seed: np.random.SeedSequence) -> Chain:
     random = np.random.default_rng(seed)
-    sampler = deepcopy(trunk, {id(trunk.random): random}) if trunk else _Sampler(plan, random)
+    if trunk is None:
+        sampler = _Sampler(plan, random)
+    else:
+        sampler = deepcopy(trunk, {id(trunk.random): random})
+        sampler.start()
     chain = Chain({}, {target.name: [] for target in plan.targets})
     for _ in range(plan.imputed.cycles):
         sampler.cycle()
@@ -76,13 +81,13 @@ class _Sampler:
     def __init__(self, plan: Plan, random: np.random.Generator) -> None:
         self.plan, self.random, self.state = plan, random, State(plan)
         self.targets = [target for target in plan.targets if len(target.missing)]
-        self.class_models: dict[str, Regression] = {}
-        self._start()
+        self.class_models: dict[tuple[str, bool], Regression] = {}
+        self.start()
         needed = (t.helpers for t in self.targets if t.method is not Method.DIRECT)
         self.analyses = {one: Analysis(self.state, one, random) for one in dict.fromkeys(needed)}
 
     @np.errstate(all="ignore")
-    def _start(self) -> None:
+    def start(self) -> None:
         """Draw each variable given only the outcome and the variables before it.
 
         That is nearly right already. Values taken at random would not be, and two variables that
@@ -92,7 +97,6 @@ class _Sampler:
             self.state.fill(target, target.missing)
         for position, target in enumerate(self.targets):
             self._draw_directly(target, [later.name for later in self.targets[position:]])
-        self.class_models.clear()
 
     @np.errstate(all="ignore")
     def cycle(self) -> None:
@@ -110,7 +114,7 @@ class _Sampler:
     def _draw_directly(self, target: Target, hidden: Collection[str] = ()) -> None:
         """Draw from a model of the observed values that has the outcome as a predictor."""
         block = self._block(target, hidden, is_direct=True)
-        self.state.fill(target, self._sampled(target, block, 1)[0])
+        self.state.fill(target, self._sampled(target, block, 1, is_start=bool(hidden))[0])
 
     def _draw_outcome(self, target: Target) -> None:
         logliks = self.analyses[target.helpers].class_logliks(target.missing)
@@ -131,10 +135,8 @@ class _Sampler:
         else:
             is_single = target.unit is None and has_classes(self.plan.outcome, self.plan.block)
             count = CANDIDATES if is_single else MANY_CANDIDATES
-            others, priors = (
-                self._sampled(target, block, count - 1),
-                np.zeros((count, len(present))),
-            )
+            others = self._sampled(target, block, count - 1)
+            priors = np.zeros((count, len(present)))
         candidates = np.vstack([present, others])
         for turn in analysis.turns(target):
             units = target.missing[turn]
@@ -143,32 +145,31 @@ class _Sampler:
 
     def _block(self, target: Target, hidden: Collection[str], is_direct: bool) -> Block:
         """Return the units that a target's own model is fitted to."""
-        design, codes = (
-            self.state.predictors(target, hidden, is_direct),
-            self.state.codes[target.name],
-        )
+        design = self.state.predictors(target, hidden, is_direct)
+        codes = self.state.codes[target.name]
         used = (target.codes >= 0) | (not is_direct)
         # A binary response is a share, and any other is a code.
         codes = codes * 1.0 if len(target.levels or ()) == 2 else codes
         weights, counts = (own * used for own in (target.weights, target.counts))
         return Block(design, codes, None if (weights == 1).all() else weights, counts)
 
-    def _sampled(self, target: Target, block: Block, count: int) -> Array:
+    def _sampled(self, target: Target, block: Block, count: int, is_start: bool = False) -> Array:
         """Draw some values for each missing unit from the target's own model."""
         if target.numbers is not None:
             own = target.numbers, block, target.groupings, target.missing
             return matched_candidates(*own, count, self.random)
-        chances = np.tile(self._class_logliks(target, block), count)
+        chances = np.tile(self._class_logliks(target, block, is_start), count)
         return drawn_rows(chances, self.random).reshape(count, -1)
 
-    def _class_logliks(self, target: Target, block: Block) -> Array:
+    def _class_logliks(self, target: Target, block: Block, is_start: bool = False) -> Array:
         """Return each class's log probability in the missing units, with newly drawn parameters."""
-        if target.name not in self.class_models:
+        # At the start a variable has other predictors, and so another model.
+        if (key := (target.name, is_start)) not in self.class_models:
             classes = len(target.examples)
             family = Binary() if classes == 2 else Multinomial(classes)
             effects = list(map(Effect, target.groupings))
-            self.class_models[target.name] = Regression(family, effects, self.random)
-        model, gaps = self.class_models[target.name], block.take(target.missing)
+            self.class_models[key] = Regression(family, effects, self.random)
+        model, gaps = self.class_models[key], block.take(target.missing)
         model.draw(block)
         predictors = model.predictors(gaps, model.effects_in(target.missing))
         return log_chances(model.family, gaps, predictors)

@@ -68,12 +68,12 @@ class Groups:
         log_chance = counts @ [logsumexp(size * log_shares) for size in sizes]
         return shared if log_chance < np.log(CHANCE) else None
 
-    def within_and_between(self, design: Matrix) -> Matrix:
-        """Split a design's columns into their groups' means and the deviations from those.
+    def within_and_between(self, design: Matrix, varying: Array) -> Matrix:
+        """Split the `varying` dense columns into group means and the deviations from those.
 
         Predictors often relate to a variable in one way within groups, and in another between them.
         """
-        varying, dense = self.varies(design.dense), design.dense.copy()
+        dense = design.dense.copy()
         means = self.means(dense[varying])[:, self.codes]
         dense[varying] -= means
         within = replace(design, dense=dense)

@@ -37,7 +37,7 @@ SLACK = 2.0
 # An earlier information matrix serves while it predicts that fall to within this share.
 STALE = 0.15
 # Group effects and parameters are drawn in turn this many times at first, and then in each cycle.
-FIRST_SWEEPS, SWEEPS = 10, 2
+FIRST_SWEEPS, SWEEPS = 50, 2
 # Classes that share no latent variable get an effect each, up to this many.
 MOST_EFFECTS = 3
 # The slice sampler narrows its range at most this often. A group that is still waiting stays put.

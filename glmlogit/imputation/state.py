@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from copy import deepcopy
 from dataclasses import replace
 
@@ -34,6 +34,7 @@ class State:
         self.rows, self.known = Columns(columns, plan.rows.index), deepcopy(dict(plan.known))
         self.codes = {target.name: target.codes.clip(0) for target in plan.targets}
         self.matrix, self._wide = deepcopy((plan.design.matrix, plan.wide.matrix))
+        self._varying: dict[Hashable, Array] = {}
         self.slopes = plan.design.slopes(self.rows, self.known)
         self.response, self._further = plan.block.response, dict(plan.further)
 
@@ -93,7 +94,10 @@ class State:
             means = design.sums_by(unit.codes, len(unit)) / np.bincount(unit.codes)[:, None]
             design = Matrix.of(means.toarray())
         for groups in target.groupings:
-            design = groups.within_and_between(design)
+            # Imputed values can make a column vary, but a model must keep its first columns.
+            if (key := (target.name, with_outcome, len(hidden), groups)) not in self._varying:
+                self._varying[key] = groups.varies(design.dense)
+            design = groups.within_and_between(design, self._varying[key])
         return design
 
     def _outcome_columns(self) -> Array:

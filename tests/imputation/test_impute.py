@@ -150,6 +150,17 @@ def test_what_is_constant_in_a_group_is_imputed_once(formula, options):
     assert (found[0].z != found[1].z)[frame.set % 4 == 0].mean() > 0.5
 
 
+def test_groups_with_nothing_observed_differ_between_imputations():
+    random, group = np.random.default_rng(0), np.arange(800) // 8
+    x = random.normal(random.normal(size=100)[group], 0.1)
+    frame = pd.DataFrame(
+        {"g": group, "x": np.where(group < 40, np.nan, x), "y": random.random(800) < 0.5}
+    )
+    means = [one.x.groupby(group).mean()[:40] for one in impute(frame, "y ~ x", 4, cluster="g")]
+    # The outcome says nothing of them, so they are as uncertain as the groups are different.
+    assert 0.75 < np.var(means, axis=0, ddof=1).mean() ** 0.5 < 1.25
+
+
 def test_a_rare_value_is_not_taken_for_a_property_of_pairs():
     frame = simulated().assign(pair=lambda f: f.index // 2, rare=0.0)
     frame.loc[[0, 10], "rare"], frame.loc[[1, 11, 21, 31], "rare"] = 1, np.nan
@@ -157,6 +168,11 @@ def test_a_rare_value_is_not_taken_for_a_property_of_pairs():
         "y ~ x", impute(frame, "y ~ x + rare", m=2, cluster="pair"), cluster="pair"
     ).fit()
     assert "once for each" not in result.methods_text()
+    # It differs within a pair in some cycles and not in others, and predicts another variable.
+    frame.loc[[1, 11], "rare"] = 1
+    assert (
+        impute(with_gaps(frame[:40], ["h"]), "y ~ h + rare", 2, cluster="pair")[1].h.notna().all()
+    )
 
 
 @pytest.mark.parametrize(
