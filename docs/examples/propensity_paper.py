@@ -27,7 +27,7 @@ study = {
     },
     "unit": "participants",
 }
-confounders = "rcs(age, 3) + sex + race + smokeintensity + C(exercise) + wt71"
+confounders = "rcs(age, 3) + sex + race + smokeintensity + C(exercise) + rcs(wt71, 3)"
 stopping = logit(f"qsmk ~ {confounders}", df, **study).fit()
 result = logit(f"death ~ qsmk + {confounders}", df, propensity=stopping, **study).fit()
 

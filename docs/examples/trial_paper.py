@@ -21,6 +21,5 @@ tables = [
     describe(df, ["Clinic", "Age", "BMI", "Tobacco"], by="Group", **study),
     result.risks("Group", benefit="fewer"),
 ]
-centres = result.plot.subgroups("Group", by="Clinic", scale="risk_difference")
-result.report("trial_paper.docx", tables=tables, figures=[centres], keep="Group")
+result.report("trial_paper.docx", tables=tables, keep="Group", diagnostics=False)
 print(*tables, sep="\n\n")

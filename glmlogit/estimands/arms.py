@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from glmlogit.estimands.averages import Averages, Averaging, Totals, as_quantities, averages, set_to
+from glmlogit.estimands.null_slopes import with_null_slopes
 from glmlogit.estimands.predictions import portable
 from glmlogit.estimands.quantities import IDENTITY, LOG_ODDS, Quantities, Scale
 from glmlogit.estimators.fit import Fit
@@ -30,4 +31,6 @@ def arm_quantities(predictor: Predictor, arms: Sequence[Hashable], fit: Fit) -> 
         forms = [(own, own.log(), own.log_odds()) for own in map(Totals.as_risks, totals)]
         compared = [a.plus(b, -1) for own in forms[1:] for a, b in zip(own, forms[0], strict=True)]
         found = as_quantities(fit, Averages([own[2] for own in forms] + compared, variance))
+    pairs = [(arm, arm) for arm in arms] + [(arm, arms[0]) for arm in arms[1:] for _ in forms[0]]
+    found = with_null_slopes(fit, found, predictor, pairs)
     return replace(found, scale=Scale.by_row([LOG_ODDS] * len(arms) + [IDENTITY] * len(compared)))

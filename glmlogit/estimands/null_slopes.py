@@ -32,7 +32,6 @@ def with_null_slopes(
     involved = {name for term in predictor.terms for factor in term for name in factor.columns}
     if (
         not (schema.formula.random and fit.recipe.outcome.has_event and (pairs or predictor.linear))
-        or found.variance
         or involved != columns
         or fit.recipe.roles.offset in columns
         or any(columns.intersection(factor.columns) for factor in random)
@@ -45,5 +44,7 @@ def with_null_slopes(
     with np.errstate(all="ignore"):
         at_zero = rows * (found.values / (rows @ estimate.working))[:, None]
     jacobian = dense(found.jacobian)
+    # A margin of zero is zero in every row, so the sampling of the rows adds nothing to it.
+    at_zero = np.pad(at_zero, ((0, 0), (0, jacobian.shape[1] - at_zero.shape[1])))
     usable = np.isfinite(at_zero + jacobian).all(axis=1) & at_zero.any(axis=1)
     return replace(found, null_jacobian=np.where(usable[:, None], at_zero, jacobian))

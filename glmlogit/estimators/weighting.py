@@ -30,7 +30,7 @@ from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.families.base import Scores
 from glmlogit.records.description import Method
 from glmlogit.records.findings import Alert
-from glmlogit.records.steps import Step, mention, named
+from glmlogit.records.steps import PROPENSITY, Step, mention, named
 from glmlogit.variance.model import Variance
 from glmlogit.variance.sampled import Stacked, excess, plain_sandwich
 
@@ -385,4 +385,4 @@ def weighting_step(propensity: Propensity, recipe: Recipe) -> Step:
         f"The model uses {kind}, from {model}; counts and any crude estimates are unweighted. "
         f"{reading}"
     )
-    return Step("model", methods, "Propensity", f"{kind}, for {exposure}", note, reading)
+    return Step("model", methods, PROPENSITY, f"{kind}, for {exposure}", note, reading)

@@ -13,7 +13,7 @@ from glmlogit.errors import NotDefinedError, OptionError, check_choice
 from glmlogit.estimands.arms import arm_quantities
 from glmlogit.estimands.attributable import attributable
 from glmlogit.estimands.margins import among_levels
-from glmlogit.estimands.predictors import cross_tabulate, find_predictors, identifiers_of
+from glmlogit.estimands.predictors import find_predictors, identifiers_of, observed_counts
 from glmlogit.estimands.values import checked_values
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.pooling import completed_fits
@@ -57,8 +57,9 @@ def arm_risks(fit: Fit, variable: str, versus: Any, alpha: float) -> Arms:
             f"If its values are codes, fit C({predictor.name}). Otherwise use margins()."
         )
     arms = sorted(predictor.levels, key=lambda arm: arm != control)
-    effects = as_effects(fit, evaluate(fit, partial(arm_quantities, predictor, arms)), alpha, None)
-    (table,) = cross_tabulate(need(fit.dataset, "risks()"), [[predictor]])
+    found = evaluate(fit, partial(arm_quantities, predictor, arms))
+    effects = as_effects(fit, found, alpha, None)
+    (table,) = observed_counts(need(fit.dataset, "risks()"), [[predictor]])
     risks = [effect._replace(p_value=np.nan) for effect in effects[: len(arms)]]
     triples = zip(*(effects[len(arms) + k :: 3] for k in range(3)), strict=True)
     return Arms(
@@ -66,7 +67,7 @@ def arm_risks(fit: Fit, variable: str, versus: Any, alpha: float) -> Arms:
         {arm: table[predictor.levels.index(arm)] for arm in arms},
         dict(zip(arms, risks, strict=True)),
         dict(zip(arms[1:], triples, strict=True)),
-        _risks_step(fit, predictor),
+        _risks_step(fit, predictor, found.variance.label if found.variance else ""),
     )
 
 
@@ -78,7 +79,7 @@ def _errors(fit: Fit) -> str:
     return f"Standard errors allow for the sampling of the covariates{robust}"
 
 
-def _risks_step(fit: Fit, predictor: Predictor) -> Step:
+def _risks_step(fit: Fit, predictor: Predictor, errors: str) -> Step:
     weights = propensity_of(fit)
     whom = "the target population" if weights and weights.target != "all" else "everyone"
     how = f"predicted for {whom} at each level of {mention(predictor.name)}, and averaged"
@@ -87,7 +88,9 @@ def _risks_step(fit: Fit, predictor: Predictor) -> Step:
         f"odds ratio. {_errors(fit)} (Ye et al., 2023). The number needed to treat is the "
         "reciprocal of the difference, as are its limits (Altman, 1998)."
     )
-    note = f"Risks were {how}, so the odds ratio is a marginal one. {_errors(fit)}."
+    note = (
+        f"Risks were {how}, so the odds ratio is a marginal one. {_errors(fit)}; they are {errors}."
+    )
     return Step("estimation", methods, note=note)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.errors import OptionError, check_choice
-from glmlogit.estimators.fit import Fit
+from glmlogit.estimators.fit import Fit, need_events
 from glmlogit.families.links import HAZARD_RATIO, RISK_RATIO, EffectMeasure
 from glmlogit.inference.tables import LIMITS, contrast_table, margin_table
 from glmlogit.records.effects import Worded
@@ -30,6 +30,7 @@ def e_values(
     alpha: float,
 ) -> Worded:
     """Tabulate the E-value of each ratio, and that of its limit nearer to 1."""
+    need_events(fit, "An E-value")
     own = fit.recipe.outcome.measure
     check_choice(
         "scale", scale, (None, *dict.fromkeys([RISK_RATIO.column, *[own.column] * own.is_ratio]))

@@ -15,6 +15,7 @@ MOST_NAMED = 40
 # Within a mention, this stands between a column and one of its levels.
 LEVEL = "≔"
 PENALTY, UPDATED, AGAIN = "Penalty", "Updated", "Imputed again"
+PROPENSITY = "Propensity"
 
 
 class Step(NamedTuple):

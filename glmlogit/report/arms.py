@@ -158,7 +158,6 @@ def arms_table(
     )
     others = [one for one in predictors.each if one is not found.predictor]
     adjusted = terms_text(description, predictors, names, others)
-    errors = description.errors
     key = "NNTB and NNTH, number needed to treat for one to benefit and for one to be harmed."
     notes = paragraphs(
         [
@@ -171,7 +170,6 @@ def arms_table(
             f"{description.method.name}{adjusted and f', adjusted for {adjusted}'}.",
             *(step.note for step in steps_in(description, names, "estimation", "model")),
             names.filled(found.step.note),
-            f"They are {printable(errors.label)}." if errors and errors.sentence else "",
         ],
     )
     effects = [*found.risks.values(), *(one for own in found.comparisons.values() for one in own)]

@@ -132,7 +132,7 @@ def _findings(findings: Sequence[Finding], content: Content) -> Iterator[Part]:
     yield Alert(checks.paragraphs()[0])
     for check, status, evidence, _ in checks:
         yield f"{status.capitalize()}, {check}. {readable(evidence)}"
-    yield from checks.paragraphs()[1 + len(checks) :]
+    yield from map(readable, checks.paragraphs()[1 + len(checks) :])
 
 
 def _statements(equation: str, content: Content) -> Iterator[Part]:

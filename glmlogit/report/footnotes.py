@@ -16,7 +16,7 @@ from glmlogit.formula.terms import Term
 from glmlogit.records.description import Description, Sample
 from glmlogit.records.effects import Effect, Predictor, Predictors
 from glmlogit.records.status import NOT_CONVERGED, Status
-from glmlogit.records.steps import AGAIN, Stage, Step, again_text, facts_under, named
+from glmlogit.records.steps import AGAIN, PROPENSITY, Stage, Step, again_text, facts_under, named
 from glmlogit.report.cells import MARKS, Style
 from glmlogit.report.grid import printable
 from glmlogit.report.lines import Content
@@ -141,7 +141,10 @@ def adjustment_text(content: Content) -> str:
     ]
     if len(shown) > 1:
         return f"adjusts each variable shown for the others{hidden and f', and for {hidden}'}"
-    return f"adjusts for {hidden}" if hidden else "is unadjusted"
+    if hidden:
+        return f"adjusts for {hidden}"
+    is_weighted = facts_under(PROPENSITY, content.description.steps)
+    return "adjusts by its propensity weights alone" if is_weighted else "is unadjusted"
 
 
 def dropped_notes(predictors: Predictors, names: Names) -> list[str]:

@@ -19,6 +19,7 @@ from glmlogit.errors import NotDefinedError, OptionError, check_alpha, check_cho
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.sections import By
 from glmlogit.estimators.fit import Fit, need
+from glmlogit.estimators.weighting import propensity_of
 from glmlogit.evaluation.assessment import assessments
 from glmlogit.evaluation.same_rows import same_rows
 from glmlogit.files import PathLike
@@ -214,9 +215,11 @@ def written_equation(fit: Fit, form: str, digits: int | None) -> str:
 def closing(fit: Fit, data: Any, bootstrap: int | None, diagnostics: bool, alpha: float) -> Closing:
     """Return the last sections of a report. A model that is validated is also written out."""
     data, validated = rows_for(data, fit), data is not None or bootstrap is not None
+    # A weighted model describes another population than its rows, so they say little of its fit.
+    is_judged = validated or (diagnostics and not propensity_of(fit))
     return Closing(
         _if_defined(lambda: written_equation(fit, "text", None), "") if validated else None,
-        assessments(fit.predicting, data, bootstrap, alpha) if validated or diagnostics else None,
+        assessments(fit.predicting, data, bootstrap, alpha) if is_judged else None,
         _if_defined(lambda: run_checks(fit, name_rows=False), list[Finding]())
         if diagnostics
         else None,

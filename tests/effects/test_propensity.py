@@ -161,7 +161,9 @@ def test_crude_estimates_and_counts_are_unweighted_and_no_text_speaks_of_a_surve
     text = path.read_text("utf-8") + str(result.summary())
     assert "those with qsmk = Quit" in text and "doubly robust" in text and "Lunceford JK" in text
     assert not any(word in text.lower() for word in ("survey", "design-based", "sampling weight"))
-    assert "doubly" not in weighted("death ~ qsmk").fit().methods_text()
+    marginal = weighted("death ~ qsmk").fit()
+    assert "doubly" not in marginal.methods_text()
+    assert "unadjusted" not in str(glmlogit.compare([marginal, result], keep="qsmk"))
 
 
 def test_balance_is_table_one_with_the_weights():

@@ -7,6 +7,7 @@ from scipy.special import expit
 from stacking import error_of, solved
 from support import close, dataset, people, quietly, simulated
 
+import glmlogit
 from glmlogit import NotDefinedError, OptionError, clogit, logit
 
 ROWS = simulated(1, 600).assign(arm=lambda f: 1 * (f.h == "q"))
@@ -118,6 +119,25 @@ def test_every_design_has_the_risks_of_margins(terms, data, options):
     close(found.loc["risk", "estimate"], result.margins("g", scale="risk")["estimate"])
     close(found.loc["risk_difference", "estimate"], margins["estimate"])
     close(error(found.loc["risk_difference"]), error(margins), 0.03)
+
+
+@quietly()
+def test_four_centres_give_the_difference_the_p_value_of_the_odds_ratio():
+    random = np.random.default_rng(3)
+    frame = pd.DataFrame({"site": np.arange(600) // 150, "arm": np.arange(600) % 2})
+    frame["y"] = random.binomial(
+        1, expit(0.6 * frame.arm + np.array([-3, -2, -1, 0.5])[frame.site])
+    )
+    result = logit("y ~ arm + (1 | site)", frame).fit()
+    close(result.risks("arm").to_frame()["p_value"].dropna(), [result.pvalues["arm"]] * 3, 1e-6)
+
+
+def test_counts_leave_out_imputed_outcomes():
+    frame = ROWS.assign(y=ROWS.y.mask(ROWS.index % 7 == 0))
+    table = logit("y ~ arm + x", glmlogit.impute(frame, "y ~ arm + x", m=2)).fit().risks("arm")
+    observed = frame.groupby("arm").y.agg(["sum", "count", "mean"])
+    close(measures(table).loc["risk", ["events", "n", "observed"]], observed)
+    assert "model-based" not in str(table)
 
 
 def test_an_arm_without_events_is_marked_and_firth_gives_it_limits():
