@@ -41,7 +41,7 @@ class DoseScale:
         """Refuse a variable that can have the same risk at several values."""
         factors = [fit.recipe.schema.factors[one.name] for one in dose.expressions]
         is_plain = len(factors) == 1 and factors[0].expression.columns == (dose.name,)
-        if is_plain and not (factors[0].levels or factors[0].fields or factors[0].shape.jumps):
+        if is_plain and not (dose.levels or factors[0].fields or factors[0].shape.jumps):
             # A saved model has only round bounds, and the lower one may be a dose of 0.
             low, high, _ = fit.bounds.get(dose.name, (0.0, 1.0, 0.0))
             doses = distribution(fit, dose).values if fit.dataset else np.linspace(low, high)[1:]

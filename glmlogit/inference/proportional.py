@@ -18,6 +18,7 @@ from glmlogit.engine.linalg import dense
 from glmlogit.errors import NotDefinedError, check_choice, counted
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.pooling import completed_fits
+from glmlogit.estimators.weighting import propensity_of
 from glmlogit.inference.hypotheses import ratio_result, tabulate_tests, use_likelihood, wald_result
 from glmlogit.inference.proportional_score import cutpoint_score_tests
 from glmlogit.progress import progress
@@ -40,7 +41,9 @@ def proportional_odds_test(fit: Fit, method: str | None = None) -> pd.DataFrame:
 def proportional_tests(fit: Fit, method: str | None = None) -> dict[str, TestResult]:
     """Test whether all slopes, and each term's, are the same at every cutpoint."""
     check_choice("method", method, (None, "wald", "lr", "score"))
-    by_score = method == "score" or (method is None and not fit.recipe.roles.has_random)
+    if (is_weighted := propensity_of(fit) is not None) and method == "score":
+        raise NotDefinedError("With propensity weights there is no score test. Use method='wald'.")
+    by_score = method == "score" or not (method or is_weighted or fit.recipe.roles.has_random)
     by_ratio = not by_score and use_likelihood(fit, method)
     if fit.estimate.family.n_classes < 3 or not (shared := proportional_terms(fit)):
         raise NotDefinedError(

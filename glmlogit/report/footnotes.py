@@ -227,7 +227,7 @@ def reading_notes(content: Content) -> list[str]:
             "A level's effect is its difference in probability, and a number's is its slope, each "
             f"averaged over the {names.unit}; standard errors are by the delta method."
         )
-    elif numbers.is_standardised and not numbers.margins:
+    elif numbers.is_standardised and numbers.measure != MARGINS:
         per_unit = any(section.comparisons[0].unit for section in numbers.sections)
         notes.append(standardised_text(content.description, names, per_unit))
     notes += trend_notes(content)

@@ -118,7 +118,10 @@ def _refuse_unsuitable(fit: Fit, recipe: Recipe, target: str | None) -> None:
         )
     need_finite(fit, "to weight by")
     schema = recipe.schema
-    if not set(formula.response.columns) <= set(schema.variables):
+    # An exposure that is an expression, such as I(dose > 2), must be written alike in both.
+    exposure = formula.response
+    known = schema.factors if exposure.code else schema.variables
+    if (exposure.name if exposure.code else exposure.columns[0]) not in known:
         raise OptionError(
             f"The propensity model is of {outcome.name!r}, which is no predictor in "
             f"{schema.formula.text!r}. Pass a model of the exposure, or add it to the formula."

@@ -268,6 +268,14 @@ def test_an_outcome_of_several_classes(model):
         ({"sampling_weights": "w"}, DataError, "weights differ"),
         ({"formula": "death ~ sex"}, OptionError, "is of 'qsmk', which is no predictor"),
         ({"propensity": logit("qsmk ~ death", COHORT).fit()}, OptionError, "the outcome 'death'"),
+        (
+            {
+                "formula": "death ~ I(wt71 > 70)",
+                "propensity": logit("I(wt71 > 80) ~ sex", COHORT).fit(),
+            },
+            OptionError,
+            "no predictor",
+        ),
         ({"propensity": QUITTING.predict()}, OptionError, "fitted model"),
         ({"propensity": QUITTING.shrink(0.9)}, OptionError, "cannot have"),
         ({"propensity": None, "target": "all"}, OptionError, "propensity="),
@@ -279,6 +287,21 @@ def test_an_outcome_of_several_classes(model):
 def test_refusals(options, error, words):
     with pytest.raises(error, match=words):
         weighted(**options)
+
+
+def test_an_exposure_that_is_an_expression():
+    frame = COHORT.assign(heavy=COHORT.wt71 > 80)
+    first, second = (
+        weighted(f"death ~ {name}", frame, logit(f"{name} ~ sex", frame).fit()).fit()
+        for name in ("heavy", "I(wt71>80)")
+    )
+    close(first.conf_int(), second.conf_int())
+
+
+def test_proportional_odds_are_tested_with_the_weights():
+    found = ologit("exercise ~ qsmk", COHORT, propensity=QUITTING).fit().proportional_odds_test()
+    free = ologit("exercise ~ qsmk", COHORT, propensity=QUITTING, nominal="qsmk").fit()
+    close(found["p_value"]["overall"], free.wald_test(np.array([0, 1, 0, -1])).p_value)
 
 
 def test_what_weights_rule_out():
