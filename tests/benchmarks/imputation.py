@@ -17,7 +17,7 @@ SAMPLES = 300
 READ = 'data <- read.csv(commandArgs(TRUE)[1], na.strings = "", stringsAsFactors = TRUE)'
 TIMED = """
 for (name in grep("^o", names(data))) data[[name]] <- as.ordered(data[[name]])
-cat(system.time(mice::mice(data, m = 20, printFlag = FALSE))[["user.self"]])
+cat(system.time(mice::mice(data, m = 4, printFlag = FALSE))[["user.self"]])
 """
 POOLED = """
 set.seed(0)
@@ -76,10 +76,10 @@ def timed(frame, m):
 
 
 def main():
-    for rows in (10_000, 40_000, 160_000):
+    for rows in (5_000, 20_000, 80_000):
         print(f"{rows:,} rows, m = 2: {1e6 * timed(mixed(rows), 2) / rows:.0f} µs for each row")
-    seconds = timed(frame := mixed(), 20)
-    print(f"\n10,000 rows of 15 variables, m = 20: {seconds:.1f} CPU seconds for 10 cycles")
+    seconds = timed(frame := mixed(), 4)
+    print(f"\n10,000 rows of 15 variables, m = 4: {seconds:.1f} CPU seconds for 10 cycles")
     if not shutil.which("Rscript"):
         print("R is not installed.")
         return
