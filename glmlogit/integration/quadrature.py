@@ -228,6 +228,9 @@ class Quadrature:
         # Integrating inner groups leaves a smoother likelihood, which needs fewer nodes.
         digits = -np.log10(self.accuracy) / len(self.levels)
         wanted = np.maximum(3 + NODES_PER_WIDTH * digits / 6 * widths, self.fewest)
+        if len(rows.response) * wanted.max() ** len(factor) * len(self.levels) ** 3 < CELLS / 2:
+            # With so few cells, one generous rule for all groups is quicker than trying several.
+            wanted[:] = 1.2 * wanted.max()
         pending = np.ones(len(starts), bool)
         for nodes in rules:
             is_last = nodes == rules[-1]

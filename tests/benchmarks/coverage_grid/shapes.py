@@ -95,7 +95,7 @@ def counts(random, sites, rows, trials, sd):
     return {
         "within": covers(result.coefficients().loc["w"], 0.5),
         "(no effect for each row)": (
-            "sd(Intercept | row)" not in result.random_effects.index,
+            "overdispersed" not in result.methods_text(),
             np.inf,
         ),
     }
