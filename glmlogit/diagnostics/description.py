@@ -10,12 +10,13 @@ import numpy as np
 from glmlogit.diagnostics.alerts import alerts
 from glmlogit.diagnostics.imputations import missing_information
 from glmlogit.diagnostics.separation import describe_separation, informative
+from glmlogit.errors import counted
 from glmlogit.estimands.predictors import observed_counts
 from glmlogit.estimators.fit import Fit
 from glmlogit.families.correlated import Autoregressive, Correlated
 from glmlogit.families.mixed import Mixed
 from glmlogit.formula.random import Grouping
-from glmlogit.inference.random_effects import component_values, summaries
+from glmlogit.inference.random_effects import component_values, group_counts, summaries
 from glmlogit.records.description import Description, Sample
 from glmlogit.records.steps import Step, mention, named, recipe_steps
 
@@ -95,9 +96,15 @@ def dependence_steps(fit: Fit) -> Iterator[Step]:
     yield _model_step(
         "Random effects",
         "; ".join(f"{kind}{'; ' if len(described) == 1 else ': '}{sds}" for kind, sds in described),
-        f"The model had {named(f'a normal random {kind} ({sds})' for kind, sds in described)}.",
+        f"The model had {named(f'a normal random {kind} ({sds})' for kind, sds in described)}."
+        + _group_sentence(fit),
         f"{measure} are within one {within}, and risks are averaged over the random effects.",
     )
+
+
+def _group_sentence(fit: Fit) -> str:
+    counts = [f"{counted(n, 'group')} by {_mentioned(one)}" for one, n in group_counts(fit).items()]
+    return f" There were {named(counts)}." if counts else ""
 
 
 def _mentioned(grouping: Grouping) -> str:

@@ -40,7 +40,7 @@ def shrink(fit: Fit, slope: float | None, bootstrap: int, seed: int | None) -> F
     """Multiply the slopes by a factor, by default the validated calibration slope."""
     _need_equation(fit, "shrink()")
     need_events(fit, "shrink()")
-    dataset, source = need(fit.dataset, "shrink()"), ""
+    dataset = need(fit.dataset, "shrink()")
     if slope is None:
         if dataset.example.local is None or fit.recipe.outcome.measure != ODDS_RATIO:
             raise NotDefinedError(
@@ -66,6 +66,8 @@ def shrink(fit: Fit, slope: float | None, bootstrap: int, seed: int | None) -> F
         raise OptionError(f"slope= must be above 0 and at most 1, not {slope!r}.")
     elif (bootstrap, seed) != (RESAMPLES, 0):
         raise OptionError("With slope=, nothing is resampled. Drop bootstrap= and seed=.")
+    else:
+        source = ", a factor that we chose,"
     sentence = (
         f"The slopes were then multiplied by {{factor:.3f}}{source} and the intercept was "
         "refitted (van Houwelingen and le Cessie, 1990)."

@@ -22,9 +22,10 @@ from glmlogit.report.footnotes import (
     terms_text,
 )
 from glmlogit.report.frames import effect_record
-from glmlogit.report.grid import Cell, Column, Figure, Grid, Legend, Row, printable
+from glmlogit.report.grid import Cell, Column, Figure, Grid, Legend, Note, Row, printable
 from glmlogit.report.names import Names
 from glmlogit.report.numbers import fixed
+from glmlogit.report.shown import Shown
 from glmlogit.report.table import Table, frame_of
 
 COMPARISONS = {
@@ -166,10 +167,13 @@ def arms_table(
             *sample_notes(description, names),
         ],
         [
-            f"{outcome.title} by "
-            f"{description.method.name}{adjusted and f', adjusted for {adjusted}'}.",
-            *(step.note for step in steps_in(description, names, "estimation", "model")),
-            names.filled(found.step.note),
+            Note(
+                f"{outcome.title} by "
+                f"{description.method.name}{adjusted and f', adjusted for {adjusted}'}.",
+                adjusted and f"Estimates are adjusted for {adjusted}.",
+            ),
+            *(Note(step.note) for step in steps_in(description, names, "estimation", "model")),
+            Note(names.filled(found.step.note)),
         ],
     )
     effects = [*found.risks.values(), *(one for own in found.comparisons.values() for one in own)]
@@ -179,5 +183,10 @@ def arms_table(
     return Table(
         Grid(printable(title or ""), "Measure", columns, rows, alerts, tuple(notes)),
         frame_of([record for _, record in entries if record]),
-        Legend(caption, (names.filled(found.step.methods),), leads=True),
+        Legend(
+            caption,
+            (names.filled(found.step.methods),),
+            True,
+            (Shown(description, predictors, names),),
+        ),
     )

@@ -79,17 +79,12 @@ class Style:
     def fitted_to(
         self, effects: Iterable[tuple[Effect, EffectMeasure]], tests: Iterable[float] = ()
     ) -> Style:
-        """Choose one number of decimals for these estimates, and one for all p-values."""
+        """Choose one number of decimals for estimates with errors beneath, and one for p-values."""
         needs, p_values = [], list(tests)
         for effect, measure in effects:
             p_values.append(effect.p_value)
             if measure.has_errors_beneath:
                 needs.append(max(self.digits + 1, significant(effect.std_error, 1)))
-            elif effect.status not in _WORDED:
-                least = self.digits if measure != RISK_DIFFERENCE else self.digits - 1
-                needs.append(
-                    decimals_needed([shown_values(effect, measure)], measure.is_ratio, least)
-                )
         p_digits = max(
             (p_decimals(p, self.p_digits, self.alpha) for p in p_values), default=self.p_digits
         )
@@ -112,7 +107,7 @@ class Style:
         values = shown_values(effect, measure)[: 3 if limits else 1]
         if measure.is_ratio and math.isfinite(effect.estimate) and values[0] in (0, math.inf):
             return Cell(f"Too {'large' if values[0] else 'small'} per unit", marks=marks)
-        texts = [fixed(value, self.decimals, is_ratio=measure.is_ratio) for value in values]
+        texts = self._texts(values, effect, measure)
         text = texts[0]
         if any(texts[1:]):
             # A dash before a minus sign could not be read.
@@ -121,6 +116,27 @@ class Style:
             ]
             text += " " + form.format(*(limit or "?" for limit in texts[1:]))
         return Cell(text, tuple(map(Figure, values, texts)), marks)
+
+    def _texts(self, values: list[float], effect: Effect, measure: EffectMeasure) -> list[str]:
+        """Write an estimate and its limits with the decimals that this one interval needs."""
+        if measure.has_errors_beneath:
+            return [fixed(value, self.decimals) for value in values]
+        least = self.digits - (measure == RISK_DIFFERENCE)
+        decimals = decimals_needed([shown_values(effect, measure)], measure.is_ratio, least)
+        # A large ratio has digits enough before the point, unless its limits are close together.
+        is_wide = not max(values) < 1.1 * min(values) or len(values) == 1
+        spare = [
+            measure.is_ratio and is_wide and decimals == least and math.isfinite(v) and v >= 100
+            for v in values
+        ]
+        return [
+            fixed(
+                value,
+                max(decimals - int(math.log10(value)), 0) if is_large else decimals,
+                is_ratio=measure.is_ratio,
+            )
+            for value, is_large in zip(values, spare, strict=True)
+        ]
 
     def error(self, effect: Effect | None) -> Cell:
         """Write a standard error, to go beneath its estimate."""

@@ -16,7 +16,7 @@ from glmlogit.records.steps import named
 from glmlogit.report.cells import INTERVALS, Style
 from glmlogit.report.counts import share_cell, tally_cell
 from glmlogit.report.footnotes import paragraphs
-from glmlogit.report.grid import Cell, Column, Figure, Grid, Legend, Row, printable
+from glmlogit.report.grid import THIS, Cell, Column, Figure, Grid, Legend, Note, Row, printable
 from glmlogit.report.names import Names
 from glmlogit.report.numbers import fixed, significant
 from glmlogit.report.table import Table
@@ -123,7 +123,7 @@ def _notes(found: Characteristics, names: Names) -> tuple[list[str], list[str]]:
         if found.ungrouped
         else "",
         f"Figures are means over {found.m} imputations." if found.m > 1 else "",
-        f"P-values are from {tested}{', combined by the D2 rule' if found.m > 1 else ''}."
+        Note(f"P-values are from {tested}{', combined by the D2 rule' if found.m > 1 else ''}.")
         if tests
         else "",
         *(why.format(named(own)) for why, own in reasons.items()),
@@ -141,13 +141,14 @@ def _notes(found: Characteristics, names: Names) -> tuple[list[str], list[str]]:
     }
     described = named([text for kind, text in summaries.items() if kind in kinds])
     methods = [
-        f"We described the {names.unit} by "
+        f"{THIS} describes the {names.unit} by "
         f"{described}{', weighted for the design' if weights else ''}."
     ]
     if len(found.groups) > 1:
         methods.append(
             "Groups were compared by standardised "
-            f"differences{tested and f', and tested by {tested}'}."
+            f"differences{tested and f', and tested by {tested}'}"
+            + (", combined over the imputations by the D2 rule." if tested and found.m > 1 else ".")
         )
     return paragraphs(notes), methods
 

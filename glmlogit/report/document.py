@@ -1,4 +1,4 @@
-"""One document of a fit: methods, table, forest plot, calibration and checks."""
+"""One document of a fit: its methods, its tables and figures, and checks for the authors."""
 
 import re
 from collections import Counter
@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 from glmlogit.errors import NotDefinedError, OptionError
 from glmlogit.files import PathLike, write_atomically
 from glmlogit.records.assessment import Assessment
-from glmlogit.records.findings import SCORE, Finding
+from glmlogit.records.findings import Finding
 from glmlogit.records.steps import named
+from glmlogit.report.accounts import Place, sections
 from glmlogit.report.cells import Style
 from glmlogit.report.estimates import frame_grid, has_words
 from glmlogit.report.findings import Checks
 from glmlogit.report.footnotes import caption_of, table_alerts
 from glmlogit.report.formats import html, word
 from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
-from glmlogit.report.grid import Grid, Legend, printable
+from glmlogit.report.grid import THIS, Grid, Legend, brief, printable
 from glmlogit.report.lines import Content
-from glmlogit.report.methods import methods
+from glmlogit.report.methods import Told, software, sources, tell
 from glmlogit.report.names import Names
 from glmlogit.report.odds_table import effects_table
 from glmlogit.report.plots import canvas, evaluation, forest
@@ -30,15 +31,15 @@ from glmlogit.report.validation import performance_grid, validation_methods
 FORMATS = (".docx", ".html")
 # A forest plot of more inches than this, about 100 lines, could not be read on a page.
 TALLEST = 20
-NOT_AVAILABLE = "Not available for this model."
+FOR_AUTHORS = "Checks for the authors, to be removed before submission"
 
 
 class Closing(NamedTuple):
-    """What follows the results. A part is None if not asked for, and empty if the fit lacks it."""
+    """What follows the results. A part is empty if it was not asked for, or the fit lacks it."""
 
-    equation: str | None
-    performance: Sequence[Assessment] | None
-    findings: Sequence[Finding] | None
+    equation: str
+    performance: Sequence[Assessment]
+    findings: Sequence[Finding]
 
 
 class Exhibit(NamedTuple):
@@ -76,22 +77,59 @@ def exhibits(option: str, given: Any, names: Names, style: Style) -> list[Exhibi
     return found
 
 
-class _Numbering:
-    """Numbers tables and figures in the order in which they come."""
+def _numbered(listed: Iterable[Exhibit]) -> dict[str, Exhibit]:
+    """Number tables and figures in the order in which they come, and shorten their footnotes.
 
-    def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
+    An alert stands only with the first table that has it.
+    """
+    counts, said, numbered = Counter[str](), set[str](), {}
+    for part, legend in listed:
+        kind = "Table" if isinstance(part, Grid) else "Figure"
+        counts[kind] += 1
+        name, own = f"{kind} {counts[kind]}", re.sub(rf"^{kind} \d+[.:]? *", "", legend.caption)
+        caption = f"{name}. {own}".strip()
+        if isinstance(part, Grid):
+            alerts = tuple(alert for alert in part.alerts if alert not in said)
+            notes = tuple(filter(None, map(brief, part.notes)))
+            part = replace(part, title=caption, alerts=alerts, notes=notes)
+            said.update(alerts)
+        else:
+            part = part._replace(caption=caption)
+        numbered[name] = Exhibit(part, legend)
+    return numbered
 
-    def __call__(self, exhibit: Exhibit) -> Part:
-        part, kind = exhibit.part, "Table" if isinstance(exhibit.part, Grid) else "Figure"
-        self.counts[kind] += 1
-        own = re.sub(rf"^{kind} \d+[.:]? *", "", exhibit.legend.caption)
-        caption = f"{kind} {self.counts[kind]}. {own}".strip()
-        return (
-            replace(part, title=caption)
-            if isinstance(part, Grid)
-            else part._replace(caption=caption)
-        )
+
+def _methods(
+    numbered: Mapping[str, Exhibit], content: Content, closing: Closing, alpha: float
+) -> list[Part]:
+    """Describe every model and every exhibit, under short headings."""
+    told: dict[Place, Told] = {}
+    further = dict.fromkeys(validation_methods(closing.performance, content))
+    models = [(name, model) for name, one in numbered.items() for model in one.legend.models]
+    # An exhibit that shows no effects of a model adds nothing to another one that does.
+    with_effects = {id(model.description) for _, model in models if model.measure}
+    for name, model in models:
+        if model.measure or id(model.description) not in with_effects:
+            sentences = tell(model, alpha)
+            # A forest plot repeats its table.
+            if not (
+                name.startswith("Figure")
+                and any(sentences[:4] == other[:4] for other in told.values())
+            ):
+                told[name, model.column] = sentences
+    for name, one in numbered.items():
+        further |= dict.fromkeys(text.replace(THIS, name) for text in one.legend.methods)
+    found = sections(told) | {"Further analyses": [" ".join(further)]}
+    parts: list[Part] = [Heading("Methods")]
+    for heading, paragraphs in found.items():
+        parts += _section(heading, filter(None, paragraphs), 3)
+    return [*parts, *_section("Software", [software(content.description)], 3)]
+
+
+def _section(heading: str, parts: Iterable[Part], level: int = 2) -> list[Part]:
+    """Put a heading over some parts, if there are any."""
+    listed = list(parts)
+    return [Heading(heading, level), *listed] if listed else []
 
 
 def _forest(content: Content, style: Style) -> Iterator[Exhibit]:
@@ -101,28 +139,39 @@ def _forest(content: Content, style: Style) -> Iterator[Exhibit]:
         return
     if height > TALLEST:
         return
+    caption = caption_of(content)
     image = canvas.png(partial(forest.forest, content, style), width + 1.5, height)
-    yield Exhibit(Picture(image, width + 1.5, ""), Legend(caption_of(content)))
+    yield Exhibit(
+        Picture(image, width + 1.5, ""), Legend(f"Forest plot: {caption[0].lower()}{caption[1:]}")
+    )
 
 
 def _performance(found: Sequence[Assessment], content: Content, style: Style) -> Iterator[Exhibit]:
     """Yield the table, and the calibration of the most telling sample."""
     if not found:
         return
-    yield Exhibit(performance_grid(found, content, style), Legend("Performance"))
+    yield Exhibit(
+        performance_grid(found, content, style),
+        Legend(
+            "Performance of the model",
+            (f"{THIS} gives measures of discrimination and calibration.",),
+        ),
+    )
     last = [one for one in found if one.curves][-1]
     size, in_sample = (canvas.COLUMN_WIDTH, 3.4), last.kind == "apparent"
     image = canvas.png(
         partial(evaluation.calibration, last.curves or {}, in_sample, style.alpha, None), *size
     )
     where = "" if in_sample else " in the external validation"
-    yield Exhibit(
-        Picture(image, size[0], ""), Legend(f"Observed against predicted probabilities{where}")
+    legend = Legend(
+        f"Observed against predicted probabilities{where}",
+        (f"{THIS} shows the calibration curve.",),
     )
+    yield Exhibit(Picture(image, size[0], ""), legend)
 
 
 def _findings(findings: Sequence[Finding], content: Content) -> Iterator[Part]:
-    """Give the verdict and the evidence. The remedies are for the analyst, in check()."""
+    """Give the verdict and the evidence, apart from that of an alert. check() has the remedies."""
     if not findings:
         return
     checks, readable = (
@@ -130,8 +179,12 @@ def _findings(findings: Sequence[Finding], content: Content) -> Iterator[Part]:
         partial(content.names.readable, content.description.recipe),
     )
     yield Alert(checks.paragraphs()[0])
+    alerts = table_alerts(content.description, content.names)
     for check, status, evidence, _ in checks:
-        yield f"{status.capitalize()}, {check}. {readable(evidence)}"
+        text = (
+            "See the alert above the table." if readable(evidence) in alerts else readable(evidence)
+        )
+        yield f"{status.capitalize()}, {check}. {text}"
     yield from map(readable, checks.paragraphs()[1 + len(checks) :])
 
 
@@ -157,7 +210,7 @@ def write_report(
     title: str | None,
 ) -> None:
     """Write the document in one of the `FORMATS`."""
-    description, names, outcome = content.description, content.names, content.outcome
+    outcome = content.outcome
     title, table = (
         printable(title or f"{outcome.title} of {outcome.name}"),
         effects_table(content, style),
@@ -171,37 +224,20 @@ def write_report(
             any(one is other for other in further),
         )
     )
-    sentences = [*validation_methods(closing.performance or (), content)]
-    sentences += [sentence for one in results for sentence in one.legend.methods]
-    paragraph, sources = methods(
-        description,
-        content.numbers.predictors,
-        names,
-        style.alpha,
-        content.method,
-        content.crude,
-        content.numbers.measure,
-        sentences,
-        any(test.method == SCORE for test in content.tests),
+    numbered = _numbered([*results, *_performance(closing.performance, content, style)])
+    shown, methods = (
+        [one.part for one in numbered.values()],
+        _methods(numbered, content, closing, style.alpha),
     )
-    numbered = _Numbering()
-    parts: list[Part] = [Heading(title, 1), *map(Alert, table_alerts(description, names))]
-    parts += [
-        Heading("Methods"),
-        *paragraph.splitlines(),
-        Heading("Results"),
-        *map(numbered, results),
+    parts: list[Part] = [
+        Heading(title, 1),
+        *methods,
+        *_section("Results", shown[: len(results)]),
+        *_section("The model", _statements(closing.equation, content)),
+        *_section("Performance", shown[len(results) :]),
+        *_section("References", sources(" ".join(one for one in methods if isinstance(one, str)))),
+        *_section(FOR_AUTHORS, _findings(closing.findings, content)),
     ]
-    sections: dict[str, Iterable[Part] | None] = {
-        "The model": None if closing.equation is None else _statements(closing.equation, content),
-        "Performance": None
-        if closing.performance is None
-        else map(numbered, _performance(closing.performance, content, style)),
-        "Checks": None if closing.findings is None else _findings(closing.findings, content),
-    }
-    for heading, own in sections.items():
-        parts += [] if own is None else [Heading(heading), *(list(own) or [NOT_AVAILABLE])]
-    parts += [Heading("References"), *sources] if sources else []
     is_word = extension(path, FORMATS) == ".docx"
     write_atomically(
         path, word.document(parts) if is_word else html.document(parts, title).encode()

@@ -15,12 +15,14 @@ from glmlogit.families.links import COEFFICIENT, MARGINS, RISK_DIFFERENCE, Effec
 from glmlogit.formula.terms import Term
 from glmlogit.records.description import Description, Sample
 from glmlogit.records.effects import Effect, Predictor, Predictors
+from glmlogit.records.findings import SCORE
 from glmlogit.records.status import NOT_CONVERGED, Status
 from glmlogit.records.steps import AGAIN, PROPENSITY, Stage, Step, again_text, facts_under, named
 from glmlogit.report.cells import MARKS, Style
-from glmlogit.report.grid import printable
+from glmlogit.report.grid import Legend, Note, brief, printable
 from glmlogit.report.lines import Content
 from glmlogit.report.names import Names, brief_text
+from glmlogit.report.shown import Shown
 
 STANDARDISED = (
     "We derived {} from the model by marginal standardisation, with delta-method intervals."
@@ -172,14 +174,14 @@ def method_text(description: Description, names: Names, method: str | None) -> s
     notes = [step.note for step in steps_in(description, names, "estimation", "model") if step.note]
     if description.errors is None:
         lack = f"{how.without_errors.capitalize()} has no intervals or p-values."
-        return printable(" ".join([f"{text}.", *notes, lack]))
+        return Note(printable(" ".join([f"{text}.", *notes, lack])), lack)
     text += f"; {description.inference(method)}"
     if description.errors.sentence:
         text += f", from standard errors that are {printable(description.errors.label)}"
     if description.separation and description.is_separated and not description.lost:
         text += f". The data show {description.separation.kind} separation, so maximum-likelihood"
         text += " estimates do not exist"
-    return " ".join([f"{text}.", *notes])
+    return Note(" ".join([f"{text}.", *notes]), " ".join(readings(description, names)))
 
 
 def test_names(methods: Iterable[str]) -> str:
@@ -217,7 +219,9 @@ def reading_notes(content: Content) -> list[str]:
             f"Values of {named(curved)} are points at which the model is read, not groups."
         )
     notes += [
-        f"The spline in {names.column(factor.expression.columns[0])} has {knots_text(factor)}."
+        Note(
+            f"The spline in {names.column(factor.expression.columns[0])} has {knots_text(factor)}."
+        )
         for factor in content.description.recipe.schema.factors.values()
         if factor.knots
         if not any(factor.expression in other.expressions for other in numbers.hidden)
@@ -247,16 +251,22 @@ def standardised_text(description: Description, names: Names, per_unit: bool = F
         "(marginal "
         "standardisation); intervals are by the delta method."
     )
-    if per_unit:
-        text += " An effect per unit compares every value raised by that much with those observed."
-    return text + (" The intercept was corrected first." if description.method.qualifier else "")
+    unit = (
+        " An effect per unit compares every value raised by that much with those observed."
+        * per_unit
+    )
+    text += unit
+    return Note(
+        text + (" The intercept was corrected first." if description.method.qualifier else ""),
+        unit.strip(),
+    )
 
 
 def trend_notes(content: Content) -> list[str]:
     """Say how any test for trend was made."""
     tested = dict.fromkeys(line.variable for line in content.lines if line.trends)
     text = "The p for trend comes from entering the ordered levels of {} as one linear term."
-    notes = [text.format(named(list(tested)))] if tested else []
+    notes: list[str] = [Note(text.format(named(list(tested))))] if tested else []
     for predictor, trend in content.numbers.trends.items():
         if trend.is_given:
             scores = [
@@ -279,6 +289,18 @@ def analyses(contents: Iterable[Content]) -> tuple[str, ...]:
             for name in tested
         ]
     return tuple(dict.fromkeys(found))
+
+
+def shown(content: Content, column: str = "") -> Shown:
+    """Return the model of a table of effects, for the methods."""
+    by_score = any(test.method == SCORE for test in content.tests)
+    parts = content.description, content.numbers.predictors, content.names, content.numbers.measure
+    return Shown(*parts, content.method, content.crude, by_score, column)
+
+
+def legend_of(content: Content) -> Legend:
+    """Return what a document says of a table or a forest plot of effects."""
+    return Legend(caption_of(content), analyses([content]), models=(shown(content),))
 
 
 def caption_of(content: Content) -> str:
@@ -362,16 +384,17 @@ def sample_notes(description: Description, names: Names, *others: Description) -
     recipe = description.recipe
     return [
         f"N = {sample_text(sample, recipe.roles, names, names.outcome(recipe.outcome))}.",
-        exclusions_text(sample.exclusions, names),
+        Note(exclusions_text(sample.exclusions, names)),
         informative_text(description, names),
         *(step.note for step in steps_in(description, names, "imputation", "design")),
-        *imputed_again(names, description, *others),
+        *map(Note, imputed_again(names, description, *others)),
     ]
 
 
 def paragraphs(*sentences: Iterable[str]) -> list[str]:
     """Join each group of sentences."""
-    return [text for group in sentences if (text := " ".join(filter(None, group)))]
+    groups = (list(filter(None, group)) for group in sentences)
+    return [Note(" ".join(own), " ".join(filter(None, map(brief, own)))) for own in groups if own]
 
 
 def footnotes(content: Content) -> list[str]:
@@ -383,14 +406,15 @@ def footnotes(content: Content) -> list[str]:
     else:
         held = terms_text(description, numbers.predictors, names) or "no predictors"
         lead = "Adjusted: one model with" if len(numbers.predictors.each) > 1 else "Model:"
-        model = [f"{lead} {held}{'' if has_constant else ', without an intercept'}."]
+        short = "Each variable is adjusted for the others." * (len(numbers.predictors.each) > 1)
+        model = [Note(f"{lead} {held}{'' if has_constant else ', without an intercept'}.", short)]
     if content.crude:
         company = (
             " with those that it interacts with" if any(s.held for s in numbers.sections) else ""
         )
         company += ", and the offset" if roles.offset else ""
         company += "" if has_constant else ", with an intercept"
-        model.insert(0, f"Crude: each variable alone{company}, in the same {names.unit}.")
+        model.insert(0, Note(f"Crude: each variable alone{company}, in the same {names.unit}."))
     return paragraphs(
         [
             measure_text(numbers.measure, description, content.outcome),

@@ -5,7 +5,13 @@ from __future__ import annotations
 import itertools
 import re
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from glmlogit.report.shown import Shown
+
+# In the methods of a table or a figure, this stands for its name, such as "Table 2".
+THIS = "⟦this⟧"
 
 # Line breaks would break a row, and XML cannot hold the other control characters.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]+")
@@ -14,6 +20,22 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\u
 def printable(text: object) -> str:
     """Return a user's label on one line."""
     return _UNPRINTABLE.sub(" ", str(text)).strip()
+
+
+class Note(str):
+    """A footnote, with the `brief` form that it has where a methods section tells the rest."""
+
+    brief: str
+
+    def __new__(cls, text: str, brief: str = "") -> Note:
+        note = super().__new__(cls, text)
+        note.brief = brief
+        return note
+
+
+def brief(note: str) -> str:
+    """Return a footnote as a report has it."""
+    return note.brief if isinstance(note, Note) else note
 
 
 class Figure(NamedTuple):
@@ -75,7 +97,12 @@ class Grid:
         """The characters in each column's longest cell or heading, with the labels' first."""
         labels = [len(self.stub), *(len(row.label) + 2 * row.depth for row in self.rows)]
         return [max(labels)] + [
-            max([len(column.heading), *(len(str(row.cells[k])) for row in self.rows)])
+            max(
+                [
+                    len(column.heading),
+                    *(len(line) for row in self.rows for line in str(row.cells[k]).split("\n")),
+                ]
+            )
             for k, column in enumerate(self.columns)
         ]
 
@@ -106,11 +133,14 @@ class Legend(NamedTuple):
     caption
         For one that has no title.
     methods
-        The sentences that it adds to the methods.
+        The sentences that it adds to the methods. `THIS` stands there for its number.
     leads
         Whether it goes before the model's own table, as a description of the sample does.
+    models
+        The models whose results it shows.
     """
 
     caption: str
     methods: tuple[str, ...] = ()
     leads: bool = False
+    models: tuple[Shown, ...] = ()

@@ -26,8 +26,9 @@ from glmlogit.report.footnotes import (
     terms_text,
 )
 from glmlogit.report.frames import effect_record
-from glmlogit.report.grid import Cell, Column, Grid, Legend, Row, printable
+from glmlogit.report.grid import Cell, Column, Grid, Legend, Note, Row, printable
 from glmlogit.report.names import Names
+from glmlogit.report.shown import Shown
 from glmlogit.report.table import Table, frame_of
 
 # Beyond this share of events, an odds ratio is well off the risk ratio.
@@ -168,9 +169,12 @@ def interaction_table(
             "The model has both exposures and their "
             f"product{adjusted and f', and adjusts for {adjusted}'}.",
             standardised_text(description, names) if joint.is_standardised else "",
-            "RERI is the joint ratio less the two single ones, plus 1, and AP is RERI over the "
-            "joint ratio; both are 0 without interaction on the additive scale, and have "
-            "delta-method intervals.",
+            Note(
+                "RERI is the joint ratio less the two single ones, plus 1, and AP is RERI over the "
+                "joint ratio; both are 0 without interaction on the additive scale, and have "
+                "delta-method intervals.",
+                "RERI and AP are 0 without interaction on the additive scale.",
+            ),
             *assumed,
         ],
         [method_text(description, names, "wald" if joint.is_standardised else method)],
@@ -196,5 +200,9 @@ def interaction_table(
     return Table(
         grid,
         frame_of(records),
-        Legend(f"Interaction of {both} on {outcome.odds_of()}", tuple(methods)),
+        Legend(
+            f"Interaction of {both} on {outcome.odds_of()}",
+            tuple(methods),
+            models=(Shown(description, predictors, names),),
+        ),
     )

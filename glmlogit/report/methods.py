@@ -1,8 +1,9 @@
-"""A methods paragraph that says what one fit really did."""
+"""The sentences that say what one fit really did, and the paragraph that they make."""
 
 import platform
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from glmlogit._version import __version__
 from glmlogit.data.design.factors import Factor
@@ -19,6 +20,7 @@ from glmlogit.report.footnotes import steps_in
 from glmlogit.report.grid import printable
 from glmlogit.report.names import Names
 from glmlogit.report.references import REFERENCES
+from glmlogit.report.shown import Shown
 
 _CURVES = {
     "cr": "a natural cubic spline",
@@ -28,6 +30,24 @@ _CURVES = {
     "rcs": "a restricted cubic spline",
     "poly": "a polynomial",
 }
+
+
+class Form(NamedTuple):
+    """How a variable entered a model: as a "curve" or a "linear" term, or against a "reference"."""
+
+    variable: str
+    kind: str
+    text: str = ""
+
+
+class Told(NamedTuple):
+    """The sentences on one model, by the part of a methods section that they belong to."""
+
+    model: tuple[str, ...]
+    terms: tuple[str, ...]
+    forms: tuple[Form, ...]
+    sample: tuple[str, ...]
+    inference: tuple[str, ...]
 
 
 def _cited(text: str, sources: str) -> str:
@@ -59,31 +79,42 @@ def _form(factor: Factor, names: Names) -> str:
     )
 
 
-def _forms(schema: Schema, names: Names, kept: Sequence[Predictor]) -> Iterator[str]:
+def _forms(schema: Schema, names: Names, kept: Sequence[Predictor]) -> Iterator[Form]:
+    for predictor in kept:
+        name = names.variable(predictor)
+        if predictor.levels:
+            if names.identifiers.isdisjoint(predictor.columns):
+                yield Form(name, "reference", names.level(predictor, predictor.reference))
+        elif predictor.linear:
+            yield Form(name, "linear")
+        else:
+            forms = [_form(schema.factors[own.name], names) for own in predictor.expressions]
+            yield Form(name, "curve", named(forms))
+
+
+def form_sentences(forms: Sequence[Form]) -> Iterator[str]:
     """Say how each variable entered the model."""
-    if linear := [names.variable(p) for p in kept if p.linear and not p.levels]:
+    if linear := [form.variable for form in forms if form.kind == "linear"]:
         yield (
             f"We entered {named(linear)} as "
             f"{'linear terms' if len(linear) > 1 else 'a linear term'}."
         )
-    for curve in (p for p in kept if not (p.linear or p.levels)):
-        forms = [_form(schema.factors[own.name], names) for own in curve.expressions]
-        yield f"We entered {names.variable(curve)} as {named(forms)}."
-    if references := [
-        f"{names.level(p, p.reference)} for {names.variable(p)}"
-        for p in kept
-        if p.levels and names.identifiers.isdisjoint(p.columns)
-    ]:
+    yield from (f"We entered {name} as {text}." for name, kind, text in forms if kind == "curve")
+    if references := [f"{text} for {name}" for name, kind, text in forms if kind == "reference"]:
         yield (
             f"The reference {'categories were' if len(references) > 1 else 'category was'} "
             f"{named(references)}."
         )
 
 
+def _kept(predictors: Predictors) -> list[Predictor]:
+    return [p for p in predictors.each if not (p.is_constant or p.matched)]
+
+
 def _terms(description: Description, predictors: Predictors, names: Names) -> Iterator[str]:
     schema, roles = description.recipe.schema, description.recipe.roles
-    kept = [p for p in predictors.each if not (p.is_constant or p.matched)]
-    yield f"The model included {named(list(map(names.variable, kept))) or 'no predictors'}."
+    included = named(map(names.variable, _kept(predictors)))
+    yield f"The model included {included or 'no predictors'}."
     crossed = {frozenset(among): among for t, among in predictors.of_term.items() if len(t) > 1}
     if items := [" × ".join(map(names.variable, a)) for a in crossed.values() if len(a) > 1]:
         yield f"It also had the interaction{'s' if len(items) > 1 else ''} {named(items)}."
@@ -91,7 +122,6 @@ def _terms(description: Description, predictors: Predictors, names: Names) -> It
         yield "It had no intercept."
     if roles.offset:
         yield f"It had {names.column(roles.offset)} as an offset."
-    yield from _forms(schema, names, kept)
     yield from footnotes.dropped_notes(predictors, names)
     removed = set(map(term_name, predictors.terms_among(p for p in predictors.each if p.matched)))
     if lost := {names.parameter(p): None for p in description.aliased if p.term not in removed}:
@@ -172,51 +202,60 @@ def _inference(
         yield f"Variables with several parameters were tested as a whole by {test}."
 
 
+def _errors(description: Description, names: Names) -> str:
+    return with_labels((description.errors or Errors("")).sentence, names.column)
+
+
 def account(description: Description, names: Names) -> Account:
     """Return the sentences on a fit's rows, or those that its file kept."""
     sentences = list(map(printable, description.account.methods))
     if not sentences:
         sentences = [*_sample(description, names), *_separation(description, names)]
-        sentences.append(with_labels((description.errors or Errors("")).sentence, names.column))
+        sentences.append(_errors(description, names))
     return Account(tuple(filter(None, sentences)), tuple(footnotes.caveats(description, names)))
 
 
-def methods(
-    description: Description,
-    predictors: Predictors,
-    names: Names,
-    alpha: float,
-    method: str | None,
-    crude: bool,
-    measure: EffectMeasure | None = None,
-    further: Iterable[str] = (),
-    by_score: bool = False,
-) -> tuple[str, list[str]]:
-    """Return the text, in which any `further` analyses start a new line, and its sources.
-
-    `by_score` says that some joint test was a score test.
-    """
-    sentences = [*_model(description, names), *_terms(description, predictors, names)]
-    told = account(description, names)
-    sentences += told.methods
+def tell(shown: Shown, alpha: float) -> Told:
+    """Return all the sentences on a model, apart from any cautions."""
+    description, predictors, names = shown.description, shown.predictors, shown.names
+    sample, inference = list(map(printable, description.account.methods)), []
+    if not sample:
+        sample = list(_sample(description, names))
+        inference = [*_separation(description, names), _errors(description, names)]
     if description.errors is None:
-        sentences.append(
+        inference.append(
             "We give no intervals or p-values for the coefficients, which "
             f"{description.method.without_errors} lacks."
         )
-    else:
-        sentences += _inference(
-            description, predictors, alpha, method, crude, measure or description.measure, by_score
+    elif shown.measure:
+        inference += _inference(
+            description, predictors, alpha, shown.method, shown.crude, shown.measure, shown.by_score
         )
-    sentences += told.cautions
-    software = f"glmlogit {__version__} with Python {platform.python_version()}"
-    # A saved model may have been fitted by another version.
-    use = (
-        "Analyses used"
-        if description.sample or not description.method.is_fitted
-        else "The saved model was read by"
+    return Told(
+        tuple(_model(description, names)),
+        tuple(_terms(description, predictors, names)),
+        tuple(_forms(description.recipe.schema, names, _kept(predictors))),
+        tuple(sample),
+        tuple(inference),
     )
-    paragraph = (
-        "\n".join(footnotes.paragraphs(sentences, dict.fromkeys(further))) + f" {use} {software}."
+
+
+def software(description: Description) -> str:
+    """Name the software. A saved model may have been fitted by another version."""
+    is_ours = description.sample or not description.method.is_fitted
+    use = "Analyses used" if is_ours else "The saved model was read by"
+    return f"{use} glmlogit {__version__} with Python {platform.python_version()}."
+
+
+def sources(text: str) -> list[str]:
+    """Return the works that a text cites, in alphabetical order."""
+    return sorted(source for key, source in REFERENCES.items() if key in text)
+
+
+def methods(shown: Shown, alpha: float) -> str:
+    """Return the methods of one model as a paragraph."""
+    told, cautions = tell(shown, alpha), footnotes.caveats(shown.description, shown.names)
+    sentences = [*told.model, *told.terms, *form_sentences(told.forms), *told.sample]
+    return " ".join(
+        filter(None, [*sentences, *told.inference, *cautions, software(shown.description)])
     )
-    return paragraph, [source for key, source in REFERENCES.items() if key in paragraph]

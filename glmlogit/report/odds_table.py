@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from glmlogit.report.cells import Style, heading_of
 from glmlogit.report.counts import count_cells, count_columns
-from glmlogit.report.footnotes import analyses, caption_of, footnotes, mark_notes, table_alerts
+from glmlogit.report.footnotes import footnotes, legend_of, mark_notes, table_alerts
 from glmlogit.report.frames import records
 from glmlogit.report.grid import Cell, Column, Grid, Legend, Row, printable
 from glmlogit.report.lines import Content, Line
@@ -103,6 +103,4 @@ def odds_table(
 
 def effects_table(content: Content, style: Style, title: str | None = None) -> Table:
     """Return the table of `table()`."""
-    return odds_table(
-        content, style, title, footnotes(content), Legend(caption_of(content), analyses([content]))
-    )
+    return odds_table(content, style, title, footnotes(content), legend_of(content))

@@ -45,6 +45,13 @@ REFERENCES = {
     "study. Statistics in Medicine 23, 2937–2960.",
     "Sterzinger and Kosmidis, 2023": "Sterzinger P, Kosmidis I (2023). Maximum softly-penalized "
     "likelihood for mixed effects logistic regression. Statistics and Computing 33, 53.",
+    "MacKinnon and White, 1985": "MacKinnon JG, White H (1985). Some heteroskedasticity-consistent "
+    "covariance matrix estimators with improved finite sample properties. Journal of Econometrics "
+    "29, 305–325.",
+    "Reiter, 2007": "Reiter JP (2007). Small-sample degrees of freedom for multi-component "
+    "significance tests with multiple imputation for missing data. Biometrika 94, 502–508.",
+    "Vickers and Elkin, 2006": "Vickers AJ, Elkin EB (2006). Decision curve analysis: a novel "
+    "method for evaluating prediction models. Medical Decision Making 26, 565–574.",
     "Minka, 2001": "Minka TP (2001). Expectation propagation for approximate Bayesian inference. "
     "Proceedings of the 17th Conference on Uncertainty in Artificial Intelligence, 362–369.",
     "Papke and Wooldridge, 1996": "Papke LE, Wooldridge JM (1996). Econometric methods for "

@@ -13,7 +13,7 @@ from glmlogit.report import footnotes
 from glmlogit.report.cells import Style
 from glmlogit.report.counts import count_cells, count_columns
 from glmlogit.report.frames import records
-from glmlogit.report.grid import Cell, Figure, Grid, Legend, Row, printable
+from glmlogit.report.grid import THIS, Cell, Figure, Grid, Legend, Note, Row, brief, printable
 from glmlogit.report.lines import CONSTANTS, INTERACTIONS, TREND, Content, Line
 from glmlogit.report.names import Names
 from glmlogit.report.odds_table import Series, effect_rows
@@ -148,9 +148,10 @@ def _once(texts: Mapping[str, Iterable[str]]) -> list[str]:
     for model, own in texts.items():
         for text in dict.fromkeys(filter(None, own)):
             owners.setdefault(text, []).append(model)
+    leads = ("" if len(own) == len(texts) else f"{named(own)}: " for own in owners.values())
     return [
-        text if len(models) == len(texts) else f"{named(models)}: {text}"
-        for text, models in owners.items()
+        Note(lead + text, brief(text) and lead + brief(text))
+        for lead, text in zip(leads, owners, strict=True)
     ]
 
 
@@ -207,7 +208,7 @@ def _notes(contents: Mapping[str, Content], nulls: Sequence[str]) -> list[str]:
             *each(footnotes.reading_notes),
             *_once(
                 {
-                    name: [null and f"The null model {null}."]
+                    name: [null and Note(f"The null model {null}.")]
                     for name, null in zip(contents, nulls, strict=False)
                 }
             ),
@@ -281,18 +282,10 @@ def side_by_side(
             for record in records(content) or [{"variable": "", "level": "", "within": ""}]
         ]
     )
-    methods = _adjustments(contents) if any(content.numbers.hidden for content in listed) else []
-    methods = [
-        f"We fitted {len(listed)} models.",
-        *(
-            text.replace(" adjusts ", " adjusted ").replace(" is unadjusted", " was unadjusted")
-            for text in methods
-        ),
-    ]
+    models = tuple(footnotes.shown(content, name) for name, content in contents.items())
+    methods = (f"{THIS} compares {len(listed)} models.", *footnotes.analyses(listed))
     return Table(
         grid,
         frame,
-        Legend(
-            f"{footnotes.caption_of(listed[0])}, by model", (*methods, *footnotes.analyses(listed))
-        ),
+        Legend(f"{footnotes.caption_of(listed[0])}, by model", methods, models=models),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,9 +26,10 @@ from glmlogit.report.footnotes import (
     terms_text,
     test_names,
 )
-from glmlogit.report.grid import Legend
+from glmlogit.report.grid import Legend, Note
 from glmlogit.report.lines import Content, Line, cell_counts, per_text, shown_order
 from glmlogit.report.odds_table import odds_table
+from glmlogit.report.shown import Shown
 from glmlogit.report.table import Table
 
 
@@ -143,6 +145,7 @@ class Subgroups(Content):
         return Legend(
             f"{caption_of(self)} by {self.exposure}, in subgroups",
             (method, *imputed_again(self.names, *self.others), *analyses([self])),
+            models=(Shown(self.description, self.numbers.predictors, self.names),),
         )
 
 
@@ -158,15 +161,20 @@ def subgroup_table(content: Subgroups, style: Style, title: str | None) -> Table
             *sample_notes(description, names, *content.others),
         ],
         [
-            f"Estimates are for {content.exposure}. Those of each variable's subgroups come from "
-            "one "
-            f"model with that interaction, and every model has {adjusted}.",
+            Note(
+                f"Estimates are for {content.exposure}. Those of each variable's subgroups come "
+                f"from one model with that interaction, and every model has {adjusted}.",
+                f"Estimates are for {content.exposure}, from models with {adjusted}.",
+            ),
             *reading_notes(content),
         ],
         [
             method_text(description, names, "wald" if numbers.is_standardised else content.method),
             f"The p for interaction is from a {kinds} test{scale}, with no allowance "
-            "for the number of tests.",
+            "for the number of tests."
+            * any(not math.isnan(test.p_value) for test in content.tests),
+            "A p for interaction is blank where a subgroup's estimate has no standard error."
+            * any(math.isnan(test.p_value) for test in content.tests),
         ],
     )
     table = odds_table(content, style, title, notes, content.legend)

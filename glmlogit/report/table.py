@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from glmlogit.errors import OptionError
+from glmlogit.errors import InferenceWarning, OptionError, warn
 from glmlogit.files import TABLE_SUFFIXES, PathLike, as_path, write_atomically
 from glmlogit.printing import for_console
 from glmlogit.report.formats import html, latex, plain, sheets, word
@@ -151,7 +151,11 @@ class Table:
             ".md": lambda: f"{self.to_markdown()}\n".encode(),
             ".txt": lambda: f"{self.to_text()}\n".encode(),
         }
-        write_atomically(path, writers[extension(path, TABLE_SUFFIXES)]())
+        write_atomically(path, writers[suffix := extension(path, TABLE_SUFFIXES)]())
+        if suffix == ".csv" and grid.alerts:
+            warn(
+                f"A CSV file has no room for this alert: {' '.join(grid.alerts)}", InferenceWarning
+            )
 
     def __str__(self) -> str:
         return for_console(self.to_text())

@@ -19,7 +19,6 @@ from glmlogit.errors import NotDefinedError, OptionError, check_alpha, check_cho
 from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.sections import By
 from glmlogit.estimators.fit import Fit, need
-from glmlogit.estimators.weighting import propensity_of
 from glmlogit.evaluation.assessment import assessments
 from glmlogit.evaluation.same_rows import same_rows
 from glmlogit.files import PathLike
@@ -38,8 +37,9 @@ from glmlogit.report.findings import Checks
 from glmlogit.report.grid import printable
 from glmlogit.report.interaction import interaction_table
 from glmlogit.report.lines import Content
-from glmlogit.report.methods import account, methods
+from glmlogit.report.methods import account, methods, sources
 from glmlogit.report.names import Names
+from glmlogit.report.shown import Shown
 from glmlogit.report.side_by_side import side_by_side
 from glmlogit.report.subgroups import Subgroups
 from glmlogit.report.summarize import summarize
@@ -184,10 +184,12 @@ def methods_text(fit: Fit, names: Names, alpha: float, method: str | None, crude
         need(fit.dataset, "crude=True")
     fit = fit.against_baseline()
     by_score = method is None and has_score_tests(fit)
-    paragraph, sources = methods(
-        describe_fit(fit), find_predictors(fit), names, alpha, method, crude, by_score=by_score
+    description = describe_fit(fit)
+    model = Shown(
+        description, find_predictors(fit), names, description.measure, method, crude, by_score
     )
-    return Text("\n\n".join(filter(None, (paragraph, "\n".join(sources)))))
+    paragraph = methods(model, alpha)
+    return Text("\n\n".join(filter(None, (paragraph, "\n".join(sources(paragraph))))))
 
 
 def save(fit: Fit, path: PathLike, group_ids: bool) -> None:
@@ -215,14 +217,12 @@ def written_equation(fit: Fit, form: str, digits: int | None) -> str:
 def closing(fit: Fit, data: Any, bootstrap: int | None, diagnostics: bool, alpha: float) -> Closing:
     """Return the last sections of a report. A model that is validated is also written out."""
     data, validated = rows_for(data, fit), data is not None or bootstrap is not None
-    # A weighted model describes another population than its rows, so they say little of its fit.
-    is_judged = validated or (diagnostics and not propensity_of(fit))
     return Closing(
-        _if_defined(lambda: written_equation(fit, "text", None), "") if validated else None,
-        assessments(fit.predicting, data, bootstrap, alpha) if is_judged else None,
+        _if_defined(lambda: written_equation(fit, "text", None), "") if validated else "",
+        assessments(fit.predicting, data, bootstrap, alpha) if validated else [],
         _if_defined(lambda: run_checks(fit, name_rows=False), list[Finding]())
         if diagnostics
-        else None,
+        else [],
     )
 
 

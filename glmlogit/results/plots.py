@@ -11,6 +11,7 @@ from glmlogit.diagnostics.description import describe_fit
 from glmlogit.diagnostics.influence import influence_points
 from glmlogit.diagnostics.overlap import overlap
 from glmlogit.errors import check_choice
+from glmlogit.estimands.predictors import find_predictors
 from glmlogit.estimands.sections import By
 from glmlogit.estimators.fit import Fit
 from glmlogit.evaluation.curves import calibration_curves, net_benefits, ranking_curves
@@ -249,7 +250,7 @@ class Plots(PredictionPlots):
             observed,
         )
         fit = self._fit if found.versus is None else self._fit.against_baseline()
-        return effects.effect(found, describe_fit(fit), names, alpha, ax)
+        return effects.effect(found, describe_fit(fit), find_predictors(fit), names, alpha, ax)
 
     def balance(self, *, ax: Axes | None = None, labels: Labels = None) -> Axes:
         """Draw the standardised differences of `balance`, before and after weighting.

@@ -1141,9 +1141,9 @@ class Result(Judged):
             Other rows with their response, for an external validation.
         bootstrap : int, optional
             The samples of an internal validation, as in `validate`. With either, the document also
-            gives the equation.
+            gives the equation, the performance and the calibration.
         diagnostics : bool
-            Whether to add the apparent performance and the findings of `check`.
+            Whether to add the findings of `check`, after the references.
         title : str, optional
             That of the document.
         crude, **options

@@ -170,7 +170,9 @@ class Pooled(Variance):
         sentence = (
             f"{self.within[0].variance.describe_fully(roles, sampling).sentence} {pooling}".strip()
         )
-        return Errors(self.label, sentence, "t", "pooled Wald (D1)", "Li et al., 1991")
+        return Errors(
+            self.label, sentence, "t", "pooled Wald (D1)", "Li et al., 1991; Reiter, 2007"
+        )
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
         # The first imputation's parameters are the pooled ones, and its design is that of all.

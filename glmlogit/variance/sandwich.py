@@ -126,7 +126,8 @@ class Sandwich(Variance):
         return super().read_fields(saved, coordinates, read) | {"lone_directions": lone}
 
     def describe(self, roles: Roles, sampling: Sampling | None) -> Errors:
-        sentence = f"Standard errors were robust sandwich estimates ({self.kind}; White, 1982)"
+        source = "White, 1982" if self.kind == "HC0" else "MacKinnon and White, 1985"
+        sentence = f"Standard errors were robust sandwich estimates ({self.kind}; {source})"
         if np.isinf(self.df):
             return Errors(self.label, f"{sentence}.")
         units = f"with each count as one unit and {self.df:,.0f} degrees of freedom"

@@ -12,7 +12,7 @@ HEAVY, LIGHT = "2px solid", "1px solid"
 _UNDERLINED = "; background: linear-gradient(currentColor, currentColor) bottom / 92% 1px no-repeat"
 # A note takes the table's width, and adds nothing to it.
 _NOTE = "font-size: 85%; margin: 0.2em 0; width: 0; min-width: 100%"
-_PAGE = "font: 16px/1.45 Georgia, serif; max-width: 58em; margin: 2em auto; padding: 0 1em"
+_PAGE = "font: 17px/1.45 'Times New Roman', serif; max-width: 55em; margin: 2em auto; padding: 1em"
 
 
 def _cell(tag: str, text: str, style: str, attributes: str = "") -> str:

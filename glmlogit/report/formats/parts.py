@@ -6,7 +6,7 @@ from glmlogit.report.grid import Grid
 
 
 class Heading(NamedTuple):
-    """The title of a document at level 1, or of a section at level 2."""
+    """The title of a document at level 1, or of a section or a subsection below that."""
 
     text: str
     level: int = 2

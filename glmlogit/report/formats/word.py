@@ -3,13 +3,15 @@
 import datetime
 import io
 import itertools
+import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from glmlogit.errors import require
 from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
-from glmlogit.report.grid import Grid
+from glmlogit.report.grid import Cell, Grid
 
 # Lengths are in points. The margins narrow before a page is turned sideways.
 MARGIN, NARROW_MARGIN, INDENT = 72, 48, 9
@@ -26,6 +28,8 @@ WIDEST = 140
 NARROWEST_LABEL = 90
 # Room on a page for a heading above a picture and a caption beneath it.
 AROUND_PICTURE = 90
+# The height of a table's line, and the lines that its head and the space around it take.
+LINE, HEAD_LINES = 13.5, 6
 # Word counts rules in eighths of a point.
 HEAVY, LIGHT = 8, 4
 
@@ -60,6 +64,7 @@ def _rule(cells: Sequence[Any], **sides: int) -> None:
 
 def _length(text: str) -> float:
     """Return about how wide some text is in Times."""
+    text = max(text.split("\n"), key=len)
     return CHARACTER * (
         len(text)
         - 0.4 * len(_NARROW.findall(text))
@@ -95,6 +100,39 @@ def _widths(grid: Grid, room: float) -> list[float]:
         min(label * AMPLE, room - stretch * sum(others)),
         *(width * stretch for width in others),
     ]
+
+
+def _page_height(file: Any) -> float:
+    page = file.sections[-1]
+    return float(page.page_height.pt - page.top_margin.pt - page.bottom_margin.pt)
+
+
+def _height(grid: Grid, widths: Sequence[float]) -> float:
+    """Return about how tall a table is, with its title and its notes."""
+    rows = (
+        max(
+            math.ceil(_length(row.label) / widths[0]),
+            *(1 + str(cell).count("\n") for cell in row.cells),
+            1,
+        )
+        for row in grid.rows
+    )
+    texts = (
+        math.ceil(_length(text) / sum(widths)) for text in (grid.title, *grid.alerts, *grid.notes)
+    )
+    return LINE * (sum(rows) + sum(texts) + HEAD_LINES)
+
+
+def _stacked(part: Part) -> Part:
+    """Put each interval beneath its estimate, if a table is too wide for one panel without that."""
+    if not isinstance(part, Grid) or len(part.panels(WIDEST)) == 1:
+        return part
+
+    def broken(cell: Cell) -> Cell:
+        return cell._replace(text=re.sub(r" (?=[(\[])", "\n", cell.text, count=1))
+
+    rows = tuple(row._replace(cells=tuple(map(broken, row.cells))) for row in part.rows)
+    return replace(part, rows=rows)
 
 
 def _head(table: Any, grid: Grid) -> None:
@@ -145,22 +183,24 @@ def _table(file: Any, grid: Grid, room: float) -> None:
     for column, width in zip(table.columns, widths, strict=True):
         column.width = _points(width)
     _head(table, grid)
+    is_whole = _height(grid, widths) < _page_height(file)
     for row, following in itertools.zip_longest(grid.rows, grid.rows[1:]):
         added = table.add_row()
         _add(added._tr.get_or_add_trPr(), "cantSplit")
         cells = added.cells
         form = _write(cells[0].paragraphs[0], row.label, CELL, bold=row.bold)
         form.left_indent = _points(INDENT * row.depth)
-        # A page may break anywhere but after a heading, or between an estimate and its error.
-        # The last row stays with the one before it, and with the notes.
-        ends = following is None or following is grid.rows[-1]
+        # A long table may break anywhere but after a heading, or between an estimate and its
+        # error. The last row stays with the one before it, and with the notes.
+        ends = is_whole or following is None or following is grid.rows[-1]
         form.keep_with_next = ends or following.depth > row.depth or not following.label or None
         for cell, content in zip(cells[1:], row.cells, strict=True):
             _write(cell.paragraphs[0], str(content), CELL).alignment = right
         sides = {"top": LIGHT} if row.ruled else {}
         _rule(cells, **sides, **({"bottom": HEAVY} if row is grid.rows[-1] else {}))
     for note in grid.notes or [""]:
-        _write(file.add_paragraph(), note, NOTE).right_indent = indent
+        form = _write(file.add_paragraph(), note, NOTE)
+        form.right_indent, form.keep_with_next = indent, note not in ("", *grid.notes[-1:]) or None
 
 
 def _picture(file: Any, picture: Picture, room: float) -> None:
@@ -169,8 +209,7 @@ def _picture(file: Any, picture: Picture, room: float) -> None:
     paragraph.paragraph_format.space_before = _points(12)
     width = min(72 * picture.width, room)
     shape = paragraph.add_run().add_picture(io.BytesIO(picture.png), _points(width))
-    page = file.sections[-1]
-    tallest = page.page_height.pt - page.top_margin.pt - page.bottom_margin.pt - AROUND_PICTURE
+    tallest = _page_height(file) - AROUND_PICTURE
     if (excess := shape.height.pt / tallest) > 1:
         shape.width, shape.height = _points(width / excess), _points(tallest)
     _write(file.add_paragraph(), picture.caption, NOTE)
@@ -189,12 +228,16 @@ def _blank() -> Any:
         style.base_style, style.font.size = file.styles["Normal"], _points(size)
         form = style.paragraph_format
         form.space_before, form.space_after, form.line_spacing = _points(gap), _points(gap), 1
-    for level in (1, 2):
+    for level in (1, 2, 3):
         font = file.styles[f"Heading {level}"].font
         font.name, font.color.rgb = (
             "Times New Roman",
             require("docx.shared", "office").RGBColor(0, 0, 0),
         )
+        # The theme's font would override the one that is named.
+        fonts = font.element.rPr.rFonts.attrib
+        for name in [name for name in fonts if name.lower().endswith("theme")]:
+            del fonts[name]
     return file
 
 
@@ -238,7 +281,7 @@ def document(parts: Sequence[Part]) -> bytes:
 
     Only a table that fits no upright page is turned sideways, with any heading before it.
     """
-    file = _blank()
+    file, parts = _blank(), list(map(_stacked, parts))
     turned = [
         _least_width(part) > file.sections[0].page_width.pt - 2 * NARROW_MARGIN for part in parts
     ]

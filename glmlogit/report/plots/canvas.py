@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from glmlogit.errors import require
-from glmlogit.report.grid import Legend
+from glmlogit.report.grid import Legend, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,6 +37,8 @@ CJK_FONTS = (
     "Arial Unicode MS",
     "WenQuanYi Zen Hei",
 )
+# The Times that matplotlib brings, which a figure takes to match the text of a document.
+TYPEFACE = "STIXGeneral"
 # What a report says of a figure that was drawn here, for as long as its axes live.
 LEGENDS: WeakKeyDictionary[Axes, Legend] = WeakKeyDictionary()
 
@@ -152,12 +154,10 @@ def set_fonts(ax: Axes) -> None:
 def png(draw: Callable[[Axes], object], width: float, height: float) -> bytes:
     """Draw on a figure that pyplot never learns of, and so never shows."""
     figure = require("matplotlib.figure", "plot").Figure((width, height), layout="constrained")
-    ax, buffer = figure.subplots(), io.BytesIO()
+    ax = figure.subplots()
     ax.spines[["top", "right"]].set_visible(False)
     draw(ax)
-    finish(ax)
-    figure.savefig(buffer, format="png", dpi=min(300, 12_000 / height))
-    return buffer.getvalue()
+    return picture_of(finish(ax))[0]
 
 
 def is_figure(item: Any) -> bool:
@@ -169,14 +169,29 @@ def picture_of(item: Any) -> tuple[bytes, float]:
     """Return the whole figure that some axes are on as a PNG image, and its width in inches."""
     figure, buffer = item.figure.figure, io.BytesIO()
     width, height = figure.get_size_inches()
-    figure.savefig(buffer, format="png", dpi=min(300, 12_000 / max(width, height)))
+    texts = figure.findobj(require("matplotlib.text", "plot").Text)
+    families = [text.get_fontfamily() for text in texts]
+    try:
+        for text, own in zip(texts, families, strict=True):
+            text.set_fontfamily([TYPEFACE, *own])
+        figure.savefig(buffer, format="png", dpi=min(300, 12_000 / max(width, height)))
+    finally:
+        for text, own in zip(texts, families, strict=True):
+            text.set_fontfamily(own)
     return buffer.getvalue(), float(width)
 
 
 def legend_of(item: Any) -> Legend:
-    """Return what our own plots on that figure have to say of themselves."""
-    found = [LEGENDS[ax] for ax in item.figure.figure.axes if ax in LEGENDS]
+    """Return what our own plots on that figure say of themselves, or else what its axes show."""
+    every = item.figure.figure.axes
+    found = [LEGENDS[ax] for ax in every if ax in LEGENDS] or list(map(_described, every[:1]))
     return Legend(
         "; ".join(one.caption for one in found),
         tuple(text for one in found for text in one.methods),
+        models=tuple(model for one in found for model in one.models),
     )
+
+
+def _described(ax: Axes) -> Legend:
+    text = ax.get_title() or " against ".join(filter(None, (ax.get_ylabel(), ax.get_xlabel())))
+    return Legend(printable(text.replace(r"\$", "$")))

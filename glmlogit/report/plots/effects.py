@@ -18,6 +18,7 @@ from glmlogit.report.names import Names
 from glmlogit.report.numbers import p_text
 from glmlogit.report.plots import canvas
 from glmlogit.report.plots.canvas import COLOURS, DASHES, MARKERS
+from glmlogit.report.shown import Shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,7 +72,12 @@ def _draw_curves(
 
 
 def effect(
-    found: EffectCurves, description: Description, names: Names, alpha: float, ax: Axes | None
+    found: EffectCurves,
+    description: Description,
+    predictors: Predictors,
+    names: Names,
+    alpha: float,
+    ax: Axes | None,
 ) -> Axes:
     """Draw the probability, or the odds ratio, against a variable."""
     name, strata, outcome = found.variable, found.strata, description.recipe.outcome
@@ -127,7 +133,11 @@ def effect(
         f"We drew the association with {names.column(name)} as a curve, and tested it against a "
         "straight line."
     )
-    canvas.LEGENDS[ax] = Legend(f"{measured}, by {names.column(name)}", (method,) if tested else ())
+    canvas.LEGENDS[ax] = Legend(
+        f"{measured}, by {names.column(name)}",
+        (method,) if tested else (),
+        models=(Shown(description, predictors, names),),
+    )
     text = " ".join(
         [held_text(names, found.held, found.mean_offset), *readings(description, names)]
     )
@@ -136,7 +146,9 @@ def effect(
             f" {'Bars' if found.is_discrete else 'Bands'} are {100 * (1 - alpha):g}% Wald "
             "intervals."
         )
-        text += " Where missing, the data give none." if np.isnan(values).any() else ""
+        # The reference has no interval, and needs none.
+        is_missing = np.isnan(values[..., [value != found.versus for value in grid]]).any()
+        text += " Where missing, the data give none." if is_missing else ""
     text += "" if found.spread is None else f" Grey bars show the spread of the {names.unit}."
     text += " Open marks are the observed proportions, unadjusted." if found.observed else ""
     canvas.caption(ax, text.strip())

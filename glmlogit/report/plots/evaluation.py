@@ -11,6 +11,7 @@ import pandas as pd
 from glmlogit.blocks.matrix import Array
 from glmlogit.records.figures import CalibrationCurve, Interval, RankingCurve
 from glmlogit.records.status import IN_SAMPLE
+from glmlogit.report.grid import THIS, Legend
 from glmlogit.report.plots import canvas
 from glmlogit.report.plots.canvas import COLOURS, DASHES, FONT_SIZE, MARKERS, plain
 
@@ -49,9 +50,16 @@ def _quoted(name: str, found: Interval) -> str:
     return f"{name} {estimate:.2f}" + (f" ({low:.2f} to {high:.2f})" if np.isfinite(low) else "")
 
 
-def _finish(ax: Axes, x: str, y: str, corner: Any) -> Axes:
+def _finish(ax: Axes, x: str, y: str, corner: Any, caption: str, methods: str) -> Axes:
+    """Name the axes and the curves. The key goes in a free `corner`, or else above the axes."""
     canvas.label(ax, x, y)
-    ax.legend(loc=corner, fontsize=FONT_SIZE - 1, frameon=False)
+    place = (
+        {"loc": corner}
+        if corner
+        else {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2}
+    )
+    ax.legend(fontsize=FONT_SIZE - 1, frameon=False, borderpad=0.4 * bool(corner), **place)
+    canvas.LEGENDS[ax] = Legend(caption, (f"{THIS} {methods}",))
     return ax
 
 
@@ -90,12 +98,11 @@ def calibration(
         _spread(ax, curve.edges, curve.spread, top, line["color"])
     ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.16 * top, 1.02 * top))
     ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
-    _finish(ax, "Predicted probability", "Observed proportion", "upper left")
-    if len(found) > 1:
-        # Several classes' intervals leave no corner free.
-        key = {"fontsize": FONT_SIZE - 1, "frameon": False, "ncols": 2, "borderpad": 0}
-        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), **key)
-    return ax
+    caption = "Calibration: observed against predicted probabilities"
+    methods = (
+        "shows calibration by a smooth curve, and by the observed proportions in bins of risk."
+    )
+    return _finish(ax, "Predicted probability", "Observed proportion", None, caption, methods)
 
 
 def _spread(ax: Axes, edges: Array, tallies: Array, top: float, colour: str) -> None:
@@ -123,7 +130,11 @@ def roc(
         name = _name(label, question, in_sample, _quoted("AUC", curve.auc))
         ax.plot(x, y, label=name, **_style(ax)[0])
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    return _finish(ax, "1 − specificity", "Sensitivity", "lower right")
+    # Below the diagonal there is room for the names of a few curves.
+    corner = "lower right" if sum(line.get_gid() == MODEL for line in ax.lines) <= 2 else None
+    caption = "Receiver operating characteristic (ROC) curve"
+    methods = "shows discrimination by the ROC curve and the area under it (AUC)."
+    return _finish(ax, "1 − specificity", "Sensitivity", corner, caption, methods)
 
 
 def _from_top(column: pd.Series, first: float) -> Array:
@@ -142,8 +153,8 @@ def precision_recall(
         ax.plot(x, y, drawstyle="steps-pre", label=name, **_style(ax)[0])
         _guide(ax, [0, 1], [precision.iloc[0]] * 2, "Prevalence")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    rare = max(curve.average_precision[0] for curve in found.values()) < 0.3
-    return _finish(ax, "Recall (sensitivity)", "Precision", "upper right" if rare else "lower left")
+    methods = "shows precision against recall, and the average precision (AP)."
+    return _finish(ax, "Recall (sensitivity)", "Precision", None, "Precision-recall curve", methods)
 
 
 def decision_curve(
@@ -156,4 +167,6 @@ def decision_curve(
     _guide(ax, [0, 1], [0, 0], "Treat none")
     top = max(table.to_numpy().max(), 0.001)
     ax.set(xlim=(cuts[0], cuts[-1]), ylim=(-0.15 * top, 1.1 * top))
-    return _finish(ax, "Threshold probability", "Net benefit", "upper right")
+    caption = "Decision curve: the net benefit of acting at each threshold of risk"
+    methods = "is a decision curve, against treating all or none (Vickers and Elkin, 2006)."
+    return _finish(ax, "Threshold probability", "Net benefit", None, caption, methods)

@@ -17,14 +17,12 @@ from glmlogit.records.status import Status
 from glmlogit.report.cells import Style, heading_of, shown_values
 from glmlogit.report.counts import count_cells, count_columns
 from glmlogit.report.footnotes import (
-    analyses,
-    caption_of,
     informative_text,
+    legend_of,
     mark_notes,
     table_alerts,
     terms_text,
 )
-from glmlogit.report.grid import Legend
 from glmlogit.report.lines import Content, Line
 from glmlogit.report.names import value_text
 from glmlogit.report.plots import canvas
@@ -256,9 +254,5 @@ def forest(content: Content, style: Style, ax: Axes | None = None) -> Axes:
     ax.set_xlabel(canvas.wrapped(axis, 40), fontsize=SIZE)
     lead = f"Estimates are for {content.exposure}. " if isinstance(content, Subgroups) else ""
     canvas.caption(ax, lead + _small_print(content, style), 52)
-    canvas.LEGENDS[ax] = (
-        content.legend
-        if isinstance(content, Subgroups)
-        else Legend(caption_of(content), analyses([content]))
-    )
+    canvas.LEGENDS[ax] = content.legend if isinstance(content, Subgroups) else legend_of(content)
     return canvas.finish(ax)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from glmlogit.report.grid import Legend
 from glmlogit.report.plots import canvas
 
 if TYPE_CHECKING:
@@ -41,4 +42,5 @@ def caterpillar(
         f"{effect}: difference from the mean, in {SCALES[scale]}",
         group if is_named else f"Rank of {group}",
     )
+    canvas.LEGENDS[ax] = Legend(f"Estimated random effect of each {group}, with its interval")
     return ax
