@@ -26,13 +26,13 @@ Item = TypeVar("Item", bound=Hashable)
 def sections(told: Mapping[Place, Told]) -> dict[str, list[str]]:
     """Return the paragraphs under each heading, given each model under its exhibit and column."""
     model = {place: one.model for place, one in told.items()}
+    terms = _paragraphs({place: one.terms for place, one in told.items()})
+    forms, is_one = list(_forms(told)), len({one[:4] for one in told.values()}) == 1
     return {
         "Sample": _paragraphs({place: one.sample for place, one in told.items()}),
-        "Model" if len(set(told.values())) == 1 else "Models": [
+        "Model" if is_one else "Models": [
             *_paragraphs(model),
-            " ".join(
-                [*_paragraphs({place: one.terms for place, one in told.items()}), *_forms(told)]
-            ),
+            *([" ".join([*terms, *forms])] if is_one else [*terms, " ".join(forms)]),
         ],
         "Inference": _paragraphs({place: one.inference for place, one in told.items()}),
     }

@@ -117,6 +117,7 @@ class Grid:
             replace(
                 self,
                 title="" if start else self.title,
+                alerts=() if start else self.alerts,
                 columns=self.columns[start:end],
                 rows=tuple(row._replace(cells=row.cells[start:end]) for row in self.rows),
                 notes=self.notes if end is None else (),

@@ -24,7 +24,7 @@ CHARACTER, PADDING = 4.5, 9
 AMPLE = 1.3
 _NARROW = re.compile(r"[ .,:;/()\[\]iltfjr-]")
 # The characters of cells that fit across a page turned sideways.
-WIDEST = 140
+WIDEST = 150
 NARROWEST_LABEL = 90
 # Room on a page for a heading above a picture and a caption beneath it.
 AROUND_PICTURE = 90

@@ -11,6 +11,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.errors import listing
 from glmlogit.records.description import Description
+from glmlogit.records.effects import Predictors
 from glmlogit.records.figures import EffectCurves
 from glmlogit.report.footnotes import readings
 from glmlogit.report.grid import Legend
