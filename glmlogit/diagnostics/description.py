@@ -67,8 +67,7 @@ def _correction(fit: Fit) -> Iterator[Step]:
 
 
 def _model_step(heading: str, fact: str, sentence: str, reading: str) -> Step:
-    text = f"{sentence} {reading}"
-    return Step("model", text, heading, fact, text, reading)
+    return Step("model", f"{sentence} {reading}", heading, fact, sentence, reading)
 
 
 def dependence_steps(fit: Fit) -> Iterator[Step]:
@@ -125,7 +124,12 @@ def _described_groupings(fit: Fit, family: Mixed) -> Iterator[tuple[str, str]]:
             slopes
         )
         correlations = values[len(effects) :][np.isin(pairs[:, 0], places)]
-        estimates = [f"SD{'s' * (len(places) > 1)} {named(f'{sd:.3g}' for sd in sds[places])}"]
+        # The levels of a factor, or the columns of a curve, each have an SD.
+        is_clear = len(set(slopes)) == len(slopes)
+        shown = (
+            f"{sds[k]:.3g}" + f" for {effects[k].column.name}" * (not is_clear) for k in places
+        )
+        estimates = [f"SD{'s' * (len(places) > 1)} {named(shown)}"]
         if known := [f"{value:.2f}" for value in correlations if np.isfinite(value)]:
             estimates.append(f"correlation{'s' * (len(known) > 1)} {named(known)}")
         if len(places) > 1 and not len(correlations):

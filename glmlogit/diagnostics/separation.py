@@ -42,7 +42,11 @@ def informative(fit: Fit) -> Informative | None:
     likelihood = fit.supremum.limit.likelihood
     classes, clusters = fit.remember("informative", lambda: informative_rows(likelihood))
     some = 0 < classes.sum() < fit.dataset.census.classes.sum()
-    return Informative(classes, len(clusters)) if some else None
+    return (
+        Informative(classes, 0 if fit.recipe.roles.second_cluster else len(clusters))
+        if some
+        else None
+    )
 
 
 def finite_method(fit: Fit) -> str:

@@ -49,7 +49,10 @@ def omitted_slopes(fit: Fit, alarm: float, most: int) -> Iterator[tuple[str, str
         except (DataError, FormulaError):
             continue
         if other.likelihood and other.estimate.converged:
-            statistic = 2 * (other.likelihood.run.value - maximum.run.value)
+            statistic = 2 * (
+                other.likelihood.run.value
+                - maximum.value_like(cast(MixedMaximum, other.likelihood))
+            )
             if (p_value := mixture_p(statistic, other.n_free - fit.n_free)) < alarm / len(quick):
                 yield grouping_name(grouping), term_name(term), p_value
 

@@ -17,8 +17,10 @@ from glmlogit.engine.maximize import Limit, Supremum, within_bounds
 from glmlogit.engine.newton import Iteration, Run, Settings, newton
 from glmlogit.engine.objective import Likelihood, Point, Uphill
 from glmlogit.engine.profile import ACCURACY, Restricted
-from glmlogit.estimators.grouped import limit_rows
+from glmlogit.errors import NotDefinedError
+from glmlogit.estimators.grouped import held_family, limit_rows
 from glmlogit.estimators.maximum import Maximum, estimate_at
+from glmlogit.families.covariance import Covariance, Effect
 from glmlogit.families.mixed import GroupEffects, Mixed
 from glmlogit.integration.laplace import Normal
 from glmlogit.integration.likelihood import MixedLikelihood, observed_information
@@ -69,6 +71,10 @@ def with_effects(family: Mixed, limit: Limit, nodes: int | None) -> Limit:
 
 def _with_row_groups(block: Block, groupings: int) -> Block:
     """Make each row of counts a group, if the model has a grouping for that."""
+    if block.groupings is None:
+        block = replace(
+            block, groupings=np.zeros((len(block), 0), int), random=np.zeros((len(block), 0))
+        )
     assert block.groupings is not None
     if groupings <= block.groupings.shape[1]:
         return block
@@ -120,6 +126,13 @@ class MixedMaximum(Maximum):
         if self.likelihood.jeffreys is None:
             return self
         return replace(self, likelihood=replace(self.likelihood, jeffreys=None))
+
+    def value_like(self, other: MixedMaximum) -> float:
+        """Return its height by the method of another maximum, so that their errors cancel."""
+        if self.likelihood.is_uncorrected or not other.likelihood.is_uncorrected:
+            return self.run.value
+        alike = replace(self.model, likelihood=replace(self.likelihood, may_use_nodes=False))
+        return climb(alike, self.estimate.working, Settings(tol=ROUGHLY)).value
 
     def group_effects(self) -> tuple[dict[int, GroupEffects], sparse.csr_array]:
         """Return each grouping's effects in the order of its codes, and the errors they share."""
@@ -173,6 +186,19 @@ def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaxi
     point = Point(working, run.value, np.zeros(len(working)), run.point.information * both)
     run = replace(run, point=point, step=point.score)
     return MixedMaximum(estimate, run, likelihood, origin, Supremum(run, limit), ordinary)
+
+
+def with_row_effects_only(ordinary: Maximum, like: MixedMaximum) -> MixedMaximum:
+    """Fit an ordinary model of counts with an effect for each row, by the method of another fit."""
+    family = Mixed(held_family(ordinary), Covariance((Effect(0, 0),)), ())
+    limit = with_effects(family, ordinary.model, like.likelihood.nodes)
+    if like.likelihood.jeffreys:
+        limit = Limit(replace(mixed_likelihood(limit), jeffreys=ordinary.likelihood))
+    if (maximum := find_mixed(ordinary, limit, Settings())) is None:
+        raise NotDefinedError(
+            "Without the groups, the variance between rows has no finite estimate."
+        )
+    return maximum
 
 
 def _finished(likelihood: MixedLikelihood, run: Run, span: Linear | None) -> Run:

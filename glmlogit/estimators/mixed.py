@@ -238,7 +238,9 @@ class RandomEffects(GroupedEstimator):
             return fit
         if not (wider.likelihood and fit.likelihood and wider.estimate.converged):
             return fit
-        p_value = mixture_p(2 * (wider.likelihood.run.value - fit.likelihood.run.value), 1)
+        p_value = mixture_p(
+            2 * (wider.likelihood.run.value - fit.likelihood.value_like(wider.likelihood)), 1
+        )
         # With nodes=1 the user has asked for the model that glmer would fit.
         chosen = wider if p_value < SUSPECT and self.nodes != 1 else fit
         return replace(chosen, overdispersion=p_value)
@@ -346,13 +348,18 @@ class FirthRandomEffects(RandomEffects):
         return Limit(replace(likelihood, jeffreys=ordinary.likelihood))
 
 
-def _may_be_overdispersed(dataset: Dataset, fit: MixedFit) -> bool:
-    """Whether there are rows of counts, and the likelihood would rise with a variance for them."""
+def has_rows_to_spare(dataset: Dataset) -> bool:
+    """Whether there are rows of counts, and more of them than any grouping has groups."""
     block = dataset.in_memory("This")[1]
-    if block.trials is None or not (fit.likelihood and fit.estimate.converged):
+    if block.trials is None or block.trials.max() <= 1:
         return False
     groups = max(np.count_nonzero(np.bincount(own)) for own in np.asarray(block.groupings).T)
-    if block.copies().sum() - groups < FEW_DF or block.trials.max() <= 1:
+    return bool(block.copies().sum() - groups >= FEW_DF)
+
+
+def _may_be_overdispersed(dataset: Dataset, fit: MixedFit) -> bool:
+    """Whether the likelihood would rise with a variance between rows of counts."""
+    if not (has_rows_to_spare(dataset) and fit.likelihood and fit.estimate.converged):
         return False
     slope = 0.0
     for normal, model in fit.likelihood.linearised:

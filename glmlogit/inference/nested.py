@@ -20,7 +20,7 @@ from glmlogit.families.base import Family
 from glmlogit.formula.expressions import column_expression, written_expression
 from glmlogit.formula.terms import Term
 from glmlogit.inference.hypotheses import ratio_result, restriction_test, use_likelihood
-from glmlogit.inference.variance_tests import random_terms, random_terms_test
+from glmlogit.inference.variance_tests import added_variances, random_terms_test, refuse_other_nodes
 from glmlogit.records.findings import TestResult
 
 # A column lies in a span when this share of its square, or less, lies outside.
@@ -81,6 +81,7 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
     """Test a smaller fit against a larger one on the same rows."""
     purpose = "lr_test()"
     maximum, other = need(larger.likelihood, purpose), need(smaller.likelihood, purpose)
+    refuse_other_nodes(larger, smaller)
     # Proportional odds are the special case of partial ones that has no nominal term.
     outcome = smaller.recipe.outcome
     if larger.recipe.outcome.nominal and outcome.is_ordered:
@@ -112,7 +113,7 @@ def lr_test(larger: Fit, smaller: Fit) -> TestResult:
     basis = smaller.estimate.coordinates.basis
     inner = outcome.family_in(smaller.recipe.schema, basis)
     restrictions = _restrictions(larger, need(smaller.dataset, purpose), basis, purpose, inner)
-    if restrictions is not None and random_terms(larger) != random_terms(smaller):
+    if restrictions is not None and added_variances(larger, smaller)[1]:
         return random_terms_test(larger, smaller, len(restrictions))
     fewer_free = [f.n_free - len(f.layout.variances) for f in (larger, smaller)]
     if restrictions is None or not 0 < len(restrictions) == fewer_free[0] - fewer_free[1]:

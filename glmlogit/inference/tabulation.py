@@ -104,10 +104,12 @@ def _wald(variance: Variance, quantities: Quantities, alpha: float) -> dict[str,
 def _toward_zero(
     variance: Variance, quantities: Quantities, alpha: float, bounds: Array
 ) -> dict[str, Array]:
-    """Return the test of zero with the variance there, and move the nearer `bounds` to agree.
+    """Return the test of zero with the variance there, and move the `bounds` to agree.
 
-    Each value between the estimate and zero is tested with its own derivatives, as in Fieller's
-    (1954) interval.
+    The part of the derivatives that vanishes at zero grows with the value that is tested, as in
+    Fieller's (1954) interval. It belongs to a factor that errs on the log scale, so between the
+    estimate and zero it is taken at their geometric mean. Elsewhere it is taken at Wald's limit,
+    which keeps the interval finite.
     """
     values, at_zero = quantities.values, np.asarray(quantities.null_jacobian)
     rise = dense(quantities.jacobian) - at_zero
@@ -121,13 +123,16 @@ def _toward_zero(
     kept, rejected = np.ones(len(values)), np.zeros(len(values))
     for _ in range(BISECTIONS):
         middle = (kept + rejected) / 2
-        is_kept = (1 - middle) * np.abs(values) <= margin(middle)
+        is_kept = (1 - middle) * np.abs(values) <= margin(np.sqrt(middle))
         kept, rejected = np.where(is_kept, middle, kept), np.where(is_kept, rejected, middle)
-    reach = margin(0 * kept)
-    nearer = np.where(reach < np.abs(values), kept * values, values - np.copysign(reach, values))
-    bounds[np.signbit(values) * 1, np.arange(len(values))] = np.where(
-        np.isnan(reach), np.nan, nearer
-    )
+    reach = margin(0 * kept) / np.abs(values)
+    beyond = values - np.copysign(np.fmax(margin(1 - reach), margin(0 * kept)), values)
+    nearer = np.where(reach < 1, kept * values, beyond)
+    wald = np.abs(bounds[1] - values)
+    further = values + np.copysign(np.fmax(margin(1 + wald / np.abs(values)), wald), values)
+    # An estimate of exactly zero has the same derivatives at every value, and keeps Wald's limits.
+    is_moved = np.isfinite(bounds[0]) & rise.any(axis=1)
+    bounds[:, is_moved] = np.sort([nearer, further], axis=0)[:, is_moved]
     statistic = values / np.where(np.isnan(bounds[0]), np.nan, variance.errors(at_zero))
     return {
         "statistic": statistic,

@@ -47,6 +47,8 @@ class MixedLikelihood(Likelihood):
         1 for Laplace's approximation. A larger number is the fewest nodes of any quadrature.
     jeffreys
         For Firth's method, the likelihood without random effects, whose penalty is added.
+    may_use_nodes
+        If false, expectation propagation stands alone even where quadrature could be had.
     """
 
     family: Mixed
@@ -54,6 +56,7 @@ class MixedLikelihood(Likelihood):
     is_nested: bool
     nodes: int | None = None
     jeffreys: Likelihood | None = None
+    may_use_nodes: bool = True
     # Each piece's last approximations, from which the next ones start.
     _latest: dict[int, Normal] = field(default_factory=dict, init=False, repr=False, compare=False)
     _corrections: dict[int, Correction] = field(
@@ -65,6 +68,8 @@ class MixedLikelihood(Likelihood):
         """How it is integrated: "quadrature", "propagation" or "laplace"."""
         if self.nodes == 1:
             return "laplace"
+        if not self.may_use_nodes:
+            return "propagation"
         effects = self.family.covariance.effects
         if len(self.order) == 1:
             return "quadrature" if len(effects) in RULES else "propagation"
@@ -80,12 +85,20 @@ class MixedLikelihood(Likelihood):
     def _has_small_groups(self) -> bool:
         """Whether quadrature is to correct expectation propagation in the largest grouping."""
         firsts = [piece.parts[0] for piece in self.pieces]
-        if self.method != "propagation" or len(firsts[0].effects) not in RULES:
+        if (
+            not (self.method == "propagation" and self.may_use_nodes)
+            or len(firsts[0].effects) not in RULES
+        ):
             return False
         observations = sum(
             piece.block.weighted(np.ones(len(piece.block))).sum() for piece in self.pieces
         )
         return bool(observations < SMALL_GROUP * sum(len(part.groups) for part in firsts))
+
+    @property
+    def is_uncorrected(self) -> bool:
+        """Whether it is expectation propagation without any quadrature."""
+        return self.method == "propagation" and not self._has_small_groups
 
     @property
     def exact(self) -> bool:

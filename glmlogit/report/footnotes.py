@@ -64,7 +64,7 @@ def sample_text(sample: Sample, roles: Roles, names: Names, outcome: Outcome) ->
     """Count the observations, the events or classes, and any matched sets."""
     text = names.count(sample.census.classes.sum())
     if roles.trials:
-        text += f" in {counted(sample.census.nobs, 'group')}"
+        text += f" in {counted(sample.census.nobs, 'row' if roles.groupings else 'group')}"
     if roles.groups:
         text += f" in {counted(sample.census.sets, 'matched set')}"
     if (observed := sample.observed) is None:
@@ -172,6 +172,7 @@ def method_text(description: Description, names: Names, method: str | None) -> s
     how = description.method
     text = f"{description.recipe.outcome.title} {'by' if how.is_fitted else 'with'} {how.name}"
     notes = [step.note for step in steps_in(description, names, "estimation", "model") if step.note]
+    notes += readings(description, names)
     if description.errors is None:
         lack = f"{how.without_errors.capitalize()} has no intervals or p-values."
         return Note(printable(" ".join([f"{text}.", *notes, lack])), lack)

@@ -170,6 +170,14 @@ def _comparability(contents: Mapping[str, Content], same_rows: bool) -> list[str
         found.append(
             "A saved or given model has no sample, so that may differ between these models."
         )
+    mixed = [
+        c.description.method.name for c in contents.values() if c.description.recipe.layout.effects
+    ]
+    if len({"Laplace" in name for name in mixed}) > 1:
+        found.append(
+            "Only some of the mixed models use Laplace's approximation, so their fit statistics "
+            "cannot be compared."
+        )
     recipes = [content.description.recipe for content in contents.values()]
     kinds = {
         (r.outcome.name, frozenset(r.outcome.levels), r.roles.groups, r.roles.sampling_weights)

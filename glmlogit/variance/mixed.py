@@ -167,10 +167,9 @@ class FewGroups(Variance):
         p_value = special.fdtrc(
             len(rows), df, np.expm1(statistic / (df * inflation)) * df / len(rows)
         )
-        corrected = np.fmin(special.chdtri(len(rows), p_value), statistic / inflation)
-        corrected = statistic if np.isnan(statistic) else float(corrected)
+        corrected = float(special.chdtri(len(rows), p_value) if p_value else statistic / inflation)
         return TestResult(
-            corrected, len(rows), float(p_value), f"{method}, corrected for few groups"
+            corrected, len(rows), float(p_value), f"Corrected {method[:1].lower()}{method[1:]}"
         )
 
     def ratio_cutoff(self, alpha: float, row: Array) -> float:

@@ -486,3 +486,46 @@ def test_a_risk_difference_tests_the_hypothesis_of_its_odds_ratio():
         close(result.margins("w", scale=scale, alpha=p_value).conf_high, [null], 0, 1e-7)
     close(result.table(scale="risk_difference").to_frame().p_value.dropna(), [p_value])
     assert set(result.margins("w", scale="risk").note) == {"under 4 degrees of freedom"}
+
+
+def test_a_test_of_groups_keeps_the_effect_of_each_row():
+    frame = litters(1)
+    with quietly():
+        mixed, plain, written = (
+            logit(f"y ~ x{terms}", frame, trials="n").fit()
+            for terms in (" + (1 | site)", "", " + (1 | site) + (1 | litter)")
+        )
+        by_row = logit("y ~ x + (1 | litter)", frame, trials="n").fit()
+        binomial = logit("y ~ x + (1 | site)", frame, trials="n").fit(cov_type="model")
+        renamed = logit(
+            "y ~ x + (1 | row) + (1 | x2)",
+            frame.assign(row=frame.site, x2=frame.index % 3),
+            trials="n",
+        )
+        assert renamed.fit().random_effects.index.str.startswith("sd").sum() == 3
+    close(mixed.lr_test(plain).statistic, 2 * (written.llf - by_row.llf), 1e-4)
+    close(written.lr_test(mixed).statistic, 2 * (written.llf - binomial.llf), 1e-6)
+
+
+def test_a_ratio_test_takes_both_likelihoods_by_one_method():
+    frame = pd.concat([RATINGS.assign(item=k) for k in range(2)])
+    larger, smaller = (logit(formula, frame) for formula in (CROSSED, "y ~ x + (1 | subject)"))
+    # Every item has the same rows, so its variance is zero and adds nothing.
+    wide, narrow = larger.fit()._fit.likelihood, smaller.fit()._fit.likelihood
+    assert narrow.run.value - wide.run.value > 1e-3
+    close(narrow.value_like(wide), wide.run.value, 0, 1e-5)
+    laplace, exact = fitted("y ~ x + (1 | subject)", 1), fitted("y ~ 1 + (1 | subject)")
+    with pytest.raises(NotDefinedError, match="nodes=1 in both"):
+        laplace.lr_test(exact)
+    assert (
+        "Only some of the mixed models use Laplace's" in glmlogit.compare([laplace, exact]).notes[0]
+    )
+
+
+def test_random_terms_are_nested_by_their_columns_and_not_their_names():
+    cells, slopes, plain = (
+        fitted(f"y ~ x + ({own} | subject)", 1) for own in ("0 + f", "1 + f", "1")
+    )
+    close(cells.lr_test(plain).p_value, slopes.lr_test(plain).p_value, 1e-4)
+    test = fitted("y ~ x + f + (1 | subject)", 1).anova().loc["f"]
+    close(stats.chi2.sf(test.statistic, test.df), test.p_value)

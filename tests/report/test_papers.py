@@ -242,11 +242,14 @@ def test_an_impossible_request_says_what_to_write(call, error, message):
         call(logit(DEATHS, COHORT).fit())
 
 
-def test_one_number_of_decimals_and_no_exponent():
+def test_each_interval_has_the_decimals_that_it_needs_and_no_exponent():
     frame = BIRTHS.assign(tonnes=BIRTHS.lwt / 2205, grams=BIRTHS.age * 300)
     table = logit("low ~ tonnes + grams + smoke", frame).fit().table()
-    cells = " ".join(row.cells[1].text for row in table._grid.rows)
-    assert len({len(part) for part in re.findall(r"\.(\d+)", cells)}) == 1 and "e-" not in cells
+    cells = [row.cells[1].text for row in table._grid.rows]
+    decimals = [{len(part) for part in re.findall(r"\.(\d+)", cell)} for cell in cells]
+    assert decimals[1] == {4} and decimals[-1] == {2} and "e-" not in "".join(cells)
+    large = logit("low ~ x", frame.eval("x = lwt / -300")).fit().table()._grid.rows[0].cells[1]
+    assert re.fullmatch(r"\d\d\.\d\d \(1\.\d\d to \d{4}\)", large.text)
     assert "per SD (0.41)" in prose(
         logit("low ~ x", frame.eval("x = lwt * 0.013457")).fit().table(units={"x": "sd"})
     )
@@ -264,6 +267,6 @@ def test_a_whole_paper_is_short_and_has_no_python(name, tmp_path, monkeypatch):
     assert re.findall(r"^Table (\d)\. ", text, re.M) == [
         str(k + 1) for k in range(len(file.tables))
     ]
-    assert "Table 1. Characteristics of the participants" in text and "Figure 3." in text
+    assert "Table 1. Characteristics of the participants" in text and "Figure 2." in text
     assert not re.search(r"\w\(\)|\w=|\[T\.|\brows?\b| = Yes|\(linear\)", text)
     assert file.sections[0].page_width < file.sections[0].page_height and len(file.sections) == 1

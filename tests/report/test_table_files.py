@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from html.parser import HTMLParser
 
 import docx
@@ -146,7 +147,11 @@ def troubled():
 @pytest.mark.parametrize("extension", FORMATS)
 def test_trouble_shows_in_every_format(troubled, extension, tmp_path):
     for words, table in troubled.items():
-        assert words in all_text(saved(table, tmp_path, extension)).lower()
+        with warnings.catch_warnings(record=True) as said:
+            warnings.simplefilter("always")
+            assert words in all_text(saved(table, tmp_path, extension)).lower()
+        # A CSV file has no room for an alert, which is given as a warning instead.
+        assert bool(said) == (extension == "csv" and bool(table._grid.alerts))
 
 
 def test_an_infinite_estimate_has_its_profile_limit(troubled):
@@ -180,11 +185,12 @@ def test_reports_are_whole_and_open_no_figure(tmp_path):
     result = logit("ncases ~ C(agegp)", dataset("esoph").eval("n = ncases + ncontrols"), trials="n")
     result = result.fit(cov_type="quasi")
     for name in ("report.html", "report.docx"):
-        result.report(tmp_path / name, labels={"agegp": "<Age>"})
+        result.report(tmp_path / name, labels={"agegp": "<Age>"}, bootstrap=20)
     page, word = Cells(all_text(tmp_path / "report.html")), tmp_path / "report.docx"
     paragraph = result.methods_text(labels={"agegp": "<Age>"}).split("\n")[0]
     for text in (page.text, all_text(word)):
-        assert paragraph in text and "near-separation" in text and "Brier" in text
+        assert all(sentence in text for sentence in paragraph.split(". "))
+        assert "near-separation" in text and "Brier" in text
         assert "[T." not in text and "C(agegp)" not in text
     sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
     assert len(sources) == len(docx.Document(word).inline_shapes) == 2
@@ -195,9 +201,9 @@ def test_reports_are_whole_and_open_no_figure(tmp_path):
     assert not matplotlib.pyplot.get_fignums()
 
 
-def test_a_report_says_what_a_model_lacks(tmp_path):
+def test_a_report_has_no_heading_over_what_a_model_lacks(tmp_path):
     clogit("y ~ x", simulated(), groups="set").fit().report(tmp_path / "a.html")
-    assert "Not available" in all_text(tmp_path / "a.html")
+    assert "Performance" not in all_text(tmp_path / "a.html")
     mnlogit("grade ~ x", simulated()).fit_regularized(alpha=0.1).report(tmp_path / "b.html")
     assert "Not checked for this fit" in all_text(tmp_path / "b.html")
 

@@ -231,7 +231,7 @@ def test_compare_lines_models_up():
     base, full = logit("low ~ smoke + lwt", frame).fit(), logit(BIRTHWT, frame[::-1]).fit()
     table = compare({"Base": base, "Full": full}, units={"age": 5}, labels={"race": "Race"})
     text, found = prose(table), table.to_frame()
-    assert "1 30/74 1.967 (1.041 to 3.718) 0.037 2.794 (1.291 to 6.048) 0.009" in text
+    assert "1 30/74 1.97 (1.04 to 3.72) 0.037 2.79 (1.29 to 6.05) 0.009" in text
     assert "N 189 189 Events 59 59" in text and f"AIC {base.aic:.1f} {full.aic:.1f}" in text
     assert "different rows" not in text
     close(found.groupby("model").bic.first(), [base.bic, full.bic])

@@ -91,6 +91,8 @@ class Layout:
 
     def within(self, grouping: Grouping) -> str:
         """Return the end of a name that says which grouping is meant, unless it is the only one."""
+        if not grouping and ("row",) in self.groupings:
+            return " | row of counts"
         return "" if self.groupings == (grouping,) else f" | {grouping_name(grouping)}"
 
     @cached_property
