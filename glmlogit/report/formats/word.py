@@ -23,8 +23,8 @@ CHARACTER, PADDING = 4.5, 9
 # Columns are this much wider where there is room, as a reader's font may be.
 AMPLE = 1.3
 _NARROW = re.compile(r"[ .,:;/()\[\]iltfjr-]")
-# The characters of cells that fit across a page turned sideways.
-WIDEST = 150
+# The width of text on a page turned sideways, and the characters of cells that surely fit in it.
+SIDEWAYS, WIDEST = 792 - 2 * NARROW_MARGIN, 140
 NARROWEST_LABEL = 90
 # Room on a page for a heading above a picture and a caption beneath it.
 AROUND_PICTURE = 90
@@ -125,7 +125,7 @@ def _height(grid: Grid, widths: Sequence[float]) -> float:
 
 def _stacked(part: Part) -> Part:
     """Put each interval beneath its estimate, if a table is too wide for one panel without that."""
-    if not isinstance(part, Grid) or len(part.panels(WIDEST)) == 1:
+    if not isinstance(part, Grid) or _least_width(part) <= SIDEWAYS:
         return part
 
     def broken(cell: Cell) -> Cell:
@@ -270,7 +270,7 @@ def _write_part(file: Any, part: Part, room: float) -> None:
         case Picture():
             _picture(file, part, room)
         case Grid():
-            for panel in part.panels(WIDEST):
+            for panel in part.panels(WIDEST) if _least_width(part) > SIDEWAYS else [part]:
                 _table(file, panel, room)
         case _:
             file.add_paragraph(part)
