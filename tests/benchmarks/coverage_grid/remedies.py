@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, softmax
+from scipy.special import expit, ndtr, softmax
 
 from coverage_grid import correlated_noise, covers
 from glmlogit import clogit, glm, logit, mnlogit, ologit
@@ -60,12 +60,32 @@ def rare(random, clusters, size, survey=False, correlation=None, alike=0.2):
     return {"between clusters": covers(table.loc["x"], -2), "within": covers(table.loc["w"], -2)}
 
 
+def rare_by_link(random):
+    """The same with a working correlation, in 40 clusters of 5, under each other link."""
+    site, found = np.arange(200) // 5, {}
+    frame = pd.DataFrame({"site": site, "x": (site < 12) * 1, "w": random.binomial(1, 0.3, 200)})
+    draws = expit(correlated_noise(random, (site, 0.4)))
+    for link, risk, base, slope in (
+        ("probit", ndtr, -0.9, -1),
+        ("cloglog", lambda linear: -np.expm1(-np.exp(linear)), -1.6, -2),
+        ("log", np.exp, -1.7, -2),
+    ):
+        frame["y"] = 1 * (draws < risk(base + slope * (frame.x + frame.w)))
+        if frame.y.sum() > 1:
+            model = glm("y ~ x + w", frame, link, cluster="site", correlation="exchangeable")
+            table = model.fit("firth").coefficients()
+            found[f"{link} between"] = covers(table.loc["x"], slope)
+            found[f"{link} within"] = covers(table.loc["w"], slope)
+    return found
+
+
 DESIGNS = {
     "Other links, 300 rows": links,
     "Firth in other models, 30 rows": other_models,
     "Firth, 10 clusters of 20": partial(rare, clusters=10, size=20),
     "Firth, 50 clusters of 4": partial(rare, clusters=50, size=4),
     "Firth, survey of 30 units of 7": partial(rare, clusters=30, size=7, survey=True),
+    "Firth with GEE, other links": rare_by_link,
     **{
         f"Firth with GEE, {kind}, {n} clusters of {size}, latent correlation {alike}": partial(
             rare, clusters=n, size=size, correlation=kind, alike=alike
