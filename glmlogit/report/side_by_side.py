@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from glmlogit.errors import check_choice
@@ -20,6 +21,8 @@ from glmlogit.report.odds_table import Series, effect_rows
 from glmlogit.report.table import Table, frame_of
 
 # By column of the frame: the label and the decimals.
+# More models than this have no room for counts of their own, unless those are asked for.
+MOST_COUNTED = 3
 STATISTICS = {
     "model_n": ("N", 0),
     "model_events": ("Events", 0),
@@ -244,6 +247,9 @@ def side_by_side(
         ),
         _merged(listed),
     )
+    if style.counts is None and len(series) > MOST_COUNTED and series[0].count_group is not None:
+        style = replace(style, counts="none")
+        series = _series(contents, style)
     # Counts that all models share stand once, in front.
     sharing = max(listed, key=lambda content: bool(content.description.sample))
     shared = count_columns(sharing, style) if series[0].count_group is None else []
