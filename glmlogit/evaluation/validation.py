@@ -42,7 +42,7 @@ from glmlogit.progress import progress
 RESAMPLES, MAX_REFITS = 500, 1_000_000
 # The optimism of one sample differs from the mean that refits estimate. Its standard deviation is
 # taken as this share of it; docs/algorithm.md gives the basis.
-UNSURE = 0.5
+UNSURE = 2 / 3
 # R² has no lower bound, and one wild refit would otherwise outweigh all the others.
 LOWEST_R2 = -1
 
@@ -235,14 +235,16 @@ def _corrected(optimism: _Optimism, is_bootstrap: bool) -> performance.Measures:
     """Subtract the optimism from each measure, and widen its variance for that correction.
 
     The apparent variance is that of fixed predictions, and is too small for a model that was fitted
-    to the same rows. A bootstrap's draws also show how far the apparent figure strays from the true
-    one, so the larger of the two serves.
+    to the same rows, so it is raised in proportion to the squared error out of sample. A
+    bootstrap's draws also show how far the apparent figure strays from the true one, and the larger
+    of the two variances serves.
     """
-    found = {}
+    brier, found = np.exp(optimism.apparent.by_name["brier"].value), {}
+    overfitting = np.fmax(1 - optimism.draws["brier"].mean() / brier, 1)
     for name, measure in optimism.apparent.by_name.items():
         draws, scale, value = optimism.draws[name], measure.scale, np.array(measure.value)
         estimate = float(scale.back(value) - draws.mean())
-        variance = measure.variance * scale.slope(value) ** 2
+        variance = overfitting * measure.variance * scale.slope(value) ** 2
         if is_bootstrap and draws.count() > 1:
             variance = np.maximum(variance, draws.var())
         variance = float(variance + (UNSURE * draws.mean()) ** 2)

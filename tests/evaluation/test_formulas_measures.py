@@ -207,15 +207,19 @@ def test_two_ways_of_clustering_add_their_variances_less_that_of_the_pairs():
 
 
 @pytest.mark.parametrize("method", [{"bootstrap": 1}, {"folds": 4}])
-def test_validation_adds_half_the_optimism_to_the_apparent_error(method):
+def test_validation_adds_two_thirds_of_the_optimism_to_the_apparent_error(method):
     result = logit("y ~ x + z + g", simulated()).fit()
     table = result.validate(alpha=0.2, **method)
     apparent = result.performance(alpha=0.2).loc[table.index, ["estimate", *LIMITS]]
     close(table.estimate, apparent.estimate - table.optimism)
+    raised = np.sqrt(max(table.estimate["brier"] / table.apparent["brier"], 1))
     for name, (value, low, high) in apparent.iterrows():
-        estimate, half = table.estimate[name], table.optimism[name] / 2 * stats.norm.isf(0.1)
+        estimate, added = table.estimate[name], table.optimism[name] * 2 / 3 * stats.norm.isf(0.1)
         if name in ("brier", "log_loss"):
-            margin = np.hypot(value * np.log(high / value), half) / estimate
+            margin = np.hypot(raised * value * np.log(high / value), added) / estimate
             close(table.loc[name, LIMITS], estimate * np.exp([-margin, margin]))
         else:
-            close(table.loc[name, LIMITS], estimate + np.hypot(value - low, half) * np.r_[-1, 1])
+            close(
+                table.loc[name, LIMITS],
+                estimate + np.hypot(raised * (value - low), added) * np.r_[-1, 1],
+            )

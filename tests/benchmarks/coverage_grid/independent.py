@@ -50,7 +50,7 @@ def few_events(random, rows, intercept):
     frame = patients(random, rows, intercept)
     model = logit(FORMULA, frame)
     return {
-        "Wald or, if infinite, profile": covers(model.fit().contrast("x").iloc[0], np.e),
+        "default": covers(model.fit().contrast("x").iloc[0], np.e),
         "Firth": covers(model.fit("firth").contrast("x").iloc[0], np.e),
     }
 

@@ -85,20 +85,19 @@ def area(random, events, others, auc, spread=1):
     return {"`auc`": covers(judged.performance().loc["auc"], auc)}
 
 
-def people(random, rows, columns, base, slopes):
+@cache
+def population(columns, base, slopes, rows=10_000):
+    random = np.random.default_rng(0)
     x = random.normal(size=(rows, columns))
     y = random.binomial(1, expit(base + x[:, : len(slopes)] @ slopes))
     return pd.DataFrame(x).add_prefix("x").assign(y=y)
 
 
-@cache
-def population(*design):
-    return people(np.random.default_rng(0), 10_000, *design)
-
-
 def validated(random, rows, design):
-    """The truth is how the fitted model performs in the population."""
-    result = logit("y ~ .", people(random, rows, *design)).fit()
+    """The truth is how the fitted model performs in the population from which its rows came."""
+    result = logit(
+        "y ~ .", population(*design).sample(rows, replace=True, random_state=random)
+    ).fit()
     if result.separation.kind != "none":
         return {}
     truth, found = result.performance(population(*design)).estimate, {}
