@@ -51,11 +51,16 @@ def sizes_text(fit: Fit) -> tuple[str, bool]:
         np.mean(list(map(effective_sizes, fits)), axis=0),
         fits[0].weights.propensity.recipe.outcome,
     )
+    # Sampling weights have an effective size of their own, which further weights can even raise.
+    is_survey = fit.recipe.roles.sampling_weights is not None
     parts = [
-        f"{left:,.0f} of {whole:,.0f} for {outcome.name} = {level}"
+        f"{left:,.0f}{f' of {whole:,.0f}' * (not is_survey)} for {outcome.name} = {level}"
         for level, whole, left in zip(outcome.levels, before, after, strict=True)
     ]
     text = f"The weights leave an effective sample size of {listing(parts, 12, quote=False)}."
+    if is_survey:
+        alone = listing([f"{whole:,.0f}" for whole in before], 12, quote=False)
+        text += f" The sampling weights alone leave {alone}."
     return text, bool(after.min() < LEFT * before.min())
 
 

@@ -68,8 +68,11 @@ class DoseScale:
         slopes = np.diff(self(grid)) / np.diff(np.log(grid))
         return float(slopes[0]) if np.allclose(slopes, slopes[0], ROUNDING, 0) else None
 
-    def dose_at(self, value: float) -> float:
-        """Undo the function. A value beyond its range gives the end of its domain."""
+    def dose_at(self, value: float, *, or_edge: bool = False) -> float:
+        """Undo the function. A value beyond its range gives NaN, or else the edge of its domain.
+
+        The domain ends where the function is undefined, or where it turns back, as a square does.
+        """
         if np.isnan(value):
             return np.nan
         low, high = self.doses[[0, -1]]
@@ -82,15 +85,22 @@ class DoseScale:
         dose, reached, step = (low, first, high - low) if toward_high else (high, last, low - high)
         sign = np.sign(value - reached)
         for _ in range(REACH):
-            if sign * ((further := self._or_nan(dose + step)) - value) >= 0:
+            further = self._or_nan(dose + step)
+            if self.slope(dose + step) * (last - first) < 0:
+                further = np.nan
+            if sign * (further - value) >= 0:
                 ends = dose, dose + step
                 return float(
                     optimize.brentq(lambda x: self([x])[0] - value, *ends, xtol=1e-14 * abs(step))
                 )
             if sign * (further - reached) > 0:
                 dose, reached, step = dose + step, further, 2 * step
-            else:
-                step /= 2
+            elif dose + (step := step / 2) == dose:
+                break
+        if not or_edge:
+            return np.nan
+        if abs(dose) < ROUNDING * np.abs(self.doses[self.doses != 0]).min():
+            return 0.0
         return float(dose if abs(dose) < (high - low) / STEP else np.copysign(np.inf, dose))
 
     def slope(self, dose: float) -> float:

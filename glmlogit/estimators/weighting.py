@@ -362,27 +362,30 @@ def is_doubly_robust(propensity: Propensity, recipe: Recipe) -> bool:
     )
 
 
+def target_population(propensity: Propensity) -> str:
+    """Name those whom the weighted estimates are for."""
+    outcome = propensity.recipe.outcome
+    return {
+        "all": "the whole sample",
+        "treated": f"those with {mention(outcome.name, outcome.levels[-1])}",
+        "overlap": "the population in which the groups overlap",
+    }[propensity.target]
+
+
 def weighting_step(propensity: Propensity, recipe: Recipe) -> Step:
     """Say how the rows were weighted, and whom the estimates are for."""
     outcome = propensity.recipe.outcome
-    exposure, treated = mention(outcome.name), mention(outcome.name, outcome.levels[-1])
-    kind, source, population = {
-        "all": ("inverse-probability weights", "", "the whole sample"),
-        "treated": ("weights by the odds", "", f"those with {treated}"),
-        "overlap": (
-            "overlap weights",
-            " (Li et al., 2018)",
-            "the population in which the groups overlap",
-        ),
+    exposure = mention(outcome.name)
+    kind, source = {
+        "all": ("inverse-probability weights", ""),
+        "treated": ("weights by the odds", ""),
+        "overlap": ("overlap weights", " (Li et al., 2018)"),
     }[propensity.target]
     confounders = named(map(mention, propensity.recipe.schema.variables)) or "no covariates"
     model = f"{outcome.title[0].lower()}{outcome.title[1:]} of {exposure} on {confounders}"
-    reading = f"Estimates are for {population}."
+    reading = f"Estimates are for {target_population(propensity)}."
     methods = f"We used {kind}{source} from a propensity score, estimated by {model}. {reading}"
     if is_doubly_robust(propensity, recipe):
         methods += " Adjusted risks are doubly robust: they hold if either model does."
-    note = (
-        f"The model uses {kind}, from {model}; counts and any crude estimates are unweighted. "
-        f"{reading}"
-    )
+    note = f"The model uses {kind}, from {model}; counts and any crude estimates do not."
     return Step("model", methods, PROPENSITY, f"{kind}, for {exposure}", note, reading)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -82,15 +83,19 @@ def _described(fit: WeightedFit, weighted: bool) -> Characteristics:
     return found._replace(identifiers=tuple(private))
 
 
-def propensity_scores(fit: Fit, level: Any) -> PropensityScores:
-    """Return each group's histogram of the chance of one exposure, before and after weighting."""
+def propensity_scores(fit: Fit, level: Any) -> list[PropensityScores]:
+    """Return the histograms for one exposure; by default the treatment, or else every class."""
     fits = _needed(fit, "plot.overlap()")
     outcome = fits[0].weights.propensity.recipe.outcome
-    code = (
-        len(outcome.levels) - 1
-        if level is None
-        else find_level(outcome.name, level, outcome.levels)
-    )
+    if level is not None:
+        return [_scores(fits, find_level(outcome.name, level, outcome.levels))]
+    count = len(outcome.levels)
+    return [_scores(fits, code) for code in (range(count) if count > 2 else [1])]
+
+
+def _scores(fits: Sequence[WeightedFit], code: int) -> PropensityScores:
+    """Return each group's histogram of the chance of one exposure, before and after weighting."""
+    outcome = fits[0].weights.propensity.recipe.outcome
     edges, heights = np.linspace(0, 1, BARS + 1), np.zeros((2, len(outcome.levels), BARS))
     for weights in (one.weights for one in fits):
         for stage, factors in zip(heights, (1.0, weights.factors), strict=True):

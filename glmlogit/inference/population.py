@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,16 +12,18 @@ import pandas as pd
 from glmlogit.errors import NotDefinedError, OptionError, check_choice
 from glmlogit.estimands.arms import arm_quantities
 from glmlogit.estimands.attributable import attributable
+from glmlogit.estimands.contrasts import contrasts
 from glmlogit.estimands.margins import among_levels
 from glmlogit.estimands.predictors import find_predictors, identifiers_of, observed_counts
+from glmlogit.estimands.sections import plan_contrast
 from glmlogit.estimands.values import checked_values
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.pooling import completed_fits
-from glmlogit.estimators.weighting import propensity_of
+from glmlogit.estimators.weighting import propensity_of, target_population
 from glmlogit.families.links import ODDS_RATIO
 from glmlogit.inference.tables import LIMITS
 from glmlogit.inference.tabulation import as_effects, evaluate, tabulate
-from glmlogit.records.effects import Arms, Predictor, Worded
+from glmlogit.records.effects import Arms, Effect, Predictor, Worded
 from glmlogit.records.steps import Step, mention, named
 
 
@@ -62,13 +64,33 @@ def arm_risks(fit: Fit, variable: str, versus: Any, alpha: float) -> Arms:
     (table,) = observed_counts(need(fit.dataset, "risks()"), [[predictor]])
     risks = [effect._replace(p_value=np.nan) for effect in effects[: len(arms)]]
     triples = zip(*(effects[len(arms) + k :: 3] for k in range(3)), strict=True)
+    comparisons = dict(zip(arms[1:], triples, strict=True))
+    for arm, ratio in (own := _own_odds_ratios(fit, predictor, arms, alpha)).items():
+        comparisons[arm] = (*comparisons[arm][:2], ratio)
     return Arms(
         predictor,
         {arm: table[predictor.levels.index(arm)] for arm in arms},
         dict(zip(arms, risks, strict=True)),
-        dict(zip(arms[1:], triples, strict=True)),
-        _risks_step(fit, predictor, found.variance.label if found.variance else ""),
+        comparisons,
+        _risks_step(fit, predictor, found.variance.label if found.variance else "", bool(own)),
     )
+
+
+def _own_odds_ratios(
+    fit: Fit, predictor: Predictor, arms: Sequence[Hashable], alpha: float
+) -> dict[Hashable, Effect]:
+    """Return the odds ratios that the fit itself takes from the likelihood, if they are marginal.
+
+    They are so in a logit model of nothing but the arm. Sparse data make Wald's limits poor there.
+    """
+    roles, outcome = fit.recipe.roles, fit.recipe.outcome
+    is_alone = len(find_predictors(fit).each) == 1 and not (roles.offset or roles.dependence)
+    if not (is_alone and fit.profiles and outcome.measure == ODDS_RATIO):
+        return {}
+    section = plan_contrast(fit, predictor, list(arms[1:]), arms[0], None)
+    effects = as_effects(fit, contrasts(fit, [section]), alpha, None)
+    pairs = zip(section.comparisons, effects, strict=True)
+    return {one.value: effect for one, effect in pairs if effect.method != "wald"}
 
 
 def _errors(fit: Fit) -> str:
@@ -79,7 +101,7 @@ def _errors(fit: Fit) -> str:
     return f"Standard errors allow for the sampling of the covariates{robust}"
 
 
-def _risks_step(fit: Fit, predictor: Predictor, errors: str) -> Step:
+def _risks_step(fit: Fit, predictor: Predictor, errors: str, is_profiled: bool) -> Step:
     weights = propensity_of(fit)
     whom = "the target population" if weights and weights.target != "all" else "everyone"
     how = f"predicted for {whom} at each level of {mention(predictor.name)}, and averaged"
@@ -91,6 +113,13 @@ def _risks_step(fit: Fit, predictor: Predictor, errors: str) -> Step:
     note = (
         f"Risks were {how}, so the odds ratio is a marginal one. {_errors(fit)}; they are {errors}."
     )
+    further = [
+        "The intercept was corrected first, so that the risks average to the observed rate."
+        * bool(fit.estimator.method(fit.recipe.roles).qualifier),
+        "The odds ratio has the model's own interval and p-value, from the likelihood."
+        * is_profiled,
+    ]
+    methods, note = (" ".join(filter(None, (text, *further))) for text in (methods, note))
     return Step("estimation", methods, note=note)
 
 
@@ -119,25 +148,30 @@ def attributable_fraction(
     table = table.set_axis(pd.Index([predictor.name], name="variable"))
     table.insert(0, "versus", [value])
     whom = named(mention(p.name, level) for p, level in within)
+    whom = whom and f" among those with {whom}"
+    if weights and weights.target != "all":
+        whom = f" among {target_population(weights)}"
+    table["note"] = ["; ".join(filter(None, (note, whom.strip()))) for note in table["note"]]
     note = (
         f"The fraction is the share of {'cases' if by_cases else 'events'}"
-        f"{whom and f' among those with {whom}'} that would not occur if all had "
+        f"{whom} that would not occur if all had "
         f"{mention(predictor.name, value)}, if the association is causal."
     )
     source = (
         "the odds ratios of the cases (Bruzzi et al., 1985)" if by_cases else "the model's risks"
     )
     methods = (
-        f"We estimated the fraction attributable to {mention(predictor.name)} from {source}, with "
-        "limits on the scale of log(1 − fraction) that allow for the sampling of the exposure and "
-        "the covariates (Greenland and Drescher, 1993)."
+        f"We estimated the fraction attributable to {mention(predictor.name)}{whom} from {source}, "
+        "with limits on the scale of log(1 − fraction) that allow for the sampling of the exposure "
+        "and the covariates (Greenland and Drescher, 1993)."
     )
-    caption, columns = f"Fraction attributable to {mention(predictor.name)}", ["estimate", *LIMITS]
+    caption = f"Fraction attributable to {mention(predictor.name)}{whom}"
     return Worded(
         table,
         caption,
         Step("estimation", methods, note=note),
-        {"Attributable fraction, %": columns},
+        {"Attributable fraction, %": ["estimate", *LIMITS]},
+        whom.strip(),
     )
 
 

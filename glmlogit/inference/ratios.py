@@ -16,6 +16,7 @@ from glmlogit.records.status import Status
 from glmlogit.variance.model import critical_value, two_sided_p
 
 UNBOUNDED = "unbounded, as the denominator may be zero"
+NOT_PROFILED = "from Wald tests, and not the profile likelihood"
 
 
 def quotients(above: Quantities, below: Quantities) -> Quantities:
@@ -54,13 +55,18 @@ def ratio_table(fit: Fit, above: Quantities, below: Quantities, alpha: float) ->
         )
     limits = np.where(known, np.where(is_bounded, roots, [[-np.inf], [np.inf]]), np.nan)
     gaps = np.where(known & ~is_bounded, roots, np.nan)
+    is_profiled = fit.profiles and fit.estimator.method(fit.recipe.roles).interval == "profile"
+    remarks = (
+        np.where(known & bool(is_profiled), NOT_PROFILED, ""),
+        np.where(known & ~is_bounded, UNBOUNDED, ""),
+    )
     return table.assign(
         statistic=statistic * np.sign(below.values),
         p_value=two_sided_p(statistic, df),
         conf_low=limits[0],
         conf_high=limits[1],
         method="fieller",
-        note=notes(fit, ratios.status, np.where(known & ~is_bounded, UNBOUNDED, "")),
+        note=notes(fit, ratios.status, *remarks),
         gap_low=gaps[0],
         gap_high=gaps[1],
     )

@@ -27,8 +27,9 @@ from glmlogit.inference.hypotheses import terms_test
 from glmlogit.inference.multiplicity import adjusted_table
 from glmlogit.inference.tabulation import evaluate, infer, notes, tabulate
 from glmlogit.progress import progress
-from glmlogit.records.effects import Predictor
+from glmlogit.records.effects import Predictor, Worded
 from glmlogit.records.status import BIAS_REDUCED, Status
+from glmlogit.records.steps import Step, mention
 from glmlogit.variance.model import FEW_DF
 
 LIMITS = ["conf_low", "conf_high"]
@@ -144,6 +145,22 @@ def contrast_table(
         warn(message, InferenceWarning)
     table.attrs["odds_of"] = fit.recipe.outcome.odds_of()
     return table
+
+
+def worded_contrasts(fit: Fit, table: pd.DataFrame, adjust: str | None) -> Worded:
+    """Add what a report says of a `contrast_table`."""
+    measure, variable = fit.recipe.outcome.measure, mention(str(table.index.names[-1]))
+    methods = f"We compared values of {variable} by contrasts of the coefficients."
+    remark = table["note"].iloc[0].rpartition("; ")[2] if adjust else ""
+    remark = remark if remark.startswith("adjusted") else ""
+    note = remark and f"Intervals and p-values were {remark}."
+    return Worded(
+        table,
+        f"{measure.name.capitalize()}s between values of {variable}",
+        Step("estimation", f"{methods} {note}".strip(), note=note),
+        {measure.abbreviation: [measure.column, *LIMITS], "p": ["p_value"]},
+        remark,
+    )
 
 
 def _interaction_p(

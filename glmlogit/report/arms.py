@@ -11,12 +11,15 @@ from glmlogit.errors import check_choice
 from glmlogit.families.links import ODDS_RATIO, RISK_DIFFERENCE, RISK_RATIO
 from glmlogit.records.description import Description
 from glmlogit.records.effects import Arms, Effect, Predictors
+from glmlogit.records.status import Status
 from glmlogit.report.cells import INTERVALS, MARKS, Style
 from glmlogit.report.counts import tally_cell
 from glmlogit.report.footnotes import (
     mark_notes,
     paragraphs,
+    readings,
     sample_notes,
+    separation_text,
     steps_in,
     table_alerts,
     terms_text,
@@ -33,6 +36,8 @@ COMPARISONS = {
     RISK_RATIO: "Risk ratio",
     ODDS_RATIO: "Odds ratio",
 }
+# A difference of risks below this is the rounding of two equal ones.
+NO_DIFFERENCE = 1e-10
 Entry = tuple[Row, dict[str, Any] | None]
 
 
@@ -106,6 +111,8 @@ def _needed_to_treat(
     If the difference's interval holds zero, this one runs out to infinity and comes back on the
     other side (Altman, 1998). The record then has a negative upper limit.
     """
+    if is_zero := abs(difference.estimate) < NO_DIFFERENCE:
+        difference = difference._replace(estimate=0.0)
     sign = -1 if difference.estimate < 0 else 1
     limits = (difference.conf_low, difference.conf_high)[::-sign]
     values = [1 / (sign * one) if one else math.inf for one in (difference.estimate, *limits)]
@@ -120,6 +127,9 @@ def _needed_to_treat(
         kind, opposite = ("NNTB ", f"NNTH {far}") if benefit == own else ("NNTH ", f"NNTB {far}")
         label = "Number needed to treat"
     text = f"{kind}{number}" or "—"
+    if is_zero:
+        label, text = "Number needed to treat", number
+        near = near and (near if benefit else f"{near} for one {own}")
     if values[2] < 0:
         text += f" ({kind}{near} to ∞ to {opposite})"
     elif near:
@@ -127,7 +137,7 @@ def _needed_to_treat(
     record = effect_record(difference._replace(p_value=math.nan), RISK_DIFFERENCE, "estimate")
     remarks = (
         record["note"],
-        f"for one {own} event",
+        "the risks are equal" if is_zero else f"for one {own} event",
         "the interval passes through infinity" * (values[2] < 0),
     )
     record |= dict(zip(("estimate", "conf_low", "conf_high"), values, strict=True))
@@ -172,12 +182,19 @@ def arms_table(
                 f"{description.method.name}{adjusted and f', adjusted for {adjusted}'}.",
                 adjusted and f"Estimates are adjusted for {adjusted}.",
             ),
+            separation_text(description),
             *(Note(step.note) for step in steps_in(description, names, "estimation", "model")),
+            *readings(description, names),
             Note(names.filled(found.step.note)),
         ],
     )
     effects = [*found.risks.values(), *(one for own in found.comparisons.values() for one in own)]
-    notes += mark_notes(effects, [description], style)
+    infinite = [
+        measure
+        for k, measure in enumerate(COMPARISONS)
+        if any(own[k].status == Status.INFINITE for own in found.comparisons.values())
+    ]
+    notes += mark_notes(effects, [description], style, infinite or [ODDS_RATIO])
     rows, alerts = tuple(row for row, _ in entries), tuple(table_alerts(description, names))
     caption = f"Risk of {outcome.odds_of()}, by {names.variable(found.predictor)}"
     return Table(

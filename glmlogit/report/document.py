@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from glmlogit.errors import NotDefinedError, OptionError
 from glmlogit.files import PathLike, write_atomically
 from glmlogit.records.assessment import Assessment
@@ -16,13 +18,12 @@ from glmlogit.report.accounts import Place, sections
 from glmlogit.report.cells import Style
 from glmlogit.report.estimates import frame_grid, has_words
 from glmlogit.report.findings import Checks
-from glmlogit.report.footnotes import caption_of, table_alerts
+from glmlogit.report.footnotes import caption_of, shown, table_alerts
 from glmlogit.report.formats import html, word
 from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
 from glmlogit.report.grid import THIS, Grid, Legend, brief, printable
 from glmlogit.report.lines import Content
 from glmlogit.report.methods import Told, software, sources, tell
-from glmlogit.report.names import Names
 from glmlogit.report.odds_table import effects_table
 from glmlogit.report.plots import canvas, evaluation, forest
 from glmlogit.report.table import Table, extension
@@ -49,7 +50,7 @@ class Exhibit(NamedTuple):
     legend: Legend
 
 
-def exhibits(option: str, given: Any, names: Names, style: Style) -> list[Exhibit]:
+def exhibits(option: str, given: Any, content: Content, style: Style) -> list[Exhibit]:
     """Accept further `tables` or `figures`: one, a list, or a dict by caption."""
     listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
     found = []
@@ -60,9 +61,16 @@ def exhibits(option: str, given: Any, names: Names, style: Style) -> list[Exhibi
             part: Grid | Picture = item._grid
             legend = item._legend._replace(caption=item._grid.title or item._legend.caption)
         elif option == "tables" and has_words(item):
-            part, legend = frame_grid(item, names, style.interval)
+            part, legend = frame_grid(item, shown(content), style)
         elif option == "figures" and canvas.is_figure(item):
             part, legend = Picture(*canvas.picture_of(item), ""), canvas.legend_of(item)
+        elif option == "tables" and isinstance(item, pd.DataFrame):
+            raise OptionError(
+                "tables= takes a frame from contrast(), e_value(), effective_dose() or "
+                "attributable_fraction(). Any other, or one that was joined from several or read "
+                "from a file, does not say which model and variable each row is of. Pass the "
+                "frames as a list. For one table of E-values, use e_value(['a', 'b'])."
+            )
         else:
             wanted = (
                 "tables, as from table(), describe(), compare() or e_value()"
@@ -225,16 +233,16 @@ def write_report(
         )
     )
     numbered = _numbered([*results, *_performance(closing.performance, content, style)])
-    shown, methods = (
+    laid_out, methods = (
         [one.part for one in numbered.values()],
         _methods(numbered, content, closing, style.alpha),
     )
     parts: list[Part] = [
         Heading(title, 1),
         *methods,
-        *_section("Results", shown[: len(results)]),
+        *_section("Results", laid_out[: len(results)]),
         *_section("The model", _statements(closing.equation, content)),
-        *_section("Performance", shown[len(results) :]),
+        *_section("Performance", laid_out[len(results) :]),
         *_section("References", sources(" ".join(one for one in methods if isinstance(one, str)))),
         *_section(FOR_AUTHORS, _findings(closing.findings, content)),
     ]

@@ -204,6 +204,8 @@ def _binary(writer: _Writer) -> tuple[list[Statement], list[str]]:
     write, outcome = writer.write, writer.recipe.outcome
     eta, exp = write.symbol("η"), write.words("exp")
     event = _probability(writer, "=", outcome.levels[1])
+    if outcome.is_fraction:
+        event = f"E({write.words(outcome.name)})"
     counts = writer.recipe.roles.trials is not None
     assert isinstance(outcome, BinaryOutcome)
     risk = outcome.link.written.format(exp=exp, eta=eta, Phi=write.symbol("Φ"))

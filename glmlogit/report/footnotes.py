@@ -179,10 +179,16 @@ def method_text(description: Description, names: Names, method: str | None) -> s
     text += f"; {description.inference(method)}"
     if description.errors.sentence:
         text += f", from standard errors that are {printable(description.errors.label)}"
-    if description.separation and description.is_separated and not description.lost:
-        text += f". The data show {description.separation.kind} separation, so maximum-likelihood"
-        text += " estimates do not exist"
+    notes = list(filter(None, [separation_text(description), *notes]))
     return Note(" ".join([f"{text}.", *notes]), " ".join(readings(description, names)))
+
+
+def separation_text(description: Description) -> str:
+    """Disclose separation where the method has kept every estimate finite."""
+    if not (description.separation and description.is_separated) or description.lost:
+        return ""
+    kind = description.separation.kind
+    return f"The data show {kind} separation, so maximum-likelihood estimates do not exist."
 
 
 def test_names(methods: Iterable[str]) -> str:
@@ -229,8 +235,9 @@ def reading_notes(content: Content) -> list[str]:
     ]
     if any(margin.effect.status != Status.UNDEFINED for margin in numbers.margins):
         notes.append(
-            "A level's effect is its difference in probability, and a number's is its slope, each "
-            f"averaged over the {names.unit}; standard errors are by the delta method."
+            f"A level's effect is its difference in {content.outcome.predicts}, and a number's is "
+            f"its slope, each averaged over the {names.unit}; standard errors are by the delta "
+            "method."
         )
     elif numbers.is_standardised and numbers.measure != MARGINS:
         per_unit = any(section.comparisons[0].unit for section in numbers.sections)
@@ -247,10 +254,10 @@ def reading_notes(content: Content) -> list[str]:
 
 def standardised_text(description: Description, names: Names, per_unit: bool = False) -> str:
     """Say how risks were adjusted."""
+    predicted = "Means" if description.recipe.outcome.is_fraction else "Risks"
     text = (
-        f"Risks were predicted at each level for all {names.unit} concerned, and averaged "
-        "(marginal "
-        "standardisation); intervals are by the delta method."
+        f"{predicted} were predicted at each level for all {names.unit} concerned, and averaged "
+        "(marginal standardisation); intervals are by the delta method."
     )
     unit = (
         " An effect per unit compares every value raised by that much with those observed."
@@ -282,8 +289,12 @@ def analyses(contents: Iterable[Content]) -> tuple[str, ...]:
     """Return what a methods section must add for these tables."""
     found = []
     for content in contents:
-        if content.numbers.is_standardised:
-            found.append(STANDARDISED.format(f"{content.numbers.measure.name}s"))
+        if content.numbers.measure == MARGINS:
+            found.append("Standard errors of average marginal effects were by the delta method.")
+        elif content.numbers.is_standardised:
+            found.append(
+                STANDARDISED.format(f"{content.outcome.name_of(content.numbers.measure)}s")
+            )
         tested = dict.fromkeys(line.variable for line in content.lines if line.trends)
         found += [
             f"We tested for a trend in {name} by entering its ordered levels as one linear term."
@@ -308,19 +319,22 @@ def caption_of(content: Content) -> str:
     """Return a title for a table or a figure that was given none."""
     outcome, measure = content.outcome, content.numbers.measure
     of = outcome.name if measure == MARGINS and not outcome.has_event else outcome.odds_of()
-    return f"{measure.name.capitalize()}s for {of}"
+    return f"{outcome.name_of(measure).capitalize()}s for {of}"
 
 
 def mark_notes(
-    effects: Sequence[Effect], descriptions: Sequence[Description], style: Style
+    effects: Sequence[Effect],
+    descriptions: Sequence[Description],
+    style: Style,
+    measures: Sequence[EffectMeasure] = (),
 ) -> list[str]:
-    """Explain each mark that some cell has."""
+    """Explain each mark that some cell has. Any `measures` name what is infinite."""
     conditions = {effect.status for effect in effects}
     notes: list[tuple[str, str]] = []
     infinite = [effect for effect in effects if effect.status == Status.INFINITE]
     if infinite:
-        measure = descriptions[0].measure
-        text = f"Separation: the {'log ' * measure.is_ratio}{measure.name} is infinite."
+        own = [f"the {'log ' * m.is_ratio}{m.name}" for m in measures or [descriptions[0].measure]]
+        text = f"Separation: {named(own)} {'are' if len(own) > 1 else 'is'} infinite."
         if any(effect.method == "profile" for effect in infinite):
             text += " The interval is by profile likelihood and the p-value by likelihood ratio."
         if any(effect.method == "tail" for effect in infinite):
@@ -344,8 +358,10 @@ def mark_notes(
     if not all(effect.converged for effect in effects):
         notes.append((NOT_CONVERGED, "Not converged: the fit reached no certain optimum."))
     joined: dict[str, str] = {}
+    used = {MARKS.get(condition) for condition in (*conditions, NOT_CONVERGED)}
     for condition, text in notes:
-        joined[MARKS[condition]] = f"{joined.get(MARKS[condition], MARKS[condition])} {text}"
+        mark = MARKS[condition]
+        joined[mark] = f"{joined.get(mark, mark * (mark in used))} {text}".strip()
     if any(effect.method == "CR2" for effect in effects):
         joined["CR2"] = (
             "Where few sampling units inform a risk, its comparisons have bias-reduced (CR2) "
@@ -369,7 +385,8 @@ def measure_text(measure: EffectMeasure, description: Description, outcome: Outc
         return f"AME, {measure.name} on the {outcome.predicts} of {of}{errors}."
     points = ", in percentage points" if measure == RISK_DIFFERENCE else ""
     interval = "; CI, confidence interval" if description.errors else ""
-    return f"{measure.abbreviation}, {measure.name} for {outcome.odds_of()}{points}{interval}."
+    name = outcome.name_of(measure)
+    return f"{measure.abbreviation}, {name} for {outcome.odds_of()}{points}{interval}."
 
 
 def imputed_again(names: Names, *descriptions: Description) -> list[str]:

@@ -14,7 +14,7 @@ from glmlogit.families.links import COEFFICIENT, EffectMeasure
 from glmlogit.formula.terms import term_name
 from glmlogit.records.description import Account, Description, Errors
 from glmlogit.records.effects import Predictor, Predictors
-from glmlogit.records.steps import MOST_NAMED, named, with_labels
+from glmlogit.records.steps import MOST_NAMED, PROPENSITY, facts_under, named, with_labels
 from glmlogit.report import footnotes
 from glmlogit.report.footnotes import steps_in
 from glmlogit.report.grid import printable
@@ -60,8 +60,9 @@ def _model(description: Description, names: Names) -> Iterator[str]:
     if method.detail:
         how += f", {method.detail.removesuffix(')')}; {method.detail_source})"
     title = re.sub(r" \((.*)\)", r" with \1", outcome.title[0].lower() + outcome.title[1:])
+    modelled = outcome.predicts if outcome.is_fraction else description.measure.of
     yield (
-        f"We modelled the {description.measure.of} of {outcome.odds_of()} by "
+        f"We modelled the {modelled} of {outcome.odds_of()} by "
         f"{_cited(title, outcome.source)}, {'fitted by' if method.is_fitted else 'with'} {how}."
     )
     yield from (step.methods for step in steps_in(description, names, "estimation", "model"))
@@ -173,12 +174,16 @@ def _inference(
     measure: EffectMeasure,
     by_score: bool,
 ) -> Iterator[str]:
-    layout, ratios = description.recipe.layout, f"{measure.name}s"
+    layout, ratios = description.recipe.layout, f"{description.recipe.outcome.name_of(measure)}s"
     likelihood = description.has_likelihood and method != "wald"
     own = measure in (description.measure, COEFFICIENT)
     inference = description.inference(method if own else "wald", "confidence intervals")
     kinds = "crude and adjusted " if crude else ""
-    yield f"We report {kinds}{ratios} with {100 * (1 - alpha):g}% {inference}."
+    if measure.has_errors_beneath:
+        tests = "likelihood-ratio" if "profile" in inference else "Wald"
+        yield f"We report {kinds}{ratios} with standard errors, and test them by {tests} tests."
+    else:
+        yield f"We report {kinds}{ratios} with {100 * (1 - alpha):g}% {inference}."
     if (
         description.profiles_infinite
         and method is None
@@ -190,8 +195,11 @@ def _inference(
         )
     if crude:
         added = "" if description.recipe.schema.absorbs_constant else ", each with an intercept"
+        if facts_under(PROPENSITY, description.steps):
+            added += ", without the propensity weights"
         yield f"Crude {ratios} came from separate models of the same sample{added}."
-    if any(len(layout.positions(predictor.term_names)) > 1 for predictor in predictors.each):
+    has_several = any(len(layout.positions(one.term_names)) > 1 for one in predictors.each)
+    if has_several and not measure.has_errors_beneath:
         errors = description.errors or Errors("")
         test = _cited(f"{errors.joint_test} tests", errors.joint_source)
         if likelihood:

@@ -312,6 +312,10 @@ class Names(Wording):
         coded = {
             name: self.column(name) for name in (*recipe.schema.variables, recipe.outcome.name)
         }
+        for name in list(coded):
+            for key in (name, f"C({name})"):
+                for level in self.levels.get(_key(key), ()):
+                    coded[f"{name} = {level}"] = f"{coded[name]} = {self.value(name, level)}"
         for name, factor in recipe.schema.factors.items():
             columns = factor.expression.columns
             whole = len(columns) == 1 and (factor.fields or factor.levels)
@@ -325,7 +329,7 @@ class Names(Wording):
         present = sorted((name for name in coded if name in text), key=len, reverse=True)
         # A column that is named like a word, such as "a" or "rate", must not change the prose.
         present = [name for name in present if name not in _WORDS]
-        pattern = rf"(?<![\w'])(?:{'|'.join(map(re.escape, present))})(?![\w'])"
+        pattern = rf"(?<![\w'])(?:{'|'.join(map(re.escape, present))})(?![\w']|\.\d)"
         return printable(re.sub(pattern, lambda match: coded[match[0]], text) if present else text)
 
 

@@ -20,9 +20,14 @@ def axis_name(axis: Axis, names: Names) -> str:
     return ", ".join(filter(None, (names.variable(axis.predictor), names.setting(axis.within))))
 
 
+def _predicted(found: Points) -> str:
+    return "mean" if found.outcome.is_fraction else "risk"
+
+
 def risk_name(found: Points, names: Names) -> str:
     """Say what the risk is of."""
-    return f"Risk of {names.outcome(found.outcome, in_prose=True).odds_of()}"
+    outcome = names.outcome(found.outcome, in_prose=True)
+    return f"{_predicted(found).capitalize()} of {outcome.odds_of()}"
 
 
 def percent(risk: float) -> str:
@@ -64,7 +69,8 @@ def points_table(found: Points, names: Names, title: str | None) -> Table:
     notes = (
         "Add the points of each variable, reading between the values shown."
         + choice * any(axis.within for axis in found.axes),
-        f"The risk is {link}, where η = {found.origin:.5g} + {found.per_point:.5g} × the total.",
+        f"The {_predicted(found)} is {link}, where η = {found.origin:.5g} + "
+        f"{found.per_point:.5g} × the total.",
     )
     grid = Grid(
         printable(title or ""),

@@ -168,7 +168,9 @@ def risks(
 
 def worded(fit: Fit, found: Worded, alpha: float) -> pd.DataFrame:
     """Return a frame of further estimates that a report can take as a table."""
-    return with_words(found, Names().over(fit.recipe.wording), alpha)
+    fit = fit.against_baseline()
+    model = Shown(describe_fit(fit), find_predictors(fit), names_for([fit], None, None))
+    return with_words(found, model, alpha)
 
 
 def methods_text(fit: Fit, names: Names, alpha: float, method: str | None, crude: bool) -> str:

@@ -275,7 +275,8 @@ class Plots(PredictionPlots):
         Parameters
         ----------
         level : optional
-            The exposure whose probability is drawn; by default, the treatment or the last class.
+            The exposure whose probability is drawn; by default, the treatment. More than two
+            exposures get a panel each, and the first is returned.
         labels, levels
             As in `table`.
 

@@ -443,9 +443,10 @@ class Result(Judged):
         lwt
         150        0.69      0.47        1.0
         """
-        return tables.contrast_table(
+        table = tables.contrast_table(
             self._fit, variable, at, versus, by, pairwise, adjust, alpha, method
         )
+        return outputs.worded(self._fit, tables.worded_contrasts(self._fit, table, adjust), alpha)
 
     def margins(
         self,
@@ -660,7 +661,8 @@ class Result(Judged):
         DataFrame
             The dose as `estimate`, with `std_error`, `conf_low`, `conf_high`, `df`, `method` and
             `note`. With `by`, also `potency`, the first group's dose over this one's, with
-            `potency_low` and `potency_high`.
+            `potency_low`, `potency_high` and their `potency_method`. Where no dose gives the
+            risk, the estimate is NaN.
 
         Examples
         --------
@@ -676,7 +678,7 @@ class Result(Judged):
 
     def e_value(
         self,
-        variable: str,
+        variable: str | Sequence[str],
         *,
         at: Any = None,
         versus: Any = None,
@@ -688,14 +690,16 @@ class Result(Judged):
 
         Parameters
         ----------
-        variable, at, versus, alpha
+        variable : str or list of str
+            The exposure. Several give one frame, indexed by `variable` and `level`.
+        at, versus, alpha
             As in `contrast`.
         scale : {"risk_ratio"}, optional
             Use the adjusted risk ratio of `margins`, and not the model's own ratio.
         rare : bool, optional
             Whether an odds ratio may stand for a risk ratio. If not, its square root does. By
             default it may if under 15% of the rows have the event. A case-control study of a rare
-            outcome needs rare=True.
+            outcome needs rare=True. A loaded model has no rows, and must be told.
 
         Returns
         -------
@@ -1159,7 +1163,7 @@ class Result(Judged):
             style_of(options, self._fit),
             outputs.content(self._fit, options, crude=crude),
         )
-        further = exhibits("tables", tables, content.names, style)
-        further += exhibits("figures", figures, content.names, style)
+        further = exhibits("tables", tables, content, style)
+        further += exhibits("figures", figures, content, style)
         closing = outputs.closing(self._fit, data, bootstrap, diagnostics, style.alpha)
         write_report(path, content, further, closing, style, title)

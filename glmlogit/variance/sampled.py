@@ -68,8 +68,11 @@ class Stacked(Variance):
         kept. A model whose units have no scores, as with random effects, so keeps all of it.
         """
         matrix, size = plain_sandwich(bread, terms, sampling), len(bread)
+        label = inner.label
+        if inner.trusts_model and matrix[:size, :size].any():
+            label += ", or robust if that makes them larger"
         matrix[:size, :size] += excess(inner.matrix, matrix[:size, :size], bread)
-        return cls(matrix, inner.kind, inner.label, inner.df, inner.rank, inner=inner)
+        return cls(matrix, inner.kind, label, inner.df, inner.rank, inner=inner)
 
     def _by_parameters(self, jacobian: Jacobian) -> Array:
         return dense(jacobian)[:, : len(self.inner.matrix)]

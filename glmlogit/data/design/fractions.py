@@ -14,6 +14,7 @@ from glmlogit.data.reading import guards
 from glmlogit.errors import DataError, listing
 from glmlogit.families.base import Family
 from glmlogit.families.binary import QuasiBinary
+from glmlogit.families.links import EffectMeasure
 
 # A share that was computed, as 0.1 + 0.2 + 0.7 is, may pass 0 or 1 by this much.
 ROUNDING = 1e-9
@@ -42,6 +43,9 @@ class FractionalOutcome(BinaryOutcome):
     @property
     def modelled(self) -> str:
         return f"the mean of {self.name}"
+
+    def name_of(self, measure: EffectMeasure) -> str:
+        return measure.name.replace("risk", "mean")
 
     def odds_of(self, outcome: Hashable | None = None) -> str:
         return self.name

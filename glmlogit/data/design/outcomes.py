@@ -87,6 +87,10 @@ class Outcome(ABC):
         """What exp(β) is."""
         return ODDS_RATIO
 
+    def name_of(self, measure: EffectMeasure) -> str:
+        """Name a measure of the effects on this response."""
+        return measure.name
+
     @property
     @abstractmethod
     def family(self) -> Family:

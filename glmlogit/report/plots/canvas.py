@@ -53,6 +53,15 @@ def axes(ax: Axes | None, width: float = COLUMN_WIDTH, height: float = 2.8) -> A
     return ax
 
 
+def panels(count: int, height: float) -> list[Axes]:
+    """Return new axes one above another, each of this height in inches."""
+    pyplot = require("matplotlib.pyplot", "plot")
+    _, each = pyplot.subplots(count, figsize=(COLUMN_WIDTH, count * height), layout="constrained")
+    for ax in each:
+        ax.spines[["top", "right"]].set_visible(False)
+    return list(each)
+
+
 def plain(text: object) -> str:
     """Keep users' text from being read as mathematics."""
     return str(text).replace("$", r"\$")

@@ -109,12 +109,11 @@ def nomogram(found: Points, names: Names, ax: Axes | None) -> Axes:
         ax, y - 2.3, 100 * found.totals / totals[-1], [percent(risk)[:-1] for risk in found.risks]
     )
     headings = {0.0: "Points", **{place: axis_name(axis, names) for place, axis, *_ in rulers}}
-    headings |= {y - 1.3: "Total points", y - 2.3: f"{risk_name(found, names)} (%)"}
+    predicted = risk_name(found, names)
+    headings |= {y - 1.3: "Total points", y - 2.3: f"{predicted} (%)"}
     ax.set_yticks(list(headings), [canvas.wrapped(text, 30) for text in headings.values()])
     ax.set(xlim=(-6, 106), ylim=(y - 2.7, 0.6), xticks=[])
     ax.tick_params(left=False)
     ax.spines[:].set_visible(False)
-    canvas.LEGENDS[ax] = Legend(
-        f"Nomogram: {risk_name(found, names).replace('R', 'r', 1)}", (METHOD,)
-    )
+    canvas.LEGENDS[ax] = Legend(f"Nomogram: {predicted[0].lower()}{predicted[1:]}", (METHOD,))
     return canvas.finish(ax)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from glmlogit.errors import OptionError
 from glmlogit.records.characteristics import BALANCED, Balance, PropensityScores
 from glmlogit.report.grid import Legend
 from glmlogit.report.names import Names
@@ -36,7 +38,21 @@ def balance(found: Balance, names: Names, ax: Axes | None) -> Axes:
     return canvas.finish(ax)
 
 
-def overlap(found: PropensityScores, names: Names, ax: Axes | None) -> Axes:
+def overlap(found: Sequence[PropensityScores], names: Names, ax: Axes | None) -> Axes:
+    """Draw a panel for the probability of each exposure, and return the first."""
+    if ax is not None and len(found) > 1:
+        raise OptionError(
+            "Each exposure's probability needs a panel of its own. Choose one with level=, or drop "
+            "ax=."
+        )
+    panels = [ax] if len(found) == 1 else canvas.panels(len(found), 2.6)
+    first, *_ = (_scores(own, names, panel) for own, panel in zip(found, panels, strict=True))
+    name = names.column(found[0].exposure)
+    canvas.LEGENDS[first] = Legend(f"Propensity scores by {name}, before and after weighting")
+    return first
+
+
+def _scores(found: PropensityScores, names: Names, ax: Axes | None) -> Axes:
     """Draw each group's propensity scores: unweighted above the axis, and weighted below it."""
     ax, handles = canvas.axes(ax, height=3.0), []
     groups = names.in_order(found.exposure, found.levels)
@@ -65,5 +81,4 @@ def overlap(found: PropensityScores, names: Names, ax: Axes | None) -> Axes:
     canvas.legend(ax, handles, [names.value(found.exposure, group) for group in groups], name)
     score = f"Probability of {name} = {names.value(found.exposure, found.level)}"
     canvas.label(ax, score, "Share of the group, %")
-    canvas.LEGENDS[ax] = Legend(f"Propensity scores by {name}, before and after weighting")
     return canvas.finish(ax)
