@@ -99,7 +99,8 @@ ANALYSES = {
     "`contrast(adjust=)`": lambda r: r.contrast("h", pairwise=True, adjust="tukey"),
     "`risks`": lambda r: r.risks("h"),
     "`attributable_fraction`": lambda r: r.attributable_fraction("h"),
-    "`e_value`": lambda r: r.e_value("h"),
+    # A model without rows must be told whether its outcome is rare.
+    "`e_value`": lambda r: r.e_value("h", rare=None if r._fit.dataset else False),
     "`effective_dose`": lambda r: r.effective_dose("x", by="h", at={"z": 2}),
     "`balance`, `plot.overlap`": lambda r: (r.balance(), r.plot.balance(), r.plot.overlap()),
     "`subgroups`": lambda r: (r.subgroups("x", "h"), r.plot.subgroups("x", "h")),

@@ -115,6 +115,7 @@ def _notes(found: Balance, names: Names) -> tuple[str, ...]:
         f"SD, standard deviation; SMD, standardised mean difference{pairs}. One under "
         f"{BALANCED} is usually taken as balanced.",
         names.filled(found.step.note),
+        names.filled(found.step.reading),
         f"All figures but the counts are also weighted by {names.column(survey)}."
         if survey
         else "",

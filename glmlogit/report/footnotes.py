@@ -344,11 +344,12 @@ def mark_notes(
         notes.append((Status.INFINITE, text))
     elif Status.UNDETERMINED not in conditions and any(one.lost for one in descriptions):
         notes.append((Status.INFINITE, "Separation: an estimate not shown here is infinite."))
+    which = "A" if all(np.isnan(effect.p_value) for effect in infinite) else "Any other"
     explained = {
         Status.UNDETERMINED: (
             "Not determined: under separation, the data do not fix even its direction."
         ),
-        Status.AT_LIMIT: "A number so marked rests on that, and has no interval.",
+        Status.AT_LIMIT: f"{which} number so marked rests on that, and has no interval.",
         Status.CAPPED: "The model gives a risk above 1, which is taken as 1. There is no interval.",
         Status.NOT_ESTIMABLE: "Not estimable, because of collinearity or an empty cell.",
         Status.ALIASED: "Aliased: not estimable, because of collinearity or an empty cell.",

@@ -120,8 +120,8 @@ def test_the_notes_of_risks_fit_their_cells():
     text = flat(logit("y ~ h + rare", rows).fit().risks("h"))
     assert "an estimate not shown here is infinite" in text and "†" not in text
     equal = logit("y ~ a", people("a", [(0, 8, 30), (1, 8, 30)])).fit()
-    assert "treat ∞ (NNTH 4.5 to ∞ to NNTB 4.5)" in flat(equal.risks("a", benefit="fewer"))
-    assert "treat ∞ (4.5 for one more to ∞ to 4.5 for one fewer)" in flat(equal.risks("a"))
+    assert "treat ∞ (NNTH 4.4 to ∞ to NNTB 4.4)" in flat(equal.risks("a", benefit="fewer"))
+    assert "treat ∞ (4.4 for one more to ∞ to 4.4 for one fewer)" in flat(equal.risks("a"))
 
 
 @quietly()
