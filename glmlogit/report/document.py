@@ -66,10 +66,11 @@ def exhibits(option: str, given: Any, content: Content, style: Style) -> list[Ex
             part, legend = Picture(*canvas.picture_of(item), ""), canvas.legend_of(item)
         elif option == "tables" and isinstance(item, pd.DataFrame):
             raise OptionError(
-                "tables= takes a frame from contrast(), e_value(), effective_dose() or "
-                "attributable_fraction(). Any other, or one that was joined from several or read "
-                "from a file, does not say which model and variable each row is of. Pass the "
-                "frames as a list. For one table of E-values, use e_value(['a', 'b'])."
+                "tables= takes tables, as from table(), and the frames of contrast(), e_value(), "
+                "effective_dose() and attributable_fraction(). Any other frame, or one that was "
+                "joined from several or read from a file, does not say which model and variable "
+                "each row is of. Pass such frames as a list. For one table of E-values, use "
+                "e_value(['a', 'b'])."
             )
         else:
             wanted = (

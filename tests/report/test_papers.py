@@ -234,7 +234,7 @@ def test_an_empty_or_eventless_cell_gives_no_reri():
         (lambda r: r.estimate("heavy * sex"), OptionError, "The coefficients are"),
         (lambda r: r.margins("age", among=40), OptionError, "one level"),
         (lambda r: r.table(scale="risk_ratio", method="profile"), NotDefinedError, "Drop method="),
-        (lambda r: r.report("a.html", tables=[COHORT]), OptionError, "not DataFrame"),
+        (lambda r: r.report("a.html", tables=[COHORT]), OptionError, "which model"),
     ],
 )
 def test_an_impossible_request_says_what_to_write(call, error, message):
