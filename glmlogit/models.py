@@ -135,7 +135,7 @@ class Model(Hinting, Generic[Returned]):
         if not isinstance(max_iter, Integral) or max_iter < 0:
             raise OptionError(f"max_iter= must be a whole number, not {max_iter!r}.")
         if flic and not (method == "firth" and self._dataset.recipe.schema.intercept):
-            raise OptionError("flic=True corrects the intercept of a fit with method='firth'.")
+            raise OptionError("flic=True needs method='firth', and a formula with an intercept.")
         if nodes is not None and not self._dataset.recipe.roles.has_random:
             raise OptionError("nodes= is for a model with a random term, such as (1 | site).")
         settings = Settings(max_iter, tol)

@@ -17,7 +17,7 @@ from glmlogit.families.correlated import Autoregressive, Correlated
 from glmlogit.families.mixed import Mixed
 from glmlogit.formula.random import Grouping
 from glmlogit.inference.random_effects import component_values, group_counts, summaries
-from glmlogit.records.description import Description, Sample
+from glmlogit.records.description import FLIC, Description, Sample
 from glmlogit.records.steps import Step, mention, named, recipe_steps
 
 
@@ -63,7 +63,8 @@ def _describe(fit: Fit) -> Description:
 def _correction(fit: Fit) -> Iterator[Step]:
     """Tell the summary's reader if predictions do not come from the intercept that it shows."""
     if fit.predicting is not fit:
-        yield Step("estimation", "", "Predictions", "from a corrected intercept (FLIC)")
+        methods = f"For predictions, the intercept was refitted to the observed rate ({FLIC})."
+        yield Step("estimation", methods, "Predictions", "from a corrected intercept (FLIC)")
 
 
 def _model_step(heading: str, fact: str, sentence: str, reading: str) -> Step:

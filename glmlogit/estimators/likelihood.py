@@ -49,7 +49,8 @@ class MaximumLikelihood(Estimator):
             and not (is_likelihood or dataset.needs_sandwich)
         ):
             raise OptionError(
-                "Events are no Poisson counts, so only robust errors are right. Drop cov_type=."
+                "This link is fitted by estimating equations, so only robust errors are right. "
+                "Drop cov_type=."
             )
         return self._fit(dataset, self._variance)
 

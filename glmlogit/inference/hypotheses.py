@@ -95,10 +95,16 @@ def restriction_test(
     variance = need(fit.variance, "A test")
     if not use_likelihood(fit, method):
         return wald_result(variance, estimate.working, estimate.cone, rows, given)
-    if method != "lr" and (test := score_test(fit, rows, given, if_sparse=method is None)):
-        return test
+    score = None if method == "lr" else score_test(fit, rows, given, if_sparse=method is None)
+    if score and method == "score":
+        return score
     best = need(fit.likelihood, "A likelihood-ratio test").value_at_zero
-    return ratio_result(fit, best(given), best(rows), _beyond(variance, rows, given))
+    # Rows that the smaller model separates add no degrees of freedom to either test.
+    tested = _beyond(variance, rows, given)[: int(score.df) if score else None]
+    ratio = ratio_result(fit, best(given), best(rows), tested)
+    # The ratio rejects too often where cells are empty, and the score where an event falls in a
+    # cell that expects almost none. So the more cautious of the two is taken.
+    return score if score and not score.p_value < ratio.p_value else ratio
 
 
 def terms_test(

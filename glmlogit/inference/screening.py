@@ -110,8 +110,10 @@ def _singly(name: str, fit: Fit, alpha: float, small_sample: bool) -> Iterator[L
     size = round(dataset.census.nobs)
     kinds = {one.supremum.kind for one in fit.imputations or [fit] if one.supremum}
     kind = fit.verdict.kind if fit.verdict else min(kinds, key=lambda kind: (kind == "none", kind))
+    variance = need(fit.variance, "screen()")
+    errors = f"{variance.label} errors" * variance.for_overdispersion
     for position, (term, row) in zip(own, table.iterrows(), strict=True):
-        figures, remarks = row[COLUMNS[2:6]].to_numpy(float), [row["note"]]
+        figures, remarks = row[COLUMNS[2:6]].to_numpy(float), [row["note"], errors]
         if small_sample and (better := _single_saddlepoint(fit, position, row, alpha)) is not None:
             figures[1:], remarks = better, [*remarks, SADDLEPOINT]
         yield name, term, *figures, size, kind, "; ".join(filter(None, remarks))

@@ -338,7 +338,7 @@ def mark_notes(
         if any(effect.method == "profile" for effect in infinite):
             text += " The interval is by profile likelihood and the p-value by likelihood ratio."
         if any(effect.method == "tail" for effect in infinite):
-            text += " The limit and the p-value are from the probability of data so extreme."
+            text += " The limit and the p-value are one-sided, from the chance of data so extreme."
         if any(np.isnan(effect.p_value) for effect in infinite):
             text += " No Wald interval or p-value exists."
         notes.append((Status.INFINITE, text))

@@ -190,8 +190,8 @@ def _inference(
         and any(p.role == "slope" for p in description.lost)
     ):
         yield (
-            "For infinite estimates, limits and p-values take the likelihood ratio as the "
-            "probability of data so extreme (Geyer, 2009)."
+            "For infinite estimates, limits and p-values are one-sided, and take the likelihood "
+            "ratio as the probability of data so extreme (Geyer, 2009)."
         )
     if crude:
         added = "" if description.recipe.schema.absorbs_constant else ", each with an intercept"

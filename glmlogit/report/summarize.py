@@ -34,7 +34,7 @@ _FOOTNOTES: dict[str, str] = {
     Meaning.ODDS: "Odds, not an odds ratio, since there is no intercept; see contrast().",
     Status.ABSORBS: "Includes the effect of an aliased column.",
     "profile": "Profile-likelihood limit and likelihood-ratio p.",
-    "tail": "Limit and p from the probability of data so extreme.",
+    "tail": "One-sided limit and p, from the probability of data so extreme.",
     "wald": "Wald interval and p.",
 }
 

@@ -14,7 +14,14 @@ from glmlogit.variance.cluster import BiasReduced, Clustered
 from glmlogit.variance.mixed import FewGroups
 from glmlogit.variance.model import EstimatingEquations, Variance
 from glmlogit.variance.pooled import Pooled
-from glmlogit.variance.quasi import CLEARLY, SUSPECT, Quasi, has_one_dispersion, overdispersion_p
+from glmlogit.variance.quasi import (
+    CLEARLY,
+    SUSPECT,
+    Quasi,
+    has_one_dispersion,
+    has_rows_to_spare,
+    overdispersion_p,
+)
 from glmlogit.variance.replicate import Replicated
 from glmlogit.variance.sampled import default_sandwich
 from glmlogit.variance.sandwich import LEVERAGE_POWERS, Sandwich, at_least
@@ -108,6 +115,8 @@ def _for_independent_rows(
     if settled is None and not p_value < SUSPECT:
         return people
     is_clear = p_value < CLEARLY
+    if settled is None and not has_rows_to_spare(equations):
+        return replace(people, is_understated=is_clear)
     if is_likelihood and (
         settled == "quasi"
         or (settled is None and (trusting or not is_clear or has_one_dispersion(equations)))

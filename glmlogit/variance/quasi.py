@@ -116,7 +116,8 @@ def overdispersion(evidence: str, errors: str) -> Alert:
     return Alert(
         InferenceWarning,
         f"The counts are overdispersed: {evidence}, so errors and tests are {errors}.",
-        "Look for a missing term. cov_type='model' keeps the binomial errors.",
+        "Look for a missing term. If the rows only tally independent people, cov_type='model' "
+        "keeps the binomial errors, and freq_weights= does so for any link.",
     )
 
 
@@ -132,19 +133,24 @@ def rows_to_spare(equations: EstimatingEquations, purpose: str) -> float:
 
 
 def overdispersion_p(equations: EstimatingEquations) -> float:
-    """Test for overdispersion, or return 1 if there is none or too few rows could show it.
+    """Test for overdispersion, or return 1 if there is none or no row could show it.
 
     Farrington's (1996) form of Pearson's statistic leaves out what each trial adds by itself. One
     unlikely event then proves nothing, and so the test holds its level in sparse rows too.
     """
     sums = _pearson(equations)
-    if not (FEW_DF <= _spare(sums) < sums.statistic and sums.excess_df >= 1):
+    if not (1 <= _spare(sums) < sums.statistic and sums.excess_df >= min(_spare(sums) / FEW_DF, 1)):
         return 1.0
     # With very rare events the statistic is more skewed than chi-squared, and one row with two
     # events would seem clear evidence. A scaled chi-squared that has its skewness allows for that.
     scales = np.array([1, max(sums.excess_cubed / (8 * sums.excess_df), 1)])
     df = sums.excess_df / scales**2
     return float(special.chdtrc(df, (df + sums.excess / scales).clip(0)).max())
+
+
+def has_rows_to_spare(equations: EstimatingEquations) -> bool:
+    """Whether enough rows are left beyond the parameters to estimate a spread from."""
+    return _spare(_pearson(equations)) >= FEW_DF
 
 
 def has_one_dispersion(equations: EstimatingEquations) -> bool:

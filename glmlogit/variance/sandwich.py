@@ -134,8 +134,9 @@ class Sandwich(Variance):
         return Errors(self.label, f"{sentence}, {units}.", "t")
 
     def cautions(self, estimate: Estimate, layout: Layout) -> Iterator[Alert]:
+        yield from super().cautions(estimate, layout)
         if self.for_overdispersion and not self.is_precaution:
-            yield overdispersion("the more trials, the more so", "robust")
+            yield overdispersion("one dispersion would not allow for it", "robust")
         if self.lone_directions is None:
             return
         unknown = self._is_lone(estimate.coordinates.transform) & np.isfinite(estimate.values)

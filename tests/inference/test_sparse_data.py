@@ -251,3 +251,11 @@ def test_ordinary_data_keep_the_usual_methods():
     assert set(result.anova().method) == {"Likelihood ratio"}
     assert "Newcombe" not in result.performance().note["auc"]
     assert not screen("low ~ age", births, ["smoke", "ht", "ui", "lwt"]).to_frame().note.any()
+
+
+def test_one_event_where_almost_none_is_expected_keeps_the_ratio_test():
+    """Pearson's statistic gives 0.002 here, and Fisher's exact test 0.09."""
+    table = np.array([[1, 2], [30, 970]])
+    frame = pd.DataFrame({"x": [1, 1, 0, 0], "y": [1, 0, 1, 0], "people": table.ravel()})
+    test = logit("y ~ x", frame, freq_weights="people").fit().anova().loc["x"]
+    close(test.p_value, stats.chi2_contingency(table, False, "log-likelihood").pvalue, 1e-6)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from support import close, quietly, same_fit, simulated
 
+import glmlogit
 from glmlogit import InferenceWarning, NotDefinedError, OptionError, load, logit
 
 
@@ -61,7 +62,7 @@ def test_binomial_counts_mostly_keep_their_errors_and_are_seldom_warned_of(trial
 
 def test_a_dispersion_that_grows_with_the_trials_gets_robust_errors():
     model = logit("y ~ x", counts(np.geomspace(5, 2000, 120).astype(int), 0.2), trials="n")
-    with pytest.warns(InferenceWarning, match="the more trials, the more so"):
+    with pytest.warns(InferenceWarning, match="one dispersion would not allow"):
         same_fit(model.fit(), model.fit(cov_type="HC3"))
 
 
@@ -103,3 +104,15 @@ def test_very_uneven_counts_get_robust_errors_once_the_large_rows_vary_more():
                 logit("y ~ x", frame.assign(y=events), trials="n").fit()._fit.variance.kind
             )
     assert kinds.count("HC3") > 28
+
+
+def test_overdispersion_in_too_few_rows_to_allow_for_it_warns():
+    frame = pd.DataFrame({"x": [0, 0, 1, 1], "n": 200, "y": [10, 90, 40, 130]})
+    with pytest.warns(InferenceWarning, match="too few rows to allow for it"):
+        logit("y ~ x", frame, trials="n").fit()
+    assert logit("y ~ x", frame.assign(y=[45, 55, 80, 90]), trials="n").fit().pvalues["x"] < 0.01
+
+
+def test_a_screen_says_when_its_errors_are_not_binomial():
+    frame = pd.DataFrame({"x": [0, 1] * 4, "n": 30, "y": [1, 14, 2, 16, 1, 15, 22, 17]})
+    assert "quasi-binomial" in str(glmlogit.screen("y ~ 1", frame, ["x"], trials="n"))
