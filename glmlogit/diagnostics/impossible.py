@@ -33,10 +33,11 @@ def _find(fit: Fit) -> Iterator[Alert]:
     pieces, estimate = fit.dataset.example.pieces, portable(fit.estimate)
     if not family.is_bounded:
         if count := pieces.reduce(partial(_above_one, estimate)):
+            fitted = "mean" if fit.recipe.outcome.is_fraction else "risk"
             yield Alert(
                 InferenceWarning,
-                f"The fitted risk is above 1 in {counted(count, 'row')}.",
-                "The risk ratios still stand as averages, but do not use this model to predict.",
+                f"The fitted {fitted} is above 1 in {counted(count, 'row')}.",
+                f"The {fitted} ratios still stand as averages, but do not use this model to predict.",
             )
     elif _may_touch(estimate, fit.dataset.extent):
         observations, touched = pieces.reduce(partial(_touching, estimate))

@@ -163,7 +163,8 @@ def _step(
     fit: Fit, scale: DoseScale, held: Mapping[str, Hashable], is_compared: bool, method: str
 ) -> Step:
     dose = mention(scale.dose.name)
-    methods = f"We found the value of {dose} that gives each risk by inverting the model"
+    target = "mean" if fit.recipe.outcome.is_fraction else "risk"
+    methods = f"We found the value of {dose} that gives each {target} by inverting the model"
     methods += ", with Fieller's limits (Fieller, 1954)." if fit.variance else "."
     settings = named(
         mention(name, f"{value:.4g}" if isinstance(value, float) else value)

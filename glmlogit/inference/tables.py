@@ -156,7 +156,7 @@ def worded_contrasts(fit: Fit, table: pd.DataFrame, adjust: str | None) -> Worde
     note = remark and f"Intervals and p-values were {remark}."
     return Worded(
         table,
-        f"{measure.name.capitalize()}s between values of {variable}",
+        f"{fit.recipe.outcome.name_of(measure).capitalize()}s between values of {variable}",
         Step("estimation", f"{methods} {note}".strip(), note=note),
         {measure.abbreviation: [measure.column, *LIMITS], "p": ["p_value"]},
         remark,

@@ -74,6 +74,8 @@ def frame_grid(frame: pd.DataFrame, main: Shown, style: Style) -> tuple[Grid, Le
         for heading, own in found.columns.items()
         if own[0] in frame
     }
+    if frame.index.names[0] == "outcome" and not model.description.recipe.outcome.has_event:
+        frame = frame.rename_axis(index={"outcome": model.description.recipe.outcome.name})
     for key, row in frame.iterrows():
         cells = (_cell(row[own].tolist(), heading, style) for heading, own in shown.items())
         rows.append(Row(label := _label(frame, key, row, names), tuple(cells)))

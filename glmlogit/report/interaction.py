@@ -161,7 +161,8 @@ def interaction_table(
     )
     notes = paragraphs(
         [
-            f"Estimates are {measure.name}s ({measure.abbreviation}) for {outcome.odds_of()}; CI, "
+            f"Estimates are {outcome.name_of(measure)}s ({measure.abbreviation}) for "
+            f"{outcome.odds_of()}; CI, "
             "confidence interval.",
             *sample_notes(description, names),
         ],

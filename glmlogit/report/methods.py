@@ -181,7 +181,10 @@ def _inference(
     kinds = "crude and adjusted " if crude else ""
     if measure.has_errors_beneath:
         tests = "likelihood-ratio" if "profile" in inference else "Wald"
-        yield f"We report {kinds}{ratios} with standard errors, and test them by {tests} tests."
+        yield (
+            f"We report {kinds}{ratios} with standard errors. Any stars, and any "
+            f"{100 * (1 - alpha):g}% limits in a figure, come from {tests} tests."
+        )
     else:
         yield f"We report {kinds}{ratios} with {100 * (1 - alpha):g}% {inference}."
     if (

@@ -154,7 +154,8 @@ def subgroup_table(content: Subgroups, style: Style, title: str | None) -> Table
     description, names, numbers = content.description, content.names, content.numbers
     adjusted = terms_text(description, numbers.predictors, names, numbers.hidden)
     kinds = test_names(test.method for test in content.tests)
-    scale = f" of equal {numbers.measure.name}s" if numbers.is_standardised else ""
+    compared = content.outcome.name_of(numbers.measure)
+    scale = f" of equal {compared}s" if numbers.is_standardised else ""
     notes = paragraphs(
         [
             measure_text(numbers.measure, description, content.outcome),

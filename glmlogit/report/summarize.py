@@ -165,15 +165,18 @@ def _coefficients(
         )
         has_ratio = parameter.role == "slope" and line.meaning != Meaning.CURVE
         rows.append((name if previous is None else f"  {name}", *_cells(line, has_ratio, measure)))
-    header = ["", "coef", "std err", errors.statistic if errors else "", "df", "p", measure.name]
+    ratio, of = outcome.name_of(measure), measure.of
+    if outcome.is_fraction and of == "risk":
+        of = outcome.predicts
+    header = ["", "coef", "std err", errors.statistic if errors else "", "df", "p", ratio]
     header += [f"{100 * (1 - alpha):g}% interval", "FMI"]
     spoken = names.outcome(outcome) if names.labels or names.levels else outcome
-    notes = [f"{measure.name.capitalize()}s are for the {measure.of} of {spoken.odds_of()}."]
+    notes = [f"{ratio.capitalize()}s are for the {of} of {spoken.odds_of()}."]
     # Degrees of freedom that all coefficients share are stated above the table.
     hidden = {
         "df": table["df"].nunique() < 2,
         "FMI": "fmi" not in table,
-        measure.name: not measure.is_ratio,
+        ratio: not measure.is_ratio,
     }
     kept: Sequence[int] = [k for k, name in enumerate(header) if not hidden.get(name)]
     if errors is None:

@@ -188,6 +188,9 @@ def test_a_fraction_has_a_mean_and_no_risk(reported):
     for shown in (result.points(), *(result.table(scale=scale) for scale in scales)):
         assert not re.search("risk|probabilit|event", flat(shown), re.IGNORECASE)
     assert not re.search("risk|probabilit", reported(result, scale="risk_ratio"), re.IGNORECASE)
+    with quietly():
+        ratios = glm("share ~ stype + ell", schools, "log", fractional=True).fit()
+    assert not re.search("risk", flat(ratios.summary()) + flat(ratios.table()), re.IGNORECASE)
     with pytest.raises(NotDefinedError, match=r"margins\(\)"):
         result.e_value("stype")
 

@@ -238,6 +238,6 @@ def _scale(
         1, color="0.6", linewidth=0.6, linestyle="--", zorder=0
     )
     return (
-        f"{outcome.measure.name.capitalize()} for {outcome.odds_of()}, against "
+        f"{outcome.name_of(outcome.measure).capitalize()} for {outcome.odds_of()}, against "
         f"{names.value(name, versus)}"
     )

@@ -250,7 +250,8 @@ def forest(content: Content, style: Style, ax: Axes | None = None) -> Axes:
     ax.set_ylim(sum(heights) + 0.2, -0.2)
     _labels(ax, lines, places)
     points = " (percentage points)" if measure == RISK_DIFFERENCE else ""
-    axis = f"{measure.name.capitalize()} for {content.outcome.odds_of()}{points}"
+    name = content.outcome.name_of(measure)
+    axis = f"{name.capitalize()} for {content.outcome.odds_of()}{points}"
     ax.set_xlabel(canvas.wrapped(axis, 40), fontsize=SIZE)
     lead = f"Estimates are for {content.exposure}. " if isinstance(content, Subgroups) else ""
     canvas.caption(ax, lead + _small_print(content, style), 52)
