@@ -37,7 +37,8 @@ def _find(fit: Fit) -> Iterator[Alert]:
             yield Alert(
                 InferenceWarning,
                 f"The fitted {fitted} is above 1 in {counted(count, 'row')}.",
-                f"The {fitted} ratios still stand as averages, but do not use this model to predict.",
+                f"The {fitted} ratios still stand as averages, but do not use this model to "
+                "predict.",
             )
     elif _may_touch(estimate, fit.dataset.extent):
         observations, touched = pieces.reduce(partial(_touching, estimate))
