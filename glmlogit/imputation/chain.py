@@ -25,6 +25,7 @@ from glmlogit.imputation.analysis import Analysis, drawn_rows
 from glmlogit.imputation.matching import matched_candidates
 from glmlogit.imputation.plan import Plan, has_classes
 from glmlogit.imputation.regression import Effect, Regression, log_chances
+from glmlogit.imputation.schedule import schedule
 from glmlogit.imputation.state import State
 from glmlogit.imputation.targets import Method, Target
 from glmlogit.progress import progress
@@ -81,9 +82,10 @@ class _Sampler:
     def __init__(self, plan: Plan, random: np.random.Generator) -> None:
         self.plan, self.random, self.state = plan, random, State(plan)
         self.targets = [target for target in plan.targets if len(target.missing)]
-        self.class_models: dict[tuple[str, bool], Regression] = {}
+        self.draws = list(schedule(plan.targets))
+        self.class_models: dict[tuple[str, tuple[str, ...], bool], Regression] = {}
         self.start()
-        needed = (t.helpers for t in self.targets if t.method is not Method.DIRECT)
+        needed = (t.helpers for t in self.draws if t.method is not Method.DIRECT)
         self.analyses = {one: Analysis(self.state, one, random) for one in dict.fromkeys(needed)}
 
     @np.errstate(all="ignore")
@@ -103,7 +105,7 @@ class _Sampler:
         """Draw the analysis model's parameters, and then every variable."""
         for analysis in self.analyses.values():
             analysis.draw()
-        for target in self.targets:
+        for target in self.draws:
             if target.method is Method.DIRECT:
                 self._draw_directly(target)
             elif target.method is Method.OUTCOME:
@@ -114,13 +116,39 @@ class _Sampler:
     def _draw_directly(self, target: Target, hidden: Collection[str] = ()) -> None:
         """Draw from a model of the observed values that has the outcome as a predictor."""
         block = self._block(target, hidden, is_direct=True)
-        self.state.fill(target, self._sampled(target, block, 1, is_start=bool(hidden))[0])
+        if target.decides is None:
+            codes = self._sampled(target, block, 1, is_start=bool(hidden))[0]
+        else:
+            classes = self.state.response[target.missing].astype(np.intp)
+            codes = self._values_in_classes(target, block, target.decides, classes)
+        self.state.fill(target, codes)
 
     def _draw_outcome(self, target: Target) -> None:
         logliks = self.analyses[target.helpers].class_logliks(target.missing)
-        # Any one spelling of each class will do.
-        codes = np.unique(self.state.response[target.examples], return_index=True)[1]
-        self.state.fill(target, codes[drawn_rows(logliks, self.random)])
+        classes = drawn_rows(logliks, self.random)
+        _, spellings, class_of, _ = np.unique_all(self.state.response[target.examples])
+        if self.plan.design.schema.formula.response.code:
+            block = self._block(target, (), is_direct=True)
+            self.state.fill(target, self._values_in_classes(target, block, class_of, classes))
+        else:
+            # Any one spelling of each class will do.
+            self.state.fill(target, spellings[classes])
+
+    def _values_in_classes(
+        self, target: Target, block: Block, class_of: Array, classes: Array
+    ) -> Array:
+        """Draw a column that settles the outcome, so that its values give these `classes`.
+
+        Each row takes the first candidate from the column's own model that is in its class, or
+        else the value of any observed row of that class.
+        """
+        observed, spare = target.codes[target.codes >= 0], np.empty_like(classes)
+        for one in np.unique(classes):
+            pool, rows = observed[class_of[observed] == one], classes == one
+            spare[rows] = self.random.choice(pool, rows.sum())
+        candidates = np.vstack([self._sampled(target, block, MANY_CANDIDATES), spare])
+        first = (class_of[candidates] == classes).argmax(axis=0)
+        return np.asarray(candidates[first, np.arange(len(classes))])
 
     def _draw_predictor(self, target: Target) -> None:
         analysis, block = self.analyses[target.helpers], self._block(target, (), is_direct=False)
@@ -164,7 +192,7 @@ class _Sampler:
     def _class_logliks(self, target: Target, block: Block, is_start: bool = False) -> Array:
         """Return each class's log probability in the missing units, with newly drawn parameters."""
         # At the start a variable has other predictors, and so another model.
-        if (key := (target.name, is_start)) not in self.class_models:
+        if (key := (target.name, target.helpers, is_start)) not in self.class_models:
             classes = len(target.examples)
             family = Binary() if classes == 2 else Multinomial(classes)
             effects = list(map(Effect, target.groupings))

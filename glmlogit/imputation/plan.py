@@ -21,18 +21,24 @@ from glmlogit.formula.scope import Scope
 from glmlogit.formula.terms import Formula
 from glmlogit.imputation.design import Design, widened
 from glmlogit.imputation.groups import Groups
-from glmlogit.imputation.refusals import refuse_unfit, refuse_unseen_classes, refuse_unseen_levels
+from glmlogit.imputation.refusals import (
+    refuse_computed_outcome,
+    refuse_unfit,
+    refuse_unseen_classes,
+    refuse_unseen_levels,
+)
 from glmlogit.imputation.rows import Incomplete
 from glmlogit.imputation.targets import (
     Method,
     Target,
     as_predictors,
+    decided_classes,
     find_target,
     kish_scaled,
 )
 
-# An auxiliary variable that is missing in over this share of a variable's gaps does not predict it.
-# It would mostly hand back the values that were imputed before.
+# An auxiliary variable that is missing in over this share of a variable's gaps predicts it only
+# where it is observed. Elsewhere it would hand back the values that were imputed before.
 SHARED_GAPS = 0.5
 # A chain forgets its start by about the missing share in each cycle. By default it runs until this
 # much is left, within these numbers of cycles.
@@ -122,9 +128,14 @@ def make_plan(request: Request, data: Incomplete) -> Plan:
     auxiliary = [name for name in request.auxiliary if name not in grouped]
     further = design | {name: as_predictors(rows[name]) for name in auxiliary}
     targets = _targets(request, data, outcome, groupings, [*further])
+    refuse_computed_outcome(formula, targets)
     if outcome and has_classes(outcome, block):
         classes = np.where(data.lacking(formula.response.columns), -1, block.response)
         refuse_unseen_classes(targets, classes, outcome)
+        targets = [
+            one._replace(decides=decided_classes(one, classes)) if one.name in auxiliary else one
+            for one in targets
+        ]
     for name in (name for name in (*formula.variables, *auxiliary) if name not in grouped):
         refuse_unseen_levels(targets, name, given[name], _is_coded(name, formula))
     if formula.response.code:
@@ -238,15 +249,17 @@ def _targets(
             for other in further
             if other not in gaps or gaps[other][gap].mean() <= SHARED_GAPS
         ]
+        companions = [other for other in further if other not in helpers]
         method = Method.PREDICTOR if outcome else Method.DIRECT
         if name in request.auxiliary:
-            method, helpers = Method.DIRECT, list(further)
+            method, helpers, companions = Method.DIRECT, list(further), []
         elif name in response.columns:
-            is_plain = outcome and not (outcome.is_fraction or response.code or target.unit)
+            is_mixed = len(response.columns) > 1
+            is_plain = outcome and not (outcome.is_fraction or is_mixed or target.unit)
             method = Method.OUTCOME if is_plain else Method.DIRECT
-            helpers += response.columns if response.code else ()
-        is_outcome = name in response.columns
-        targets.append(target._replace(method=method, helpers=(*helpers,), is_outcome=is_outcome))
+            helpers += response.columns if is_mixed else ()
+        target = target._replace(helpers=(*helpers,), companions=(*companions,))
+        targets.append(target._replace(method=method, is_outcome=name in response.columns))
     return sorted(
         targets, key=lambda one: (not one.is_outcome, one.name in request.auxiliary, one.gaps.size)
     )

@@ -13,7 +13,7 @@ from glmlogit.data.columns import Column
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.errors import DataError, counted, listing
 from glmlogit.formula.terms import Formula
-from glmlogit.imputation.targets import Target
+from glmlogit.imputation.targets import Method, Target
 
 # From this many values, all of them different, a column may be an identifier.
 ENOUGH = 10
@@ -65,6 +65,24 @@ def explaining_combinations(formula: Formula, imputed: Collection[str]) -> Itera
                     "column first, and impute that."
                 ) from error
         raise
+
+
+def refuse_computed_outcome(formula: Formula, targets: Sequence[Target]) -> None:
+    """Refuse to impute predictors along with an outcome that is computed from several columns.
+
+    The predictors would follow only the outcome, while its columns were drawn from regressions on
+    the predictors. No joint model has both, and the slopes would shrink in every cycle.
+    """
+    response = formula.response
+    sources = [target.name for target in targets if target.is_outcome]
+    predictors = [target.name for target in targets if target.method is Method.PREDICTOR]
+    if len(response.columns) > 1 and sources and predictors:
+        raise DataError(
+            f"The outcome is computed from several columns, with missing values in "
+            f"{listing(sources)}. Imputing those along with {listing(predictors)} would pull the "
+            "estimates toward zero. Compute the outcome as a column first, missing where it is "
+            "unknown, and put that in the formula."
+        )
 
 
 def refuse_unseen_classes(targets: Sequence[Target], classes: Array, outcome: Outcome) -> None:

@@ -95,7 +95,9 @@ class State:
             design = Matrix.of(means.toarray())
         for groups in target.groupings:
             # Imputed values can make a column vary, but a model must keep its first columns.
-            if (key := (target.name, with_outcome, len(hidden), groups)) not in self._varying:
+            if (
+                key := (target.name, with_outcome, len(hidden), target.helpers, groups)
+            ) not in self._varying:
                 self._varying[key] = groups.varies(design.dense)
             design = groups.within_and_between(design, self._varying[key])
         return design

@@ -49,6 +49,10 @@ class Target(NamedTuple):
         Each unit's weight in a fit, and how many units it stands for.
     helpers
         The columns outside the formula that predict it.
+    companions
+        The auxiliary variables that are mostly missing along with it, and help only where observed.
+    decides
+        The class of the outcome that each value gives, if an auxiliary variable settles that.
     is_outcome
         Whether the outcome is computed from it.
     """
@@ -67,7 +71,9 @@ class Target(NamedTuple):
     counts: Array
     method: Method = Method.DIRECT
     helpers: tuple[str, ...] = ()
+    companions: tuple[str, ...] = ()
     is_outcome: bool = False
+    decides: Array | None = None
 
     def donors(self, codes: Array) -> Array:
         """Return the row to copy into each gap, given the value of every unit."""
@@ -119,6 +125,22 @@ def find_target(
             break
     described = name, np.flatnonzero(gaps), shown, examples, levels, numbers
     return Target(*described, unit, outer, codes, np.flatnonzero(codes < 0), weights, counts)
+
+
+def decided_classes(target: Target, classes: Array) -> Array | None:
+    """Return the class of each value of a number, if cut-offs of it give the observed `classes`.
+
+    A regression would put some imputed values on the wrong side, and so blur the cut-offs.
+    """
+    known = (classes >= 0) & (target.codes >= 0) if target.unit is None else np.False_
+    if target.numbers is None or not known.any():
+        return None
+    codes, own = np.unique([target.codes[known], classes[known].astype(np.intp)], axis=1)
+    cuts = np.count_nonzero(np.diff(own))
+    if not np.diff(codes).all() or cuts != classes.max() or cuts != len(np.unique(own)) - 1:
+        return None
+    nearest = np.searchsorted((codes[1:] + codes[:-1]) / 2, np.arange(len(target.examples)))
+    return np.asarray(own[nearest])
 
 
 def kish_scaled(weights: Array, counts: Array | int) -> Array:

@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit
 from support import close, quietly
 
-from glmlogit import clogit, glm, impute, logit, mnlogit, ologit
+from glmlogit import DataError, clogit, glm, impute, logit, mnlogit, ologit
 
 ROWS = 6000
 
@@ -231,6 +231,41 @@ def test_an_outcome_that_is_computed_from_a_column_with_gaps():
     whole["v"] = whole.x + 0.5 * whole.x * whole.z + random.logistic(size=ROWS)
     gaps = whole.mask(random.random(whole.shape) < 0.25)
     assert_comes_back(logit, "I(v > 0) ~ x * z", whole, gaps)
+
+
+def dichotomised(random, rows=ROWS):
+    """`y` says whether `u` is over 1. Both are lost together, and `x` is lost apart from them."""
+    whole = related(random, rows).assign(
+        u=lambda f: random.normal(f.x + f.z), y=lambda f: f.u.gt(1) * 1
+    )
+    lost, other = random.random((2, rows)) < 0.4
+    return whole, whole.assign(u=whole.u.mask(lost), y=whole.y.mask(lost), x=whole.x.mask(other))
+
+
+def test_an_auxiliary_that_is_lost_with_the_outcome_does_not_weaken_a_predictor():
+    assert_comes_back(logit, "y ~ x + z", *dichotomised(np.random.default_rng(0)), "u")
+
+
+def test_a_computed_outcome_does_not_weaken_a_predictor():
+    whole, gaps = dichotomised(np.random.default_rng(0), 24_000)
+    assert_comes_back(logit, "I(u > 1) ~ x + z", whole, gaps)
+
+
+def test_an_outcome_of_several_columns_is_not_imputed_along_with_predictors():
+    whole, gaps = dichotomised(np.random.default_rng(0))
+    with pytest.raises(DataError, match="several columns.*as a column first"):
+        impute(gaps, "I(u > z) ~ x")
+    assert_comes_back(logit, "I(u > z) ~ x", whole, gaps.assign(x=whole.x))
+    assert_comes_back(logit, "I(u > z) ~ x", whole, gaps.assign(u=whole.u))
+
+
+def test_an_auxiliary_with_shared_gaps_still_helps_where_it_is_observed():
+    whole, gaps = dichotomised(random := np.random.default_rng(0))
+    gaps["y"] = gaps.y.mask(random.random(ROWS) < 0.3)
+    known = gaps.y.isna() & gaps.u.notna()
+    filled = impute(gaps, "y ~ x + z", m=2, auxiliary="u")[0]
+    assert (filled.y == whole.y)[known].mean() > 0.9
+    assert (filled.y == (filled.u > 1))[gaps.u.isna()].all()
 
 
 def test_an_auxiliary_with_the_same_gaps_does_no_harm():
