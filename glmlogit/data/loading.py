@@ -95,11 +95,11 @@ class _Selected(NamedTuple):
     exclusions: Exclusions
 
 
-def _select(specification: Specification, frame: Frame) -> _Selected:
+def _select(specification: Specification, frame: Frame, imputed: bool = False) -> _Selected:
     formula = specification.parse(frame)
     given = nest_clusters(read_columns(frame, formula, specification.roles))
     scope = capture_scope(formula, frame.names, given.n_rows, specification.remembered)
-    rows, exclusions = specification.select(formula, scope, given)
+    rows, exclusions = specification.select(formula, scope, given, imputed)
     refuse_empty(exclusions)
     rows, roles = with_groupings(rows, specification.roles)
     return _Selected(frame.names, formula, scope, roles, given, rows, exclusions)
@@ -159,7 +159,7 @@ def read_completed(
     Unless it is given, the recipe is learned from all of them. `gaps` has the positions of the
     imputed values in each column, if those are known.
     """
-    selections, m = each_frame(frames, partial(_select, specification)), len(frames)
+    selections, m = each_frame(frames, partial(_select, specification, imputed=True)), len(frames)
     for rows in ([one.given for one in selections], [one.rows for one in selections]):
         refuse_other_rows(rows)
     whole, size = stacked([one.rows for one in selections]), selections[0].rows.n_rows

@@ -55,9 +55,11 @@ class Specification:
             )
         return formula
 
-    def select(self, formula: Formula, scope: Scope, given: Columns) -> tuple[Columns, Exclusions]:
+    def select(
+        self, formula: Formula, scope: Scope, given: Columns, imputed: bool = False
+    ) -> tuple[Columns, Exclusions]:
         """Return the rows to fit: those that are complete and, if matched, in informative sets."""
-        rows, exclusions = select_rows(given, self.roles, self.drop_missing)
+        rows, exclusions = select_rows(given, self.roles, self.drop_missing, imputed)
         if self.roles.groups is None or not rows.n_rows:
             return rows, exclusions
         classes_of = partial(_classes, formula.response, scope)

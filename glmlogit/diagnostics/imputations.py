@@ -18,7 +18,9 @@ def missing_information(fit: Fit) -> MissingInformation | None:
     """
     if not isinstance(fit.variance, Pooled):
         return None
-    fractions = fit.variance.missing_share(coefficients(fit).jacobian)
+    found = coefficients(fit)
+    # An infinite estimate differs between imputations only by where each fit stopped.
+    fractions = np.where(np.isfinite(found.values), fit.variance.missing_share(found.jacobian), 0)
     fractions = np.where(fit.layout.slopes | ~fit.layout.slopes.any(), np.nan_to_num(fractions), 0)
     return MissingInformation(
         fit.variance.m, float(fractions.max()), fit.layout.parameters[fractions.argmax()]

@@ -210,10 +210,11 @@ def _pooled(dataset: Dataset, fits: Sequence[Fit]) -> PooledFit:
                 f"{listing(names, quote=False)} can be estimated in only one of imputations 1 and "
                 f"{k}, as a level or a cell is empty in the other. Merge sparse levels."
             )
-    df = max(round(census.nobs - census.sets) - len(estimates[0].working), 1)
-    estimate, variance = pooled_estimate(
-        estimates, [need(one.variance, "Pooling") for one in fits], df
-    )
+    variances = [need(one.variance, "Pooling") for one in fits]
+    # Model-based errors rest on every trial, so a tally has the degrees of freedom of its people.
+    units = census.classes.sum() if variances[0].trusts_model else census.nobs
+    df = max(round(units - census.sets) - len(estimates[0].working), 1)
+    estimate, variance = pooled_estimate(estimates, variances, df)
     inner = cast(MaximumLikelihood, fits[0].estimator)
     parts = fits[0].recipe, Pooling(inner), estimate, dataset, variance, tuple(fits)
     return PooledFit(*parts, steps=fits[0].steps)

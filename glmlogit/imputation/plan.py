@@ -23,6 +23,7 @@ from glmlogit.imputation.design import Design, widened
 from glmlogit.imputation.groups import Groups
 from glmlogit.imputation.refusals import (
     refuse_computed_outcome,
+    refuse_tally,
     refuse_unfit,
     refuse_unseen_classes,
     refuse_unseen_levels,
@@ -124,6 +125,7 @@ def make_plan(request: Request, data: Incomplete) -> Plan:
     block = _block(rows, coded_response(schema, outcome, rows))
     groupings, random_groups = data.groupings(request.roles, request.auxiliary)
     design = dict(_design_columns(request.roles, rows, block, groupings))
+    refuse_tally(formula, data, request.auxiliary, groupings)
     grouped = {groups.name for groups in groupings}
     auxiliary = [name for name in request.auxiliary if name not in grouped]
     further = design | {name: as_predictors(rows[name]) for name in auxiliary}

@@ -7,12 +7,15 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.columns import Column
+from glmlogit.data.columns import Column, role_values
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.errors import DataError, counted, listing
 from glmlogit.formula.terms import Formula
+from glmlogit.imputation.groups import Groups
+from glmlogit.imputation.rows import Incomplete
 from glmlogit.imputation.targets import Method, Target
 
 # From this many values, all of them different, a column may be an identifier.
@@ -20,6 +23,8 @@ ENOUGH = 10
 # A small level may lack a variable by chance. It is refused only if it has at least this many
 # units, and chance would leave some level without a value this rarely.
 FEWEST_UNITS, CHANCE = 3, 0.001
+# A variable of a tally has at most this many values, or else half as many as there are rows.
+FEW_VALUES = 5
 
 
 def refuse_unfit(name: str, column: Column, is_auxiliary: bool) -> None:
@@ -83,6 +88,32 @@ def refuse_computed_outcome(formula: Formula, targets: Sequence[Target]) -> None
             "estimates toward zero. Compute the outcome as a column first, missing where it is "
             "unknown, and put that in the formula."
         )
+
+
+def refuse_tally(
+    formula: Formula, data: Incomplete, auxiliary: Sequence[str], groupings: Sequence[Groups]
+) -> None:
+    """Refuse to give one imputed value to all the trials of a row, if the rows may be a tally.
+
+    A tally has one row for each combination of a few values of its variables, in each group.
+    Its row with a missing value gathers people whose values differ.
+    """
+    rows, trials = data.rows, role_values(data.rows, "trials")
+    if trials is None or not (is_shared := data.lacking(formula.variables) & (trials > 1)).any():
+        return
+    names = [*formula.variables, *auxiliary]
+    cells = pd.DataFrame({name: rows[name].values for name in names})
+    has_few = cells.nunique().max() <= max(FEW_VALUES, len(cells) / 2)
+    cells = pd.concat([cells, *(pd.Series(groups.codes) for groups in groupings)], axis=1)
+    if not has_few or cells.duplicated().any():
+        return
+    lacking = [name for name in formula.variables if (data.lacking([name]) & is_shared).any()]
+    raise DataError(
+        f"These rows look like a tally, and all the trials of a row would get the same imputed "
+        f"value of {listing(lacking)}. Give events and non-events a row each, and pass their "
+        "counts as freq_weights= in place of trials=. If a row's trials do share one value, fill it "
+        "in or leave the row out."
+    )
 
 
 def refuse_unseen_classes(targets: Sequence[Target], classes: Array, outcome: Outcome) -> None:

@@ -124,8 +124,8 @@ def _imputation_sentences(imputed: Imputed) -> Iterator[str]:
     more = [
         f"{kind} {named(map(mention, columns))}"
         for kind, columns in (
-            ("the auxiliary variables", imputed.auxiliary),
-            ("the design variables", imputed.design),
+            ("the auxiliary variable" + "s" * (len(imputed.auxiliary) > 1), imputed.auxiliary),
+            ("the design variable" + "s" * (len(imputed.design) > 1), imputed.design),
             ("random effects for", imputed.groups),
         )
         if columns

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
 from glmlogit.data.completed import each_frame, is_completed
 from glmlogit.data.labels import Labels, Levels, refuse_recoded, refuse_unmatched
 from glmlogit.data.reading.frames import Frame
-from glmlogit.data.roles import DesignOptions, design_roles
+from glmlogit.data.roles import DesignOptions, Roles, design_roles
 from glmlogit.data.sample import (
     Variables,
     fitted_variables,
@@ -26,6 +27,7 @@ from glmlogit.report.cells import Style, check_digits
 from glmlogit.report.characteristics import characteristics_table
 from glmlogit.report.names import Names
 from glmlogit.report.table import Table
+from glmlogit.results.imputations import Imputations
 from glmlogit.results.options import check_options, names_for, refuse_idle
 
 
@@ -64,6 +66,8 @@ def describe(
     Parameters
     ----------
     data : DataFrame, or a list of imputed ones
+        The result of `impute` brings its weights, design, subset and labels, unless they are set
+        here.
     variables : list of str, optional
         The columns to describe; by default, all but identifiers and those with another role.
         Write "C(race)" for numbers that are codes. Those that are 0/1, or all named in `levels`,
@@ -100,7 +104,8 @@ def describe(
     [23.2, 23.4, 22.9]
     """
     check_options("describe()", options, FrameOptions)
-    roles = design_roles(options)
+    is_imputed = isinstance(data, Imputations)
+    roles = _imputed_roles(data, options) if is_imputed else design_roles(options)
     frames = each_frame(data, lambda frame: frame) if is_completed(data) else [Frame(data)]
     headers = frames[0].names
     by = None if by is None else _bare(by, headers)
@@ -111,7 +116,28 @@ def describe(
     optional = [] if variables is not None else [name for name in read if name not in coded]
     samples = [read_variables(frame, read, coded, roles, optional) for frame in frames]
     names = Names.of_frame(data, options, [*read, *roles.named.values()], headers)
-    return _table(samples, asked, by, names, options)
+    return _table(samples, asked, by, names.over(data._names) if is_imputed else names, options)
+
+
+def _imputed_roles(data: Imputations, options: Mapping[str, Any]) -> Roles:
+    """Return the design that frames were imputed with, but for what the options set anew."""
+    known = data._run.request.roles
+    earlier: dict[str, Any] = {
+        name: getattr(known, name)
+        for name in ("freq_weights", "sampling_weights", "strata", "subset")
+    }
+    earlier["cluster"] = [name for name in (known.cluster, known.second_cluster) if name] or None
+    roles = design_roles(earlier | dict(options))
+    # The details of a survey hold only for its own weights, strata and clusters.
+    is_same = all(
+        getattr(roles, name) == getattr(known, name)
+        for name in ("sampling_weights", "strata", "cluster")
+    )
+    if not is_same or options.keys() & {"fpc", "lonely", "replicate_weights"}:
+        return roles
+    return replace(
+        roles, fpc=known.fpc, replicates=known.replicates, centres_lonely=known.centres_lonely
+    )
 
 
 def describe_fit_rows(

@@ -124,7 +124,7 @@ def test_subgroups(tmp_path):
     sentence = "imputed again, with the same seed, to allow for x:b."
     assert sentence in " ".join(str(table).split()) and not again(pooled)
     pooled.report(tmp_path / "paper.html", tables=[table], diagnostics=False)
-    assert (tmp_path / "paper.html").read_text("utf-8").count(sentence) == 2
+    assert (tmp_path / "paper.html").read_text("utf-8").count(sentence) == 1
 
 
 def test_interaction():

@@ -47,7 +47,7 @@ def test_only_the_gaps_change_and_a_seed_repeats():
         "multinomial",
     ]
     text = logit(formula, found).fit().methods_text()
-    assert "3 imputations by chained equations" in text and "auxiliary variables flag" in text
+    assert "3 imputations by chained equations" in text and "auxiliary variable flag" in text
     assert "likelihood of the analysis model" in text and "Bartlett JW" in text
     assert len(found.plot.chains().axes) == len(found.plot.distributions().axes) == 7
 

@@ -116,8 +116,13 @@ def _scan(columns: Columns, key: str) -> tuple[Array | None, bool]:
     return column.missing(), True
 
 
-def select_rows(columns: Columns, roles: Roles, drop: bool = True) -> tuple[Columns, Exclusions]:
-    """Keep the complete rows of the subset that have any weight, with each matched set together."""
+def select_rows(
+    columns: Columns, roles: Roles, drop: bool = True, imputed: bool = False
+) -> tuple[Columns, Exclusions]:
+    """Keep the complete rows of the subset that have any weight, with each matched set together.
+
+    A row without weight is never `imputed`, so in such frames its weight is why it is left out.
+    """
     names = {key: key for key in columns} | {role_key(r): n for r, n in roles.named.items()}
     found = by_column(partial(_scan, columns), list(columns), columns.n_rows)
     scans = dict(zip(columns, found, strict=True))
@@ -127,8 +132,15 @@ def select_rows(columns: Columns, roles: Roles, drop: bool = True) -> tuple[Colu
         masks[reason] = rows & ~left_out
         left_out[rows] = True
 
+    def exclude_weightless() -> None:
+        for role in ("freq_weights", "sampling_weights", "trials"):
+            if role in roles.named:
+                exclude(f"with {roles.named[role]} = 0", columns[role_key(role)].values == 0)
+
     if roles.subset is not None:
         exclude("outside the subset", columns[role_key("subset")].values == 0)
+    if imputed:
+        exclude_weightless()
     gaps = {key: gap & ~left_out for key, (gap, _) in scans.items() if gap is not None}
     if incomplete := {names[key]: gap for key, gap in gaps.items() if gap.any()}:
         anywhere = np.logical_or.reduce(list(incomplete.values()))
@@ -139,9 +151,8 @@ def select_rows(columns: Columns, roles: Roles, drop: bool = True) -> tuple[Colu
                 f"{columns.where(anywhere)}. Use missing='drop' to leave those rows out."
             )
         exclude(MISSING, anywhere)
-    for role in ("freq_weights", "sampling_weights", "trials"):
-        if role in roles.named:
-            exclude(f"with {roles.named[role]} = 0", columns[role_key(role)].values == 0)
+    if not imputed:
+        exclude_weightless()
     rows = columns.take(np.flatnonzero(~left_out)) if left_out.any() else columns
     for key, (_, suspect) in scans.items():
         if suspect:
