@@ -96,15 +96,13 @@ def dependence_steps(fit: Fit) -> Iterator[Step]:
     yield _model_step(
         "Random effects",
         "; ".join(f"{kind}{'; ' if len(described) == 1 else ': '}{sds}" for kind, sds in described),
-        f"The model had {named(f'a normal random {kind} ({sds})' for kind, sds in described)}."
-        + _group_sentence(fit),
+        f"The model had {named(f'a normal random {kind} ({sds})' for kind, sds in described)}.",
         f"{measure} are within one {within}, and risks are averaged over the random effects.",
     )
 
-
-def _group_sentence(fit: Fit) -> str:
-    counts = [f"{counted(n, 'group')} by {_mentioned(one)}" for one, n in group_counts(fit).items()]
-    return f" There were {named(counts)}." if counts else ""
+    if counts := group_counts(fit).items():
+        groups = named(f"{counted(n, 'group')} by {_mentioned(one)}" for one, n in counts)
+        yield Step("design", f"There were {groups}.")
 
 
 def _mentioned(grouping: Grouping) -> str:

@@ -334,10 +334,15 @@ def test_a_saved_model_is_whole(name, tmp_path):
     pd.testing.assert_frame_equal(
         loaded.group_effects(group=group), result.group_effects(group=group)
     )
-    assert (
-        "Laplace" in str(loaded.summary())
-        and loaded.methods_text()[:600] == result.methods_text()[:600]
-    )
+    assert "Laplace" in str(loaded.summary()) and "groups by" in loaded.methods_text()
+    assert loaded.methods_text()[:600] == result.methods_text()[:600]
+
+
+@pytest.mark.parametrize("absent", [["item"], ["subject"], ["item", "subject"]])
+def test_new_rows_are_judged_without_their_groups(absent):
+    result, rows = model_of("ordinal_slope").fit(nodes=1), RATINGS.drop(columns=absent)
+    chances = result.predict(rows, average=True).to_numpy()[np.arange(len(rows)), rows.grade]
+    close(result.performance(rows).loc["log_loss", "estimate"], -np.log(chances).mean(), 1e-6)
 
 
 def test_models_with_other_random_terms_can_be_compared():

@@ -22,9 +22,11 @@ def grouping_key(number: int) -> str:
 
 
 def group_codes(rows: Columns, roles: Roles) -> Array | None:
-    """Return each row's group, with a column for each grouping."""
-    codes = [rows[grouping_key(k)].values for k in range(len(roles.groupings))]
-    return np.array(codes, np.intp).T if codes else None
+    """Return each row's group, with a column for each grouping, unless new rows lack one."""
+    keys = [grouping_key(k) for k in range(len(roles.groupings))]
+    if not (keys and all(key in rows for key in keys)):
+        return None
+    return np.array([rows[key].values for key in keys], np.intp).T
 
 
 def joined_labels(columns: list[Column]) -> Column:
