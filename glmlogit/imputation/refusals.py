@@ -109,10 +109,10 @@ def refuse_tally(
         return
     lacking = [name for name in formula.variables if (data.lacking([name]) & is_shared).any()]
     raise DataError(
-        f"These rows look like a tally, and all the trials of a row would get the same imputed "
+        "These rows look like a tally, and all the trials of a row would get the same imputed "
         f"value of {listing(lacking)}. Give events and non-events a row each, and pass their "
-        "counts as freq_weights= in place of trials=. If a row's trials do share one value, fill it "
-        "in or leave the row out."
+        "counts as freq_weights= in place of trials=. If a row's trials do share one value, "
+        "fill it in or leave the row out."
     )
 
 
