@@ -7,6 +7,7 @@ then no longer fit its new ones, so they must be drawn anew before any other dra
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from glmlogit.imputation.targets import Target
 def schedule(targets: Sequence[Target]) -> Iterator[Target]:
     """Yield each draw of a cycle as a target, with just the units and the helpers of that draw."""
     targets = [target for target in targets if len(target.missing)]
-    for target in targets:
+    for target, following in zip_longest(targets, targets[1:]):
         companions = [other for other in targets if other.name in target.companions]
         if not companions:
             yield target
@@ -26,6 +27,9 @@ def schedule(targets: Sequence[Target]) -> Iterator[Target]:
         if target.unit is None and len(alone := np.setdiff1d(target.gaps, shared)):
             yield target._replace(missing=alone, helpers=(*target.helpers, *target.companions))
         yield _in_rows(target, shared)
+        if len(companions) == 1 and companions[0] is following:
+            # Its own draw comes next, so nothing reads its old values.
+            continue
         for position, companion in enumerate(companions):
             stale = {later.name for later in companions[position + 1 :]}
             helpers = tuple(name for name in companion.helpers if name not in stale)
