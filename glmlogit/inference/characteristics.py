@@ -58,9 +58,11 @@ def characteristics(
                 name, kind, column.levels or (), figures, tally, missing, difference, test, reason
             )
         )
-    return Characteristics(
-        by, groups, members @ counts, int(counts @ ~grouped), found, sample.roles, is_tested=tests
-    )
+    clusters = None
+    if block.clusters is not None and not (sample.roles.is_survey or sample.roles.groups):
+        clusters = np.array([len(np.unique(block.clusters[rows])) for rows in members])
+    parts = by, groups, members @ counts, int(counts @ ~grouped), found, sample.roles
+    return Characteristics(*parts, is_tested=tests, clusters=clusters)
 
 
 def _reason(column: Column, groups: Array, counts: Array) -> str:

@@ -47,6 +47,7 @@ class Characteristics(NamedTuple):
 
     `ungrouped` observations lack that column, and are left out. With `m` imputations, all
     figures are means over them. `identifiers` are the columns that were left out as such.
+    `clusters` counts, as `sizes` does, the people or other clusters that the rows come from.
     """
 
     by: str | None
@@ -58,6 +59,7 @@ class Characteristics(NamedTuple):
     m: int = 1
     identifiers: tuple[str, ...] = ()
     is_tested: bool = False
+    clusters: Array | None = None
 
 
 class Balance(NamedTuple):

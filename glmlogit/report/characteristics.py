@@ -111,6 +111,9 @@ def _notes(found: Characteristics, names: Names) -> tuple[list[str], list[str]]:
     )
     notes = [
         f"{'; '.join(short)}." if short else "",
+        f"The table is of the subset given by {names.column(found.roles.subset)}."
+        if found.roles.subset
+        else "",
         "Counts are unweighted; percentages and other figures are weighted by "
         f"{names.column(weights)}."
         if weights
@@ -179,6 +182,10 @@ def characteristics_table(
         ],
         [],
     )
+    if found.clusters is not None:
+        counts = (tally_cell(found.clusters[k]) for k in places)
+        cluster = names.column(found.roles.cluster or "")
+        rows.append(Row(f"Clusters by {cluster}, n", (*counts, *blanks)))
     for one in found.variables:
         p_value, text = one.test.p_value if one.test else math.nan, fixed(one.difference, 2)
         ends = [Cell(text, (Figure(one.difference, text),) if text else ())] * compared + [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -18,6 +18,9 @@ from glmlogit.data.recipe import Recipe
 from glmlogit.errors import FormulaError, NotDefinedError, OptionError, listing
 from glmlogit.printing import Text
 from glmlogit.records.description import FLIC, Description
+from glmlogit.records.effects import Predictors
+from glmlogit.report.grid import printable
+from glmlogit.report.names import Names, value_text
 from glmlogit.report.notation import ATOM, PRODUCT, Notation
 from glmlogit.storage.allowlist import bind
 from glmlogit.storage.piecewise import Piecewise, piecewise
@@ -42,11 +45,17 @@ class LatexEquation(Equation):
 
 
 def equation(
-    description: Description, values: Array, centres: Array, form: str, digits: int | None
+    description: Description,
+    values: Array,
+    centres: Array,
+    key: Iterable[str],
+    form: str,
+    digits: int | None,
 ) -> str:
     """Write the probabilities, their linear predictors, and every curve in those.
 
     `centres` is a typical value of the column that each of the parameters' `values` multiplies.
+    The sentences of the `key` follow the other notes.
     """
     if digits is not None and not (isinstance(digits, Integral) and 1 <= digits <= 17):
         raise OptionError(f"digits= must be a whole number from 1 to 17, not {digits!r}.")
@@ -69,7 +78,19 @@ def equation(
             f"Aliased and left out: {listing(names, quote=False)}. The equation holds only for "
             "rows with the same dependence; predict() gives NaN for others."
         )
-    return (LatexEquation if form == "latex" else Equation)(writer.write.page(statements, notes))
+    return (LatexEquation if form == "latex" else Equation)(
+        writer.write.page(statements, [*notes, *key])
+    )
+
+
+def key_to_codes(predictors: Predictors, names: Names) -> Iterator[str]:
+    """Say what columns and codes stand for. The equation keeps them, since the data hold them."""
+    for name, predictor in predictors.columns.items():
+        label, column = names.column(name), printable(name)
+        levels = {value_text(one): names.level(predictor, one) for one in predictor.levels or ()}
+        codes = ", ".join(f"{code} = {text}" for code, text in levels.items() if code != text)
+        if meanings := [text for text in (label, codes) if text not in ("", column)]:
+            yield f"{column}: {'; '.join(meanings)}."
 
 
 @dataclass

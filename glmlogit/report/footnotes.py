@@ -349,7 +349,7 @@ def mark_notes(
         Status.UNDETERMINED: (
             "Not determined: under separation, the data do not fix even its direction."
         ),
-        Status.AT_LIMIT: f"{which} number so marked rests on that, and has no interval.",
+        Status.AT_LIMIT: f"{which} number so marked rests on the separation, and has no interval.",
         Status.CAPPED: "The model gives a risk above 1, which is taken as 1. There is no interval.",
         Status.NOT_ESTIMABLE: "Not estimable, because of collinearity or an empty cell.",
         Status.ALIASED: "Aliased: not estimable, because of collinearity or an empty cell.",

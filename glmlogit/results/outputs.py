@@ -31,7 +31,7 @@ from glmlogit.records.effects import Worded
 from glmlogit.records.findings import Finding
 from glmlogit.report.arms import arms_table
 from glmlogit.report.document import Closing
-from glmlogit.report.equation import equation
+from glmlogit.report.equation import equation, key_to_codes
 from glmlogit.report.estimates import with_words
 from glmlogit.report.findings import Checks
 from glmlogit.report.grid import printable
@@ -200,7 +200,7 @@ def save(fit: Fit, path: PathLike, group_ids: bool) -> None:
     document.save(fit, path, group_ids, sentences)
 
 
-def written_equation(fit: Fit, form: str, digits: int | None) -> str:
+def written_equation(fit: Fit, form: str, digits: int | None, names: Names | None = None) -> str:
     """Return the model as an equation."""
     check_choice("format", form, ("text", "latex"))
     need_finite(fit, "to write out")
@@ -213,14 +213,17 @@ def written_equation(fit: Fit, form: str, digits: int | None) -> str:
     centres = estimate.coordinates.basis.shift[
         fit.recipe.outcome.family.columns(fit.recipe.schema.width)
     ]
-    return equation(describe_fit(fit), estimate.finite, centres, form, digits)
+    key = key_to_codes(find_predictors(fit), names or names_for([fit], None, None))
+    return equation(describe_fit(fit), estimate.finite, centres, key, form, digits)
 
 
-def closing(fit: Fit, data: Any, bootstrap: int | None, diagnostics: bool, alpha: float) -> Closing:
+def closing(
+    fit: Fit, names: Names, data: Any, bootstrap: int | None, diagnostics: bool, alpha: float
+) -> Closing:
     """Return the last sections of a report. A model that is validated is also written out."""
     data, validated = rows_for(data, fit), data is not None or bootstrap is not None
     return Closing(
-        _if_defined(lambda: written_equation(fit, "text", None), "") if validated else "",
+        _if_defined(lambda: written_equation(fit, "text", None, names), "") if validated else "",
         assessments(fit.predicting, data, bootstrap, alpha) if validated else [],
         _if_defined(lambda: run_checks(fit, name_rows=False), list[Finding]())
         if diagnostics

@@ -1165,5 +1165,7 @@ class Result(Judged):
         )
         further = exhibits("tables", tables, content, style)
         further += exhibits("figures", figures, content, style)
-        closing = outputs.closing(self._fit, data, bootstrap, diagnostics, style.alpha)
+        closing = outputs.closing(
+            self._fit, content.names, data, bootstrap, diagnostics, style.alpha
+        )
         write_report(path, content, further, closing, style, title)

@@ -86,3 +86,19 @@ def test_a_measurement_with_one_label_is_no_factor():
     )
     with pytest.raises(DataError, match="look like numbers.*'Refused'"):
         logit("low ~ age", frame)
+
+
+def test_an_equation_keeps_its_codes_and_explains_them():
+    levels = {"race": {1: "White", 2: "Black", 3: "Other"}}
+    result = logit("low ~ C(race) + age", BIRTHS, labels={"race": "Race"}, levels=levels).fit()
+    assert "[race = 2]" in result.equation()
+    assert result.equation().endswith("if not.\nrace: Race; 1 = White, 2 = Black, 3 = Other.")
+
+
+def test_table_1_counts_the_people_behind_visits_and_names_its_subset():
+    visits = dataset("bacteria").eval("late = week > 5")
+    table = describe(visits, ["week"], by="ap", cluster="ID", subset="late")
+    people = visits[visits.late].groupby("ap").ID.nunique()
+    text = " ".join(table.to_text().split())
+    assert f"Clusters by ID, n {people.sum()} {people['a']} {people['p']} " in text
+    assert "the subset given by late" in text
