@@ -18,6 +18,8 @@ Labels: TypeAlias = Mapping[str, str | None] | None
 Levels: TypeAlias = Mapping[str, Mapping[Any, str]] | None
 # The keys of `data.attrs` that hold each: those of pd.read_spss, and then the options' own names.
 LABEL_KEYS, LEVEL_KEYS = ("column_names_to_labels", "labels"), ("variable_value_labels", "levels")
+# The start of a band's label. A comma after the number could mark thousands or decimals.
+BAND = re.compile(r"(?:(?P<under>[<≤])|(?P<over>[>≥]))?=? *(?P<number>\d+(?:\.\d+)?)(?![\d,.])")
 # A key this like a level that has no name is taken for a slip of the pen.
 NEAR_LEVEL = 0.8
 _PLURALS = ("s", "men", "children", "people", "mice")
@@ -112,6 +114,16 @@ def _beyond(values: Collection[Any], codes: Collection[Any]) -> bool:
     """Whether some value lies outside the range of some codes, if all of them are numbers."""
     numeric = bool(codes) and all(isinstance(one, Real) for one in (*values, *codes))
     return numeric and (min(values) < min(codes) or max(values) > max(codes))
+
+
+def in_band_order(levels: Sequence[Hashable]) -> tuple[Hashable, ...] | None:
+    """Sort labels such as "<50", "50-64" and "65+" by their first numbers, if all have one."""
+    places = {}
+    for level in levels:
+        if not (found := BAND.match(str(level))):
+            return None
+        places[level] = float(found["number"]), bool(found["over"]) - bool(found["under"])
+    return tuple(sorted(places, key=places.__getitem__))
 
 
 def in_code_order(column: Column, labels: Mapping[Any, str]) -> Column:

@@ -13,7 +13,7 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.columns import FEW_OBSERVATIONS, Column, Columns, is_identifier, role_values
 from glmlogit.data.dataset import Dataset
-from glmlogit.data.labels import in_code_order
+from glmlogit.data.labels import in_band_order, in_code_order
 from glmlogit.data.reading import guards
 from glmlogit.data.reading.dtypes import read_column
 from glmlogit.data.reading.frames import Frame, read_roles
@@ -152,7 +152,8 @@ def as_levels(name: str, column: Column) -> Column:
             f"{name!r} has {len(column.levels or ()):,} different values, too many for categories. "
             "If it is an identifier, leave it out; otherwise group its values."
         )
-    return column
+    bands = in_band_order(column.levels or ()) if column.kind == "text" else None
+    return column.recoded(bands) if bands else column
 
 
 def holds_codes(column: Column, named: Collection[Hashable]) -> bool:

@@ -17,6 +17,7 @@ from glmlogit.data.dataset import Dataset
 from glmlogit.data.design.factors import Factor
 from glmlogit.data.design.schema import Schema
 from glmlogit.data.design.shapes import Shape, shape_of
+from glmlogit.data.labels import in_band_order
 from glmlogit.data.sample import names_rows
 from glmlogit.estimators.fit import Fit
 from glmlogit.families.binary import single_trials
@@ -91,7 +92,8 @@ def _column(schema: Schema, name: str, terms: list[Term]) -> Predictor:
         levels, reference = coded.levels, coded.levels[coded.reference]
         if variable.kind == "text":
             # Alphabetical order means nothing, so the reference may as well lead.
-            levels = (reference, *(level for level in levels if level != reference))
+            others = (level for level in levels if level != reference)
+            levels = in_band_order(levels) or (reference, *others)
     linear = len(factors) == len(terms) and all(shape_of(f.expression).is_straight for f in factors)
     return Predictor(name, tuple(terms), None, levels, reference, linear and levels is None)
 

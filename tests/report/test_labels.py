@@ -102,3 +102,13 @@ def test_table_1_counts_the_people_behind_visits_and_names_its_subset():
     text = " ".join(table.to_text().split())
     assert f"Clusters by ID, n {people.sum()} {people['a']} {people['p']} " in text
     assert "the subset given by late" in text
+
+
+def test_bands_given_as_text_are_shown_in_the_order_of_their_numbers():
+    bands = ["<95", "95-109", "110-130", ">130"]
+    frame = BIRTHS.assign(band=np.array(bands)[np.digitize(BIRTHS.lwt, [95, 110, 131])])
+    result = logit("low ~ band", frame).fit()
+    for table in (result.table(), describe(frame, ["band"])):
+        assert list(table.to_frame().level) == bands
+    odds = frame.groupby("band").low.mean().pipe(lambda risk: risk / (1 - risk))
+    close(result.table().to_frame().odds_ratio, odds[bands] / odds["110-130"], 1e-6)
