@@ -122,7 +122,8 @@ def test_many_modifiers_vary_one_at_a_time():
 def test_counts_of_trials_weights_and_classes():
     esoph = dataset("esoph").assign(n=lambda f: f.ncases + f.ncontrols)
     found = logit("ncases ~ alcgp", esoph, trials="n").fit(cov_type="model").table().to_frame()
-    close(found[["events", "n"]], esoph.groupby("alcgp")[["ncases", "n"]].sum())
+    bands = ["0-39g/day", "40-79", "80-119", "120+"]
+    close(found[["events", "n"]], esoph.groupby("alcgp")[["ncases", "n"]].sum().loc[bands])
     housing, order = dataset("housing"), ["Low", "Medium", "High"]
     ordinal = ologit("Sat ~ Infl", housing, order=order, freq_weights="Freq").fit()
     found = ordinal.table(levels={"Infl": {level: level for level in order}}).to_frame()
