@@ -54,7 +54,7 @@ class Column:
 
     def take(self, rows: Array | slice) -> Column:
         """Select rows by position."""
-        return replace(self, values=self.values[rows])
+        return Column(self.kind, self.values[rows], self.levels, self.ordered)
 
     def missing(self) -> Array | None:
         """Return which rows are missing, or None if none is."""

@@ -68,7 +68,7 @@ class Basis:
                 p if p.values is None else replace(p, values=p.values / self.scale[p.columns.max()])
                 for p in matrix.indicators
             )
-            matrix = replace(matrix, dense=dense, indicators=parts)
+            matrix = Matrix(dense, matrix.dense_columns, parts, matrix.width)
         matrix = matrix.unpacked()
         for stage in self.rank.stages:
             matrix = stage(matrix)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -102,12 +103,16 @@ class Plan:
     def __deepcopy__(self, memo: object) -> Plan:
         return self
 
-    def factors_beside(self, name: str) -> list[Factor]:
-        """Return the factors of the terms that read a variable, and those of any random slopes."""
-        wide, random = self.wide.schema, self.design.schema.formula.random
-        terms = [term for term in wide.formula.terms if any(name in f.columns for f in term)]
-        terms += [term for one in random for term in one.terms]
-        return [wide.factors[one] for one in dict.fromkeys(f.name for term in terms for f in term)]
+    @cached_property
+    def factors_beside(self) -> dict[str, list[Factor]]:
+        """For each target, the factors of the terms that read it and of any random slopes."""
+        wide, found = self.wide.schema, {}
+        slopes = [term for one in self.design.schema.formula.random for term in one.terms]
+        for name in (target.name for target in self.targets):
+            terms = [term for term in wide.formula.terms if any(name in f.columns for f in term)]
+            names = dict.fromkeys(factor.name for term in terms + slopes for factor in term)
+            found[name] = [wide.factors[one] for one in names]
+        return found
 
 
 def make_plan(request: Request, data: Incomplete) -> Plan:

@@ -244,8 +244,7 @@ class Regression:
 
 def normal_error(curvature: Curvature, standard: Array) -> Array:
     """Turn standard normal numbers into ones whose precision is the curvature's matrix."""
-    factor = curvature.factor
-    return np.asarray(linalg.solve_triangular(factor, standard, "T", True, check_finite=False))
+    return np.asarray(linalg.blas.dtrsv(curvature.factor, standard, lower=True, trans=1))
 
 
 def _elliptical_slice(

@@ -64,7 +64,7 @@ class State:
         is copied from the donors too, which is far quicker than computing a spline again.
         """
         schema = self.plan.wide.schema
-        factors = self.plan.factors_beside(name)
+        factors = self.plan.factors_beside[name]
         needed = dict.fromkeys(column for factor in factors for column in factor.expression.columns)
         taken = {one: self.rows[one].take(donors if one == name else rows) for one in needed}
         columns, known = Columns(taken, pd.RangeIndex(len(rows))), {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -133,7 +133,8 @@ class _Coded(NamedTuple):
         return values if values.ndim == 1 else values[position + self.reduced]
 
 
-class _Product(NamedTuple):
+@dataclass(frozen=True)
+class _Product:
     """Consecutive design columns: all products of some factors, the first varying fastest."""
 
     term: str
@@ -141,34 +142,48 @@ class _Product(NamedTuple):
     start: int
     width: int
 
-    def reads(self, column: str) -> bool:
-        return any(column in coded.factor.expression.columns for coded in self.coded)
+    @cached_property
+    def reads(self) -> set[str]:
+        return {column for coded in self.coded for column in coded.factor.expression.columns}
+
+    @cached_property
+    def crossed(self) -> list[tuple[int, _Coded]]:
+        """The factors that enter as dummies, with their positions."""
+        return [(k, coded) for k, coded in enumerate(self.coded) if coded.dummies]
 
     def stride(self, position: int) -> int:
         return math.prod(coded.width for coded in self.coded[:position])
 
-    def numeric_choices(self) -> Iterator[tuple[int, list[tuple[_Coded, int]]]]:
-        """Yield each choice of one column from every numeric factor, and where it starts."""
-        if self.width == len(self.coded) == 1 and not self.coded[0].dummies:
-            yield self.start, [(self.coded[0], 0)]
-            return
-        numeric = [k for k, coded in enumerate(self.coded) if not coded.dummies]
+    @cached_property
+    def numeric_choices(self) -> list[tuple[int, list[tuple[_Coded, int]]]]:
+        """Each choice of one column from every numeric factor, and where it starts."""
+        if self.width == len(self.coded) == 1 and not self.crossed:
+            return [(self.start, [(self.coded[0], 0)])]
+        numeric, choices = [k for k, coded in enumerate(self.coded) if not coded.dummies], []
         for choice in itertools.product(*(range(self.coded[k].width) for k in numeric[::-1])):
             chosen = list(zip(numeric, choice[::-1], strict=True))
             start = self.start + sum(self.stride(k) * column for k, column in chosen)
-            yield start, [(self.coded[k], column) for k, column in chosen]
+            choices.append((start, [(self.coded[k], column) for k, column in chosen]))
+        return choices
 
-    def cells(self, values: Mapping[str, Array]) -> tuple[Array, Array]:
-        """Return each row's cell of the crossed dummies, and each cell's column from the start."""
-        crossed = [(k, coded) for k, coded in enumerate(self.coded) if coded.dummies]
-        count = math.prod(len(coded.factor.levels or ()) for _, coded in crossed)
-        codes, columns = np.zeros(1, np.min_scalar_type(-count - 1)), np.zeros(1, int)
-        for k, coded in crossed:
+    @cached_property
+    def cell_columns(self) -> list[Array]:
+        """For each of those choices, the column of each cell of the crossed dummies, or -1."""
+        cells = np.zeros(1, int)
+        for k, coded in self.crossed:
             places = coded.places()[:, None]
-            codes = codes + values[coded.factor.name].astype(codes.dtype) * len(columns)
-            lost = (places < 0) | (columns < 0)
-            columns = np.where(lost, -1, columns + places * self.stride(k)).ravel()
-        return codes, columns
+            lost = (places < 0) | (cells < 0)
+            cells = np.where(lost, -1, cells + places * self.stride(k)).ravel()
+        return [np.where(cells < 0, -1, cells + start) for start, _ in self.numeric_choices]
+
+    def cells(self, values: Mapping[str, Array]) -> Array:
+        """Return each row's cell of the crossed dummies."""
+        dtype = np.min_scalar_type(-len(self.cell_columns[0]) - 1)
+        last, *others = (coded.factor for _, coded in self.crossed[::-1])
+        codes = values[last.name].astype(dtype)
+        for factor in others:
+            codes = codes * len(factor.levels or ()) + values[factor.name].astype(dtype)
+        return codes
 
 
 @dataclass(frozen=True)
@@ -302,7 +317,7 @@ class Schema:
         """
         values, products = dict(known or {}), self._products
         if reading is not None:
-            products = [p for p in products if p.reads(reading)]
+            products = [p for p in products if reading in p.reads]
         for name, factor in {c.factor.name: c.factor for p in products for c in p.coded}.items():
             if name not in values and (factor.expression.code or factor.levels is not None):
                 values[name] = factor.values(rows, self.scope)
@@ -323,13 +338,15 @@ class Schema:
         wanted += [(0, [])] if self.intercept and reading is None else []
         indicators = []
         for product in products:
-            if not any(coded.dummies for coded in product.coded):
-                wanted += product.numeric_choices()
+            if not product.crossed:
+                wanted += product.numeric_choices
                 continue
-            codes, cells = product.cells(values)
-            for start, chosen in product.numeric_choices():
+            codes = product.cells(values)
+            for (_, chosen), cells in zip(
+                product.numeric_choices, product.cell_columns, strict=True
+            ):
                 entries = multiplied(chosen, np.empty(rows.n_rows)) if chosen else None
-                indicators.append(Indicator(codes, np.where(cells < 0, -1, cells + start), entries))
+                indicators.append(Indicator(codes, cells, entries))
         dense = np.empty((len(wanted), rows.n_rows))
         by_column(lambda k: multiplied(wanted[k][1], dense[k]), range(len(wanted)), rows.n_rows)
         columns = np.array([start for start, _ in wanted], np.intp)
