@@ -202,6 +202,8 @@ def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaxi
     start = np.append(ordinary.estimate.working, origin[-covariance.size :])
     if len(likelihood.pieces) > PILOT / 2 and likelihood.source.n_rows > PILOT * ROWS / 2:
         start = _piloted(limit, start)
+    elif likelihood.has_nodes:
+        start = _aimed(limit, likelihood, start)
     if not likelihood.exact or likelihood.source.n_rows > LARGE:
         least = LARGE_STEP if likelihood.exact else ROUGHLY
         settings = replace(settings, tol=max(settings.tol, least))
@@ -275,15 +277,22 @@ def _finished(
     return Run(point, step, curvature, converged, run.history), moments
 
 
+def _aimed(limit: Limit, likelihood: MixedLikelihood, start: Array) -> Array:
+    """Take the first, long steps with few nodes. Return the start itself if they do not settle."""
+    rough = replace(limit, likelihood=replace(likelihood, is_rough=True))
+    run = climb(rough, start, Settings(BURST, 0.05))
+    return run.parameters if run.converged else start
+
+
 def _piloted(limit: Limit, start: Array) -> Array:
     """Improve a start by fitting a few pieces, which tell L and how much the coefficients grow."""
     likelihood = mixed_likelihood(limit)
     few = replace(likelihood, source=MemorySource.of(*likelihood.source.gather()[::PILOT]))
-    pilot = climb(replace(limit, likelihood=few), start, Settings(BURST, 0.05))
+    pilot = _aimed(limit, few, start)
     (own, factor), (ordinary, _) = (
-        np.split(one, [-likelihood.family.covariance.size]) for one in (pilot.parameters, start)
+        np.split(one, [-likelihood.family.covariance.size]) for one in (pilot, start)
     )
-    if not (pilot.converged and ordinary.any()):
+    if pilot is start or not ordinary.any():
         return start
     growth = np.clip(own @ ordinary / (ordinary @ ordinary), 1, ENDLESS)
     return np.append(growth * ordinary, np.copysign(np.abs(factor).clip(NUDGE), factor))

@@ -176,7 +176,6 @@ class Regression:
         # The data say nothing of aliased directions, so there the prior must be a proper one.
         aliased = linalg.eigh(precision, subset_by_value=(-np.inf, ALIASED))[1]
         precision += aliased @ aliased.T - np.diag(~is_slope * (1 - ALIASED))
-        self._curvature = Curvature(information + precision / PRIOR_SD**2)
         return _Prior(self._estimate, precision / PRIOR_SD**2)
 
     def _draw_parameters(self, block: Block, prior: _Prior) -> None:
@@ -189,8 +188,8 @@ class Regression:
         standard = self.random.standard_normal(len(prior.centre))
         if len(self.parameters) and self._draw_as_before(posterior, standard):
             return
-        settings, guess = (ROUGHLY, None) if len(self.parameters) else (FIRST_FIT, self._curvature)
-        run = newton(posterior, self._estimate, settings, guess=guess, bounded=True)
+        settings = ROUGHLY if len(self.parameters) else FIRST_FIT
+        run = newton(posterior, self._estimate, settings, bounded=True)
         if not np.isfinite(run.value):
             run = newton(posterior, prior.centre, FIRST_FIT, bounded=True)
         self._estimate, self._curvature = run.parameters, run.curvature

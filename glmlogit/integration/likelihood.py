@@ -25,6 +25,8 @@ from glmlogit.integration.system import Pattern
 
 # The error allowed in a group's integrals. Nested ones cost a power of the nodes, and get fewer.
 ACCURACY = {1: 1e-6, 2: 1e-5, 3: 1e-4}
+# That of a quadrature which only has to aim the first steps of a fit.
+ROUGH_ACCURACY = 1e-2
 # That of a quadrature which only corrects. A coarser one would show in differences of the score.
 CORRECTION_ACCURACY = 3e-6
 # With fewer observations than this in the average group, expectation propagation is corrected.
@@ -49,6 +51,8 @@ class MixedLikelihood(Likelihood):
         For Firth's method, the likelihood without random effects, whose penalty is added.
     may_use_nodes
         If false, expectation propagation stands alone even where quadrature could be had.
+    is_rough
+        Whether a quadrature may have few nodes, because its result is only a start.
     """
 
     family: Mixed
@@ -57,6 +61,7 @@ class MixedLikelihood(Likelihood):
     nodes: int | None = None
     jeffreys: Likelihood | None = None
     may_use_nodes: bool = True
+    is_rough: bool = False
     # Each piece's last approximations, from which the next ones start.
     _latest: dict[int, Normal] = field(default_factory=dict, init=False, repr=False, compare=False)
     _corrections: dict[int, Correction] = field(
@@ -112,7 +117,9 @@ class MixedLikelihood(Likelihood):
     @property
     def accuracy(self) -> float:
         """The error that a quadrature allows."""
-        return ACCURACY[len(self.order)] if self.has_nodes else CORRECTION_ACCURACY
+        if not self.has_nodes:
+            return CORRECTION_ACCURACY
+        return ROUGH_ACCURACY if self.is_rough else ACCURACY[len(self.order)]
 
     @cached_property
     def pieces(self) -> list[Piece]:
