@@ -94,14 +94,15 @@ class Block:
 
     def set_starts(self) -> Array:
         """Return where each matched set begins; without sets each row is its own."""
-        if self.groups is None or not len(self):
-            return np.arange(len(self))
-        return np.flatnonzero(np.append(True, self.groups[1:] != self.groups[:-1]))
+        return self.sets()[0]
 
     def sets(self) -> tuple[Array, Array]:
         """Return each matched set's first row and its number of rows."""
-        starts = self.set_starts()
-        return starts, np.diff(starts, append=len(self))
+        is_edge = np.ones(len(self) + 1, bool)
+        if self.groups is not None:
+            is_edge[1:-1] = self.groups[1:] != self.groups[:-1]
+        edges = is_edge.nonzero()[0]
+        return edges[:-1], edges[1:] - edges[:-1]
 
     def split(self, size: int) -> list[Block]:
         """Cut into even blocks of about this many rows, between matched sets."""

@@ -9,7 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.engine.batch import CONDITIONING, FIRTH_STEPS, FLOOR, SETTLED, STEPS, Shared
+from glmlogit.engine.batch import (
+    CONDITIONING,
+    FIRTH_STEPS,
+    FLOOR,
+    SETTLED,
+    STEPS,
+    Shared,
+    signed_risks,
+)
 from glmlogit.engine.newton import RADIUS
 
 # A column on a scale beyond this, or under its inverse, is left to the guards of a single fit.
@@ -160,7 +168,7 @@ class Added:
     def cumulants(self, columns: Array) -> tuple[Array, Array, Array]:
         """Return each column's score at the shared fit, with its variance and third cumulant."""
         shared = self.shared
-        signed = np.tanh((shared.estimate @ shared.columns + shared.offset) / 2)
+        signed = signed_risks(shared.estimate @ shared.columns + shared.offset)
         variances = self.weights[:, None] * ((1 - signed**2) / 4)
         centred = columns - (np.vecdot(variances, columns) / variances.sum(axis=2))[..., None]
         squares = variances * centred * centred

@@ -40,7 +40,7 @@ def fit_many(
     """
     weights, size = tallies.sum(axis=0), columns.shape[-2]
     reach = np.abs(columns).max(axis=-1)
-    surplus = np.einsum("...pn,...n->...p", columns, tallies[1] - tallies[0]) / 2
+    surplus = _product(tallies[1] - tallies[0], columns.mT) / 2
     estimates = np.broadcast_to(start, surplus.shape).copy()
     floor = FLOOR * (weights.sum(axis=-1)[..., None, None] + 1) * np.eye(size)
     offset = np.broadcast_to(offset, weights.shape)
@@ -49,11 +49,8 @@ def fit_many(
         score, information = surplus, 0.0
         for rows in stretches:
             own, counts = columns[..., rows], weights[..., rows]
-            # tanh(η/2) is 2p - 1, in one quick call that cannot overflow.
-            signed = np.tanh(
-                (np.einsum("...p,...pn->...n", estimates, own) + offset[..., rows]) / 2
-            )
-            score = score - np.einsum("...pn,...n->...p", own, counts * signed) / 2
+            signed = signed_risks(_product(estimates, own) + offset[..., rows])
+            score = score - _product(counts * signed, own.mT) / 2
             variances = counts * (1 - signed**2) / 4
             information = information + (own * variances[..., None, :]) @ own.swapaxes(-1, -2)
         step = np.linalg.solve(information + floor, score[..., None])[..., 0].clip(-RADIUS, RADIUS)
@@ -63,6 +60,19 @@ def fit_many(
             break
     smallest = np.linalg.eigvalsh(information)[..., 0]
     return estimates, settled & (smallest > CONDITIONING * weights.sum(axis=-1))
+
+
+@np.errstate(over="ignore")
+def signed_risks(log_odds: Array) -> Array:
+    """Return 2p - 1. That is tanh(η/2), but the exponential is several times as quick."""
+    return np.asarray(1 - 2 / (1 + np.exp(log_odds)))
+
+
+def _product(vectors: Array, matrices: Array) -> Array:
+    """Multiply each of a stack of vectors by its own matrix, or all by the same one."""
+    return (
+        vectors @ matrices if matrices.ndim == 2 else (vectors[..., None, :] @ matrices)[..., 0, :]
+    )
 
 
 class Shared(NamedTuple):
@@ -102,7 +112,7 @@ def reaches_same_maximum(shared: Shared, starts: Array, span: Array, information
     pairs[i, j] = pairs[j, i] = np.arange(len(i))
     floor = FLOOR * shared.weights.sum() * np.eye(size)
     for _ in range(FIRTH_STEPS):
-        signed = np.tanh((places @ columns + shared.offset) / 2)
+        signed = signed_risks(places @ columns + shared.offset)
         variances = (1 - signed**2) / 4
         weighted = shared.weights * variances
         covariances = np.linalg.inv((weighted @ shared.products.T)[:, pairs] + floor)

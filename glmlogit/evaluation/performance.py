@@ -307,8 +307,10 @@ def null_forecast(fit: Fit, forecast: Forecast, block: Block) -> Forecast:
     return Forecast(family.class_probabilities(block, linear), forecast.tallies)
 
 
-def measure(fit: Fit, forecast: Forecast, sample: SamplingUnits) -> Measures:
-    """Return every measure that applies to this kind of model."""
+def measure(
+    fit: Fit, forecast: Forecast, sample: SamplingUnits, only: Sequence[str] = ()
+) -> Measures:
+    """Return every measure that applies to this kind of model, or `only` some of them."""
     judge, parts = Judge(sample), questions(fit, forecast)
     binary = len(parts) == 1
 
@@ -338,7 +340,10 @@ def measure(fit: Fit, forecast: Forecast, sample: SamplingUnits) -> Measures:
             "tjur_r2": partial(judge.tjur, forecast),
             Z: partial(judge.spiegelhalter, forecast),
         }
-    return Measures(_completed(tasks, len(sample.block)), sample)
+    # One task gives every kind of R².
+    wanted = {name: task for name, task in tasks.items() if not only or name in (*only, "r2")}
+    found = _completed(wanted, len(sample.block))
+    return Measures({name: found[name] for name in only or found}, sample)
 
 
 def _completed(tasks: Mapping[str, Callable[[], Any]], rows: int) -> dict[str, Measure]:

@@ -142,9 +142,8 @@ def _optimism(refits: int, folds: int | None, seed: int | None, fit: Fit) -> _Op
     refitter, random = Refitter(fit, resampler, copies=folds is None), np.random.default_rng(seed)
     with calm_blas(len(fit.layout)), np.errstate(all="ignore"):
         forecast, sample = forecast_rows(fit, None, "validate()")
-        apparent = performance.measure(fit, forecast, sample)
         names = list(point_measures(fit, forecast))
-        apparent = apparent._replace(by_name={name: apparent.by_name[name] for name in names})
+        apparent = performance.measure(fit, forecast, sample, names)
         if folds is None:
             draws = _bootstrap(refitter, refits, random)
         else:
@@ -254,14 +253,16 @@ def _corrected(optimism: _Optimism, is_bootstrap: bool) -> performance.Measures:
     of the two variances serves.
     """
     brier, found = np.exp(optimism.apparent.by_name["brier"].value), {}
-    overfitting = np.fmax(1 - optimism.draws["brier"].mean() / brier, 1)
+    means = optimism.draws.mean().to_dict()
+    overfitting = np.fmax(1 - means["brier"] / brier, 1)
     for name, measure in optimism.apparent.by_name.items():
-        draws, scale, value = optimism.draws[name], measure.scale, np.array(measure.value)
-        estimate = float(scale.back(value) - draws.mean())
+        scale, value = measure.scale, np.array(measure.value)
+        estimate = float(scale.back(value) - means[name])
         variance = overfitting * measure.variance * scale.slope(value) ** 2
-        if is_bootstrap and draws.count() > 1:
+        draws = optimism.draws[name].to_numpy()
+        if is_bootstrap and len(draws := draws[~np.isnan(draws)]) > 1:
             variance = np.maximum(variance, _central_variance(draws))
-        variance = float(variance + (UNSURE * draws.mean()) ** 2)
+        variance = float(variance + (UNSURE * means[name]) ** 2)
         if scale is LOG:
             found[name] = performance.Measure.of_positive(max(estimate, 0), variance)
         else:
@@ -271,13 +272,13 @@ def _corrected(optimism: _Optimism, is_bootstrap: bool) -> performance.Measures:
     return optimism.apparent._replace(by_name=found)
 
 
-def _central_variance(draws: pd.Series) -> float:
+def _central_variance(draws: Array) -> float:
     """Return the variance of the normal distribution that has the same central range.
 
     A refit that is nearly separated can have any log loss. With few events the plain variance is
     that of one or two such refits, and so depends on the seed more than on the data.
     """
-    low, high = draws.quantile([TAIL, 1 - TAIL])
+    low, high = np.quantile(draws, [TAIL, 1 - TAIL])
     return float(((high - low) / (2 * special.ndtri(TAIL))) ** 2)
 
 

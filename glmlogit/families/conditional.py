@@ -138,7 +138,8 @@ def _batches(block: Block) -> Iterator[tuple[Array, bool]]:
     single = informative & (cases == 1)
     if single.any():
         yield rows_of(starts[single], sizes[single]), True
-    several = np.flatnonzero(informative & ~single)
+    if not len(several := np.flatnonzero(informative & ~single)):
+        return
     shapes = np.ceil(2 * np.log2(sizes[several]))
     for shape in np.unique(shapes):
         alike = several[shapes == shape]

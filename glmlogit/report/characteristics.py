@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.records.characteristics import MATCHED, Characteristic, Characteristics
@@ -20,7 +19,7 @@ from glmlogit.report.grid import THIS, Cell, Column, Figure, Grid, Legend, Note,
 from glmlogit.report.names import Names
 from glmlogit.report.numbers import fixed, significant
 from glmlogit.report.prose import capitalised
-from glmlogit.report.table import Table
+from glmlogit.report.table import Table, columns_of
 
 _SUMMARIES = {
     "mean": "mean (SD)",
@@ -243,7 +242,6 @@ def characteristics_table(
                 if line.numbers
             ]
     notes, methods = _notes(found, names)
-    frame = pd.DataFrame(records)
     order = [
         "variable",
         "level",
@@ -255,11 +253,8 @@ def characteristics_table(
         "smd",
         "p_value",
     ]
-    frame = (
-        frame.reindex(columns=[name for name in order if name in frame or name == "n"])
-        .round({"n": 0})
-        .astype({"n": "Int64"})
-    )
+    present = {"n"}.union(*records)
+    frame = columns_of(records, (name for name in order if name in present), ["n"])
     caption = f"Characteristics of the {names.unit}" + (
         f", by {names.prose.column(by)}" if by else ""
     )

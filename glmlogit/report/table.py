@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from glmlogit.errors import InferenceWarning, OptionError, warn
@@ -30,6 +31,19 @@ def extension(path: PathLike, known: Collection[str]) -> str:
     return suffix
 
 
+def columns_of(
+    records: list[dict[str, Any]], names: Iterable[str], counts: Collection[str]
+) -> pd.DataFrame:
+    """Make a frame of these fields of the records. The `counts` are whole numbers, or missing."""
+    columns: dict[str, Any] = {
+        name: [record.get(name, np.nan) for record in records] for name in names
+    }
+    for name in counts:
+        values = np.rint(np.array(columns[name], float))
+        columns[name] = pd.arrays.IntegerArray(np.nan_to_num(values).astype(int), np.isnan(values))
+    return pd.DataFrame(columns, copy=False)
+
+
 def frame_of(records: list[dict[str, Any]]) -> pd.DataFrame:
     """Turn records into a frame, with whole counts and no column of blank strata."""
     names = dict.fromkeys(name for record in records for name in record)
@@ -38,10 +52,7 @@ def frame_of(records: list[dict[str, Any]]) -> pd.DataFrame:
         names.pop("within", None)
     counts = [name for name in names if name.partition("_")[0] in ("events", "n")]
     first = [name for name in _FIRST if name in names]
-    frame = pd.DataFrame(records, columns=list(dict.fromkeys([*first, *counts, *names])))
-    for name in counts:
-        frame[name] = frame[name].astype("Int64")
-    return frame
+    return columns_of(records, dict.fromkeys([*first, *counts, *names]), counts)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
