@@ -63,6 +63,10 @@ class Matrix:
     def __len__(self) -> int:
         return int(self.dense.shape[1])
 
+    def _is_plain(self) -> bool:
+        """Whether `dense` holds every column, in order."""
+        return np.array_equal(self.dense_columns, np.arange(self.width))
+
     def times(self, coefficients: Array) -> Array:
         """Return Xb for a vector b, or for each row of a stack of them."""
         product: Array = coefficients[..., self.dense_columns] @ self.dense
@@ -86,9 +90,9 @@ class Matrix:
         # A product of an array with its own transpose costs half: numpy calls syrk.
         rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
         inner: Array = np.dot(rooted, rooted.T) if rooted.flags.forc else rooted @ rooted.T
-        dense = self.dense_columns
-        if len(dense) == self.width and (dense[1:] > dense[:-1]).all():
+        if self._is_plain():
             return inner
+        dense = self.dense_columns
         gram = np.zeros((self.width + 1, self.width + 1))
         gram[np.ix_(dense, dense)] = inner
         for position, part in enumerate(self.indicators):
@@ -193,8 +197,10 @@ class Matrix:
                 pieces.append(Matrix(dummies, part.columns[levels], (), self.width))
         return replace(overlay(pieces), indicators=tuple(wide))
 
-    def to_array(self) -> Array:
-        """Return an ordinary rows-by-columns array."""
+    def to_array(self, copy: bool = True) -> Array:
+        """Return an ordinary rows-by-columns array. Unless a `copy`, it may be a view."""
+        if not copy and self._is_plain():
+            return self.dense.T
         array = np.zeros((self.width + 1, len(self)))
         array[self.dense_columns] = self.dense
         for part in self.indicators:

@@ -6,20 +6,19 @@ bread B, multiplying the score by (1 - IB)^(-1/2) undoes that. docs/algorithm.md
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, Matrix, overlay
+from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import Source
 from glmlogit.engine.estimate import Coordinates, constant_of, uncertain
-from glmlogit.engine.linalg import SINGULAR_COVARIANCE, Linear, covariance_root, dense
+from glmlogit.engine.linalg import Linear, covariance_root, dense
 from glmlogit.families.base import Family, Scores
 from glmlogit.variance.cluster_moments import ByCluster, Clusters
-from glmlogit.variance.leverages import Wanted, diagonalised
+from glmlogit.variance.leverages import Wanted, leveraged, whole_informations
 from glmlogit.variance.model import EstimatingEquations
 from glmlogit.variance.satterthwaite import Satterthwaite
 from glmlogit.variance.totals import Grouping, cluster_totals
@@ -59,47 +58,42 @@ def _uncertain_blocks(equations: EstimatingEquations) -> Source[Block]:
 def adjust_clusters(equations: EstimatingEquations, grouping: Grouping) -> Adjusted:
     """Enlarge each cluster's score by its leverage, and sum their squares."""
     family, parameters, bread = equations.likelihood.family, equations.parameters, equations.bread
-    blocks = _uncertain_blocks(equations)
-    codes, totals = cluster_totals(
-        blocks.map(partial(_with_leverage, family, parameters, bread)), grouping
-    )
-    scores, leverage = totals[:, :-1], dense(totals[:, [-1]])[:, 0]
+    blocks, weighted = _uncertain_blocks(equations), equations.dataset.recipe.roles.is_survey
+    codes, scores = cluster_totals(uncertain_scores(equations), grouping)
+    wanted = Wanted(family, parameters, grouping, codes, weighted)
+    # The leverages sum to the number of parameters, so with this few clusters many will be large.
+    # Their informations are then needed anyway, and save working out the leverage of every row.
+    is_few = len(codes) * SMALL <= 2 * len(bread)
+    wholes = whole_informations(wanted, blocks, scores) if is_few else None
+
+    def traces(form: Array) -> Array:
+        if wholes is not None:
+            return np.tensordot(wholes[0], form)
+        by_row = blocks.map(partial(_leverage, family, parameters, form))
+        return dense(cluster_totals(by_row, grouping)[1])[:, 0]
+
+    leverage = traces(bread)
     # With correlated rows a cluster counts by the square of its size, so that is judged too.
     large = (leverage > SMALL) | (leverage**2 > SMALL * (leverage @ leverage) / max(len(bread), 1))
     small = scores[~large] * (1 - leverage[~large, None]) ** -0.5
     meat = dense(small.T @ small)
     if not large.any() or not np.isfinite(bread).all():
         return Adjusted(meat, codes, (scores if large.any() else small,), None)
-    # Sampling weights enter a score's variance squared, but its information only once.
-    squared = blocks.map(_weighted_twice) if equations.dataset.recipe.roles.is_survey else None
-    wanted = Wanted(family, parameters, grouping, codes[large])
-    # A cluster's rank is at most the columns that it uses, and its rows times their predictors.
-    used = (scores[large] != 0).sum() / large.sum()
-    rank = min(used, blocks.n_rows / len(codes) * (family.n_classes - 1))
-    order, batches = diagonalised(wanted, bread, blocks, squared, rank)
+    wanted = wanted._replace(codes=codes[large])
+    own = whole_informations(wanted, blocks, scores[large]) if wholes is None else wholes[:, large]
+    order, batches = leveraged(wanted, bread, blocks, own)
     places = np.flatnonzero(large)[order]
     adjusted, shifts = _enlarged(dense(scores[places]), batches, bread), _shared_shifts(equations)
-    moves, sizes = np.empty((len(codes), shifts.shape[1])), np.empty(len(codes))
-    moves[places], moves[~large] = adjusted @ shifts, small @ shifts
-    sizes[places] = np.concatenate(
-        [((one.root @ shifts[one.columns]) ** 2).sum(axis=(1, 2)) for one in batches]
-    )
-    if not large.all():
-        along_shifts = blocks.map(partial(_leverage, family, parameters, shifts @ shifts.T))
-        sizes[~large] = dense(cluster_totals(along_shifts, grouping)[1])[~large, 0]
-    shifts = shifts * np.sqrt(heterogeneity(moves, sizes))
+    placed = np.append(np.flatnonzero(~large), places)
+    moves = np.vstack([small @ shifts, adjusted @ shifts])
+    shifts = shifts * np.sqrt(heterogeneity(moves, traces(shifts @ shifts.T)[placed]))
     coordinates = Coordinates.of(family, equations.likelihood.basis)
     layout = equations.dataset.recipe.layout
     terms = [np.unique(layout.originals[layout.positions([term])]) for term in layout.terms]
     satterthwaite = ByCluster(
         batches, bread, shifts, meat, int(np.count_nonzero(~large)), coordinates, terms
     )
-    ordered = np.append(codes[~large], codes[places])
-    return Adjusted(meat + adjusted.T @ adjusted, ordered, (small, adjusted), satterthwaite)
-
-
-def _weighted_twice(block: Block) -> Block:
-    return replace(block, weights=block.weighted(block.sampling_weights()))
+    return Adjusted(meat + adjusted.T @ adjusted, codes[placed], (small, adjusted), satterthwaite)
 
 
 def _leverage(family: Family, parameters: Array, covariance: Array, block: Block) -> Scores:
@@ -108,21 +102,15 @@ def _leverage(family: Family, parameters: Array, covariance: Array, block: Block
     return Scores(Matrix.of(leverage[:, None]), units)
 
 
-def _with_leverage(family: Family, parameters: Array, bread: Array, block: Block) -> Scores:
-    """Return each unit's score with its leverage as a last column."""
-    (scores, units), size = family.scores(block, parameters), len(parameters)
-    leverage = _leverage(family, parameters, bread, block).matrix.moved(np.array([size]), size + 1)
-    return Scores(overlay([scores.moved(np.arange(size), size + 1), leverage]), units)
-
-
 def _enlarged(scores: Array, batches: list[Clusters], bread: Array) -> Array:
     """Enlarge the large clusters' scores, in place, along each direction of their leverage."""
-    ends = np.cumsum([len(batch.root) for batch in batches])
-    for own, batch in zip(np.split(scores, ends[:-1]), batches, strict=True):
-        gains = (batch.enlargement - 1) / np.maximum(batch.leverages, SINGULAR_COVARIANCE)
-        along = np.einsum("grc,gc->gr", batch.root, np.vecdot(bread[batch.columns], own[:, None]))
-        added = np.einsum("gr,grc->gc", gains * along, batch.root)
-        own[np.arange(len(own))[:, None], batch.columns] += added
+    ends = np.cumsum([len(batch.leverage) for batch in batches])
+    for own, (columns, basis, _, enlargement, _) in zip(
+        np.split(scores, ends[:-1]), batches, strict=True
+    ):
+        along = basis @ (bread[columns] @ own[..., None])
+        added = basis.mT @ (enlargement @ along - along)
+        own[np.arange(len(own))[:, None], columns] += added[..., 0]
     return scores
 
 

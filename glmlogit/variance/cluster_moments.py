@@ -36,15 +36,17 @@ AT_ONCE = 128
 class Clusters(NamedTuple):
     """Large clusters whose arrays have the same shapes, stacked along the first axis.
 
-    A cluster's information is Z'Z, where Z is its `root` in its `columns` and zero elsewhere.
-    With the bread B, ZBZ' is the diagonal of `leverages`. CR2 multiplies the score along each row
-    of Z by its `enlargement`. If its rows were independent, its score would have the covariance
-    Z'CZ, where C is `independent`: the identity, but for sampling weights.
+    Each has a `basis` of rows Z, which are zero outside its `columns`. With the bread B, ZBZ' is
+    the identity. The other matrices are in that basis: the cluster's information is Z'HZ, where H
+    is its `leverage`, and CR2 multiplies its score by the `enlargement`, (1 - H)^(-1/2). If its
+    rows were `independent`, its score would have that covariance: H, but for sampling weights.
+
+    Clusters may all share their columns and basis, whose first axis then has the length 1.
     """
 
     columns: Array
-    root: Array
-    leverages: Array
+    basis: Array
+    leverage: Array
     enlargement: Array
     independent: Array
 
@@ -74,7 +76,7 @@ class ByCluster:
     @property
     def count(self) -> int:
         """The number of clusters, large and small."""
-        return sum(len(batch.root) for batch in self.batches) + self.small_count
+        return sum(len(batch.leverage) for batch in self.batches) + self.small_count
 
     @cached_property
     def summary(self) -> CovarianceMoments | ByCoefficient:
@@ -113,33 +115,36 @@ class ByCluster:
 
     @cached_property
     def _correlations(self) -> list[Array]:
-        """For each cluster, the covariance of its true score in terms of its root."""
-        moves = ((one, one.root @ self.shifts[one.columns]) for one in self.batches)
+        """For each cluster, the covariance of its true score in its basis."""
+        moves = (
+            (one, one.leverage @ (one.basis @ self.shifts[one.columns])) for one in self.batches
+        )
         return [one.independent + move @ move.mT for one, move in moves]
 
     @cached_property
     def _total(self) -> Array:
         """The covariance of the estimate that those scores imply."""
         meat = self.small_meat.copy()
-        for (columns, root, *_), own in self._beside(self._correlations):
+        for (columns, basis, *_), own in self._beside(self._correlations):
             cells = np.ravel_multi_index(crossing(columns, columns), meat.shape)
-            np.add.at(meat.reshape(-1), cells.ravel(), (root.mT @ own @ root).ravel())
+            summed = own if len(basis) > 1 else own.sum(axis=0)
+            np.add.at(meat.reshape(-1), cells.ravel(), (basis.mT @ summed @ basis).ravel())
         return sandwich(self.bread, meat)
 
     @cached_property
     def _variances(self) -> list[Array]:
-        """For each cluster, the covariance of its adjusted score in terms of its root."""
+        """For each cluster, the covariance of its fitted score in its basis."""
         found = []
-        for (columns, root, leverages, enlargement, _), own in self._beside(self._correlations):
-            fitted = own * (1 - leverages[:, None] - leverages[..., None])
-            fitted += root @ self._total[crossing(columns, columns)] @ root.mT
-            found.append(enlargement[:, None] * fitted * enlargement[..., None])
+        for (columns, basis, leverage, *_), own in self._beside(self._correlations):
+            total = basis @ self._total[crossing(columns, columns)] @ basis.mT
+            half = leverage @ (own - total / 2 @ leverage)
+            found.append(own - half - half.mT)
         return found
 
     def _own(self, toward: Array) -> Iterator[tuple[Array, Array]]:
         """Yield two arrays A and C for each cluster, where A'C is its part of the mean variance."""
         for batch, variance in self._beside(self._variances):
-            along = batch.root @ toward[batch.columns]
+            along = batch.enlargement @ (batch.basis @ toward[batch.columns])
             yield along, variance @ along
 
     def _mean(self, toward: Array) -> Array:
@@ -147,11 +152,13 @@ class ByCluster:
         small = sandwich(toward.T, self.small_meat)
         return sum((_summed(a, c) for a, c in self._own(toward)), small)
 
-    def _links(self, toward: Array, k: int, wanted: Array | slice) -> tuple[Array, Array]:
+    def _links(self, toward: Array, k: int, wanted: Array) -> tuple[Array, Array]:
         """Return b and e by (cluster, quantity, column), for some clusters of the k-th batch."""
-        columns, root, _, enlargement, _ = self.batches[k]
-        along = (root[wanted] @ toward[columns[wanted]]).mT * enlargement[wanted, None]
-        return along @ root[wanted], along @ self._correlations[k][wanted] @ root[wanted]
+        columns, basis, leverage, enlargement, _ = (
+            own if len(own) == 1 else own[wanted] for own in self.batches[k]
+        )
+        along = (enlargement @ (basis @ toward[columns])).mT
+        return along @ leverage @ basis, along @ self._correlations[k][wanted] @ basis
 
     def _crossed(self, b: Array, e: Array) -> tuple[Array, Array]:
         """Return b and f from the links: different clusters have the covariance -b'f - f'b."""
@@ -163,17 +170,18 @@ class ByCluster:
         """Return b and f for the clusters that are `chosen` for each quantity, equally many."""
         places = np.cumsum(chosen, axis=0) - 1
         b, e = np.zeros((2, places[-1, 0] + 1, *toward.shape[::-1]))
-        starts = np.cumsum([0, *(len(batch.root) for batch in self.batches)])
+        starts = np.cumsum([0, *(len(batch.leverage) for batch in self.batches)])
         for k, (batch, start) in enumerate(zip(self.batches, starts[:-1], strict=True)):
-            wanted = np.flatnonzero(chosen[start : start + len(batch.root)].any(axis=1))
+            wanted = np.flatnonzero(chosen[start : start + len(batch.leverage)].any(axis=1))
             if not len(wanted):
                 continue
             used = np.flatnonzero(chosen[start + wanted].any(axis=0))
             g, n = np.nonzero(chosen[np.ix_(start + wanted, used)])
             clusters, quantities = wanted[g], used[n, None]
             target = places[start + clusters[:, None], quantities], quantities
+            columns = batch.columns[clusters % len(batch.columns)]
             for joined, links in zip((b, e), self._links(toward[:, used], k, wanted), strict=True):
-                joined[(*target, batch.columns[clusters])] = links[g, n]
+                joined[(*target, columns)] = links[g, n]
         return self._crossed(b, e)
 
     def _leading(self, parts: Array, together: int) -> Array:
@@ -228,33 +236,46 @@ class ByCluster:
         total += (np.trace(small) ** 2 + (small**2).sum()) / max(self.small_count, 1)
         return float(len(rows) * (len(rows) + 1) / total)
 
-    def _in_all_columns(self, by_batch: Sequence[Array]) -> Array:
-        """Join arrays whose last axes are the columns of each batch."""
-        size = len(self.bread)
-        pairs = zip(by_batch, self.batches, strict=True)
-        return np.concatenate([values @ np.eye(size)[batch.columns] for values, batch in pairs])
+    def _in_full(self, whitening: Array) -> Iterator[tuple[Array, ...]]:
+        """Yield, for each batch, four matrices of whitened parameters with a row for each cluster.
+
+        They are its part of the mean variance, bf' + fb', b and f. The first three are symmetric,
+        and are given as upper triangles.
+        """
+        i, j = np.triu_indices(whitening.shape[1])
+        total = sandwich(np.linalg.pinv(whitening), self._total) / 2
+        for batch, correlation in self._beside(self._correlations):
+            basis = batch.basis @ whitening[batch.columns]
+            along = batch.enlargement @ basis
+            b, moved = along.mT @ (batch.leverage @ basis), along.mT @ correlation
+            f = moved @ basis - b @ total
+            same = f @ b
+            same = same[:, i, j] + same[:, j, i]
+            yield (moved @ along)[:, i, j] - same, same, b[:, i, j], f.reshape(len(f), -1)
 
     def _moments(self) -> CovarianceMoments:
         whitening = covariance_root(self.bread)
-        size, count = whitening.shape[1], self.count - self.small_count
-        own = np.concatenate([a.mT @ c for a, c in self._own(whitening)]).reshape(count, -1)
-        each = [self._links(whitening, k, slice(None)) for k in range(len(self.batches))]
-        b, f = self._crossed(*map(self._in_all_columns, zip(*each, strict=True)))
-        same = b @ f.transpose(0, 2, 1)
-        same = (same + same.transpose(0, 2, 1)).reshape(count, -1)
-        small = sandwich(whitening.T, self.small_meat)
+        i, j = np.triu_indices(size := whitening.shape[1])
+        own, same, b, f = map(np.concatenate, zip(*self._in_full(whitening), strict=True))
+        # The place of each entry of a symmetric matrix in its upper triangle.
+        place = np.zeros((size, size), int)
+        place[i, j] = place[j, i] = np.arange(len(i))
+        small, every = sandwich(whitening.T, self.small_meat), place.ravel()
         # The sum over pairs of clusters of P[a, c] P[b, d], for their covariance P, at [a, c, b,
         # d].
-        within = own.T @ own - same.T @ same + np.outer(small, small) / max(self.small_count, 1)
-        bb, bf, ff = (_paired(*pair) for pair in ((b, b), (b, f), (f, f)))
+        within = (own.T @ own - same.T @ same)[every][:, every]
+        within += np.outer(small, small) / max(self.small_count, 1)
+        bb, bf, ff = (
+            products.reshape((size,) * 4).transpose(0, 2, 1, 3)
+            for products in ((b.T @ b)[every][:, every], (b.T @ f)[every], f.T @ f)
+        )
         half = bb.reshape(size**2, -1) @ ff.reshape(size**2, -1).T
         half += bf.reshape(size**2, -1) @ bf.transpose(1, 0, 3, 2).reshape(size**2, -1).T
         total = within.reshape((size,) * 4).transpose(0, 2, 1, 3) + (half + half.T).reshape(
             (size,) * 4
         )
-        i, j = np.triu_indices(size)
         covariance = total[i, j][:, i, j] + total[i, j][:, j, i]
-        mean = own.sum(axis=0).reshape(size, size) + small
+        mean = own.sum(axis=0)[place] + small
         return CovarianceMoments(whitening, (mean + mean.T) / 2, (covariance + covariance.T) / 2)
 
 
@@ -277,9 +298,3 @@ def _between(b: Array, f: Array) -> float:
     return float(
         (np.einsum("gshs->gh", blocks) ** 2).sum() + np.einsum("gsht,gths->", blocks, blocks)
     )
-
-
-def _paired(first: Array, second: Array) -> Array:
-    """Return the sum over clusters g of first[g, a, i] second[g, b, j], at [a, b, i, j]."""
-    products = first.reshape(len(first), -1).T @ second.reshape(len(second), -1)
-    return np.asarray(products.reshape(first.shape[1:] * 2).transpose(0, 2, 1, 3))

@@ -1,4 +1,4 @@
-"""Each large cluster's information, turned to the directions in which its leverage is diagonal.
+"""Each large cluster's leverage, and the matrix by which CR2 enlarges its score.
 
 Clusters that inform most of the parameters each have a whole matrix. Otherwise each cluster keeps
 only the columns that it uses, and no more rows than it has. Either way, clusters of one shape are
@@ -7,17 +7,19 @@ worked on together, in batches.
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
-from typing import NamedTuple
+from dataclasses import replace
+from functools import partial, reduce
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
-from glmlogit.blocks.source import Source
-from glmlogit.engine.linalg import SINGULAR_COVARIANCE, covariance_root
+from glmlogit.blocks.source import Source, add
+from glmlogit.engine.linalg import SINGULAR_COVARIANCE, Linear, covariance_root
 from glmlogit.families.base import Family
 from glmlogit.progress import progress
 from glmlogit.variance.cluster_moments import Clusters, crossing
@@ -25,39 +27,58 @@ from glmlogit.variance.totals import Grouping, distinct
 
 # A cluster alone informs any direction in which its leverage is this near 1.
 ALONE = 1e-7
-# A cluster's rows are reduced to a triangle once they are this many times its columns.
+# The series of (1 - x)^(-1/2) to this degree errs by under 1e-11 for leverages up to this size.
+DEGREE, SLIGHT = 5, 0.018
+# A cluster's rows are multiplied out, or reduced to a triangle, once they are this many times its
+# columns.
 TALL = 4
 # Whole matrices are held for up to this many numbers in all, provided that the parameters are
 # this few, or that a cluster typically informs this share of them.
 MOST_NUMBERS, FEW_PARAMETERS, FULL = 2**23, 24, 0.5
 # The largest array that is made for a batch of clusters has about this many numbers.
-BATCH = 2**19
+BATCH = 2**17
+
+
+class _Piece(NamedTuple):
+    """Some `rows` Z, where a cluster's information is the sum of Z'Z over its own.
+
+    For each row, `places` has its cluster's place among the wanted codes. A survey also has the
+    rows' sampling `weights`.
+    """
+
+    rows: Matrix
+    places: Array
+    weights: Array | None
 
 
 class Wanted(NamedTuple):
-    """The clusters whose information is wanted, by their ascending `codes`, and at what fit."""
+    """The clusters whose information is wanted, by their ascending `codes`, and at what fit.
+
+    Sampling weights enter a score's variance squared, but its information only once. So if the
+    rows are `weighted`, each cluster also needs its information with those weights squared.
+    """
 
     family: Family
     parameters: Array
     grouping: Grouping
     codes: Array
+    weighted: bool
 
-    def rows(self, block: Block) -> Iterator[tuple[Matrix, Array, Array, Array]]:
-        """Yield pieces of rows Z, where a cluster's information is the sum of Z'Z over its own.
-
-        With each come the order that puts a cluster's rows together, the clusters' places among
-        the `codes`, and their numbers of rows.
-        """
-        if not (inside := np.isin(self.grouping(block), self.codes)).any():
+    def pieces(self, block: Block) -> Iterator[_Piece]:
+        """Yield the rows that these clusters have in a block."""
+        codes, labels = distinct(self.grouping(block))
+        places = np.where(np.isin(codes, self.codes), self.codes.searchsorted(codes), -1)[labels]
+        if not len(inside := np.flatnonzero(places >= 0)):
             return
-        block = block if inside.all() else block.take(np.flatnonzero(inside))
-        for matrix, owners in self.family.information_roots(block, self.parameters):
-            weights = None if block.weights is None else np.sqrt(block.weights[owners])
-            codes, labels = distinct(self.grouping(block)[owners])
-            # numpy sorts short integers in linear time.
-            order = np.argsort(labels.astype(np.min_scalar_type(len(codes))), kind="stable")
-            rows = matrix if weights is None else matrix.scale_rows(weights)
-            yield rows, order, np.searchsorted(self.codes, codes), np.bincount(labels)
+        if len(inside) < len(block):
+            block, places = block.take(inside), places[inside]
+        # numpy sorts short integers in linear time.
+        places = places.astype(np.min_scalar_type(len(self.codes)))
+        for rows, owners in self.family.information_roots(block, self.parameters):
+            if block.weights is not None:
+                rows = rows.scale_rows(np.sqrt(block.weights[owners]))
+            weights = block.sampling_weights()[owners] if self.weighted else None
+            yield _Piece(rows, places[owners], weights)
 
 
 class _Root(NamedTuple):
@@ -67,21 +88,71 @@ class _Root(NamedTuple):
     rows: Array
 
 
-def diagonalised(
-    wanted: Wanted, bread: Array, blocks: Source[Block], squared: Source[Block] | None, rank: float
+def whole_informations(wanted: Wanted, blocks: Source[Block], scores: Linear) -> Array | None:
+    """Return the clusters' informations, and then any with squared weights, if they suit that form.
+
+    The clusters' `scores` show which columns they use, which affects only the speed.
+    """
+    count, size = scores.shape
+    # A cluster's rank is at most the columns that it uses, and its rows times their predictors.
+    rank = min((scores != 0).sum(), blocks.n_rows * (wanted.family.n_classes - 1)) / count
+    if count * size**2 > MOST_NUMBERS or (size > FEW_PARAMETERS and rank < FULL * size):
+        return None
+    # Multiplying a few rows at a time would be slow, so rows wait until each cluster has many.
+    join = partial(_summed, wanted, min(TALL * size * count, MOST_NUMBERS // max(2 * size, 1)))
+    sums = blocks.reduce(partial(_in_block, wanted, join), join)
+    return np.asarray(_summed(wanted, 0, sums, ([], []))[0][0])
+
+
+# The informations so far, if any, and the rows that have yet to be added to them.
+_Sums: TypeAlias = tuple[list[Array], list[_Piece]]
+
+
+def _in_block(wanted: Wanted, join: partial[_Sums], block: Block) -> _Sums:
+    nothing: _Sums = [], []
+    return reduce(join, (([], [piece]) for piece in wanted.pieces(block)), nothing)
+
+
+def _summed(wanted: Wanted, enough: int, first: _Sums, second: _Sums) -> _Sums:
+    earlier, waiting = add(first, second)
+    if (length := sum(len(piece.rows) for piece in waiting)) <= enough:
+        return [reduce(np.add, earlier)] if earlier else [], waiting
+    matrices, labels, factors = zip(*waiting, strict=True)
+    size, places = len(wanted.parameters), np.concatenate(labels)
+    rows = np.concatenate(
+        [one.to_array(copy=False) for one in matrices], out=np.empty((length, size))
+    )
+    weights = np.concatenate(factors) if wanted.weighted else None
+    order, counts = np.argsort(places, kind="stable"), np.bincount(places)
+    starts = np.cumsum(counts) - counts
+    total = np.zeros((1 + wanted.weighted, len(wanted.codes), size, size))
+    # Clusters with equally many rows here share one call of the product.
+    for count in np.unique(counts):
+        alike = np.flatnonzero(counts == count)
+        own = rows.take(chosen := order[starts[alike, None] + np.arange(count)], axis=0)
+        total[0, alike] = own.mT @ own
+        if weights is not None:
+            own *= np.sqrt(weights[chosen, None])
+            total[1, alike] = own.mT @ own
+    return [reduce(operator.iadd, earlier, total)], []
+
+
+def leveraged(
+    wanted: Wanted, bread: Array, blocks: Source[Block], wholes: Array | None
 ) -> tuple[Array, list[Clusters]]:
     """Return the clusters' places among the wanted codes, and the clusters in that order.
 
-    `squared` has the rows with their sampling weights squared. `rank` is a guess at the rank of a
-    cluster's information, which affects only the speed.
+    Without their `whole_informations`, the clusters are read from the blocks as rows.
     """
     size, count = len(bread), len(wanted.codes)
-    sources = [blocks] if squared is None else [blocks, squared]
-    if count * size**2 <= MOST_NUMBERS and (size <= FEW_PARAMETERS or rank >= FULL * size):
-        wholes = [source.reduce(partial(_informations, wanted)) for source in sources]
-        batches, whitening = _batches(np.arange(count), size**2), covariance_root(bread)
-        found = (_from_whole(whitening, *(own[batch] for own in wholes)) for batch in batches)
+    if wholes is not None:
+        whitening = covariance_root(bread)
+        # Clusters of like leverage share a batch, so that more batches can use the series.
+        batches = _batches(np.argsort(np.tensordot(wholes[0], bread)), size**2)
+        basis = _shared_basis(whitening, wholes[0].sum(axis=0))
+        found = (_from_whole(basis, whitening.T @ wholes[:, own] @ whitening) for own in batches)
     else:
+        sources = [blocks, blocks.map(_weighted_twice)] if wanted.weighted else [blocks]
         roots = [source.reduce(partial(_roots, wanted), _joined) for source in sources]
         alike = defaultdict(list)
         for place in range(count):
@@ -95,6 +166,10 @@ def diagonalised(
     return np.concatenate(batches), list(progress(found, "Adjusting clusters", len(batches)))
 
 
+def _weighted_twice(block: Block) -> Block:
+    return replace(block, weights=block.weighted(block.sampling_weights()))
+
+
 def _batches(places: Array, numbers: int) -> list[Array]:
     """Split clusters into batches, given how many numbers each cluster needs."""
     step = max(BATCH // max(numbers, 1), 1)
@@ -106,30 +181,29 @@ def _popped(roots: dict[int, _Root], places: Array) -> _Root:
     return _Root(*map(np.array, zip(*map(roots.pop, places.tolist()), strict=True)))
 
 
-def _informations(wanted: Wanted, block: Block) -> Array:
-    """Return each wanted cluster's information within one block."""
-    total = np.zeros((len(wanted.codes), *wanted.parameters.shape * 2))
-    for matrix, order, places, sizes in wanted.rows(block):
-        rows, starts = np.ascontiguousarray(matrix.to_array()), np.cumsum(sizes) - sizes
-        # Clusters with equally many rows here share one call of the product.
-        for size in np.unique(sizes):
-            alike = np.flatnonzero(sizes == size)
-            own = rows.take(order[starts[alike, None] + np.arange(size)], axis=0)
-            total[places[alike]] += own.mT @ own
-    return total
+def _shared_basis(whitening: Array, information: Array) -> Array:
+    """Invert the whitening, by rows that are zero in any direction that has no information.
+
+    Under separation the bread is singular, and the plain pseudo-inverse would not have such rows.
+    """
+    basis, half = np.linalg.pinv(whitening), whitening.T @ information
+    inner = half @ whitening
+    return np.asarray(basis + np.linalg.lstsq(inner, half - inner @ basis, SINGULAR_COVARIANCE)[0])
 
 
-def _from_whole(whitening: Array, informations: Array, squared: Array | None = None) -> Clusters:
-    """Diagonalise each cluster's information, in coordinates where the bread is the identity."""
-    half = whitening.T @ informations
-    leverages, turn = np.linalg.eigh(half @ whitening)
-    # A direction without leverage keeps its place in the batch, as a row of zeros.
-    turn /= np.sqrt(np.where(leverages > SINGULAR_COVARIANCE, leverages, np.inf))[:, None]
-    independent: Array = np.eye(whitening.shape[1])
-    if squared is not None:
-        independent = turn.mT @ (whitening.T @ squared @ whitening) @ turn
-    root, columns = turn.mT @ half, np.tile(np.arange(len(whitening)), (len(half), 1))
-    return Clusters(columns, root, leverages, _enlargement(leverages), independent)
+def _from_whole(basis: Array, whitened: Array) -> Clusters:
+    """Enlarge clusters whose informations are in coordinates where the bread is the identity."""
+    leverage, identity = whitened[0], np.eye(len(basis))
+    # No eigenvalue is above the root of the sum of the squared entries.
+    if np.einsum("gij,gij->g", leverage, leverage).max() <= SLIGHT**2:
+        enlargement = identity + leverage * (1 - 0.5 / DEGREE)
+        for power in range(DEGREE - 1, 0, -1):
+            enlargement = identity + leverage @ enlargement * (1 - 0.5 / power)
+    else:
+        values, vectors = np.linalg.eigh(leverage)
+        enlargement = vectors * _enlargement(values)[:, None] @ vectors.mT
+    columns = np.arange(basis.shape[1])
+    return Clusters(columns[None], basis[None], leverage, enlargement, whitened[-1])
 
 
 def _enlargement(leverages: Array) -> Array:
@@ -139,9 +213,10 @@ def _enlargement(leverages: Array) -> Array:
 def _roots(wanted: Wanted, block: Block) -> dict[int, _Root]:
     """Return the rows of each wanted cluster within one block."""
     found: dict[int, _Root] = {}
-    for matrix, order, places, sizes in wanted.rows(block):
-        pieces = (_shortened(*own) for own in matrix.take(order).occupied_by(sizes))
-        found = _joined(found, dict(zip(places.tolist(), pieces, strict=True)))
+    for rows, places, _ in wanted.pieces(block):
+        (present, labels), order = distinct(places.astype(int)), np.argsort(places, kind="stable")
+        pieces = (_shortened(*own) for own in rows.take(order).occupied_by(np.bincount(labels)))
+        found = _joined(found, dict(zip(present.tolist(), pieces, strict=True)))
     return found
 
 
@@ -171,14 +246,14 @@ def _shortened(columns: Array, rows: Array, tall: int = TALL) -> _Root:
 
 
 def _from_rows(bread: Array, stacked: _Root, squared: _Root | None = None) -> Clusters:
-    """Turn each cluster's rows so that ZBZ' is diagonal, and zero those without leverage."""
+    """Turn each cluster's rows Z so that ZBZ' is diagonal, and take those as its basis."""
     columns, rows = _shortened(*stacked, 1)
-    leverages, turn = np.linalg.eigh(rows @ bread[crossing(columns, columns)] @ rows.mT)
-    kept = leverages > SINGULAR_COVARIANCE
-    root = (turn * kept[:, None]).mT @ rows
-    independent: Array = np.eye(root.shape[1])
+    values, turn = np.linalg.eigh(rows @ bread[crossing(columns, columns)] @ rows.mT)
+    # A direction without leverage keeps its place in the batch, as a row of zeros.
+    turn /= np.sqrt(np.where(values > SINGULAR_COVARIANCE, values, np.inf))[:, None]
+    basis, identity = turn.mT @ rows, np.eye(values.shape[1])
+    independent = leverage = values[:, None] * identity
     if squared:
-        along = root @ bread[crossing(columns, squared.columns)] @ squared.rows.mT
-        along /= np.where(kept, leverages, np.inf)[..., None]
+        along = basis @ bread[crossing(columns, squared.columns)] @ squared.rows.mT
         independent = along @ along.mT
-    return Clusters(columns, root, leverages, _enlargement(leverages), independent)
+    return Clusters(columns, basis, leverage, _enlargement(values)[:, None] * identity, independent)
