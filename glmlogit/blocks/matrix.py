@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -52,8 +52,6 @@ class Matrix:
     dense_columns: Array
     indicators: tuple[Indicator, ...]
     width: int
-    # Not an argument, so that no changed copy of the matrix can inherit it.
-    _shortcut: Callable[[Array], Array] | None = field(default=None, init=False, repr=False)
 
     @classmethod
     def of(cls, rows: Array) -> Matrix:
@@ -112,8 +110,6 @@ class Matrix:
 
     def quadratic(self, form: Array) -> Array:
         """Return x'Vx for each row x and a symmetric V."""
-        if self._shortcut:
-            return self._shortcut(form)
         inner = form[np.ix_(self.dense_columns, self.dense_columns)]
         total: Array = np.einsum("ji,ji->i", inner @ self.dense, self.dense)
         padded = np.pad(form, (0, 1)) if self.indicators else form
@@ -124,11 +120,6 @@ class Matrix:
                 cross += other.weighted(padded[columns, other.columns[other.codes]])
             total += part.weighted(2 * cross + part.weighted(padded[columns, columns]))
         return total
-
-    def with_quadratic(self, shortcut: Callable[[Array], Array]) -> Matrix:
-        """Return the same matrix, with a quicker way to its `quadratic` that its maker knows."""
-        object.__setattr__(matrix := replace(self), "_shortcut", shortcut)
-        return matrix
 
     def row_norms(self) -> Array:
         """Return the Euclidean length of each row."""
@@ -245,7 +236,7 @@ class Matrix:
 
     def without_zeros(self) -> Matrix:
         """Return the same matrix, no longer storing the dense columns that are all zero."""
-        if self._shortcut or (used := self.dense.any(axis=1)).all() or not used.any():
+        if (used := self.dense.any(axis=1)).all() or not used.any():
             return self
         return replace(self, dense=self.dense[used], dense_columns=self.dense_columns[used])
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
@@ -12,11 +11,11 @@ from glmlogit.families.base import Constraints, Family, Scores, Sums
 
 # Above this probability, the variance of a class's log-odds would lose digits in a difference.
 NEAR_CERTAIN = 0.9
-# The variances under this many covariances are remembered: pooling has two, within and between.
+# The variances under this many covariances are remembered: a clustered fit has three.
 REMEMBERED = 3
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Gradients:
     """The gradients of all classes' log-probabilities: (e - p) ⊗ x, where e marks the class.
 
@@ -44,17 +43,29 @@ class _Gradients:
         total[others] += [matrix.quadratic(blocks[k, :, k]) for k in range(len(others))]
         return np.asarray(total)
 
-    def of_log_odds(self, k: int, gradient: Matrix, covariance: Array) -> Array:
-        """Return the variance of one class's log-odds, given its own `gradient`."""
-        if self.matrix.indicators:
-            return gradient.quadratic(covariance)
+    def remembered(self, covariance: Array) -> Array:
+        """Return the `variances`, which are worked out only for the first class that asks."""
         found = next((own for form, own in self.known if form is covariance), None)
         if found is None:
             found = self.variances(covariance)
-            self.known[:] = [(covariance, found), *self.known[: REMEMBERED - 1]]
-        variances = found[k] / (1 - np.minimum(self.fitted[k], NEAR_CERTAIN)) ** 2
-        if len(certain := np.flatnonzero(self.fitted[k] > NEAR_CERTAIN)):
-            variances[certain] = gradient.take(certain).quadratic(covariance)
+            self.known = [(covariance, found), *self.known[: REMEMBERED - 1]]
+        return found
+
+
+@dataclass(frozen=True)
+class _LogOddsGradient(Matrix):
+    """The gradient of the log-odds of class `k`, whose variances come from the `shared` ones."""
+
+    shared: _Gradients
+    k: int
+
+    def quadratic(self, form: Array) -> Array:
+        if self.indicators:
+            return super().quadratic(form)
+        fitted = self.shared.fitted[self.k]
+        variances = self.shared.remembered(form)[self.k] / (1 - fitted.clip(max=NEAR_CERTAIN)) ** 2
+        if len(certain := np.flatnonzero(fitted > NEAR_CERTAIN)):
+            variances[certain] = self.take(certain).quadratic(form)
         return np.asarray(variances)
 
 
@@ -167,10 +178,12 @@ class Multinomial(Family):
             rivals[k] = 0
             slopes = rivals / -(total := rivals.sum(axis=0))
             slopes[k] = 1
-            gradient = side_by_side(block.matrix, slopes[self.others])
+            own = side_by_side(block.matrix, slopes[self.others])
             yield (
                 predictors[k] - np.where(is_leader, tops[1], tops[0]) - np.log(total),
-                gradient.with_quadratic(partial(shared.of_log_odds, k, gradient)),
+                _LogOddsGradient(
+                    own.dense, own.dense_columns, own.indicators, own.width, shared, k
+                ),
             )
 
     def _linear(self, matrix: Matrix, parameters: Array) -> Array:

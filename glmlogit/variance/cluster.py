@@ -160,12 +160,13 @@ class BiasReduced(Clustered):
     def degrees_of_freedom(self, jacobian: Jacobian) -> Array | float:
         if not self.satterthwaite:
             return self.df
-        # The rows of a prediction are too many to follow through the clusters.
-        many = isinstance(jacobian, Matrix)
-        rows = jacobian.to_array() if isinstance(jacobian, Matrix) else dense(jacobian)
-        known, df = np.isfinite(self.errors(jacobian)), np.full(len(rows), np.nan)
-        rows = self._of_model(rows if known.all() else rows[known])
-        each = [(one.summary if many else one).df(rows) for one in self.satterthwaite]
+        known = np.flatnonzero(np.isfinite(errors := self.errors(jacobian)))
+        df = np.full(len(errors), np.nan)
+        if not isinstance(jacobian, Matrix):
+            jacobian = self._of_model(dense(jacobian)[known])
+        elif len(known) < len(df):
+            jacobian = jacobian.take(known)
+        each = [one.df(jacobian) for one in self.satterthwaite]
         df[known] = np.fmin(with_strata(np.min(each, axis=0), self.rank, self.strata), self.df)
         return df.clip(1)
 

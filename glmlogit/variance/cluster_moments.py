@@ -6,13 +6,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.engine.estimate import Coordinates
 from glmlogit.engine.linalg import covariance_root, dense, sandwich
 from glmlogit.progress import progress
@@ -82,19 +82,26 @@ class ByCluster:
     def summary(self) -> CovarianceMoments | ByCoefficient:
         if len(self.bread) <= NARROW:
             return self._moments()
-        rows = dense(self.coordinates.transform)[~self.coordinates.aliased]
+        kept = ~self.coordinates.aliased
+        rows, places = dense(self.coordinates.transform)[kept], np.cumsum(kept) - 1
+        terms = [places[own[kept[own]]] for own in self.terms]
         with np.errstate(all="ignore"):
-            df = np.nan_to_num(self.df(rows), nan=1).clip(1, self.count)
-            places, kept = np.cumsum(~self.coordinates.aliased) - 1, ~self.coordinates.aliased
-            terms = (places[own[kept[own]]] for own in self.terms)
             # A term with as many coefficients as there are clusters has no test.
             joint = {
                 tuple(own.tolist()): self.joint_df(rows[own])
-                for own in terms
+                for own in progress(terms, "Degrees of freedom of terms")
                 if 1 < len(own) < self.count
             }
         of_terms = {positions: df for positions, df in joint.items() if np.isfinite(df)}
-        return ByCoefficient(self.coordinates, df, self._concentration(), of_terms)
+        return replace(self._by_coefficient, of_terms=of_terms)
+
+    @cached_property
+    def _by_coefficient(self) -> ByCoefficient:
+        """The summary of a wide model, without the joint tests, which predictions do not need."""
+        with np.errstate(all="ignore"):
+            df = self.df(dense(self.coordinates.transform)[~self.coordinates.aliased])
+        df = np.nan_to_num(df, nan=1).clip(1, self.count)
+        return ByCoefficient(self.coordinates, df, self._concentration(), {})
 
     def _concentration(self) -> Concentration:
         toward = covariance_root(self.bread)
@@ -192,9 +199,12 @@ class ByCluster:
         np.put_along_axis(chosen, largest, True, 0)
         return chosen
 
-    def df(self, rows: Array) -> Array:
+    def df(self, rows: Array | Matrix) -> Array:
         if len(self.bread) <= NARROW:
             return self.summary.df(rows)
+        if isinstance(rows, Matrix):
+            # The rows of a prediction are too many to follow through the clusters.
+            return self._by_coefficient.df(rows)
         keys, known = [row.tobytes() for row in rows], self._known
         found = np.array([known.get(key, np.nan) for key in keys])
         new = np.flatnonzero(np.isnan(found))

@@ -8,16 +8,19 @@ correlated within clusters (Imbens and Kolesár, 2016). docs/algorithm.md has th
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from dataclasses import asdict, dataclass
+from functools import cached_property, reduce
+from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse
 
-from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.blocks.source import add
 from glmlogit.engine.estimate import Coordinates
-from glmlogit.engine.linalg import TINY, dense, sandwich
+from glmlogit.engine.linalg import TINY, Linear, dense, sandwich
 from glmlogit.records.section import Section
+from glmlogit.variance.model import variances
 
 # Up to this many parameters, the covariance of all the covariance's entries is held: p⁴/8 numbers.
 NARROW = 30
@@ -34,8 +37,8 @@ class Satterthwaite(Protocol):
     def summary(self) -> CovarianceMoments | ByCoefficient:
         """A form that holds no single cluster: quick for many rows, and fit to be saved."""
 
-    def df(self, rows: Array) -> Array:
-        """Return each combination's degrees of freedom."""
+    def df(self, rows: Array | Matrix) -> Array:
+        """Return each combination's degrees of freedom. A `Matrix` has the rows of predictions."""
 
     def joint_df(self, rows: Array) -> float:
         """Return the degrees of freedom of the combinations' covariance matrix."""
@@ -62,11 +65,24 @@ class CovarianceMoments:
         own = {"whitening": self.whitening, "mean": self.mean, "covariance": upper}
         return {name: values.tolist() for name, values in own.items()}
 
-    def df(self, rows: Array) -> Array:
-        rows, (i, j) = rows @ self.whitening, np.triu_indices(len(self.mean))
+    def turned(self, turn: Array) -> tuple[Array, Array]:
+        """Return the two moments of turn V turn', where V is the estimated covariance."""
+        (a, b), (i, j) = np.triu_indices(len(turn)), np.triu_indices(len(self.mean))
+        # This takes the upper triangle of V to that of the product.
+        pairs = (turn[a][:, i] * turn[b][:, j] + turn[a][:, j] * turn[b][:, i]) / (1 + (i == j))
+        return sandwich(turn, self.mean), sandwich(pairs, self.covariance)
+
+    def df(self, rows: Array | Matrix) -> Array:
+        whitening, mean, covariance = self.whitening, self.mean, self.covariance
+        if isinstance(rows, Matrix):
+            # The risk of one class among many ordered ones uses just two of the cutpoints.
+            used, rows = rows.occupied()
+            if len(whitening := whitening[used]) < len(mean):
+                turn, triangle = np.linalg.qr(whitening.T)
+                whitening, (mean, covariance) = triangle.T, self.turned(turn.T)
+        rows, (i, j) = rows @ whitening, np.triu_indices(len(mean))
         squares = rows[:, i] * rows[:, j] * (2 - (i == j))
-        mean = squares @ self.mean[i, j]
-        return np.asarray(2 * mean**2 / np.einsum("na,na->n", squares @ self.covariance, squares))
+        return np.asarray(2 * (squares @ mean[i, j]) ** 2 / variances(covariance, squares))
 
     def joint_df(self, rows: Array) -> float:
         rows, (i, j) = (
@@ -79,7 +95,8 @@ class CovarianceMoments:
         return float(len(rows) * (len(rows) + 1) / total)
 
 
-class Concentration(NamedTuple):
+@dataclass(frozen=True)
+class Concentration:
     """How far the variance in each direction rests on few clusters, in two p × p matrices.
 
     Parameters are whitened by `whitening`, so that the clusters' parts M of the estimated
@@ -99,13 +116,13 @@ class Concentration(NamedTuple):
         root, raising = (vectors * np.sqrt(own / (1 - values)) @ vectors.T for own in (values, 1))
         return cls(whitening, root, sandwich(raising, traces))
 
-    def df(self, rows: Array) -> Array:
+    @cached_property
+    def _forms(self) -> tuple[Array, Array]:
+        return self.whitening @ self.whitening.T, sandwich(self.whitening, self.root)
+
+    def df(self, rows: Array | Matrix) -> Array:
         """Return each combination's degrees of freedom, erring toward too few."""
-        rows, whitening = _in_use(rows, self.whitening)
-        whole, concentrated = (
-            np.einsum("np,np->n", np.linalg.multi_dot([rows, whitening, *root, whitening.T]), rows)
-            for root in ((), (self.root,))
-        )
+        whole, concentrated = (variances(form, rows) for form in self._forms)
         return np.asarray((whole / concentrated) ** 2)
 
     def joint_df(self, rows: Array) -> float:
@@ -136,26 +153,28 @@ class ByCoefficient:
 
     def saved(self) -> dict[str, Any]:
         """Return it as JSON."""
-        matrices = self.concentration._asdict() if self.concentration else {}
+        matrices = asdict(self.concentration) if self.concentration else {}
         terms = [{"positions": list(key), "df": df} for key, df in self.of_terms.items()]
         saved = {name: own.tolist() for name, own in matrices.items()}
         return {"df": self.of_coefficients.tolist()} | saved | ({"terms": terms} if saved else {})
 
     @cached_property
-    def _to_coefficients(self) -> Array:
+    def _to_coefficients(self) -> Linear:
         """Turns a combination of working parameters into one of coefficients, each of length 1."""
         rows = dense(self.coordinates.transform)[~self.coordinates.aliased]
-        return np.linalg.pinv(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+        turn = np.linalg.pinv(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+        turn[np.abs(turn) <= ROUNDING * np.abs(turn).max(axis=1, keepdims=True)] = 0
+        return sparse.csr_array(turn) if np.count_nonzero(turn) < turn.size / 8 else turn
 
-    def _involved(self, rows: Array) -> tuple[Array, Array]:
+    def _involved(self, rows: Array | Matrix) -> tuple[Array, Array]:
         """Return the coefficients that may be involved, and mark those that each row involves."""
-        rows, turn = _in_use(rows, self._to_coefficients)
-        reached = (np.abs(turn) > ROUNDING * np.abs(turn).max(axis=1, keepdims=True)).any(axis=0)
+        used, rows = (rows if isinstance(rows, Matrix) else Matrix.of(rows)).occupied()
+        reached = np.flatnonzero(abs(turn := self._to_coefficients[used]).sum(axis=0))
         parts = np.abs(turn[:, reached].T @ rows.T).T
         largest = parts.max(axis=1, keepdims=True, initial=0)
-        return np.flatnonzero(reached), parts > INVOLVED * largest
+        return reached, parts > INVOLVED * largest
 
-    def df(self, rows: Array) -> Array:
+    def df(self, rows: Array | Matrix) -> Array:
         reached, involved = self._involved(rows)
         each = np.where(involved, self.of_coefficients[reached], np.inf)
         fewest = each.min(axis=1, initial=np.inf)
@@ -175,27 +194,11 @@ class ByCoefficient:
         return max(fewest, self.concentration.joint_df(rows))
 
 
-def _in_use(rows: Array, matrix: Array) -> tuple[Array, Array]:
-    """Drop from the product of the rows and a matrix the parameters that no row uses.
-
-    The risk of one class among many ordered ones, for example, uses just two of the cutpoints.
-    """
-    used = rows.any(axis=0)
-    return (rows, matrix) if used.all() else (rows[:, used], matrix[used])
-
-
 def mean_moments(parts: Sequence[CovarianceMoments]) -> CovarianceMoments:
     """Average moments of the same parameters, after giving them all the whitening of the first."""
     whitening = parts[0].whitening
-    i, j = np.triu_indices(len(whitening))
-    means, covariances = np.zeros(whitening.shape), np.zeros((len(i), len(i)))
-    for part in parts:
-        turn = np.linalg.solve(whitening, part.whitening)
-        # This takes the upper triangle of a symmetric V to that of turn V turn'.
-        pairs = (turn[i][:, i] * turn[j][:, j] + turn[i][:, j] * turn[j][:, i]) / (1 + (i == j))
-        means += sandwich(turn, part.mean)
-        covariances += sandwich(pairs, part.covariance)
-    return CovarianceMoments(whitening, means / len(parts), covariances / len(parts))
+    turned = (part.turned(np.linalg.solve(whitening, part.whitening)) for part in parts)
+    return CovarianceMoments(whitening, *(sums / len(parts) for sums in reduce(add, turned)))
 
 
 def read_summary(saved: Section, coordinates: Coordinates) -> CovarianceMoments | ByCoefficient:

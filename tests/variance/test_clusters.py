@@ -1,6 +1,7 @@
 """CR2 and its degrees of freedom, against their definitions and closed forms."""
 
 import json
+from functools import partial
 
 import dask
 import dask.dataframe as dd
@@ -11,7 +12,7 @@ from scipy import stats
 from scipy.special import expit
 from support import close, quietly, simulated
 
-from glmlogit import InferenceWarning, OptionError, clogit, load, logit, mnlogit, ologit
+from glmlogit import InferenceWarning, OptionError, clogit, glm, load, logit, mnlogit, ologit
 from glmlogit.blocks.matrix import Matrix
 from glmlogit.variance import adjustment, cluster_moments, leverages, satterthwaite
 
@@ -134,14 +135,35 @@ def test_small_clusters_in_different_columns_agree_with_whole_matrices(model, we
     close(found[2], found[0], 1e-7)
 
 
-def test_a_wide_ordinal_model_gives_risks_the_degrees_of_freedom_of_the_full_formula(monkeypatch):
-    frame = FRAME.assign(score=np.random.default_rng(0).permutation(400) % 35)
-    result = fitted(ologit("score ~ x + g", frame, cluster="site"))
-    found = result.predict_interval(frame[:20])
-    monkeypatch.setattr(satterthwaite, "_in_use", lambda rows, matrix: (rows, matrix))
+@pytest.mark.parametrize(("model", "classes"), [(ologit, 12), (ologit, 35), (mnlogit, 12)])
+def test_risks_of_many_classes_get_the_degrees_of_freedom_of_the_full_formula(
+    model, classes, monkeypatch
+):
+    frame = FRAME.assign(score=np.random.default_rng(0).permutation(400) % classes)
+    fit = partial(fitted, model("score ~ x + g", frame, cluster="site"))
+    found = fit().predict_interval(frame[:20])
     monkeypatch.setattr(satterthwaite, "ROUNDING", -1)
-    monkeypatch.setattr(Matrix, "without_zeros", lambda matrix: matrix)
-    close(found, result.predict_interval(frame[:20]), 1e-9)
+    monkeypatch.setattr(Matrix, "without_zeros", lambda matrix: Matrix.of(matrix.to_array()))
+    close(found, fit().predict_interval(frame[:20]), 1e-9)
+
+
+@pytest.mark.parametrize("weights", [None, "weight"])
+def test_the_series_for_slight_leverages_agrees_with_eigenvectors(weights, monkeypatch):
+    frame = simulated(1, 6000).assign(site=lambda f: f.index % 200, weight=lambda f: 1 + f.x**2)
+    model = logit("y ~ x + g", frame, cluster="site", sampling_weights=weights)
+    quick = model.fit(cov_type="CR2").coefficients()[SHOWN]
+    monkeypatch.setattr(leverages, "DEGREE", 1)
+    assert abs(model.fit(cov_type="CR2").bse / quick.std_error - 1).max() > 1e-7
+    monkeypatch.setattr(leverages, "SLIGHT", 0)
+    close(model.fit(cov_type="CR2").coefficients()[SHOWN], quick, 1e-11, 0)
+
+
+def test_whole_matrices_agree_with_rows_when_the_reference_level_has_no_events(monkeypatch):
+    frame = FRAME.assign(y=FRAME.y * (FRAME.g != "a"))
+    model = glm("y ~ x + g", frame, "log", cluster="site")
+    whole = fitted(model).coefficients().loc["x", SHOWN]
+    monkeypatch.setattr(leverages, "MOST_NUMBERS", 0)
+    close(fitted(model).coefficients().loc["x", SHOWN], whole, 1e-9)
 
 
 def test_taking_small_clusters_as_a_whole_changes_almost_nothing(monkeypatch):
