@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -71,7 +72,8 @@ class Section:
     def array(self, key: str, *shape: int | None, gaps: bool = False) -> Array:
         """Return finite numbers of this shape, where None is any length; null is NaN in `gaps`."""
         try:
-            values = np.array(self.get(key, list, int, float), float)
+            entry = self.get(key, list, int, float, dict)
+            values = _unpacked(self.section(key)) if type(entry) is dict else np.array(entry, float)
         except (ValueError, TypeError, OverflowError):
             raise DamageError(f"{key!r} in {self.name} is not an array of numbers") from None
         if values.shape == (0,) and len(shape) == 2:
@@ -92,6 +94,17 @@ class Section:
         inside = ((values >= low) & (values < below) & (values % 1 == 0)).all()
         self.check(key, inside and len(np.unique(used)) == len(used))
         return values.astype(np.intp)
+
+
+def packed(values: Array) -> dict[str, Any]:
+    """Return an array's exact bytes as text, which takes under half the space of its digits."""
+    text = base64.b64encode(values.astype("<f8").tobytes()).decode()
+    return {"shape": list(values.shape), "base64": text}
+
+
+def _unpacked(saved: Section) -> Array:
+    content = base64.b64decode(saved.get("base64", str), validate=True)
+    return np.frombuffer(content, "<f8").reshape(saved.items("shape", int)).astype(float)
 
 
 def with_gaps(values: Array) -> Any:

@@ -17,7 +17,7 @@ from glmlogit.engine.estimate import Coordinates, Estimate
 from glmlogit.engine.linalg import EPSILON, TINY, sandwich
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
-from glmlogit.records.section import Section
+from glmlogit.records.section import Section, packed
 from glmlogit.variance.model import Jacobian, Reader, Variance
 
 # With this many degrees of freedom F is chi-squared, and with more it is computed less well.
@@ -155,7 +155,10 @@ class Pooled(Variance):
         )
 
     def saved(self) -> dict[str, Any]:
-        within = [one.saved() | {"jacobian": rows.tolist()} for one, rows in self.within]
+        within = [
+            one.saved() | {"matrix": packed(one.matrix), "jacobian": rows.tolist()}
+            for one, rows in self.within
+        ]
         return super().saved() | {"m": self.m, "between": self.between.tolist(), "within": within}
 
     @classmethod

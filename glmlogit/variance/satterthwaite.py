@@ -19,7 +19,7 @@ from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import add
 from glmlogit.engine.estimate import Coordinates
 from glmlogit.engine.linalg import TINY, Linear, dense, sandwich
-from glmlogit.records.section import Section
+from glmlogit.records.section import Section, packed
 from glmlogit.variance.model import variances
 
 # Up to this many parameters, the covariance of all the covariance's entries is held: p⁴/8 numbers.
@@ -63,7 +63,7 @@ class CovarianceMoments:
         """Return it as JSON, with only the upper triangle of the covariance."""
         upper = self.covariance[np.triu_indices_from(self.covariance)]
         own = {"whitening": self.whitening, "mean": self.mean, "covariance": upper}
-        return {name: values.tolist() for name, values in own.items()}
+        return {name: packed(values) for name, values in own.items()}
 
     def turned(self, turn: Array) -> tuple[Array, Array]:
         """Return the two moments of turn V turn', where V is the estimated covariance."""
@@ -155,7 +155,7 @@ class ByCoefficient:
         """Return it as JSON."""
         matrices = asdict(self.concentration) if self.concentration else {}
         terms = [{"positions": list(key), "df": df} for key, df in self.of_terms.items()]
-        saved = {name: own.tolist() for name, own in matrices.items()}
+        saved = {name: packed(own) for name, own in matrices.items()}
         return {"df": self.of_coefficients.tolist()} | saved | ({"terms": terms} if saved else {})
 
     @cached_property

@@ -240,7 +240,8 @@ def test_a_saved_model_keeps_its_intervals_and_no_cluster(formula, cluster, tmp_
     assert "hospital" not in path.read_text()
     for way in json.loads(path.read_text())["covariance"]["steadiness"]:
         assert len(way.pop("terms", [])) <= 1
-        assert all(len(values) in (4, 34, 55) for values in way.values())
+        assert len(way.pop("df", [])) in (0, 34)
+        assert all(set(packed["shape"]) <= {4, 34, 55} for packed in way.values())
 
 
 def test_the_exposure_of_few_uneven_clusters_is_covered():
