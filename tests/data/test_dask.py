@@ -172,3 +172,15 @@ def test_sets_stay_whole_when_dask_joins_files_differently_for_each_selection(fi
     same_fit(local, result)
     for lazy in (result.predict(), result.predict(spread), local.predict(spread)):
         close(lazy.compute().sort_index(), local.predict())
+
+
+@pytest.mark.parametrize("label", [int, str, lambda k: 2**63 - 20 + k])
+def test_clusters_are_counted_once_across_partitions_against_their_limit(label, monkeypatch):
+    frame = simulated(0, 600)
+    frame["site"] = pd.Series([label(k) for k in frame.site.tolist()])
+    spread = dd.from_pandas(frame, 12)
+    monkeypatch.setattr("glmlogit.data.dask.first_pass.MAX_CLUSTERS", 40)
+    same_fit(*(logit("y ~ x", rows, cluster="site").fit() for rows in (spread, frame)), 1e-6)
+    monkeypatch.setattr("glmlogit.data.dask.first_pass.MAX_CLUSTERS", 39)
+    with pytest.raises(DataError, match="over 39 distinct"):
+        logit("y ~ x", spread, cluster="site")

@@ -1,9 +1,11 @@
 """Saved models predict as the originals did, hold no rows, and run no code."""
 
+import base64
 import copy
 import json
 import math
 import pickle
+import struct
 import subprocess
 import sys
 
@@ -16,6 +18,7 @@ from support import ROOT, close, dataset, quietly, simulated
 
 import glmlogit
 from glmlogit import DataError, FormulaError, InferenceWarning, NotDefinedError
+from glmlogit.records.section import DamageError, Section, packed
 from glmlogit.storage import document
 
 KEPT = ROOT / "tests" / "models"
@@ -374,6 +377,18 @@ def test_damaged_and_newer_files(change, message, path):
     path.write_text(change((KEPT / "logit-v1.json").read_text()))
     with pytest.raises(DataError, match=f"Cannot load .*model.json.*{message}"):
         glmlogit.load(path)
+
+
+def test_a_packed_array_is_as_documented_and_damage_to_it_is_refused():
+    values = np.array([[0.1, -2.0, 1e-300], [3.0, 4.0, np.pi]])
+    entry = packed(np.asfortranarray(values))
+    assert struct.unpack("<6d", base64.b64decode(entry["base64"])) == tuple(values.ravel())
+    assert (Section({"a": entry}, "the file").array("a", 2, 3) == values).all()
+    changes = [{"shape": shape} for shape in ([3, 2], [6], [10**30, 3], [2, "3"], None)]
+    changes += [{"base64": text} for text in ("", "é", entry["base64"][:-4], 1)]
+    for change in [*changes, packed(values * np.inf)]:
+        with pytest.raises(DamageError):
+            Section({"a": entry | change}, "the file").array("a", 2, 3)
 
 
 def test_spacing_and_order_are_free(saved, path):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
@@ -62,7 +64,8 @@ class Findings:
     levels, responses
         The levels of each labelled column before rows are left out; the count of each response.
     units
-        Per stratum and cluster, the units `drawn` and those `present` in the rows used.
+        Tables of the units `drawn` and those `present` in the rows used, by stratum and cluster.
+        They have yet to be `totalled`.
     examples
         A few rows among which every level occurs. The schema is learned from them.
     pending
@@ -74,7 +77,7 @@ class Findings:
     seen: dict[int, Seen]
     exclusions: Exclusions
     levels: dict[str, dict[Hashable, None]]
-    units: pd.DataFrame | None
+    units: list[pd.DataFrame]
     weight: float = 0.0
     responses: dict[Hashable, int] = field(default_factory=dict)
     examples: pd.DataFrame | None = None
@@ -119,11 +122,11 @@ class FirstPass:
             raise DataError(f"In partition {numbered[0]} of the Dask frame: {error}") from None
 
     def _findings(self, number: int, partition: pd.DataFrame) -> Findings:
-        given, roles, units = self.read(partition), self.specification.roles, None
+        given, roles = self.read(partition), self.specification.roles
         rows, exclusions = self.specification.select(self.formula, self.scope, given)
-        if roles.has_design:
-            drawn = _count_units(given if roles.is_survey else rows, "drawn")
-            units = _totalled(drawn, _count_units(rows, "present"))
+        units = [_count_units(rows)] if roles.has_design else []
+        if units and roles.is_survey and rows is not given:
+            units = [totalled([_count_units(given).assign(present=0), units[0].assign(drawn=0)])]
         levels = {name: dict.fromkeys(given[name].levels or ()) for name in self.formula.columns}
         frame = Frame(partition)
         clean = frozenset(
@@ -148,11 +151,15 @@ class FirstPass:
         if first.examples is not None and second.examples is not None:
             both = _concatenated(first.examples, second.examples)
             examples = self._examine(both, self.read(both))[0]
+        units = first.units + second.units
+        # Summing is slow, so it waits until the tables are many or might pass the limit.
+        if units and sum(map(len, units)) > min(4 * len(units[0]), MAX_CLUSTERS):
+            units = [totalled(units)]
         return Findings(
             first.seen | second.seen,
             first.exclusions + second.exclusions,
             {name: levels | second.levels[name] for name, levels in first.levels.items()},
-            None if first.units is None else _totalled(first.units, second.units),
+            units,
             first.weight + second.weight,
             summed(first.responses, second.responses),
             examples,
@@ -195,7 +202,8 @@ class FirstPass:
 
 def hashed(column: Column) -> Array:
     """Return codes for labels that are the same in every partition."""
-    hashes = pd.util.hash_array(np.array([*map(str, column.levels or ()), ""], object))
+    labels = np.array([*map(str, column.levels or ()), ""], object)
+    hashes = pd.util.hash_array(labels, categorize=False)
     return np.asarray(hashes.view(np.int64)[column.values])
 
 
@@ -204,13 +212,26 @@ def checksum(columns: Columns) -> int:
 
     Each value is multiplied by a hash of its row's response, so moving values between rows shows.
     """
-    response, *others = (
-        np.asarray(one.values, float) if one.levels is None else hashed(one)
-        for one in columns.values()
-    )
+    response, *others = map(_as_numbers, columns.values())
     factors = pd.util.hash_array(response.view(np.uint64)) | np.uint64(1)
     sums = [factors.sum(), *(np.einsum("n,n", one.view(np.uint64), factors) for one in others)]
     return hash(tuple(map(int, sums)))
+
+
+def _as_numbers(column: Column) -> Array:
+    if column.levels is None:
+        return np.asarray(column.values, float)
+    if (levels := _level_array(column)).dtype == object:
+        return hashed(column)
+    return np.asarray(np.append(pd.util.hash_array(levels), np.uint64(0))[column.values])
+
+
+def _level_array(column: Column) -> Array:
+    """Return the levels as integers if they all are, since millions of objects are slow."""
+    levels = np.array(column.levels, object)
+    with suppress(OverflowError):
+        return levels.astype(np.int64) if infer_dtype(levels) == "integer" else levels
+    return levels
 
 
 def _refuse_many(name: str, count: int, limit: int) -> None:
@@ -236,23 +257,28 @@ def _labels(rows: Columns, role: str) -> tuple[Array, Array]:
     """Return the codes of a role, and its levels; a role that is absent has one."""
     absent = Column("category", np.zeros(rows.n_rows, np.int8), (0,))
     column = rows.get(role_key(role), absent)
-    return column.values, np.array(column.levels, object)
+    return column.values, _level_array(column)
 
 
-def _count_units(rows: Columns, kind: str) -> pd.DataFrame:
+def _count_units(rows: Columns) -> pd.DataFrame:
     """Count the units by the labels of stratum and cluster, which hold across partitions."""
     strata, names = _labels(rows, "strata")
     if role_key("cluster") not in rows:
         units = count_units(rows, len(names))[0]
-        return pd.DataFrame({"stratum": names, "cluster": 0, kind: units})
+        return pd.DataFrame({"stratum": names, "cluster": 0, "drawn": units, "present": units})
     clusters, ids = _labels(rows, "cluster")
     known = (strata >= 0) & (clusters >= 0)
     pairs = pd.unique(strata[known].astype(np.int64) * len(ids) + clusters[known])
     stratum, cluster = np.divmod(pairs, max(len(ids), 1))
-    return pd.DataFrame({"stratum": names[stratum], "cluster": ids[cluster], kind: 1.0})
+    counts = dict.fromkeys(("drawn", "present"), np.int32(1))
+    return pd.DataFrame({"stratum": names[stratum], "cluster": ids[cluster]} | counts, copy=False)
 
 
-def _totalled(*tables: pd.DataFrame) -> pd.DataFrame:
+def totalled(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Sum tables of units by stratum and cluster, and refuse too many clusters."""
+    if sum(map(len, tables)) > MAX_CLUSTERS:
+        # Counting the labels takes far less time and memory than summing by them.
+        _refuse_many("cluster=", pd.concat(t["cluster"] for t in tables).nunique(), MAX_CLUSTERS)
     total = pd.concat(tables).groupby(["stratum", "cluster"], as_index=False, sort=False).sum()
     _refuse_many("cluster=", len(total), MAX_CLUSTERS)
     return total

@@ -18,7 +18,7 @@ from glmlogit.blocks.partitioned import DaskSource, map_frame
 from glmlogit.blocks.source import Source, add
 from glmlogit.data.bounds import spans_of, widest
 from glmlogit.data.columns import Column, Columns
-from glmlogit.data.dask.first_pass import Findings, FirstPass, Seen, checksum, hashed
+from glmlogit.data.dask.first_pass import Findings, FirstPass, Seen, checksum, hashed, totalled
 from glmlogit.data.dataset import MAX_PARAMETERS, Census, Dataset, take_census
 from glmlogit.data.design.factors import response_column
 from glmlogit.data.design.schema import learn_schema
@@ -197,8 +197,9 @@ def _recipe(first_pass: FirstPass, found: Findings, examples: Columns) -> Recipe
 
 
 def _design_codes(found: Findings, roles: Roles) -> _DesignCodes | None:
-    if (table := found.units) is None:
+    if not found.units:
         return None
+    table = totalled(found.units)
     (strata, names), (clusters, ids) = (
         pd.factorize(pd.Index(table[name], object), sort=True) for name in ("stratum", "cluster")
     )
