@@ -105,12 +105,10 @@ def _leverage(family: Family, parameters: Array, covariance: Array, block: Block
 def _enlarged(scores: Array, batches: list[Clusters], bread: Array) -> Array:
     """Enlarge the large clusters' scores, in place, along each direction of their leverage."""
     ends = np.cumsum([len(batch.leverage) for batch in batches])
-    for own, (columns, basis, _, enlargement, _) in zip(
-        np.split(scores, ends[:-1]), batches, strict=True
-    ):
-        along = basis @ (bread[columns] @ own[..., None])
-        added = basis.mT @ (enlargement @ along - along)
-        own[np.arange(len(own))[:, None], columns] += added[..., 0]
+    for own, batch in zip(np.split(scores, ends[:-1]), batches, strict=True):
+        along = batch.basis @ (bread[batch.columns] @ own[..., None])
+        added = batch.basis.mT @ (batch.enlargement @ along - along)
+        own[np.arange(len(own))[:, None], batch.columns] += added[..., 0]
     return scores
 
 

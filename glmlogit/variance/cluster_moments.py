@@ -167,14 +167,11 @@ class ByCluster:
         along = (enlargement @ (basis @ toward[columns])).mT
         return along @ leverage @ basis, along @ self._correlations[k][wanted] @ basis
 
-    def _crossed(self, b: Array, e: Array) -> tuple[Array, Array]:
-        """Return b and f from the links: different clusters have the covariance -b'f - f'b."""
-        flat = -1, len(self.bread)
-        f = e.reshape(flat) @ self.bread - b.reshape(flat) @ (self._total / 2)
-        return b, f.reshape(b.shape)
-
     def _of_chosen(self, toward: Array, chosen: Array) -> tuple[Array, Array]:
-        """Return b and f for the clusters that are `chosen` for each quantity, equally many."""
+        """Return b and f for the clusters that are `chosen` for each quantity, equally many.
+
+        Two different clusters have the covariance -b'f - f'b.
+        """
         places = np.cumsum(chosen, axis=0) - 1
         b, e = np.zeros((2, places[-1, 0] + 1, *toward.shape[::-1]))
         starts = np.cumsum([0, *(len(batch.leverage) for batch in self.batches)])
@@ -189,7 +186,7 @@ class ByCluster:
             columns = batch.columns[clusters % len(batch.columns)]
             for joined, links in zip((b, e), self._links(toward[:, used], k, wanted), strict=True):
                 joined[(*target, columns)] = links[g, n]
-        return self._crossed(b, e)
+        return b, np.tensordot(e, self.bread, 1) - np.tensordot(b, self._total / 2, 1)
 
     def _leading(self, parts: Array, together: int) -> Array:
         """Mark, in each column of `parts`, the clusters whose covariances are worth counting."""
@@ -271,8 +268,7 @@ class ByCluster:
         place = np.zeros((size, size), int)
         place[i, j] = place[j, i] = np.arange(len(i))
         small, every = sandwich(whitening.T, self.small_meat), place.ravel()
-        # The sum over pairs of clusters of P[a, c] P[b, d], for their covariance P, at [a, c, b,
-        # d].
+        # At [a, c, b, d], sum P[a, c] P[b, d] over pairs of clusters, whose covariance is P.
         within = (own.T @ own - same.T @ same)[every][:, every]
         within += np.outer(small, small) / max(self.small_count, 1)
         bb, bf, ff = (

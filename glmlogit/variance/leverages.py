@@ -7,18 +7,17 @@ worked on together, in batches.
 
 from __future__ import annotations
 
-import operator
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial, reduce
+from operator import iadd
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
-from glmlogit.blocks.source import Source, add
+from glmlogit.blocks.source import Source
 from glmlogit.engine.linalg import SINGULAR_COVARIANCE, Linear, covariance_root
 from glmlogit.families.base import Family
 from glmlogit.progress import progress
@@ -38,17 +37,12 @@ MOST_NUMBERS, FEW_PARAMETERS, FULL = 2**23, 24, 0.5
 # The largest array that is made for a batch of clusters has about this many numbers.
 BATCH = 2**17
 
-
-class _Piece(NamedTuple):
-    """Some `rows` Z, where a cluster's information is the sum of Z'Z over its own.
-
-    For each row, `places` has its cluster's place among the wanted codes. A survey also has the
-    rows' sampling `weights`.
-    """
-
-    rows: Matrix
-    places: Array
-    weights: Array | None
+# Some rows Z, where a cluster's information is the sum of Z'Z over its own. With them come each
+# row's place among the wanted clusters and, in a survey, its sampling weight.
+_Piece: TypeAlias = tuple[Matrix, Array, Array]
+# The informations so far, if any, and the rows that have yet to be added to them.
+_Sums: TypeAlias = tuple[Array | None, list[_Piece]]
+NOTHING: _Sums = None, []
 
 
 class Wanted(NamedTuple):
@@ -74,11 +68,12 @@ class Wanted(NamedTuple):
             block, places = block.take(inside), places[inside]
         # numpy sorts short integers in linear time.
         places = places.astype(np.min_scalar_type(len(self.codes)))
-        for rows, owners in self.family.information_roots(block, self.parameters):
+        roots = self.family.information_roots(block, self.parameters)
+        for rows, owners in progress(roots, "Summing clusters"):
             if block.weights is not None:
                 rows = rows.scale_rows(np.sqrt(block.weights[owners]))
-            weights = block.sampling_weights()[owners] if self.weighted else None
-            yield _Piece(rows, places[owners], weights)
+            weights = block.sampling_weights()[owners] if self.weighted else np.zeros(0)
+            yield rows, places[owners], weights
 
 
 class _Root(NamedTuple):
@@ -95,46 +90,35 @@ def whole_informations(wanted: Wanted, blocks: Source[Block], scores: Linear) ->
     """
     count, size = scores.shape
     # A cluster's rank is at most the columns that it uses, and its rows times their predictors.
-    rank = min((scores != 0).sum(), blocks.n_rows * (wanted.family.n_classes - 1)) / count
+    rank = min((scores != 0).sum(), blocks.n_rows * (wanted.family.n_classes - 1)) / (count or 1)
     if count * size**2 > MOST_NUMBERS or (size > FEW_PARAMETERS and rank < FULL * size):
         return None
     # Multiplying a few rows at a time would be slow, so rows wait until each cluster has many.
     join = partial(_summed, wanted, min(TALL * size * count, MOST_NUMBERS // max(2 * size, 1)))
-    sums = blocks.reduce(partial(_in_block, wanted, join), join)
-    return np.asarray(_summed(wanted, 0, sums, ([], []))[0][0])
-
-
-# The informations so far, if any, and the rows that have yet to be added to them.
-_Sums: TypeAlias = tuple[list[Array], list[_Piece]]
-
-
-def _in_block(wanted: Wanted, join: partial[_Sums], block: Block) -> _Sums:
-    nothing: _Sums = [], []
-    return reduce(join, (([], [piece]) for piece in wanted.pieces(block)), nothing)
+    sums = blocks.reduce(
+        lambda block: reduce(join, ((None, [one]) for one in wanted.pieces(block)), NOTHING), join
+    )
+    return _summed(wanted, 0, sums, NOTHING)[0]
 
 
 def _summed(wanted: Wanted, enough: int, first: _Sums, second: _Sums) -> _Sums:
-    earlier, waiting = add(first, second)
-    if (length := sum(len(piece.rows) for piece in waiting)) <= enough:
-        return [reduce(np.add, earlier)] if earlier else [], waiting
-    matrices, labels, factors = zip(*waiting, strict=True)
-    size, places = len(wanted.parameters), np.concatenate(labels)
-    rows = np.concatenate(
-        [one.to_array(copy=False) for one in matrices], out=np.empty((length, size))
-    )
-    weights = np.concatenate(factors) if wanted.weighted else None
+    earlier = [own for own, _ in (first, second) if own is not None]
+    waiting, size = first[1] + second[1], len(wanted.parameters)
+    if (length := sum(len(rows) for rows, _, _ in waiting)) <= enough:
+        return reduce(np.add, earlier) if earlier else None, waiting
+    matrices, labels, weights = zip(*waiting, strict=True)
+    rows, places = np.empty((1 + wanted.weighted, length, size)), np.concatenate(labels)
+    np.concatenate([matrix.to_array(copy=False) for matrix in matrices], out=rows[0])
+    if wanted.weighted:
+        np.multiply(rows[0], np.sqrt(np.concatenate(weights))[:, None], out=rows[1])
     order, counts = np.argsort(places, kind="stable"), np.bincount(places)
-    starts = np.cumsum(counts) - counts
-    total = np.zeros((1 + wanted.weighted, len(wanted.codes), size, size))
+    starts, total = np.cumsum(counts) - counts, np.zeros((len(rows), len(wanted.codes), size, size))
     # Clusters with equally many rows here share one call of the product.
-    for count in np.unique(counts):
-        alike = np.flatnonzero(counts == count)
-        own = rows.take(chosen := order[starts[alike, None] + np.arange(count)], axis=0)
-        total[0, alike] = own.mT @ own
-        if weights is not None:
-            own *= np.sqrt(weights[chosen, None])
-            total[1, alike] = own.mT @ own
-    return [reduce(operator.iadd, earlier, total)], []
+    for count in np.unique(counts).tolist():
+        (alike,) = np.nonzero(counts == count)
+        own = rows.take(order[starts[alike, None] + np.arange(count)], axis=1)
+        total[:, alike] = own.mT @ own
+    return reduce(iadd, earlier, total), []
 
 
 def leveraged(
@@ -152,8 +136,8 @@ def leveraged(
         basis = _shared_basis(whitening, wholes[0].sum(axis=0))
         found = (_from_whole(basis, whitening.T @ wholes[:, own] @ whitening) for own in batches)
     else:
-        sources = [blocks, blocks.map(_weighted_twice)] if wanted.weighted else [blocks]
-        roots = [source.reduce(partial(_roots, wanted), _joined) for source in sources]
+        kinds = (False, True) if wanted.weighted else (False,)
+        roots = [blocks.reduce(partial(_roots, wanted, squared), _joined) for squared in kinds]
         alike = defaultdict(list)
         for place in range(count):
             alike[tuple(own[place].rows.shape for own in roots)].append(place)
@@ -164,10 +148,6 @@ def leveraged(
         ]
         found = (_from_rows(bread, *(_popped(own, batch) for own in roots)) for batch in batches)
     return np.concatenate(batches), list(progress(found, "Adjusting clusters", len(batches)))
-
-
-def _weighted_twice(block: Block) -> Block:
-    return replace(block, weights=block.weighted(block.sampling_weights()))
 
 
 def _batches(places: Array, numbers: int) -> list[Array]:
@@ -210,10 +190,11 @@ def _enlargement(leverages: Array) -> Array:
     return np.asarray(np.where(1 - leverages > ALONE, 1 - leverages, np.inf) ** -0.5)
 
 
-def _roots(wanted: Wanted, block: Block) -> dict[int, _Root]:
-    """Return the rows of each wanted cluster within one block."""
+def _roots(wanted: Wanted, squared: bool, block: Block) -> dict[int, _Root]:
+    """Return the rows of each wanted cluster within one block, perhaps with `squared` weights."""
     found: dict[int, _Root] = {}
-    for rows, places, _ in wanted.pieces(block):
+    for rows, places, weights in wanted.pieces(block):
+        rows = rows.scale_rows(np.sqrt(weights)) if squared else rows
         (present, labels), order = distinct(places.astype(int)), np.argsort(places, kind="stable")
         pieces = (_shortened(*own) for own in rows.take(order).occupied_by(np.bincount(labels)))
         found = _joined(found, dict(zip(present.tolist(), pieces, strict=True)))
