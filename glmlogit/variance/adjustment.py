@@ -17,7 +17,7 @@ from glmlogit.blocks.source import Source
 from glmlogit.engine.estimate import Coordinates, constant_of, uncertain
 from glmlogit.engine.linalg import Linear, covariance_root, dense
 from glmlogit.families.base import Family, Scores
-from glmlogit.variance.cluster_moments import ByCluster, Clusters
+from glmlogit.variance.cluster_moments import ByCluster, Clusters, times
 from glmlogit.variance.leverages import Wanted, leveraged, whole_informations
 from glmlogit.variance.model import EstimatingEquations
 from glmlogit.variance.satterthwaite import Satterthwaite
@@ -107,7 +107,7 @@ def _enlarged(scores: Array, batches: list[Clusters], bread: Array) -> Array:
     ends = np.cumsum([len(batch.leverage) for batch in batches])
     for own, batch in zip(np.split(scores, ends[:-1]), batches, strict=True):
         along = batch.basis @ (bread[batch.columns] @ own[..., None])
-        added = batch.basis.mT @ (batch.enlargement @ along - along)
+        added = batch.basis.mT @ (times(batch.enlargement, along) - along)
         own[np.arange(len(own))[:, None], batch.columns] += added[..., 0]
     return scores
 

@@ -41,7 +41,8 @@ class Clusters(NamedTuple):
     is its `leverage`, and CR2 multiplies its score by the `enlargement`, (1 - H)^(-1/2). If its
     rows were `independent`, its score would have that covariance: H, but for sampling weights.
 
-    Clusters may all share their columns and basis, whose first axis then has the length 1.
+    Clusters may all share their columns and basis, whose first axis then has the length 1. A
+    diagonal leverage or enlargement is held as one column.
     """
 
     columns: Array
@@ -123,9 +124,8 @@ class ByCluster:
     @cached_property
     def _correlations(self) -> list[Array]:
         """For each cluster, the covariance of its true score in its basis."""
-        moves = (
-            (one, one.leverage @ (one.basis @ self.shifts[one.columns])) for one in self.batches
-        )
+        along = ((one, one.basis @ self.shifts[one.columns]) for one in self.batches)
+        moves = ((one, times(one.leverage, shifts)) for one, shifts in along)
         return [one.independent + move @ move.mT for one, move in moves]
 
     @cached_property
@@ -144,14 +144,14 @@ class ByCluster:
         found = []
         for (columns, basis, leverage, *_), own in self._beside(self._correlations):
             total = basis @ self._total[crossing(columns, columns)] @ basis.mT
-            half = leverage @ (own - total / 2 @ leverage)
+            half = times(leverage, own - times(leverage, total / 2).mT)
             found.append(own - half - half.mT)
         return found
 
     def _own(self, toward: Array) -> Iterator[tuple[Array, Array]]:
         """Yield two arrays A and C for each cluster, where A'C is its part of the mean variance."""
         for batch, variance in self._beside(self._variances):
-            along = batch.enlargement @ (batch.basis @ toward[batch.columns])
+            along = times(batch.enlargement, batch.basis @ toward[batch.columns])
             yield along, variance @ along
 
     def _mean(self, toward: Array) -> Array:
@@ -164,8 +164,8 @@ class ByCluster:
         columns, basis, leverage, enlargement, _ = (
             own if len(own) == 1 else own[wanted] for own in self.batches[k]
         )
-        along = (enlargement @ (basis @ toward[columns])).mT
-        return along @ leverage @ basis, along @ self._correlations[k][wanted] @ basis
+        along = times(enlargement, basis @ toward[columns])
+        return times(leverage, along).mT @ basis, along.mT @ self._correlations[k][wanted] @ basis
 
     def _of_chosen(self, toward: Array, chosen: Array) -> tuple[Array, Array]:
         """Return b and f for the clusters that are `chosen` for each quantity, equally many.
@@ -253,8 +253,8 @@ class ByCluster:
         total = sandwich(np.linalg.pinv(whitening), self._total) / 2
         for batch, correlation in self._beside(self._correlations):
             basis = batch.basis @ whitening[batch.columns]
-            along = batch.enlargement @ basis
-            b, moved = along.mT @ (batch.leverage @ basis), along.mT @ correlation
+            along = times(batch.enlargement, basis)
+            b, moved = along.mT @ times(batch.leverage, basis), along.mT @ correlation
             f = moved @ basis - b @ total
             same = f @ b
             same = same[:, i, j] + same[:, j, i]
@@ -283,6 +283,11 @@ class ByCluster:
         covariance = total[i, j][:, i, j] + total[i, j][:, j, i]
         mean = own.sum(axis=0)[place] + small
         return CovarianceMoments(whitening, (mean + mean.T) / 2, (covariance + covariance.T) / 2)
+
+
+def times(matrices: Array, other: Array) -> Array:
+    """Multiply by square matrices, or by diagonal ones that are given as single columns."""
+    return np.asarray(matrices * other if matrices.shape[-1] == 1 else matrices @ other)
 
 
 def crossing(rows: Array, columns: Array) -> tuple[Array, Array]:

@@ -28,8 +28,7 @@ from glmlogit.variance.totals import Grouping, distinct
 ALONE = 1e-7
 # The series of (1 - x)^(-1/2) to this degree errs by under 1e-11 for leverages up to this size.
 DEGREE, SLIGHT = 5, 0.018
-# A cluster's rows are multiplied out, or reduced to a triangle, once they are this many times its
-# columns.
+# A cluster's rows are multiplied out, or made a triangle, at this many times its columns.
 TALL = 4
 # Whole matrices are held for up to this many numbers in all, provided that the parameters are
 # this few, or that a cluster typically informs this share of them.
@@ -182,8 +181,8 @@ def _from_whole(basis: Array, whitened: Array) -> Clusters:
     else:
         values, vectors = np.linalg.eigh(leverage)
         enlargement = vectors * _enlargement(values)[:, None] @ vectors.mT
-    columns = np.arange(basis.shape[1])
-    return Clusters(columns[None], basis[None], leverage, enlargement, whitened[-1])
+    columns = np.arange(basis.shape[1])[None]
+    return Clusters(columns, basis[None], leverage, enlargement, whitened[-1])
 
 
 def _enlargement(leverages: Array) -> Array:
@@ -202,11 +201,8 @@ def _roots(wanted: Wanted, squared: bool, block: Block) -> dict[int, _Root]:
 
 
 def _joined(first: dict[int, _Root], second: dict[int, _Root]) -> dict[int, _Root]:
-    return (
-        first
-        | second
-        | {code: _stacked(first[code], second[code]) for code in first.keys() & second}
-    )
+    shared = {code: _stacked(first[code], second[code]) for code in first.keys() & second}
+    return first | second | shared
 
 
 def _stacked(first: _Root, second: _Root) -> _Root:
@@ -232,9 +228,9 @@ def _from_rows(bread: Array, stacked: _Root, squared: _Root | None = None) -> Cl
     values, turn = np.linalg.eigh(rows @ bread[crossing(columns, columns)] @ rows.mT)
     # A direction without leverage keeps its place in the batch, as a row of zeros.
     turn /= np.sqrt(np.where(values > SINGULAR_COVARIANCE, values, np.inf))[:, None]
-    basis, identity = turn.mT @ rows, np.eye(values.shape[1])
-    independent = leverage = values[:, None] * identity
+    basis, leverage = turn.mT @ rows, values[..., None]
+    independent = leverage * np.eye(values.shape[1])
     if squared:
         along = basis @ bread[crossing(columns, squared.columns)] @ squared.rows.mT
         independent = along @ along.mT
-    return Clusters(columns, basis, leverage, _enlargement(values)[:, None] * identity, independent)
+    return Clusters(columns, basis, leverage, _enlargement(leverage), independent)

@@ -61,12 +61,13 @@ def pooled_file():
 def many_classes():
     def times(classes):
         data = study(Size(classes=classes))
-        result = mnlogit(*data).fit()
+        result, clustered = mnlogit(*data).fit(), mnlogit(*data, cluster="site").fit()
         return {
             "fit": cpu(mnlogit(*data).fit),
             "predict_interval": cpu(result.predict_interval),
             "profiles of one variable": cpu(lambda: result.contrast("x0", method="profile")),
             "clustered fit": cpu(mnlogit(*data, cluster="site").fit),
+            "clustered predict_interval": cpu(clustered.predict_interval),
         }
 
     usual = times(3)

@@ -10,10 +10,14 @@ from glmlogit import logit
 ROWS = 1_000_000
 
 
-def clustered(count, largest=0):
-    """Rows are dealt to clusters at random, so that each cluster is spread over all blocks."""
+def clustered(count, largest=0, spread=0):
+    """Rows are dealt to clusters at random, so that each cluster is spread over all blocks.
+
+    The logarithms of the clusters' sizes have the standard deviation `spread`.
+    """
     frame = binary_data(ROWS + largest, 20)
-    site = np.random.default_rng(0).integers(0, count, len(frame))
+    shares = (random := np.random.default_rng(0)).lognormal(0, spread, count)
+    site = random.choice(count, len(frame), p=shares / shares.sum())
     return frame.assign(site=np.where(frame.index < largest, 0, site))
 
 
@@ -22,7 +26,8 @@ def limits(cov_type, frame):
 
 
 def main():
-    cases = {f"{count:,} clusters": (count,) for count in (100_000, 3_000, 40)}
+    cases = {f"{count:,} clusters": (count,) for count in (100_000, 10_000, 3_000, 300, 40)}
+    cases["3,000 uneven clusters"] = (3_000, 0, 1)
     for name, shape in (cases | {"and one more of 1,000,000": (40, ROWS)}).items():
         found = {
             kind: measure(partial(limits, kind), partial(clustered, *shape))
