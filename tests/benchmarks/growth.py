@@ -19,7 +19,7 @@ import pandas as pd
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from glmlogit import GlmlogitError, GlmlogitWarning, clogit, impute, logit, mnlogit, ologit
+from glmlogit import GlmlogitError, GlmlogitWarning, clogit, glm, impute, logit, mnlogit, ologit
 from glmlogit.progress import DELAY
 
 FOLDER = Path(tempfile.gettempdir())
@@ -59,6 +59,11 @@ ANALYSES = {
     "bootstrap": lambda r: r.bootstrap(lambda one: one.params, 5),
     "methods": lambda r: r.methods_text(),
     "effect": lambda r: plt.close(r.plot.effect("x0").figure),
+    "forest": lambda r: plt.close(r.plot.forest().figure),
+    "Word table": lambda r: r.table().save(FOLDER / "growth.docx"),
+    "report": lambda r: r.report(FOLDER / "growth.html"),
+    "shrink": lambda r: r.shrink(bootstrap=5),
+    "points": lambda r: (r.points(), r.equation()),
     "save": lambda r: r.save(FOLDER / "growth.json"),
 }
 
@@ -89,15 +94,36 @@ def study(size):
     if size.imputations:
         frame["x1"] = frame.x1.mask(random.random(rows) < 0.2)
     weights = random.lognormal(3, 0.5, rows)
-    return formula, frame.assign(site=site, stratum=site // 4, weight=weights)
+    return formula, frame.assign(site=site, stratum=site // 4, wave=uneven(12), weight=weights)
 
 
 def plain(model, method="ml", **options):
     return lambda formula, frame, size: model(formula, frame, **options).fit(method)
 
 
-def mixed(formula, frame, size):
-    return logit(f"{formula} + (1 | site)", frame).fit()
+def mixed(terms="(1 | site)", model=logit):
+    return lambda formula, frame, size: model(f"{formula} + {terms}", frame).fit()
+
+
+def separated(formula, frame, size):
+    return logit(formula, frame.assign(y=frame.y.mask(frame.g == "g1", 0))).fit()
+
+
+def lasso(formula, frame, size):
+    return logit(formula, frame).fit_regularized(alpha=0.01)
+
+
+def counted(formula, frame, size):
+    trials = frame.site % 7 + 2
+    frame = frame.assign(y=np.random.default_rng(0).binomial(trials, 0.3 + frame.y / 4), n=trials)
+    return logit(formula, frame, trials="n").fit()
+
+
+def replicated(formula, frame, size):
+    draws = np.random.default_rng(0).poisson(1, (size.clusters, 50))[frame.site]
+    weights = pd.DataFrame(draws * frame[["weight"]].to_numpy()).add_prefix("w")
+    design = {"replicate_weights": list(weights), "replicate_method": "bootstrap"}
+    return logit(formula, frame.join(weights), sampling_weights="weight", **design).fit()
 
 
 def weighted(formula, frame, size):
@@ -106,8 +132,11 @@ def weighted(formula, frame, size):
     ).fit()
 
 
-def pooled(formula, frame, size):
-    return logit(formula, impute(frame, formula, size.imputations)).fit()
+def pooled(**options):
+    def fit(formula, frame, size):
+        return logit(formula, impute(frame, formula, size.imputations, **options), **options).fit()
+
+    return fit
 
 
 SURVEY = plain(logit, sampling_weights="weight", strata="stratum", cluster="site")
@@ -128,8 +157,20 @@ CASES = {
     "survey": (SURVEY, Size(), "rows clusters"),
     "GEE": (GEE, Size(), "rows clusters"),
     "GEE cluster size": (GEE, Size(), "rows"),
-    "mixed": (mixed, Size(1000), "rows clusters"),
-    "imputations": (pooled, Size(500, imputations=5), "imputations"),
+    "mixed": (mixed(), Size(1000), "rows clusters"),
+    "random slope": (mixed("(x0 | site)"), Size(600, clusters=40), "rows clusters"),
+    "crossed": (mixed("(1 | site) + (1 | wave)"), Size(1000), "rows clusters"),
+    "mixed classes": (mixed(model=ologit), Size(1000, classes=3), "classes"),
+    "two-way clusters": (plain(logit, cluster=["site", "wave"]), Size(), "rows clusters"),
+    "replicates": (replicated, Size(), "rows clusters"),
+    "trials": (counted, Size(), "rows"),
+    "separated": (separated, Size(), "rows levels"),
+    "lasso": (lasso, Size(terms=8), "terms"),
+    "probit": (plain(glm, link="probit"), Size(), "rows"),
+    "nominal": (plain(ologit, nominal="h"), Size(classes=4), "classes"),
+    "Firth classes": (plain(mnlogit, "firth"), Size(1000, classes=3), "rows"),
+    "imputations": (pooled(), Size(500, imputations=5), "imputations"),
+    "clustered imputations": (pooled(cluster="site"), Size(500, imputations=5), "imputations"),
 }
 
 
