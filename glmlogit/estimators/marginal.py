@@ -149,6 +149,12 @@ class MixedMaximum(Maximum):
         ordinary = self.ordinary.holding(rows[:, : -family.covariance.size])
         return MixedRestricted(with_effects(family, ordinary.limit, nodes), finest)
 
+    def _start_at_zero(self, rows: Array) -> Array:
+        start = super()._start_at_zero(rows)
+        if not self.likelihood.has_nodes or self.supremum.kind != "none":
+            return start
+        return _aimed(self.holding(rows).limit, self.likelihood, start)
+
     def _better_start(self, null: Array, quadratic: Array) -> Array:
         # Integrals are costly, so the ordinary likelihood judges a start that leaves L much alone.
         size, plain = self.likelihood.family.covariance.size, self.ordinary.likelihood
