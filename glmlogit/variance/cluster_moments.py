@@ -41,8 +41,7 @@ class Clusters(NamedTuple):
     is its `leverage`, and CR2 multiplies its score by the `enlargement`, (1 - H)^(-1/2). If its
     rows were `independent`, its score would have that covariance: H, but for sampling weights.
 
-    Clusters may all share their columns and basis, whose first axis then has the length 1. A
-    diagonal leverage or enlargement is held as one column.
+    Clusters that share their columns and basis hold them once. A diagonal matrix may be one column.
     """
 
     columns: Array
