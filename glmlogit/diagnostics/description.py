@@ -70,7 +70,6 @@ def _describe(fit: Fit) -> Description:
         aliased=tuple(compress(parameters, estimate.coordinates.aliased)),
         alerts=tuple(alerts(fit)),
         has_likelihood=bool(fit.likelihood),
-        profiles_infinite=fit.profiles_infinite,
         missing_information=missing_information(fit),
         account=fit.account,
     )

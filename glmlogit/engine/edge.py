@@ -1,185 +1,241 @@
-"""Profiles of infinite estimates, where levels without events cause the separation.
+"""Profiles of infinite estimates, without deciding separation again for each one.
 
-The general method decides separation again for each combination that it holds, and then takes
-Newton steps that each factor the information. That is far too slow for hundreds of empty levels.
-But their cone has one independent direction for each level, so the rows that stay separated can be
-read off. And those that return add little information, so the fit's own covariance can guide
-quasi-Newton steps. Every step evaluates the exact likelihood, so the answers are the same.
+Holding an infinite combination at a finite value brings some separated rows back into the model.
+Where the cone has directions of its own for the combination, as for a level without events, those
+rows can be read off. They add little information, so the fit's own information can guide the
+search. Every step evaluates the exact likelihood, so the answers are those of the general method.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.blocks.source import MemorySource
-from glmlogit.engine.linalg import pivots
-from glmlogit.engine.newton import SECANTS, corrected_step
+from glmlogit.blocks.source import Source
+from glmlogit.engine.estimate import uncertain
+from glmlogit.engine.linalg import Curvature, compact, dense, pivots
+from glmlogit.engine.newton import Run
 from glmlogit.engine.objective import Likelihood, Point
+from glmlogit.engine.search import Search, Solve, Steps, in_step
 from glmlogit.engine.separation import Cone
-from glmlogit.families.base import Constraints
+from glmlogit.families.base import Constraints, Family, Sums
+from glmlogit.progress import progress
 
 # A margin below this share of the largest is rounding error, from inverting the cone's rows.
 NO_MARGIN = 1e-8
 # The step of a difference quotient that only has to guide the search.
 NUDGE = 1e-4
-# No step moves a linear predictor by much more than this.
-LONGEST = 3.0
-# After this many steps the search is left to the general method, which has a line search.
-STEPS = 60
-# The search ends when the log-likelihood could rise by under GAIN, and the next step would move a
-# linear predictor by under NEAR. That step is still taken, so the final error is far smaller.
-GAIN, NEAR = 1e-9, 1e-4
-
-# Given the value of the held combination, the drop in log-likelihood there and the slope of that
-# drop, returns how far to change the value.
-Aim = Callable[[float, float, float], float]
-
-
-class Reached(NamedTuple):
-    """A point on a profile: the value of the combination, the log-likelihood and the parameters."""
-
-    place: float
-    value: float
-    parameters: Array
+# This many searches share each pass over data that are not in memory.
+TOGETHER = 100
+# Information this wide, with under this share of nonzero entries, is factored as a sparse matrix.
+WIDE, SPARSE = 400, 0.05
+# A search that gives up goes on with a new guess at the information, up to this many times in all.
+ROUNDS = 4
 
 
 @dataclass(frozen=True)
 class Edge:
-    """The supremum of a likelihood whose cone is spanned by independent `directions`, as columns.
+    """The supremum of a `likelihood` under separation, where the `run` on its limit model ended.
 
-    `separated` has the constraints of each block that the cone separates. The `parameters` and
-    their `covariance` are those of the limit model, whose log-likelihood is `top`.
+    The `origin` is the model without predictors, and `reach` is that of the run's objective.
     """
 
     likelihood: Likelihood
-    separated: list[tuple[Block, list[Constraints]]]
-    directions: Array
-    parameters: Array
-    covariance: Array
-    top: float
+    cone: Cone
+    run: Run
+    origin: Array
+    reach: Array
 
-    @classmethod
-    def of(
-        cls, likelihood: Likelihood, cone: Cone, parameters: Array, covariance: Array, top: float
-    ) -> Edge | None:
-        """Prepare the profiles, or return None if the cone has another shape."""
-        family = likelihood.family
-        if family.softened or not likelihood.source.in_memory:
-            return None
-        rows = np.concatenate(cone.rows.gather())
-        rows = rows / (rows @ (cone.null.T @ cone.direction))[:, None]
-        # The rows now lie in one plane. If they fill a simplex there, pivoting finds its corners.
+    @cached_property
+    def _corners(self) -> tuple[Array, Array]:
+        """Directions that span the cone, and the margins of its rows along them, which sum to 1."""
+        null, rows = self.cone.null, np.concatenate(self.cone.rows.gather())
+        rows = rows / (rows @ (null.T @ self.cone.direction))[:, None]
+        # The rows now lie in one plane. Pivoting finds independent corners of their hull there.
         inverse = np.linalg.pinv(rows[pivots(rows.T)])
-        if len(rows) < rows.shape[1] or (rows @ inverse).min() < -NO_MARGIN:
-            return None
-        directions = cone.null @ inverse
-        directions /= np.abs(directions.T * likelihood.reach / 2).max(axis=1)
-        separated = [
-            (block, [_apart(one, directions.sum(axis=1)) for one in family.constraints(block)])
-            for block in likelihood.blocks.gather()
-        ]
-        return cls(likelihood, separated, directions, parameters, covariance, top)
+        return null @ inverse, rows @ inverse
 
-    def holding(self, row: Array) -> Held | None:
-        """Return the model with a combination held, or None if that is not an infinite one."""
-        leans = row @ self.directions
-        is_moved = np.abs(leans) > NO_MARGIN * (np.abs(row) @ np.abs(self.directions)).max()
-        # The combination is infinite only if all the directions that move it do so the same way.
-        if abs(np.sign(leans[is_moved]).sum()) != is_moved.sum() or not is_moved.any():
-            return None
-        # Those directions become finite, and the rows that the others separate stay set aside.
-        remaining, blocks = self.directions @ (1.0 - is_moved), []
-        for block, pieces in self.separated:
-            _, owners, slots = zip(*(_apart(one, remaining) for one in pieces), strict=True)
-            blocks.append(
-                self.likelihood.family.limit(block, *map(np.concatenate, (owners, slots)))
-            )
-        return Held(self, MemorySource.of(*blocks), self.directions[:, is_moved], row)
+    @cached_property
+    def _separated(self) -> Source[tuple[Block, list[Constraints]]]:
+        return self.likelihood.blocks.keep(partial(_separated, self.likelihood.family, self.cone))
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        """Whether a steep penalty holds the estimate at a bound. No guess then guides a search."""
+        family = self.likelihood.family
+        reached = partial(family.bounds_reached, parameters=self.run.parameters)
+        bounds = self.likelihood.blocks.reduce(reached) if family.softened else []
+        return any(len(one.depth) for one in bounds)
+
+    def _freed(self, rows: Array) -> Iterator[tuple[int, Array]]:
+        """Yield the infinite combinations that have directions of their own, with those."""
+        directions, margins = self._corners
+        if directions.shape != self.cone.null.shape:
+            return
+        sizes, noise = np.abs(margins).sum(axis=1), (np.abs(rows) @ np.abs(directions)).max(axis=1)
+        for k, leans in enumerate(rows @ directions):
+            moved = np.flatnonzero(np.abs(leans) > NO_MARGIN * noise[k])
+            # If all the directions that move a combination do so the same way, holding it makes
+            # them finite. Each row must then return with them, or stay separated by the others.
+            if len(moved) and abs(np.sign(leans[moved]).sum()) == len(moved):
+                returns = sizes - np.abs(own := margins[:, moved]).sum(axis=1) < NO_MARGIN / 10
+                if (returns | (own.sum(axis=1) < 1 - 10 * NO_MARGIN)).all():
+                    yield k, directions[:, moved]
+
+    def profiles(self, rows: Array, criticals: Array) -> Iterator[tuple[int, list[float]]]:
+        """Yield the position of each combination that can be profiled here, and what is found.
+
+        That is the best log-likelihood at zero, and the two limits for its critical value unless
+        that is NaN. A search that fails gives NaN.
+        """
+        pending = list(self._freed(rows[:, : len(self.cone.direction)]))
+        guide, size = _Guide(self), 1 if self.likelihood.source.in_memory else TOGETHER
+        for first in progress(range(0, len(pending), size), "Profiling"):
+            some = dict(pending[first : first + size])
+            remaining = [self.cone.direction - freed.sum(axis=1) for freed in some.values()]
+            held = self._separated.keep(partial(_held, self.likelihood.family, remaining))
+            searches = [guide.profile(rows[k], freed, criticals[k]) for k, freed in some.items()]
+            yield from zip(some, in_step(searches, self.evaluator(held)), strict=True)
+
+    def evaluator(self, held: Source[list[Block]]) -> Callable[[dict[int, Array]], list[Point]]:
+        """Return a function that evaluates any of several models of the rows in one pass."""
+        if held.in_memory:
+            held = held.keep(lambda blocks: [uncertain(self.likelihood.family, blocks[0])])
+
+        def evaluate(asked: dict[int, Array]) -> list[Point]:
+            sums = held.reduce(partial(_sums, self.likelihood.family, asked, self.is_bounded))
+            return [Point(at, *own) for at, own in zip(asked.values(), sums, strict=True)]
+
+        return evaluate
+
+    def started(self, parameters: Array) -> Array:
+        """Return the parameters from which to start a search near these."""
+        return parameters
 
 
-def _apart(constraints: Constraints, direction: Array) -> Constraints:
-    """Keep the constraints that a direction separates."""
-    matrix, owners, slots = constraints
-    kept = np.flatnonzero(matrix.times(direction) > NO_MARGIN)
-    return Constraints(matrix.take(kept), owners[kept], slots[kept])
+def _separated(family: Family, cone: Cone, block: Block) -> tuple[Block, list[Constraints]]:
+    """Return a block with its separated constraints, each scaled to a margin of 1."""
+    pieces = []
+    for matrix, owners, slots in family.constraints(block):
+        margins = matrix.times(cone.direction)
+        kept = np.flatnonzero(margins > cone.tie * matrix.row_norms())
+        scaled = matrix.take(kept).scale_rows(1 / margins[kept])
+        pieces.append(Constraints(scaled, owners[kept], slots[kept]))
+    return block, pieces
 
 
-class Held(NamedTuple):
-    """The model in which a combination, the `row`, is finite, and so are the `freed` directions."""
+def _held(
+    family: Family, directions: list[Array], separated: tuple[Block, list[Constraints]]
+) -> list[Block]:
+    """Return a block's limit model for each direction."""
+    block, pieces = separated
+    owners, slots = (np.concatenate(own) for own in zip(*(one[1:] for one in pieces), strict=True))
+    apart = np.hstack([one.matrix.times(np.array(directions)) > NO_MARGIN for one in pieces])
+    return [family.limit(block, owners[own], slots[own]) for own in apart]
+
+
+def _sums(
+    family: Family, asked: dict[int, Array], information: bool, blocks: list[Block]
+) -> tuple[Sums, ...]:
+    return tuple(family.evaluate(blocks[k], at, information) for k, at in asked.items())
+
+
+class _Reached(NamedTuple):
+    """Where a search ended, at some `distance` along its `freed` directions, and what guided it."""
+
+    freed: Array
+    parameters: Array
+    distance: float
+    solve: Solve | None
+
+
+@dataclass
+class _Guide:
+    """Starts each search where the `last` one for a zero, or for a limit, ended.
+
+    The rows of one level pull on the rest of the model much as those of another do.
+    """
 
     edge: Edge
-    blocks: MemorySource[Block]
-    freed: Array
-    row: Array
+    last: dict[bool, _Reached] = field(default_factory=dict)
 
-    def at_zero(self) -> Reached | None:
-        """Return the maximum with the combination at zero, or None if it was not found."""
-        start, along = self.edge.parameters, self.freed.sum(axis=1)
-        start = start - along * (self.row @ start) / (self.row @ along)
-        return self._search(start, lambda place, drop, slope: -place)
+    @cached_property
+    def _inverse(self) -> Solve:
+        """Multiplication by the inverse of the limit model's information."""
+        information, span = (
+            np.asarray(self.edge.run.point.information),
+            self.edge.run.curvature.span,
+        )
+        if len(information) < WIDE or np.mean(information != 0) > SPARSE:
+            return self.edge.run.curvature.inverse().__matmul__
+        span, across = sparse.csr_array(span), sparse.csr_array(span.T)
+        factor = splu(sparse.csc_array(across @ compact(information) @ span), "MMD_AT_PLUS_A", 0)
+        return lambda vectors: np.asarray(span @ factor.solve(across @ vectors))
 
-    def limit(self, start: Array, critical: float) -> Reached | None:
-        """Return where the root of the ratio statistic is `critical`, or None if not found."""
+    def profile(self, row: Array, freed: Array, critical: float) -> Steps[list[float]]:
+        """Search for the best log-likelihood with a combination at zero, and then for its limit."""
+        run, reach = self.edge.run, self.edge.reach
+        freed = np.pad(freed, ((0, len(row) - len(freed)), (0, 0)))
+        freed /= np.abs(freed.T * reach / 2).max(axis=1)
+        span = (
+            compact(np.hstack([dense(run.curvature.span), freed])) if self.edge.is_bounded else None
+        )
+        search = Search(row, run.value, None, True, reach, span)
+        zero = yield from self._reach(search, freed, self._near(self.edge.origin, freed))
+        if zero is None or np.isnan(critical):
+            return [zero.value if zero else np.nan, np.nan]
+        end = yield from self._reach(search._replace(critical=critical), freed, zero.parameters)
+        return [
+            zero.value,
+            float(row @ end.parameters) if end else np.nan,
+            np.inf * (row @ freed[:, 0]),
+        ]
 
-        def aim(place: float, drop: float, slope: float) -> float:
-            # The drop shrinks exponentially toward the estimate, so its logarithm is nearly linear.
-            return float(np.log(np.divide(critical**2 / 2, drop)) * drop / slope)
+    def _near(self, target: Array, freed: Array) -> Array:
+        """Move the estimate along the freed directions, as near to a target as they allow."""
+        estimate = self.edge.run.parameters
+        return np.asarray(estimate + freed @ np.linalg.lstsq(freed, target - estimate)[0])
 
-        return self._search(start, aim)
+    def _reach(self, search: Search, freed: Array, start: Array) -> Steps[Point | None]:
+        row, along, kind = search.row, freed.sum(axis=1), search.critical is None
+        last, solve = self.last.get(kind), None
+        if last and np.array_equal(last.freed, freed):
+            solve, start = last.solve, self._near(last.parameters, freed)
+        elif last and last.freed.shape[1] == freed.shape[1] == 1:
+            start = last.parameters + along * (
+                last.distance - row @ last.parameters / (row @ along)
+            )
+        point = yield self.edge.started(start)
+        for _ in range(ROUNDS):
+            if solve is None and point.information is None:
+                solve = yield from self._bordered(point, freed)
+            point, is_reached = yield from search.steps(point, solve, self.edge.likelihood.exact)
+            if is_reached:
+                distance = row @ point.parameters / (row @ along)
+                self.last[kind] = _Reached(freed, point.parameters, distance, solve)
+                return point
+            solve = None
+        self.last.pop(kind, None)
+        return None
 
-    def _evaluate(self, parameters: Array) -> Point:
-        family = self.edge.likelihood.family
-        share = partial(family.evaluate, parameters=parameters, information=False)
-        return Point(parameters, *self.blocks.reduce(share))
-
-    def _inverse(self, point: Point) -> Callable[[Array], Array]:
+    def _bordered(self, point: Point, freed: Array) -> Steps[Solve]:
         """Guess the inverse information: the limit model's, bordered by the freed directions."""
-        freed, covariance = self.freed, self.edge.covariance
-        nudged = [self._evaluate(point.parameters + NUDGE * one).score for one in freed.T]
-        border = (point.score - np.array(nudged)) / NUDGE
-        own = np.linalg.inv(border @ freed)
+        border = np.empty_like(freed.T)
+        for k, one in enumerate(freed.T):
+            border[k] = (point.score - (yield point.parameters + NUDGE * one).score) / NUDGE
+        own = Curvature(border @ freed).inverse()
 
         def solve(vectors: Array) -> Array:
             along = own @ (freed.T @ vectors)
-            across = covariance @ (vectors - border.T @ along)
+            across = self._inverse(vectors - border.T @ along)
             return np.asarray(across + freed @ (along - own @ (border @ across)))
 
         return solve
-
-    @np.errstate(all="ignore")
-    def _search(self, start: Array, aim: Aim) -> Reached | None:
-        """Climb with the combination held, and in the same steps change its value as `aim` says."""
-        point, secants = self._evaluate(start), list[tuple[Array, Array]]()
-        try:
-            solve = self._inverse(point)
-        except np.linalg.LinAlgError:
-            return None
-        for _ in range(STEPS):
-            free, toward = corrected_step(solve, secants, np.array([point.score, self.row]).T).T
-            tangent = toward / (self.row @ toward)
-            climb = free - tangent * (self.row @ free)
-            place, slope = float(self.row @ point.parameters), float(point.score @ tangent)
-            gain = float(point.score @ climb) / 2
-            # Far from the profile, a gain may be promised that exceeds the whole drop.
-            drop = self.edge.top - point.value
-            change = aim(place, max(drop - gain, drop / 10), -slope)
-            step = climb + change * tangent
-            travel = np.abs(step * self.edge.likelihood.reach / 2).max()
-            if not np.isfinite(travel):
-                return None
-            if abs(gain) < GAIN and travel < NEAR:
-                value = point.value + gain + change * slope
-                return Reached(place + change, value, point.parameters + step)
-            step *= min(1, LONGEST / travel)
-            later = self._evaluate(point.parameters + step)
-            if (point.score - later.score) @ step > 0:
-                secants = [*secants[1 - SECANTS :], (step, point.score - later.score)]
-            point = later
-        return None

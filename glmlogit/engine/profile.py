@@ -8,8 +8,11 @@ import numpy as np
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import calm_blas, in_order
+from glmlogit.engine.linalg import Curvature, Linear
 from glmlogit.engine.maximize import Limit
 from glmlogit.engine.newton import Run, Settings
+from glmlogit.engine.objective import Objective
+from glmlogit.engine.search import Search, in_step
 
 ITERATIONS = 100
 # Cells of a design that keeps one thread busy but not two, so that the two sides can run at once.
@@ -43,6 +46,11 @@ class Restricted:
     limit: Limit
     near: ClassVar[float] = NEAR
 
+    @property
+    def objective(self) -> Objective | None:
+        """What is maximised, if it is smooth enough for a search without nested fits."""
+        return None if self.limit.likelihood.family.softened else self.limit.likelihood
+
     def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
         """Climb from a start that has the values to hold."""
         return self.limit.maximize(start, settings)
@@ -53,9 +61,10 @@ class Restricted:
 
 
 class Profile(NamedTuple):
-    """The best objective as a function of one combination, which reaches `top` at its `estimate`.
+    """The best objective as a function of a combination, the `row`. It is `top` at the `estimate`.
 
-    Searches start from the `anchor`, in strides of about `width`.
+    Searches start from the `anchor`, in strides of about `width`. The estimate was found within
+    `span`, and its `covariance` is given if the information is too costly to compute at each step.
     """
 
     restricted: Restricted
@@ -63,6 +72,9 @@ class Profile(NamedTuple):
     estimate: float
     anchor: Anchor
     width: float
+    row: Array
+    span: Linear | None
+    covariance: Array | None
 
     def limits(self, critical: float) -> Array:
         """Return where the signed root of the likelihood ratio reaches ∓`critical`.
@@ -88,15 +100,35 @@ class Profile(NamedTuple):
         return drops
 
 
+def _searched(profile: Profile, objective: Objective, critical: float, wald: float) -> float:
+    """Look for a limit in one search from Wald's. Return NaN if that does not settle it."""
+    anchor, covariance, restricted = profile.anchor, profile.covariance, profile.restricted
+    evaluate = partial(objective.evaluate, information=covariance is None)
+    search = Search(profile.row, profile.top, critical, False, objective.reach, profile.span)
+    solve = None if covariance is None else covariance.__matmul__
+    steps = search.steps(evaluate(anchor.toward(wald)), solve, objective.exact)
+    point, is_reached = in_step([steps], lambda asked: [evaluate(asked[0])])[0]
+    place = float(profile.row @ point.parameters)
+    if not (is_reached and (place - anchor.place) * (wald - anchor.place) > 0):
+        return np.nan
+    if point.information is None:
+        return place
+    run = Run(point, point.score, Curvature(point.information, restricted.limit.span), True, ())
+    return place if restricted.best(run) is run else np.nan
+
+
 @np.errstate(all="ignore")
 def _limit(profile: Profile, critical: float, side: int) -> float:
     """Solve by Newton's method on the root, which is nearly linear, within a bracket."""
-    restricted, top, estimate, anchor, width = profile
+    restricted, top, estimate, anchor, width, *_ = profile
     if estimate == side * np.inf:
         return estimate
     inside, outside, stride = estimate, side * np.inf, critical * width
     place = anchor.place + (side * stride if np.isfinite(estimate) else 0)
-    if np.isfinite(estimate):
+    if np.isfinite(estimate) and restricted.objective:
+        if not np.isnan(found := _searched(profile, restricted.objective, critical, place)):
+            return found
+    elif np.isfinite(estimate):
         # Wald's limit is only a guess, so one look at it is enough for a better one.
         look = restricted.maximize(anchor.toward(place), GLANCE)
         seen, _, change = _correction(look, place, anchor.tangent, top, critical)

@@ -53,6 +53,9 @@ def may_have_several(
 class FirthMaximum(Maximum):
     """The maximum of the penalised likelihood. The plain one only decides separation."""
 
+    # The penalty needs the information at each step anyway.
+    most_refactored = np.inf
+
     @classmethod
     def _climb(
         cls,
@@ -98,8 +101,12 @@ class FirthMaximum(Maximum):
 class _PenalizedRestricted(Restricted):
     maximum: FirthMaximum
 
+    @property
+    def objective(self) -> Firth:
+        return Firth(self.limit.likelihood)
+
     def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
-        return newton(Firth(self.limit.likelihood), start, settings, span=self.limit.span)
+        return newton(self.objective, start, settings, span=self.limit.span)
 
     def best(self, run: Run) -> Run:
         if not self.maximum.may_have_several:

@@ -29,7 +29,6 @@ from glmlogit.families.base import Scores
 from glmlogit.records.description import Account, Method
 from glmlogit.records.findings import Alert, Separation
 from glmlogit.records.groups import Components, Groups
-from glmlogit.records.status import MANY_INFINITE
 from glmlogit.records.steps import Step, imputation_step
 from glmlogit.variance.influence import stacked_variance
 from glmlogit.variance.model import Variance
@@ -293,13 +292,6 @@ class Fit:
                 f"{self.variance.label}. Use Wald inference: conf_int(), wald_test() or anova()."
             )
         return self.maximum
-
-    @property
-    def profiles_infinite(self) -> bool:
-        """Whether infinite estimates get limits by default. Many do only if that is quick."""
-        if isinstance(maximum := self.likelihood, Lacking):
-            return False
-        return np.isinf(self.estimate.values).sum() <= MANY_INFINITE or bool(maximum.edge)
 
     @property
     def profiles(self) -> Profiles | Lacking:

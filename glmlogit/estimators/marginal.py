@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 
@@ -10,8 +11,10 @@ from scipy import linalg, sparse
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
-from glmlogit.blocks.source import MemorySource, add
+from glmlogit.blocks.source import MemorySource, Source, add
 from glmlogit.blocks.threads import calm_blas
+from glmlogit.engine.basis import Basis
+from glmlogit.engine.edge import Edge
 from glmlogit.engine.linalg import Curvature, Linear, dense, free_directions
 from glmlogit.engine.maximize import Limit, Supremum, within_bounds
 from glmlogit.engine.newton import Iteration, Run, Settings, newton
@@ -95,15 +98,39 @@ class MixedRestricted(Restricted):
 
     finest: float
     near = NEAR
+    objective = None
 
     def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
-        covariance = mixed_likelihood(self.limit).family.covariance
-        factor = covariance.factor(start)
-        np.fill_diagonal(
-            factor, np.where(np.abs(factor.diagonal()) < NUDGE / 10, NUDGE, factor.diagonal())
-        )
         settings = replace(settings, tol=max(settings.tol, self.finest))
-        return climb(self.limit, covariance.with_factor(start, factor), settings)
+        return climb(self.limit, _off_zero(mixed_likelihood(self.limit), start), settings)
+
+
+def _off_zero(likelihood: MixedLikelihood, start: Array) -> Array:
+    """Move a start away from any SD of zero, where the likelihood is flat."""
+    covariance = likelihood.family.covariance
+    diagonal = (factor := covariance.factor(start)).diagonal()
+    np.fill_diagonal(factor, np.where(np.abs(diagonal) < NUDGE / 10, NUDGE, diagonal))
+    return covariance.with_factor(start, factor)
+
+
+@dataclass(frozen=True)
+class MixedEdge(Edge):
+    """The ordinary model says which rows return. The `mixed` likelihood is then evaluated."""
+
+    mixed: MixedLikelihood
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        return bool(self.mixed.family.softened)
+
+    def evaluator(self, held: Source[list[Block]]) -> Callable[[dict[int, Array]], list[Point]]:
+        rows = MemorySource.of(*(blocks[0] for blocks in held.gather()))
+        plain = Likelihood(self.likelihood.family, rows, Basis.identity(self.mixed.basis.width))
+        likelihood = with_effects(self.mixed.family, Limit(plain), self.mixed.nodes).likelihood
+        return lambda asked: [likelihood.evaluate(asked[0], self.is_bounded)]
+
+    def started(self, parameters: Array) -> Array:
+        return _off_zero(self.mixed, parameters)
 
 
 @dataclass(frozen=True)
@@ -117,8 +144,12 @@ class MixedMaximum(Maximum):
     ordinary: Maximum
     found_moments: Moments | None = None
 
-    # The quick profiles of infinite estimates take rows to be independent.
-    edge = None
+    @cached_property
+    def edge(self) -> Edge | None:
+        if (plain := self.ordinary.edge) is None or not self.run.converged:
+            return None
+        run, reach = self.run, self.likelihood.reach
+        return MixedEdge(plain.likelihood, plain.cone, run, self.origin, reach, self.likelihood)
 
     @property
     def model(self) -> Limit:

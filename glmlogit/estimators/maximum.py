@@ -8,14 +8,14 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.basis import find_basis
-from glmlogit.engine.edge import Edge, Held, Reached
+from glmlogit.engine.edge import Edge
 from glmlogit.engine.estimate import Coordinates, Estimate, Problem, divergence, fit_intercepts
 from glmlogit.engine.linalg import Curvature, dense, free_directions
 from glmlogit.engine.maximize import Limit, Supremum, find_limit, maximize, pilot
@@ -48,6 +48,9 @@ class Maximum:
     origin: Array
     supremum: Supremum
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    # With more parameters than this, a profile is quicker with secants than with new information.
+    most_refactored: ClassVar[float] = 12
 
     @classmethod
     def find(cls, problem: Problem, settings: Settings) -> Self:
@@ -99,41 +102,56 @@ class Maximum:
             return Restricted(Limit(self.likelihood, span))
         return Restricted(find_limit(self.likelihood, span))
 
+    def _holding(self, rows: Array) -> Restricted:
+        """Remember the last `holding`, since a test and its limits are asked for together."""
+        last: tuple[bytes, Restricted] | None = self._memo.get("holding")
+        if last is None or last[0] != rows.tobytes():
+            last = self._memo["holding"] = rows.tobytes(), self.holding(rows)
+        return last[1]
+
     def value_at_zero(self, rows: Array) -> float:
         """Return the best objective with these combinations at zero; NaN if that fit fails."""
         if not len(rows):
             return self.run.value
-        if (key := rows.tobytes()) not in self._memo:
-            if len(rows) == 1 and (found := self._from_edge(rows[0])):
-                self._memo[key] = found[1].value
-            else:
-                self.at_zero(rows)
-        return float(self._memo[key])
+        if len(rows) == 1:
+            self.foresee(rows, np.array([np.nan]))
+        if rows.tobytes() not in self._memo:
+            self.at_zero(rows)
+        return float(self._memo[rows.tobytes()])
 
     @cached_property
     def edge(self) -> Edge | None:
-        """The quick way to profile infinite estimates, if the separation allows it."""
-        if (cone := self.estimate.cone) is None or not self.run.converged:
+        """The quick way to profile infinite estimates, if there are any."""
+        cone = self.estimate.cone
+        if cone is None or not (self.run.converged and cone.rows.in_memory):
             return None
-        parts = self.run.parameters, self.estimate.covariance, self.run.value
-        return Edge.of(self.likelihood, cone, *parts)
+        return Edge(self.likelihood, cone, self.run, self.origin, self.likelihood.reach)
 
-    def _from_edge(self, row: Array) -> tuple[Held, Reached] | None:
-        """Return the quick profile of an infinite combination, and its point at zero.
+    def foresee(self, rows: Array, criticals: Array) -> None:
+        """Find together, and remember, the tests and limits of any infinite combinations.
 
-        Only the last is remembered, since a test and its limit are asked for together.
+        No limit is sought for a critical value of NaN. What is not found here is found when it is
+        asked for.
         """
-        if self._memo.get("edge", [None])[0] != row.tobytes():
-            held = self.edge and self.edge.holding(row)
-            zero = held and held.at_zero()
-            self._memo["edge"] = row.tobytes(), zero and (held, zero)
-        found: tuple[Held, Reached] | None = self._memo["edge"][1]
-        return found
+        if (edge := self.edge) is None:
+            return
+        tried, new = self._memo.setdefault("tried", set()), []
+        for k, critical in enumerate(criticals):
+            if (key := (rows[k].tobytes(), str(critical))) not in tried:
+                tried |= {key, (key[0], "nan")}
+                new.append(k)
+        rows, criticals = rows[new], criticals[new]
+        with calm_blas(len(self.origin)):
+            for k, (zero, *limits) in edge.profiles(rows, criticals):
+                if not np.isnan(zero):
+                    self._memo[rows[k].tobytes()] = zero
+                if not np.isnan(limits).any():
+                    self._memo[rows[k].tobytes(), criticals[k]] = np.sort(limits)
 
     def at_zero(self, rows: Array) -> tuple[Limit, Run]:
         """Fit the model with these combinations at zero. Only its objective is remembered."""
         with calm_blas(len(self.origin)), np.errstate(all="ignore"):
-            restricted = self.holding(rows)
+            restricted = self._holding(rows)
             run = restricted.best(restricted.maximize(self._start_at_zero(rows)))
         self._memo[rows.tobytes()] = run.value if run.converged else np.nan
         return restricted.limit, run
@@ -144,7 +162,7 @@ class Maximum:
             return np.asarray(parameters - np.linalg.lstsq(rows, rows @ parameters)[0])
 
         starts = [projected(self.origin)]
-        if self.supremum.kind == "none":
+        if self.estimate.cone is None and self.supremum.kind != "undecided":
             # The quadratic approximation is usually the better start.
             best, toward = self.run.parameters, self.estimate.covariance @ rows.T
             starts.append(projected(best - toward @ np.linalg.lstsq(rows @ toward, rows @ best)[0]))
@@ -162,16 +180,14 @@ class Maximum:
         start = self.run.parameters if finite else self.origin
         width = float(np.sqrt(row @ toward))
         anchor = Anchor(value if finite else float(row @ start), start, toward / width**2)
-        return Profile(self.holding(row[None]), self.run.value, value, anchor, width)
+        is_wide = len(row) > self.most_refactored
+        guide = self.model.span, self.estimate.covariance if is_wide else None
+        return Profile(self._holding(row[None]), self.run.value, value, anchor, width, row, *guide)
 
     def limits(self, row: Array, value: float, critical: float) -> Array:
         """Return where the root of the ratio statistic reaches `critical`, or else NaN."""
         if (key := (row.tobytes(), critical)) not in self._memo:
-            found = self._from_edge(row) if np.isinf(value) else None
-            if end := found and found[0].limit(found[1].parameters, critical):
-                self._memo[key] = np.sort([value, end.place])
-            else:
-                self._memo[key] = self.profile(row, value).limits(critical)
+            self._memo[key] = self.profile(row, value).limits(critical)
         return np.asarray(self._memo[key])
 
 

@@ -54,7 +54,10 @@ def infer(
             columns["method"] = np.full(len(values), name, object)
             if quantities.product and fit.variance:
                 columns |= _as_product(fit, quantities, columns, alpha, method, limits)
-            for k in progress(_profiled(fit, quantities, method), "Profiling"):
+            profiled = _profiled(fit, quantities, method)
+            if fit.likelihood and len(infinite := profiled[np.isinf(values[profiled])]):
+                _foresee(fit, quantities, infinite, alpha if method else _at_edge(alpha), limits)
+            for k in progress(profiled, "Profiling"):
                 for name, value in _profile(fit, quantities, k, alpha, limits, method).items():
                     if name in columns:
                         columns[name][k] = value
@@ -200,11 +203,24 @@ def _profiled(fit: Fit, quantities: Quantities, method: str | None) -> Array:
         return np.zeros(0, int)
     values = quantities.values
     everywhere = (method or fit.estimator.method(fit.recipe.roles).interval) == "profile"
-    if not (everywhere or fit.profiles_infinite):
+    if not (everywhere or fit.likelihood):
         return np.zeros(0, int)
     return np.flatnonzero(
         quantities.can_profile & (~np.isnan(values) if everywhere else np.isinf(values))
     )
+
+
+def _at_edge(alpha: float) -> float:
+    """Return the level of the chi-squared test that rejects a likelihood ratio of `alpha`."""
+    return float(special.chdtrc(1, -2 * np.log(alpha)))
+
+
+def _foresee(fit: Fit, quantities: Quantities, chosen: Array, alpha: float, limits: bool) -> None:
+    """Profile infinite estimates together, which is far quicker than one by one."""
+    assert not isinstance(quantities.jacobian, Matrix)
+    rows, variance = dense(quantities.jacobian[chosen]), need(fit.variance, "A profile")
+    criticals = [variance.ratio_cutoff(alpha, row) if limits else np.nan for row in rows]
+    need(fit.likelihood, "A profile").foresee(rows, np.array(criticals))
 
 
 def _profile(
@@ -224,7 +240,7 @@ def _profile(
     if at_edge := method is None and np.isinf(value):
         # Going by way of chi-squared keeps any allowance for a dispersion or for few groups.
         p_value = float(np.exp(-special.chdtri(1, p_value) / 2))
-        alpha = float(special.chdtrc(1, -2 * np.log(alpha)))
+        alpha = _at_edge(alpha)
     low, high = np.nan, np.nan
     if limits and fit.estimate.converged:
         low, high = profiles.limits(row, value, alpha)

@@ -157,7 +157,8 @@ class MixedLikelihood(Likelihood):
             return Point(parameters, -np.inf, 0 * parameters, np.eye(len(parameters)))
         if self.has_nodes:
             shares = in_order(
-                lambda k: self._integrated(k, coefficients, factor, basis, accuracy), numbers
+                lambda k: self._integrated(k, coefficients, factor, basis, information, accuracy),
+                numbers,
             )
             loglik, score, matrix = reduce(add, shares)
             return Point(parameters, loglik, score, matrix if information else None)
@@ -181,7 +182,13 @@ class MixedLikelihood(Likelihood):
 
     @np.errstate(all="ignore")
     def _integrated(
-        self, number: int, coefficients: Array, factor: Array, basis: Array, accuracy: float
+        self,
+        number: int,
+        coefficients: Array,
+        factor: Array,
+        basis: Array,
+        information: bool,
+        accuracy: float,
     ) -> Sums:
         piece, (rule, own) = self.pieces[number], self._quadrature(factor, basis, accuracy)
         width, size = len(coefficients), len(coefficients) + len(basis)
@@ -189,12 +196,19 @@ class MixedLikelihood(Likelihood):
         remainder = self.family.held.remainder(piece.block, piece.events, coefficients, True)
         loglik, score[:width], matrix[:width, :width] = remainder
         for found in rule.posteriors(Rows.of(piece, piece.events.predictor(coefficients))):
-            columns, design = piece.design_rows(found.positions)
-            scores, information = rule.derivatives(found, design, np.ones(len(found.logliks)))
-            places = np.append(columns, width + own)
             loglik += found.logliks.sum()
+            if not information and len(rule.levels) == 1:
+                residuals, score_of_factor = rule.mean_scores(found)
+                score[:width] += piece.events.matrix.take(found.positions).transposed_times(
+                    residuals
+                )
+                score[width + own] += score_of_factor
+                continue
+            columns, design = piece.design_rows(found.positions)
+            scores, share = rule.derivatives(found, design, np.ones(len(found.logliks)))
+            places = np.append(columns, width + own)
             score[places] += scores.sum(axis=0)
-            matrix[places[:, None], places] += information
+            matrix[places[:, None], places] += share
         return loglik, score, matrix
 
     def quadrature_error(self, parameters: Array) -> float:

@@ -249,6 +249,12 @@ class Quadrature:
                 found.logliks[again] = found.errors[again] = found.shares[:, again] = 0
                 yield found
 
+    def mean_scores(self, found: Posterior) -> tuple[Array, Array]:
+        """Return each event's mean residual and the score of L, for a single grouping."""
+        residuals = (np.repeat(found.shares, found.rows.sizes, 1) * found.residuals).sum(axis=0)
+        pulls = np.einsum("akg,bkg->ab", found.pulls * found.shares, found.effects)
+        return residuals, np.tensordot(self.levels[0].basis, pulls)
+
     def derivatives(self, found: Posterior, design: Array, weights: Array) -> tuple[Array, Array]:
         """Return each group's score, and the sum of the groups' information with these `weights`.
 

@@ -145,8 +145,6 @@ class Description:
         The parameters without an estimate because of separation, and because of aliasing.
     has_likelihood
         Whether ratio tests and new profiles are to be had.
-    profiles_infinite
-        Whether infinite estimates get a limit by default.
     missing_information
         For a pooled fit: how much its missing values cost.
     account
@@ -165,7 +163,6 @@ class Description:
     aliased: tuple[Parameter, ...]
     alerts: tuple[Alert, ...]
     has_likelihood: bool
-    profiles_infinite: bool
     missing_information: MissingInformation | None
     account: Account
 

@@ -9,8 +9,7 @@ BIAS_REDUCED = "bias-reduced (CR2) errors"
 IN_SAMPLE = "in-sample"
 
 
-# Beyond this many infinite estimates, those that have no quick limit are shown together, and are
-# profiled only on request.
+# Beyond this many infinite estimates, a summary that has no limits for them only counts them.
 MANY_INFINITE = 20
 
 

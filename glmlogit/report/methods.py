@@ -273,7 +273,7 @@ def _reporting(shown: Shown, measure: EffectMeasure, alpha: float) -> Iterator[s
     else:
         yield f"We report {ratios} with {100 * (1 - alpha):g}% {inference}."
     if (
-        description.profiles_infinite
+        description.has_likelihood
         and method is None
         and any(p.role == "slope" for p in description.lost)
     ):

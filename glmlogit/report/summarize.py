@@ -169,7 +169,7 @@ def _coefficients(
         & layout.slopes
     )
     is_many = np.isinf(table["estimate"]).sum() > MANY_INFINITE
-    together = lost & (is_many and usual == "wald" and not description.profiles_infinite)
+    together = lost & (is_many and usual == "wald" and not description.has_likelihood)
     shown &= ~together
     marks: dict[str, str] = {}
     rows, previous = [], None
@@ -210,9 +210,7 @@ def _coefficients(
     else:
         notes[0] += f" Intervals and p-values are from the {description.method.qualifier}profile"
         notes[0] += f" likelihood; {errors.statistic} is the signed root of its ratio test."
-    notes += _lost_notes(
-        layout, names, table["estimate"].to_numpy(), together, description.has_likelihood
-    )
+    notes += _lost_notes(layout, names, table["estimate"].to_numpy(), together)
     notes += ["FMI is the fraction of missing information."] if "fmi" in table else []
     notes += [f"({letter}) {measure.reworded(_FOOTNOTES[key])}" for key, letter in marks.items()]
     if terms := {parameter.term: None for parameter in compress(layout.parameters, removed)}:
@@ -222,9 +220,7 @@ def _coefficients(
     return tuple(header[k] for k in kept), tuple(tuple(row[k] for k in kept) for row in rows), notes
 
 
-def _lost_notes(
-    layout: Layout, names: Names, values: Array, together: Array, can_profile: bool
-) -> list[str]:
+def _lost_notes(layout: Layout, names: Names, values: Array, together: Array) -> list[str]:
     """Count the estimates that separation takes, by their limit, and name the first few."""
     notes = []
     for limit, own in {
@@ -237,12 +233,7 @@ def _lost_notes(
                 f"Not listed, {counted(len(labels), 'slope')} {limit}: "
                 f"{listing(labels, 8, quote=False)}."
             )
-    more = (
-        " For their limits and p-values, which take a while, pass method='profile'."
-        if can_profile
-        else ""
-    )
-    return [*notes, f"result.separation has them all.{more}"] if notes else []
+    return [*notes, "result.separation has them all."] if notes else []
 
 
 def _notes_without_errors(

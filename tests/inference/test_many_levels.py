@@ -54,11 +54,17 @@ def test_without_a_likelihood_the_summary_counts_them():
         (ologit, "grade ~ x + site", {}),
         (mnlogit, "grade ~ site", {}),
         (clogit, "y ~ x + site", {"groups": "place"}),
+        (logit, "y ~ x + C(site, Sum)", {"subset": "early"}),
+        (logit, "y ~ site * x", {}),
+        (ologit, "rank ~ x + site", {"nominal": "x"}),
+        (logit, "y ~ x + site + (1 | place)", {}),
     ],
 )
 def test_quick_limits_equal_those_of_the_general_method(model, formula, options, monkeypatch):
     frame = hospitals(6).assign(place=lambda rows: rows.index % 12)
     frame["grade"] = frame.y * (1 + (frame.x > 0))
+    frame["rank"] = frame.y * (1 + frame.index % 2)
+    frame["early"] = frame.site != "h005"
     # One ward has no events either, so some rows are separated twice over.
     frame["ward"] = np.where(~frame.y & (frame.place > 8), "quiet", "busy")
     with quietly():
