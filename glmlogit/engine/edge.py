@@ -11,7 +11,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -148,15 +147,6 @@ def _sums(
     return tuple(family.evaluate(blocks[k], at, information) for k, at in asked.items())
 
 
-class _Reached(NamedTuple):
-    """Where a search ended, at some `distance` along its `freed` directions, and what guided it."""
-
-    freed: Array
-    parameters: Array
-    distance: float
-    solve: Solve | None
-
-
 @dataclass
 class _Guide:
     """Starts each search where the `last` one for a zero, or for a limit, ended.
@@ -165,17 +155,16 @@ class _Guide:
     """
 
     edge: Edge
-    last: dict[bool, _Reached] = field(default_factory=dict)
+    # Its freed directions, its parameters, their distance along those, and its guide.
+    last: dict[bool, tuple[Array, Array, float, Solve | None]] = field(default_factory=dict)
 
     @cached_property
     def _inverse(self) -> Solve:
         """Multiplication by the inverse of the limit model's information."""
-        information, span = (
-            np.asarray(self.edge.run.point.information),
-            self.edge.run.curvature.span,
-        )
+        run = self.edge.run
+        information, span = np.asarray(run.point.information), run.curvature.span
         if len(information) < WIDE or np.mean(information != 0) > SPARSE:
-            return self.edge.run.curvature.inverse().__matmul__
+            return run.curvature.inverse().__matmul__
         span, across = sparse.csr_array(span), sparse.csr_array(span.T)
         factor = splu(sparse.csc_array(across @ compact(information) @ span), "MMD_AT_PLUS_A", 0)
         return lambda vectors: np.asarray(span @ factor.solve(across @ vectors))
@@ -185,19 +174,15 @@ class _Guide:
         run, reach = self.edge.run, self.edge.reach
         freed = np.pad(freed, ((0, len(row) - len(freed)), (0, 0)))
         freed /= np.abs(freed.T * reach / 2).max(axis=1)
-        span = (
-            compact(np.hstack([dense(run.curvature.span), freed])) if self.edge.is_bounded else None
-        )
-        search = Search(row, run.value, None, True, reach, span)
+        search = Search(row, run.value, None, True, reach)
+        if self.edge.is_bounded:
+            search = search._replace(span=compact(np.hstack([dense(run.curvature.span), freed])))
         zero = yield from self._reach(search, freed, self._near(self.edge.origin, freed))
         if zero is None or np.isnan(critical):
             return [zero.value if zero else np.nan, np.nan]
         end = yield from self._reach(search._replace(critical=critical), freed, zero.parameters)
-        return [
-            zero.value,
-            float(row @ end.parameters) if end else np.nan,
-            np.inf * (row @ freed[:, 0]),
-        ]
+        limit = float(row @ end.parameters) if end else np.nan
+        return [zero.value, limit, np.inf * (row @ freed[:, 0])]
 
     def _near(self, target: Array, freed: Array) -> Array:
         """Move the estimate along the freed directions, as near to a target as they allow."""
@@ -205,22 +190,23 @@ class _Guide:
         return np.asarray(estimate + freed @ np.linalg.lstsq(freed, target - estimate)[0])
 
     def _reach(self, search: Search, freed: Array, start: Array) -> Steps[Point | None]:
+        """Run a search, from the `start` only if no earlier one was like it."""
         row, along, kind = search.row, freed.sum(axis=1), search.critical is None
-        last, solve = self.last.get(kind), None
-        if last and np.array_equal(last.freed, freed):
-            solve, start = last.solve, self._near(last.parameters, freed)
-        elif last and last.freed.shape[1] == freed.shape[1] == 1:
-            start = last.parameters + along * (
-                last.distance - row @ last.parameters / (row @ along)
-            )
+        before, ended, distance, solve = self.last.get(kind, (freed[:, :0], start, 0.0, None))
+        if np.array_equal(before, freed):
+            start = self._near(ended, freed)
+        elif before.shape[1] == freed.shape[1] == 1:
+            start, solve = ended + along * (distance - row @ ended / (row @ along)), None
+        else:
+            solve = None
         point = yield self.edge.started(start)
         for _ in range(ROUNDS):
             if solve is None and point.information is None:
                 solve = yield from self._bordered(point, freed)
             point, is_reached = yield from search.steps(point, solve, self.edge.likelihood.exact)
             if is_reached:
-                distance = row @ point.parameters / (row @ along)
-                self.last[kind] = _Reached(freed, point.parameters, distance, solve)
+                distance = float(row @ point.parameters / (row @ along))
+                self.last[kind] = freed, point.parameters, distance, solve
                 return point
             solve = None
         self.last.pop(kind, None)

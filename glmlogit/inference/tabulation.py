@@ -219,7 +219,8 @@ def _foresee(fit: Fit, quantities: Quantities, chosen: Array, alpha: float, limi
     """Profile infinite estimates together, which is far quicker than one by one."""
     assert not isinstance(quantities.jacobian, Matrix)
     rows, variance = dense(quantities.jacobian[chosen]), need(fit.variance, "A profile")
-    criticals = [variance.ratio_cutoff(alpha, row) if limits else np.nan for row in rows]
+    wanted = limits and fit.estimate.converged
+    criticals = [variance.ratio_cutoff(alpha, row) if wanted else np.nan for row in rows]
     need(fit.likelihood, "A profile").foresee(rows, np.array(criticals))
 
 
