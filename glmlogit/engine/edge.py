@@ -20,7 +20,7 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
 from glmlogit.engine.estimate import uncertain
-from glmlogit.engine.linalg import Curvature, compact, dense, pivots
+from glmlogit.engine.linalg import TINY, Curvature, compact, dense, pivots
 from glmlogit.engine.newton import Run
 from glmlogit.engine.objective import Likelihood, Point
 from glmlogit.engine.search import Search, Solve, Steps, in_step
@@ -96,6 +96,8 @@ class Edge:
         that is NaN. A search that fails gives NaN.
         """
         pending = list(self._freed(rows[:, : len(self.cone.direction)]))
+        # Like combinations then follow each other, which gives each search a better start.
+        pending.sort(key=lambda one: rows[one[0]] @ self.run.parameters)
         guide, size = _Guide(self), 1 if self.likelihood.source.in_memory else TOGETHER
         for first in progress(range(0, len(pending), size), "Profiling"):
             some = dict(pending[first : first + size])
@@ -194,7 +196,11 @@ class _Guide:
         row, along, kind = search.row, freed.sum(axis=1), search.critical is None
         before, ended, distance, solve = self.last.get(kind, (freed[:, :0], start, 0.0, None))
         if np.array_equal(before, freed):
-            start = self._near(ended, freed)
+            # The same rows return. The other parameters move as far, but in this row's direction.
+            start, estimate = self._near(ended, freed), self.edge.run.parameters
+            toward = solve(row) * np.sign(row @ along) if solve else 0 * row
+            toward -= self._near(estimate + toward, freed) - estimate
+            start -= toward * np.linalg.norm(ended - start) / max(np.linalg.norm(toward), TINY)
         elif before.shape[1] == freed.shape[1] == 1:
             start, solve = ended + along * (distance - row @ ended / (row @ along)), None
         else:
