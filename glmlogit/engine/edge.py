@@ -191,10 +191,10 @@ class _Guide:
         estimate = self.edge.run.parameters
         return np.asarray(estimate + freed @ np.linalg.lstsq(freed, target - estimate)[0])
 
-    def _reach(self, search: Search, freed: Array, start: Array) -> Steps[Point | None]:
-        """Run a search, from the `start` only if no earlier one was like it."""
+    def _reach(self, search: Search, freed: Array, cold: Array) -> Steps[Point | None]:
+        """Run a search, from the `cold` start only if no earlier one leads to the answer."""
         row, along, kind = search.row, freed.sum(axis=1), search.critical is None
-        before, ended, distance, solve = self.last.get(kind, (freed[:, :0], start, 0.0, None))
+        before, ended, distance, solve = self.last.get(kind, (freed[:, :0], cold, 0.0, None))
         if np.array_equal(before, freed):
             # The same rows return. The other parameters move as far, but in this row's direction.
             start, estimate = self._near(ended, freed), self.edge.run.parameters
@@ -204,7 +204,7 @@ class _Guide:
         elif before.shape[1] == freed.shape[1] == 1:
             start, solve = ended + along * (distance - row @ ended / (row @ along)), None
         else:
-            solve = None
+            start, solve = cold, None
         point = yield self.edge.started(start)
         for _ in range(ROUNDS):
             if solve is None and point.information is None:
@@ -214,6 +214,8 @@ class _Guide:
                 distance = float(row @ point.parameters / (row @ along))
                 self.last[kind] = freed, point.parameters, distance, solve
                 return point
+            if start is not cold:
+                point = yield self.edge.started(start := cold)
             solve = None
         self.last.pop(kind, None)
         return None
