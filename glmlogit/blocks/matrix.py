@@ -112,7 +112,10 @@ class Matrix:
         """Return x'Vx for each row x and a symmetric V."""
         inner = form[np.ix_(self.dense_columns, self.dense_columns)]
         total: Array = np.einsum("ji,ji->i", inner @ self.dense, self.dense)
-        padded = np.pad(form, (0, 1)) if self.indicators else form
+        if not self.indicators:
+            return total
+        padded = np.zeros((self.width + 1, self.width + 1))
+        padded[:-1, :-1] = form
         for position, part in enumerate(self.indicators):
             columns = part.columns[part.codes]
             cross = np.einsum("ji,ji->i", padded[self.dense_columns][:, columns], self.dense)

@@ -176,7 +176,7 @@ class _Guide:
         run, reach = self.edge.run, self.edge.reach
         freed = np.pad(freed, ((0, len(row) - len(freed)), (0, 0)))
         freed /= np.abs(freed.T * reach / 2).max(axis=1)
-        search = Search(row, run.value, None, True, reach)
+        search = Search(row, run.value, None, True, reach, run.diagonal)
         if self.edge.is_bounded:
             search = search._replace(span=compact(np.hstack([dense(run.curvature.span), freed])))
         zero = yield from self._reach(search, freed, self._near(self.edge.origin, freed))

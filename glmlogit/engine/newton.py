@@ -74,6 +74,11 @@ class Run:
         gain = float(self.point.score @ self.step) / 2 if self.converged else 0
         return float(self.point.value + gain)
 
+    @property
+    def diagonal(self) -> Array:
+        """The diagonal of the information at the last point."""
+        return np.abs(np.asarray(self.point.information).diagonal())
+
 
 @np.errstate(all="ignore")
 def newton(

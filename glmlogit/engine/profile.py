@@ -10,7 +10,7 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.threads import calm_blas, in_order
 from glmlogit.engine.linalg import Curvature, Linear
 from glmlogit.engine.maximize import Limit
-from glmlogit.engine.newton import Run, Settings
+from glmlogit.engine.newton import Run, Settings, trial_lengths
 from glmlogit.engine.objective import Objective
 from glmlogit.engine.search import Search, in_step
 
@@ -65,6 +65,7 @@ class Profile(NamedTuple):
 
     Searches start from the `anchor`, in strides of about `width`. The estimate was found within
     `span`, and its `covariance` is given if the information is too costly to compute at each step.
+    `diagonal` is that of the information.
     """
 
     restricted: Restricted
@@ -73,6 +74,7 @@ class Profile(NamedTuple):
     anchor: Anchor
     width: float
     row: Array
+    diagonal: Array
     span: Linear | None
     covariance: Array | None
 
@@ -104,7 +106,9 @@ def _searched(profile: Profile, objective: Objective, critical: float, wald: flo
     """Look for a limit in one search from Wald's. Return NaN if that does not settle it."""
     anchor, covariance, restricted = profile.anchor, profile.covariance, profile.restricted
     evaluate = partial(objective.evaluate, information=covariance is None)
-    search = Search(profile.row, profile.top, critical, False, objective.reach, profile.span)
+    search = Search(
+        profile.row, profile.top, critical, False, objective.reach, profile.diagonal, profile.span
+    )
     solve = None if covariance is None else covariance.__matmul__
     steps = search.steps(evaluate(anchor.toward(wald)), solve, objective.exact)
     point, is_reached = in_step([steps], lambda asked: [evaluate(asked[0])])[0]
@@ -137,8 +141,11 @@ def _limit(profile: Profile, critical: float, side: int) -> float:
     for _ in range(ITERATIONS):
         run = restricted.maximize(anchor.toward(place))
         if not run.converged:
-            # Too far for this start, as when cutpoints cross: go there in stages.
-            place = (place + anchor.place) / 2
+            # Too far for this start, as when cutpoints cross: go there in stages. Where the profile
+            # is nearly flat at the estimate, Wald's limit can be too far by many powers of ten.
+            allowed = trial_lengths(anchor.parameters, (place - anchor.place) * anchor.tangent)[1]
+            move = (place - anchor.place) * min(allowed, 0.5)
+            place, stride = anchor.place + move, min(stride, 2 * abs(move))
             continue
         anchor, root, change = _correction(run, place, anchor.tangent, top, critical)
         if abs(root - critical) < restricted.near:

@@ -26,6 +26,9 @@ SLACK, FLAT = 1.0, 1e-3
 # The search ends when the log-likelihood could rise by under GAIN, and the next step would move a
 # linear predictor by under NEAR. That step is still taken, so the final error is far smaller.
 GAIN, NEAR = 1e-8, 3e-4
+# Secants from a far steeper place can hide a gain. So the score that is left must also promise
+# less than this, when each parameter is taken alone with its information at the estimate.
+PLAIN_GAIN = 1e-6
 
 Found = TypeVar("Found")
 Steps = Generator[Array, Point, Found]
@@ -37,6 +40,7 @@ class Search(NamedTuple):
 
     It looks for the place where the root of the ratio statistic is `critical`, or else for the
     place zero. The parameters move within `span`, and `reach` is that of the objective.
+    `diagonal` is that of the information at the estimate.
     """
 
     row: Array
@@ -44,6 +48,7 @@ class Search(NamedTuple):
     critical: float | None
     is_infinite: bool
     reach: Array
+    diagonal: Array
     span: Linear | None = None
 
     def _change(self, place: float, drop: float, slope: float) -> float:
@@ -88,8 +93,10 @@ class Search(NamedTuple):
             if not np.isfinite(travel := np.abs(step * self.reach).max() / 2):
                 break
             if abs(gain) < GAIN and travel < NEAR:
-                value = float(point.value + gain + change * slope)
-                return Point(point.parameters + step, value, 0 * step, point.information), True
+                if ((point.score - slope * self.row) ** 2 / (self.diagonal + 1)).sum() < PLAIN_GAIN:
+                    value = float(point.value + gain + change * slope)
+                    return Point(point.parameters + step, value, 0 * step, point.information), True
+                secants = []
             share = min(1, longest / travel)
             foreseen = share * change * (slope - share * change / (self.row @ toward) / 2)
             lowest = point.value + 2 * min(foreseen, 0) - SLACK

@@ -121,10 +121,8 @@ class _PenalizedRestricted(Restricted):
         starts = first.parameters + first.curvature.solve(first.point.information @ moves.T).T
         if first.converged and (shared := self.maximum.shared):
             shared = shared._replace(estimate=first.parameters)
-            if reaches_same_maximum(
-                shared, starts, dense(self.limit.span), first.point.information
-            ).all():
-                return run
+            span = dense(self.limit.span)
+            starts = starts[~reaches_same_maximum(shared, starts, span, first.point.information)]
         for start in starts:
             other = self.maximize(start)
             if other.converged and (other.value > run.value + HIGHER or not run.converged):

@@ -181,7 +181,7 @@ class Maximum:
         width = float(np.sqrt(row @ toward))
         anchor = Anchor(value if finite else float(row @ start), start, toward / width**2)
         is_wide = len(row) > self.most_refactored
-        guide = self.model.span, self.estimate.covariance if is_wide else None
+        guide = self.run.diagonal, self.model.span, self.estimate.covariance if is_wide else None
         return Profile(self._holding(row[None]), self.run.value, value, anchor, width, row, *guide)
 
     def limits(self, row: Array, value: float, critical: float) -> Array:

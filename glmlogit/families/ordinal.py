@@ -169,12 +169,17 @@ class Ordinal(Latent):
         # With d the slope of log p, the information is Σ p dd'. So the penalty's slope is
         # Σ ∇²p Vd - ½ p (d'Vd) d, in which V is needed only for the two margins of each class.
         matrix, count = block.matrix, block.matrix.width - 1
-        padded = np.pad(covariance, (1, 0))
+        padded = np.zeros((len(covariance) + 1,) * 2)
+        padded[1:, 1:] = covariance
         common = matrix.quadratic(padded[: count + 1, : count + 1])
         own = common / 2 - matrix.times(padded[count + 1 :, : count + 1])
         cuts = covariance[count:, count:]
-        variances = np.pad(2 * own + cuts.diagonal()[:, None], ((1, 1), (0, 0)))
-        between = np.pad(own[:-1] + own[1:] + cuts.diagonal(1)[:, None], ((1, 1), (0, 0)))
+        variances, between = (
+            np.zeros((len(own) + 2, len(block))),
+            np.zeros((len(own) + 1, len(block))),
+        )
+        variances[1:-1] = 2 * own + cuts.diagonal()[:, None]
+        between[1:-1] = own[:-1] + own[1:] + cuts.diagonal(1)[:, None]
         chances, terms = self._by_class(block, parameters)
         slopes = terms.tails + terms.gap_slope
         toward = np.array([variances[1:], variances[:-1]]) * slopes - between * slopes[::-1]

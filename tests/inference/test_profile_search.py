@@ -9,9 +9,10 @@ import pytest
 from scipy import optimize, special, stats
 from support import quietly
 
-from glmlogit import logit
+from glmlogit import glm, logit, ologit
 from glmlogit.blocks.partitioned import DaskSource
 from glmlogit.engine import edge
+from glmlogit.engine.profile import Restricted
 from glmlogit.estimators.maximum import Maximum
 
 
@@ -108,3 +109,50 @@ def test_on_dask_all_levels_share_their_passes(monkeypatch):
     monkeypatch.setattr(DaskSource, "reduce", lambda *given: passes.append(1) or reduce(*given))
     pd.testing.assert_frame_equal(result.coefficients(), expected, rtol=1e-6)
     assert len(passes) < np.isinf(expected.estimate).sum() + 10
+
+
+def test_a_start_at_which_curves_cross_does_not_end_a_search_early():
+    """The penalty on crossing curves is steep, so secants from there would hide the later gains."""
+    random = np.random.default_rng(25)
+    x, level = random.standard_t(3, 120), np.append(random.integers(0, 8, 119), 8)
+    grade = np.append(np.digitize(x + random.logistic(size=120), [-1, 1])[:-1], 2)
+    frame = pd.DataFrame({"grade": grade, "x": x, "level": level})
+    with quietly():
+        result = ologit("grade ~ x + C(level, contr.sum)", frame, nominal="x").fit()
+    dummies = np.vstack([np.eye(8), -np.ones(8)])[level]
+
+    def loss(own):
+        above = special.expit(own[:2, None] + own[2:4, None] * x + dummies @ own[4:])
+        return -np.log(
+            np.choose(grade, [1 - above[0], above[0] - above[1], above[1]]).clip(1e-300)
+        ).sum()
+
+    def best(*held):
+        apart = {"type": "ineq", "fun": lambda own: own[0] - own[1] + (own[2] - own[3]) * x}
+        zeros = [{"type": "eq", "fun": lambda own, k=k: own[k]} for k in held]
+        start = np.append([1, -1], np.zeros(10))
+        return -optimize.minimize(loss, start, constraints=[apart, *zeros], tol=1e-12).fun
+
+    expected = np.exp(np.array([best(k) for k in range(4, 12)]) - best())
+    np.testing.assert_allclose(result.pvalues.iloc[2:10], expected, rtol=1e-4)
+
+
+def test_a_limit_is_found_in_few_fits_where_the_profile_is_flat_at_the_estimate(monkeypatch):
+    """Both rows of one level are predicted almost surely, so its standard error is astronomical."""
+    random = np.random.default_rng(0)
+    x = np.append(random.normal(size=80), [-1, 12])
+    frame = pd.DataFrame({"x": x, "own": np.arange(82) >= 80, "y": 2 * x > random.normal(size=82)})
+    fits, maximize = [], Restricted.maximize
+    monkeypatch.setattr(Restricted, "maximize", lambda *given: fits.append(1) or maximize(*given))
+    with quietly():
+        result = glm("y ~ x + own", frame, "probit").fit()
+        limits = result.conf_int(method="profile").iloc[2]
+    assert result.bse.iloc[2] > 1e9 and len(fits) < 30
+    signs = 2 * frame.y - 1
+
+    def loss(own, held):
+        return -special.log_ndtr(signs * (own[0] + own[1] * x + held * frame.own)).sum()
+
+    for limit in limits:
+        drop = result.llf + optimize.minimize(loss, [0, 2], limit, tol=1e-9).fun
+        assert 2 * drop == pytest.approx(stats.chi2.isf(0.05, 1), rel=1e-5)
