@@ -108,7 +108,8 @@ class Edge:
 
     def evaluator(self, held: Source[list[Block]]) -> Callable[[dict[int, Array]], list[Point]]:
         """Return a function that evaluates any of several models of the rows in one pass."""
-        if held.in_memory:
+        # Rows that are predicted with certainty add nothing, unless they also bound the parameters.
+        if held.in_memory and not self.likelihood.family.softened:
             held = held.keep(lambda blocks: [uncertain(self.likelihood.family, blocks[0])])
 
         def evaluate(asked: dict[int, Array]) -> list[Point]:

@@ -77,7 +77,7 @@ class Run:
     @property
     def diagonal(self) -> Array:
         """The diagonal of the information at the last point."""
-        return np.abs(np.asarray(self.point.information).diagonal())
+        return np.asarray(np.abs(np.asarray(self.point.information).diagonal()))
 
 
 @np.errstate(all="ignore")

@@ -1,6 +1,6 @@
 """Profile-likelihood limits for a linear combination of the parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, NamedTuple
 
@@ -25,6 +25,8 @@ GLANCE = Settings(0, 0.05)
 NEAR = 1e-4
 # Below this root the profile is flat, and its slope is mostly rounding.
 FLAT = 1e-3
+# A score below LEVEL leaves nothing to gain. A restricted fit looks for that after BRIEF steps.
+LEVEL, BRIEF = 1e-9, 30
 
 
 class Anchor(NamedTuple):
@@ -53,7 +55,23 @@ class Restricted:
 
     def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
         """Climb from a start that has the values to hold."""
-        return self.limit.maximize(start, settings)
+        run = self.limit.maximize(start, replace(settings, max_iter=min(settings.max_iter, BRIEF)))
+        if len(run.history) == BRIEF and not (run.converged or self._is_level(run)):
+            run = self.limit.maximize(run.parameters, settings)
+        if run.converged or not self._is_level(run):
+            return run
+        # The ridge keeps the flat directions out of the profile's tangent.
+        information = np.asarray(run.point.information) + LEVEL * np.eye(len(start))
+        return Run(run.point, 0 * start, Curvature(information, self.limit.span), True, run.history)
+
+    def _is_level(self, run: Run) -> bool:
+        """Whether a run has reached the best value, though its parameters may never settle.
+
+        That happens when the only rows that inform some direction are predicted almost surely.
+        """
+        assert self.limit.span is not None
+        score = self.limit.span.T @ run.point.score
+        return bool(np.isfinite(run.value) and np.abs(score).max(initial=0) < LEVEL)
 
     def best(self, run: Run) -> Run:
         """Look for a higher maximum with the same values held. A concave objective has none."""

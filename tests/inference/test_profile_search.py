@@ -111,30 +111,64 @@ def test_on_dask_all_levels_share_their_passes(monkeypatch):
     assert len(passes) < np.isinf(expected.estimate).sum() + 10
 
 
-def test_a_start_at_which_curves_cross_does_not_end_a_search_early():
-    """The penalty on crossing curves is steep, so secants from there would hide the later gains."""
-    random = np.random.default_rng(25)
+def graded(seed):
+    """Three grades in nine levels. The last level has one row, which is in the top grade."""
+    random = np.random.default_rng(seed)
     x, level = random.standard_t(3, 120), np.append(random.integers(0, 8, 119), 8)
     grade = np.append(np.digitize(x + random.logistic(size=120), [-1, 1])[:-1], 2)
-    frame = pd.DataFrame({"grade": grade, "x": x, "level": level})
-    with quietly():
-        result = ologit("grade ~ x + C(level, contr.sum)", frame, nominal="x").fit()
-    dummies = np.vstack([np.eye(8), -np.ones(8)])[level]
+    return pd.DataFrame({"grade": grade, "x": x, "level": level})
+
+
+def ratios_with_curves_apart(frame, dummies):
+    """Return the likelihood ratio at zero of each dummy, where x has a slope at each cutpoint."""
+    x, grade, size = frame.x.to_numpy(), frame.grade.to_numpy(), 4 + dummies.shape[1]
 
     def loss(own):
         above = special.expit(own[:2, None] + own[2:4, None] * x + dummies @ own[4:])
-        return -np.log(
-            np.choose(grade, [1 - above[0], above[0] - above[1], above[1]]).clip(1e-300)
-        ).sum()
+        chances = np.choose(grade, [1 - above[0], above[0] - above[1], above[1]])
+        return -np.log(chances.clip(1e-300)).sum()
 
     def best(*held):
         apart = {"type": "ineq", "fun": lambda own: own[0] - own[1] + (own[2] - own[3]) * x}
         zeros = [{"type": "eq", "fun": lambda own, k=k: own[k]} for k in held]
-        start = np.append([1, -1], np.zeros(10))
+        start = np.append([1, -1], np.zeros(size - 2))
         return -optimize.minimize(loss, start, constraints=[apart, *zeros], tol=1e-12).fun
 
-    expected = np.exp(np.array([best(k) for k in range(4, 12)]) - best())
+    return np.exp(np.array([best(k) for k in range(4, size)]) - best())
+
+
+def test_a_start_at_which_curves_cross_does_not_end_a_search_early():
+    """The penalty on crossing curves is steep, so secants from there would hide the later gains."""
+    frame = graded(25)
+    with quietly():
+        result = ologit("grade ~ x + C(level, contr.sum)", frame, nominal="x").fit()
+    expected = ratios_with_curves_apart(frame, np.vstack([np.eye(8), -np.ones(8)])[frame.level])
     np.testing.assert_allclose(result.pvalues.iloc[2:10], expected, rtol=1e-4)
+
+
+def test_a_separated_row_still_keeps_the_curves_apart():
+    frame = graded(0)
+    frame.loc[0, ["grade", "x", "level"]] = 0, -40, 9
+    with quietly():
+        result = ologit("grade ~ x + C(level)", frame, nominal="x").fit()
+    expected = ratios_with_curves_apart(frame, np.eye(10)[frame.level, 1:])
+    assert result.pvalues.iloc[9] == pytest.approx(expected[7], rel=1e-4)
+
+
+def test_a_limit_is_found_though_some_rows_are_predicted_to_the_last_digit():
+    """At the upper limit of the slope, only rounding says where sites c and g should lie."""
+    x = [1.3, -0.2, -2.8, 2.6, 3.4, -1.3, -0.4, -0.2, 3.2, 3.5, -0.3, 4.0, 0.0]
+    y, shift = [1, 1, 0, 1, 1, 0, 1, 0, 1, 1, 0, 1, 0], np.zeros(13)
+    shift[[5, 10]] = -1.1, 0.6
+    frame = pd.DataFrame({"x": x, "y": y, "site": [*"abcccdddefggh"], "shift": shift})
+    with quietly():
+        result = logit("y ~ x + site", frame, offset="shift").fit()
+    slope = result.conf_int(alpha=0.01, method="profile").loc["x", "conf_high"]
+    # Every site but d is then fitted perfectly.
+    own = frame.query("site == 'd'")
+    linear, signs = slope * own.x + own["shift"], 1 - 2 * own.y
+    loss = optimize.minimize_scalar(lambda a: np.logaddexp(0, signs * (a + linear)).sum()).fun
+    assert 2 * (result.llf + loss) == pytest.approx(stats.chi2.isf(0.01, 1), rel=1e-5)
 
 
 def test_a_limit_is_found_in_few_fits_where_the_profile_is_flat_at_the_estimate(monkeypatch):
