@@ -224,8 +224,10 @@ def _causes(
             if block.groups is None and evidence.unexplained.any():
                 findings += evidence.about({name: rows.columns[name] for name in chosen})
         unexplained = repeats[evidence.unexplained].sum()
-    if (more := len(findings) - MOST_FINDINGS) > 0:
-        findings[MOST_FINDINGS:] = [f"likewise in {counted(more, 'more group')}"]
+    # A finding that is only counted has no text.
+    worded = list(filter(None, findings))[:MOST_FINDINGS]
+    if more := len(findings) - len(worded):
+        findings = [*worded, f"likewise in {counted(more, 'more group')}"]
     if unexplained:
         subject = ("a combination of " if len(names) > 1 else "") + listing(names, quote=False)
         where = counted(unexplained, "more row" if findings else "row")

@@ -50,7 +50,7 @@ class Restricted:
 
     @property
     def objective(self) -> Objective | None:
-        """What is maximised, if it is smooth enough for a search without nested fits."""
+        """What is maximised, if it is smooth and has one maximum, which spares nested fits."""
         return None if self.limit.likelihood.family.softened else self.limit.likelihood
 
     def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
@@ -122,7 +122,7 @@ class Profile(NamedTuple):
 
 def _searched(profile: Profile, objective: Objective, critical: float, wald: float) -> float:
     """Look for a limit in one search from Wald's. Return NaN if that does not settle it."""
-    anchor, covariance, restricted = profile.anchor, profile.covariance, profile.restricted
+    anchor, covariance = profile.anchor, profile.covariance
     evaluate = partial(objective.evaluate, information=covariance is None)
     search = Search(
         profile.row, profile.top, critical, False, objective.reach, profile.diagonal, profile.span
@@ -131,12 +131,7 @@ def _searched(profile: Profile, objective: Objective, critical: float, wald: flo
     steps = search.steps(evaluate(anchor.toward(wald)), solve, objective.exact)
     point, is_reached = in_step([steps], lambda asked: [evaluate(asked[0])])[0]
     place = float(profile.row @ point.parameters)
-    if not (is_reached and (place - anchor.place) * (wald - anchor.place) > 0):
-        return np.nan
-    if point.information is None:
-        return place
-    run = Run(point, point.score, Curvature(point.information, restricted.limit.span), True, ())
-    return place if restricted.best(run) is run else np.nan
+    return place if is_reached and (place - anchor.place) * (wald - anchor.place) > 0 else np.nan
 
 
 @np.errstate(all="ignore")

@@ -88,7 +88,9 @@ class FirthMaximum(Maximum):
         """Whether the objective may have several maxima once a combination is held."""
         source, size = self.likelihood.source, len(self.origin)
         family, width = self.likelihood.family, self.likelihood.basis.width
-        totals = source.reduce(family.totals)
+        # A few rows can give several maxima however often they are repeated.
+        by_row = source.reduce(lambda block: family.totals(replace(block, weights=None)))
+        totals = np.minimum(source.reduce(family.totals), by_row)
         fewest = totals.min()
         if family.size(width + 1) == size + 1:
             # Classes that share their slopes pool their information, so what counts for a slope is
@@ -102,11 +104,12 @@ class _PenalizedRestricted(Restricted):
     maximum: FirthMaximum
 
     @property
-    def objective(self) -> Firth:
-        return Firth(self.limit.likelihood)
+    def objective(self) -> Firth | None:
+        # Among several maxima, a whole fit at each place follows the highest one more often.
+        return None if self.maximum.may_have_several else Firth(self.limit.likelihood)
 
     def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
-        return newton(self.objective, start, settings, span=self.limit.span)
+        return newton(Firth(self.limit.likelihood), start, settings, span=self.limit.span)
 
     def best(self, run: Run) -> Run:
         if not self.maximum.may_have_several:
@@ -121,8 +124,10 @@ class _PenalizedRestricted(Restricted):
         starts = first.parameters + first.curvature.solve(first.point.information @ moves.T).T
         if first.converged and (shared := self.maximum.shared):
             shared = shared._replace(estimate=first.parameters)
-            span = dense(self.limit.span)
-            starts = starts[~reaches_same_maximum(shared, starts, span, first.point.information)]
+            if reaches_same_maximum(
+                shared, starts, dense(self.limit.span), first.point.information
+            ).all():
+                return run
         for start in starts:
             other = self.maximize(start)
             if other.converged and (other.value > run.value + HIGHER or not run.converged):

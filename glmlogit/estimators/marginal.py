@@ -184,7 +184,7 @@ class MixedMaximum(Maximum):
         start = super()._start_at_zero(rows)
         if not self.likelihood.has_nodes or self.supremum.kind != "none":
             return start
-        return _aimed(self.holding(rows).limit, self.likelihood, start)
+        return _aimed(self.holding(rows).limit, self.likelihood, start)[0]
 
     def _better_start(self, null: Array, quadratic: Array) -> Array:
         # Integrals are costly, so the ordinary likelihood judges a start that leaves L much alone.
@@ -237,14 +237,16 @@ def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaxi
     sds = [FIRST_SD if k == own.first else OTHER_SD for k, own in enumerate(covariance.effects)]
     origin = np.append(ordinary.origin, np.diag(sds)[*covariance.entries])
     start = np.append(ordinary.estimate.working, origin[-covariance.size :])
+    early = tuple[Iteration, ...]()
     if len(likelihood.pieces) > PILOT / 2 and likelihood.source.n_rows > PILOT * ROWS / 2:
         start = _piloted(limit, start)
     elif likelihood.has_nodes:
-        start = _aimed(limit, likelihood, start)
+        start, early = _aimed(limit, likelihood, start, min(BURST, settings.max_iter))
     if not likelihood.exact or likelihood.source.n_rows > LARGE:
         least = LARGE_STEP if likelihood.exact else ROUGHLY
         settings = replace(settings, tol=max(settings.tol, least))
-    run = climb(limit, start, settings)
+    run = climb(limit, start, replace(settings, max_iter=settings.max_iter - len(early)))
+    run = replace(run, history=early + run.history)
     if np.abs(covariance.factor(run.parameters)).max() > ENDLESS:
         return None
     moments = None
@@ -314,18 +316,23 @@ def _finished(
     return Run(point, step, curvature, converged, run.history), moments
 
 
-def _aimed(limit: Limit, likelihood: MixedLikelihood, start: Array) -> Array:
-    """Take the first, long steps with few nodes. Return the start itself if they do not settle."""
+def _aimed(
+    limit: Limit, likelihood: MixedLikelihood, start: Array, most: int = BURST
+) -> tuple[Array, tuple[Iteration, ...]]:
+    """Take the first, long steps with few nodes, and return their end with their history.
+
+    If they do not settle in the `most` steps that are allowed, the start itself is returned.
+    """
     rough = replace(limit, likelihood=replace(likelihood, is_rough=True))
-    run = climb(rough, start, Settings(BURST, 0.05))
-    return run.parameters if run.converged else start
+    run = climb(rough, start, Settings(most, 0.05))
+    return (run.parameters, run.history) if run.converged else (start, ())
 
 
 def _piloted(limit: Limit, start: Array) -> Array:
     """Improve a start by fitting a few pieces, which tell L and how much the coefficients grow."""
     likelihood = mixed_likelihood(limit)
     few = replace(likelihood, source=MemorySource.of(*likelihood.source.gather()[::PILOT]))
-    pilot = _aimed(limit, few, start)
+    pilot = _aimed(limit, few, start)[0]
     (own, factor), (ordinary, _) = (
         np.split(one, [-likelihood.family.covariance.size]) for one in (pilot, start)
     )

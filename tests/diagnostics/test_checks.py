@@ -173,3 +173,12 @@ def test_labels_stay_text_in_a_notebook():
     with quietly():
         html = logit("y ~ g", frame).fit().check()._repr_html_()
     assert "&lt;b&gt;" in html and "<b>" not in html
+
+
+def test_levels_that_are_only_counted_leave_no_gap_in_the_explanation():
+    level = np.arange(8).repeat(4)
+    frame = pd.DataFrame({"f": [f"L{k}" for k in level], "x": np.tile([-2, -1, 1, 2], 8)})
+    frame["y"] = np.isin(level, [1, 2]) & (frame.x > 0)
+    text = str(logit("y ~ f + x", frame).check_separation())
+    assert text.count("rows with f = ") == 3 and "; likewise in 3 more groups" in text
+    assert "; ;" not in text

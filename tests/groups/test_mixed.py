@@ -360,3 +360,10 @@ def test_aliased_columns_and_the_caterpillar():
     ax = result.plot.caterpillar()
     close(ax.lines[-1].get_xdata(), np.sort(result.group_effects().estimate))
     assert ax.get_yticklabels()[0].get_text() == str(result.group_effects().estimate.idxmin())
+
+
+def test_every_step_of_a_mixed_fit_counts_toward_max_iter():
+    model = logit("union ~ married + (1 | nr)", dataset("wagepan").head(400))
+    steps = len(model.fit().history)
+    with quietly():
+        assert steps > 3 and not model.fit(max_iter=steps - 2).converged

@@ -16,7 +16,7 @@ from glmlogit.engine.profile import Restricted
 from glmlogit.estimators.maximum import Maximum
 
 
-def best_loglik(design, y, held=None, value=0.0, penalised=False):
+def best_loglik(design, y, held=None, value=0.0, penalised=False, start=0):
     """Maximise with one coefficient held. Separated rows run off until they no longer count."""
     free = design if held is None else np.delete(design, held, axis=1)
     offset = 0 if held is None else value * design[:, held]
@@ -32,7 +32,7 @@ def best_loglik(design, y, held=None, value=0.0, penalised=False):
             residuals -= (basis**2).sum(axis=1) * (0.5 - risk)
         return total, free.T @ residuals
 
-    return -optimize.minimize(loss, np.zeros(free.shape[1]), jac=True, tol=1e-9).fun
+    return -optimize.minimize(loss, start + np.zeros(free.shape[1]), jac=True, tol=1e-9).fun
 
 
 def sites(seed, count=12, rows=14):
@@ -190,3 +190,17 @@ def test_a_limit_is_found_in_few_fits_where_the_profile_is_flat_at_the_estimate(
     for limit in limits:
         drop = result.llf + optimize.minimize(loss, [0, 2], limit, tol=1e-9).fun
         assert 2 * drop == pytest.approx(stats.chi2.isf(0.05, 1), rel=1e-5)
+
+
+def test_firths_limit_follows_the_highest_maximum_when_few_rows_hold_the_events():
+    random = np.random.default_rng(30)
+    frame = pd.DataFrame(random.lognormal(size=(25, 4))).add_prefix("x")
+    frame["y"], frame["n"] = np.arange(25) < 3, random.choice([2, 20], 25)
+    limits = logit("y ~ x0 + x1 + x2 + x3", frame, freq_weights="n").fit("firth").conf_int()
+    people = frame.loc[frame.index.repeat(frame.n)].assign(Intercept=1)
+    design, y = people[limits.index].to_numpy(float), people.y.to_numpy(float)
+    starts, limit = random.normal(size=(20, 4)), limits.conf_low["x1"]
+    with np.errstate(all="ignore"):
+        highest = np.nanmax([best_loglik(design, y, 2, limit, True, one) for one in starts])
+    statistic = 2 * (best_loglik(design, y, penalised=True) - highest)
+    assert statistic == pytest.approx(stats.chi2.isf(0.05, 1), rel=1e-5)
