@@ -114,7 +114,7 @@ class Block:
 
     def for_threads(self) -> list[Block]:
         """Cut a sample into blocks for threads, if it is wide enough to pay for them."""
-        return self.split(2**12) if len(self.matrix.dense) > 64 else [self]
+        return self.split(2**11) if len(self.matrix.dense) > 64 else [self]
 
     def thinned(self, share: float, seed: int) -> Block:
         """Keep a share of the rows, or of the matched sets, spread over the whole block."""

@@ -83,13 +83,18 @@ def calm_blas(size: int) -> AbstractContextManager[object]:
     return one_blas_thread() if size < THREADED_LAPACK else nullcontext()
 
 
-def in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Yield the function's results in the items' order, with few of them waiting at once."""
+def in_order(
+    function: Callable[[Item], Result], items: Sequence[Item], threaded: bool = True
+) -> Iterator[Result]:
+    """Yield the function's results in the items' order, with few of them waiting at once.
+
+    Work on small arrays should not be `threaded`, since threads would only contend for the GIL.
+    """
     if len(items) <= 1:
         yield from map(function, items)
         return
     with one_blas_thread() as threads:
-        if threads == 1:
+        if threads == 1 or not threaded:
             yield from map(function, items)
             return
         with ThreadPoolExecutor(threads, "glmlogit", silence_thread) as pool:

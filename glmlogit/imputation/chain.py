@@ -35,6 +35,8 @@ from glmlogit.records.figures import ImputedValues
 # of many trials, need more candidates for one of them to fit.
 CANDIDATES, MANY_CANDIDATES = 8, 24
 SETTLING_CYCLES = 20
+# Chains run on threads if the design has this many cells. Smaller ones are quicker in turn.
+THREADED_CELLS = 2**16
 
 
 class Chain(NamedTuple):
@@ -57,7 +59,8 @@ def run_chains(plan: Plan, seed: int) -> Iterator[Chain]:
         trunk = _Sampler(plan, np.random.default_rng(first))
         for _ in progress(range(SETTLING_CYCLES), "Imputing groups"):
             trunk.cycle()
-    return in_order(partial(_run_chain, plan, trunk), seeds)
+    is_large = len(plan.block) * plan.wide.matrix.width >= THREADED_CELLS
+    return in_order(partial(_run_chain, plan, trunk), seeds, threaded=is_large)
 
 
 def _run_chain(plan: Plan, trunk: _Sampler | None, seed: np.random.SeedSequence) -> Chain:
