@@ -18,6 +18,7 @@ import numpy as np
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.blocks.source import Source
+from glmlogit.blocks.threads import in_order
 from glmlogit.engine.linalg import SINGULAR_COVARIANCE, Linear, covariance_root
 from glmlogit.families.base import Family
 from glmlogit.progress import progress
@@ -35,6 +36,8 @@ TALL = 4
 MOST_NUMBERS, FEW_PARAMETERS, FULL = 2**23, 24, 0.5
 # The largest array that is made for a batch of clusters has about this many numbers.
 BATCH = 2**17
+# This many rows have been gathered from several blocks, and are worth multiplying on threads.
+THREADED_ROWS = 2**17
 
 # Some rows Z, where a cluster's information is the sum of Z'Z over its own. With them come each
 # row's place among the wanted clusters and, in a survey, its sampling weight.
@@ -112,11 +115,14 @@ def _summed(wanted: Wanted, enough: int, first: _Sums, second: _Sums) -> _Sums:
         np.multiply(rows[0], np.sqrt(np.concatenate(weights))[:, None], out=rows[1])
     order, counts = np.argsort(places, kind="stable"), np.bincount(places)
     starts, total = np.cumsum(counts) - counts, np.zeros((len(rows), len(wanted.codes), size, size))
-    # Clusters with equally many rows here share one call of the product.
-    for count in np.unique(counts).tolist():
+
+    def multiply(count: int) -> None:
+        """Sum the clusters with this many rows here, which can share one call of the product."""
         (alike,) = np.nonzero(counts == count)
         own = rows.take(order[starts[alike, None] + np.arange(count)], axis=1)
         total[:, alike] = own.mT @ own
+
+    list(in_order(multiply, np.unique(counts).tolist(), threaded=length >= THREADED_ROWS))
     return reduce(iadd, earlier, total), []
 
 
