@@ -63,7 +63,7 @@ class Matrix:
 
     def _is_plain(self) -> bool:
         """Whether `dense` holds every column, in order."""
-        return self.dense_columns.tolist() == list(range(self.width))
+        return bool(self.dense_columns.tolist() == list(range(self.width)))
 
     def times(self, coefficients: Array) -> Array:
         """Return Xb for a vector b, or for each row of a stack of them."""

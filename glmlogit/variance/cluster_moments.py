@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.blocks.threads import in_order
 from glmlogit.engine.estimate import Coordinates
 from glmlogit.engine.linalg import covariance_root, dense, sandwich
 from glmlogit.progress import progress
@@ -31,6 +32,8 @@ from glmlogit.variance.satterthwaite import (
 MOST_PAIRED, FEWEST_PAIRED, PRODUCTS, WIDEST = 64, 4, 5e6, 2048
 # It follows this many quantities at a time, which bounds the memory.
 AT_ONCE = 128
+# The moments are worked out on threads if the clusters' triangles hold this many numbers in all.
+THREADED = 2**17
 
 
 class Clusters(NamedTuple):
@@ -250,14 +253,20 @@ class ByCluster:
         """
         i, j = np.triu_indices(whitening.shape[1])
         total = sandwich(np.linalg.pinv(whitening), self._total) / 2
-        for batch, correlation in self._beside(self._correlations):
+        correlations = self._correlations
+
+        def of_batch(k: int) -> tuple[Array, ...]:
+            batch, correlation = self.batches[k], correlations[k]
             basis = batch.basis @ whitening[batch.columns]
             along = times(batch.enlargement, basis)
             b, moved = along.mT @ times(batch.leverage, basis), along.mT @ correlation
             f = moved @ basis - b @ total
             same = f @ b
             same = same[:, i, j] + same[:, j, i]
-            yield (moved @ along)[:, i, j] - same, same, b[:, i, j], f.reshape(len(f), -1)
+            return (moved @ along)[:, i, j] - same, same, b[:, i, j], f.reshape(len(f), -1)
+
+        is_large = (self.count - self.small_count) * len(i) > THREADED
+        return in_order(of_batch, range(len(self.batches)), threaded=is_large)
 
     def _moments(self) -> CovarianceMoments:
         whitening = covariance_root(self.bread)

@@ -139,7 +139,9 @@ def leveraged(
         # Clusters of like leverage share a batch, so that more batches can use the series.
         batches = _batches(np.argsort(np.tensordot(wholes[0], bread)), size**2)
         basis = _shared_basis(whitening, wholes[0].sum(axis=0))
-        found = (_from_whole(basis, whitening.T @ wholes[:, own] @ whitening) for own in batches)
+        found = in_order(
+            lambda own: _from_whole(basis, whitening.T @ wholes[:, own] @ whitening), batches
+        )
     else:
         kinds = (False, True) if wanted.weighted else (False,)
         roots = [blocks.reduce(partial(_roots, wanted, squared), _joined) for squared in kinds]
