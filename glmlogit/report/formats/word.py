@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from glmlogit.errors import require
+from glmlogit.progress import progress
 from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
 from glmlogit.report.grid import Cell, Grid
 
@@ -184,7 +185,8 @@ def _table(file: Any, grid: Grid, room: float) -> None:
         column.width = _points(width)
     _head(table, grid)
     is_whole = _height(grid, widths) < _page_height(file)
-    for row, following in itertools.zip_longest(grid.rows, grid.rows[1:]):
+    pairs = itertools.zip_longest(grid.rows, grid.rows[1:])
+    for row, following in progress(pairs, "Writing rows", len(grid.rows)):
         added = table.add_row()
         _add(added._tr.get_or_add_trPr(), "cantSplit")
         cells = added.cells
