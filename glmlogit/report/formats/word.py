@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from glmlogit.errors import require
-from glmlogit.progress import progress
+from glmlogit.progress import one_clock, progress
 from glmlogit.report.formats.parts import Alert, Heading, Part, Picture
 from glmlogit.report.grid import Cell, Grid
 
@@ -278,6 +278,7 @@ def _write_part(file: Any, part: Part, room: float) -> None:
             file.add_paragraph(part)
 
 
+@one_clock()
 def document(parts: Sequence[Part]) -> bytes:
     """Render a .docx file, in which each grid is a native table with a journal's rules.
 
