@@ -25,7 +25,8 @@ GLANCE = Settings(0, 0.05)
 NEAR = 1e-4
 # Below this root the profile is flat, and its slope is mostly rounding.
 FLAT = 1e-3
-# A score below LEVEL leaves nothing to gain. A restricted fit looks for that after BRIEF steps.
+# With a score below LEVEL, the likelihood can rise no further. A fit that has not converged in
+# BRIEF steps is checked for that before it goes on.
 LEVEL, BRIEF = 1e-9, 30
 
 
@@ -50,7 +51,7 @@ class Restricted:
 
     @property
     def objective(self) -> Objective | None:
-        """What is maximised, if it is smooth and has one maximum, which spares nested fits."""
+        """The objective for a single search, or None if each trial value needs a whole fit."""
         return None if self.limit.likelihood.family.softened else self.limit.likelihood
 
     def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:

@@ -54,7 +54,7 @@ class FirthMaximum(Maximum):
     """The maximum of the penalised likelihood. The plain one only decides separation."""
 
     # The penalty needs the information at each step anyway.
-    most_refactored = np.inf
+    most_with_fresh_information = np.inf
 
     @classmethod
     def _climb(

@@ -184,7 +184,7 @@ class MixedMaximum(Maximum):
         start = super()._start_at_zero(rows)
         if not self.likelihood.has_nodes or self.supremum.kind != "none":
             return start
-        return _aimed(self.holding(rows).limit, self.likelihood, start)[0]
+        return _aimed(self._holding(rows).limit, self.likelihood, start)[0]
 
     def _better_start(self, null: Array, quadratic: Array) -> Array:
         # Integrals are costly, so the ordinary likelihood judges a start that leaves L much alone.

@@ -49,8 +49,9 @@ class Maximum:
     supremum: Supremum
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    # With more parameters than this, a profile is quicker with secants than with new information.
-    most_refactored: ClassVar[float] = 12
+    # A profile computes the information at every step for up to this many parameters. With more,
+    # it is quicker to correct the estimate's own information by secants.
+    most_with_fresh_information: ClassVar[float] = 12
 
     @classmethod
     def find(cls, problem: Problem, settings: Settings) -> Self:
@@ -180,7 +181,7 @@ class Maximum:
         start = self.run.parameters if finite else self.origin
         width = float(np.sqrt(row @ toward))
         anchor = Anchor(value if finite else float(row @ start), start, toward / width**2)
-        is_wide = len(row) > self.most_refactored
+        is_wide = len(row) > self.most_with_fresh_information
         guide = self.run.diagonal, self.model.span, self.estimate.covariance if is_wide else None
         return Profile(self._holding(row[None]), self.run.value, value, anchor, width, row, *guide)
 
