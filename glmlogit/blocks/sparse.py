@@ -1,4 +1,4 @@
-"""A matrix for wide designs: dense columns beside a scipy sparse array."""
+"""Wide designs, held in scipy's sparse arrays."""
 
 from __future__ import annotations
 
@@ -10,6 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from glmlogit.blocks.matrix import Array, Matrix
+
+# With more levels than this, a factor's dummies cost more than scipy's overhead for sparse arrays.
+MANY_LEVELS = 64
+# One term of a sparse product takes about as long as this many of a dense one.
+SPARSE_COST = 100
 
 
 @dataclass(frozen=True)
@@ -138,3 +143,36 @@ class WideMatrix(Matrix):
 def _refilled(entries: Any, values: Array) -> Any:
     """Return other values in the same places, sharing the indices."""
     return sparse.csr_array((values, entries.indices, entries.indptr), entries.shape)
+
+
+def has_many_levels(matrix: Matrix) -> bool:
+    """Whether a matrix has a factor that should not be expanded into dense dummies."""
+    return any(len(part.columns) > MANY_LEVELS for part in matrix.indicators)
+
+
+def rows_in_use(matrix: Matrix) -> tuple[Array, Any]:
+    """Return `Matrix.occupied`, but with the rows in a CSR array if a factor has many levels."""
+    if not has_many_levels(matrix):
+        return matrix.occupied()
+    rows = matrix.sums_by(np.arange(len(matrix)), len(matrix))
+    columns = np.flatnonzero(np.bincount(rows.indices))
+    return columns, rows[:, columns]
+
+
+def extended(rows: Any, columns: Array) -> Any:
+    """Add dense columns on the right of a dense or CSR array."""
+    if isinstance(rows, np.ndarray):
+        return np.hstack([rows, columns])
+    return sparse.hstack([rows, sparse.csr_array(columns)], "csr")
+
+
+def cross_product(rows: Any, weights: Array | None = None) -> Array:
+    """Return X'WX as a dense array, for a dense or sparse array X and weights of either sign."""
+    if not isinstance(rows, np.ndarray):
+        rows = rows.tocsr()
+        sizes = np.diff(rows.indptr).astype(np.intp)
+        if SPARSE_COST * (sizes @ sizes) < len(sizes) * rows.shape[1] ** 2:
+            right = rows if weights is None else _refilled(rows, rows.data * weights.repeat(sizes))
+            return np.asarray((rows.T.tocsr() @ right).toarray())
+        rows = rows.toarray()
+    return np.asarray(rows.T @ (rows if weights is None else rows * weights[:, None]))

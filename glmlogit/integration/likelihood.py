@@ -22,6 +22,7 @@ from glmlogit.integration.propagation import propagate
 from glmlogit.integration.quadrature import RULES, Level, Quadrature, Rows
 from glmlogit.integration.small_groups import Correction, correct_small_groups
 from glmlogit.integration.system import Pattern
+from glmlogit.progress import progress
 
 # The error allowed in a group's integrals. Nested ones cost a power of the nodes, and get fewer.
 ACCURACY = {1: 1e-6, 2: 1e-5, 3: 1e-4}
@@ -305,7 +306,7 @@ def observed_information(likelihood: Likelihood, point: Point, span: Linear | No
     values, vectors = np.linalg.eigh(sandwich(free.T, point.information))
     directions = free @ vectors / np.sqrt(values.clip(1e-12 * values.max()))
     changes = []
-    for direction in directions.T:
+    for direction in progress(directions.T, "Standard errors"):
         step = min(STEP, LONGEST / np.abs(direction).max())
         moved = likelihood.evaluate(point.parameters + step * direction, False)
         changes.append((point.score - moved.score) @ directions / step)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.sparse import MANY_LEVELS
 from glmlogit.engine.linalg import Linear, dense
 from glmlogit.families.mixed import GroupEffects
 from glmlogit.integration.laplace import Normal
@@ -82,8 +83,11 @@ class Linearised:
 
     def _gram_times(self, values: Array) -> Array:
         """Multiply columns by Z'WZ."""
-        weighted = self.system.weights[:, None] * (self.piece.design @ values)
-        return np.asarray(self.piece.transposed @ weighted)
+        piece, weights = self.piece, self.system.weights[:, None]
+        if values.shape[1] > MANY_LEVELS:
+            # Forming the matrix first avoids a copy of every column for every event.
+            return np.asarray((piece.transposed @ (piece.design * weights)) @ values)
+        return np.asarray(piece.transposed @ (weights * (piece.design @ values)))
 
     def _covariance_times(self, values: Array) -> Array:
         """Multiply columns by the covariance of the effects around their estimates."""

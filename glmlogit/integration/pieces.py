@@ -12,6 +12,8 @@ from scipy import sparse
 
 from glmlogit.blocks.block import Block, is_nested
 from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.sparse import rows_in_use
+from glmlogit.engine.linalg import Linear
 from glmlogit.families.covariance import Covariance
 
 # The rows in a piece, each of which is evaluated at many nodes.
@@ -110,12 +112,12 @@ class Piece:
         """The transpose of the `design`."""
         return self.design.T
 
-    def design_rows(self, events: Array) -> tuple[Array, Array]:
+    def design_rows(self, events: Array) -> tuple[Array, Linear]:
         """Return the fixed columns that some events use, and a contiguous row for each event."""
         if not (matrix := self.events.matrix).indicators:
             return matrix.dense_columns, np.ascontiguousarray(matrix.dense.T[events])
-        columns, rows = matrix.take(events).occupied()
-        return columns, np.ascontiguousarray(rows)
+        columns, rows = rows_in_use(matrix.take(events))
+        return columns, rows if sparse.issparse(rows) else np.ascontiguousarray(rows)
 
     def mapped(self, matrix: Array, values: Array) -> Array:
         """Multiply each group's values by its grouping's block of a matrix, such as L."""

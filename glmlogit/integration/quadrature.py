@@ -19,7 +19,8 @@ from scipy import sparse, special
 
 from glmlogit.blocks.block import rows_of
 from glmlogit.blocks.matrix import Array, summing
-from glmlogit.engine.linalg import TINY
+from glmlogit.blocks.sparse import cross_product, extended
+from glmlogit.engine.linalg import TINY, Linear
 from glmlogit.families.links import Link
 from glmlogit.integration.pieces import Piece
 from glmlogit.integration.system import inverse_roots
@@ -255,7 +256,7 @@ class Quadrature:
         pulls = np.einsum("akg,bkg->ab", found.pulls * found.shares, found.effects)
         return residuals, np.tensordot(self.levels[0].basis, pulls)
 
-    def derivatives(self, found: Posterior, design: Array, weights: Array) -> tuple[Array, Array]:
+    def derivatives(self, found: Posterior, design: Linear, weights: Array) -> tuple[Linear, Array]:
         """Return each group's score, and the sum of the groups' information with these `weights`.
 
         The parameters are those of the `design`, which has a row for each event, and then those of
@@ -275,30 +276,33 @@ class Quadrature:
             weighted = moves * by_row
             cross = weighted.sum(axis=1) @ design
             corner = weighted.reshape(len(moves), -1) @ moves.reshape(len(moves), -1).T
-            gram = design.T @ (design * by_row.sum(axis=0)[:, None])
+            gram = cross_product(design, by_row.sum(axis=0))
             mean = np.vstack([np.hstack([gram, cross.T]), np.hstack([cross, corner])])
             edges = np.append(rows.starts + size * np.arange(count)[:, None], count * size)
             sums = sparse.csr_array(
                 (found.residuals.ravel(), np.tile(np.arange(size), count), edges)
             )
             own = np.einsum("jakg,akg->kgj", shifts, found.pulls)
-            scores = np.concatenate([(sums @ design).reshape(*shares.shape, -1), own], axis=2)
-        centres = np.einsum("kg,kgj->gj", shares, scores)
-        scores = ((scores - centres) * np.sqrt(shares * weights)[..., None]).reshape(
-            shares.size, -1
-        )
-        return centres, mean - scores.T @ scores
+            scores = extended(sums @ design, own.reshape(shares.size, -1))
+        # The scores have a row for each node and group, and are sparse if the design is.
+        groups = np.tile(np.arange(len(weights)), len(shares))
+        if sparse.issparse(scores):
+            centres = sparse.csr_array((shares.ravel(), (groups, np.arange(len(groups))))) @ scores
+        else:
+            centres = np.einsum("kg,kgj->gj", shares, scores.reshape(*shares.shape, -1))
+        roots = np.sqrt(shares * weights).reshape(-1, 1)
+        return centres, mean - cross_product((scores - centres[groups]) * roots)
 
     def _inner_derivatives(
-        self, found: Posterior, design: Array, moves: Array, weights: Array
-    ) -> tuple[Array, Array]:
+        self, found: Posterior, design: Linear, moves: Array, weights: Array
+    ) -> tuple[Linear, Array]:
         """Return each group's score at each node, and the weighted sum of the information there."""
-        (count, groups), size = weights.shape, len(design)
+        (count, groups), size = weights.shape, design.shape[0]
         cells = np.arange(count * groups).repeat(np.tile(found.rows.sizes, count))
-        scores, total, moves = np.zeros(1), np.zeros(1), moves.reshape(len(moves), -1).T
+        scores, total, moves = 0, np.zeros(1), moves.reshape(len(moves), -1).T
         for inner in found.inner:
             owners = cells[inner.positions[inner.rows.starts]]
-            wider = np.hstack([design[inner.positions % size], moves[inner.positions]])
+            wider = extended(design[inner.positions % size], moves[inner.positions])
             own, information = self._within.derivatives(inner, wider, weights.ravel()[owners])
             scores, total = scores + summing(owners, weights.size) @ own, total + information
-        return np.reshape(scores, (count, groups, -1)), np.asarray(total)
+        return scores, np.asarray(total)
