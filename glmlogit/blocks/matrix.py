@@ -44,8 +44,9 @@ class Indicator:
 class Matrix:
     """A matrix of `width` columns, stored column by column.
 
-    `dense[k]` is column `dense_columns[k]`. No column is stored twice; one that is not
-    stored is zero. Stacks of vectors have the rows of the matrix on their last axis.
+    `dense[k]` is column `dense_columns[k]`. A column that is not stored is zero. None is stored
+    twice, except that indicators may have the same `columns` if no cell has a value in both. Stacks
+    of vectors have the rows of the matrix on their last axis.
     """
 
     dense: Array
@@ -80,7 +81,7 @@ class Matrix:
         product[..., self.dense_columns] = _long_product(residuals, self.dense)
         for part in self.indicators:
             for index in np.ndindex(residuals.shape[:-1]):
-                product[index][part.columns] = part.totals(part.weighted(residuals[index]))
+                product[index][part.columns] += part.totals(part.weighted(residuals[index]))
         return product[..., :-1]
 
     def gram(self, weights: Array | None = None) -> Array:
@@ -95,17 +96,16 @@ class Matrix:
         gram[np.ix_(dense, dense)] = inner
         for position, part in enumerate(self.indicators):
             weighted = part.weighted(np.ones(len(self)) if weights is None else weights)
-            gram[part.columns, part.columns] = part.totals(part.weighted(weighted))
+            gram[part.columns, part.columns] += part.totals(part.weighted(weighted))
             for column, values in zip(dense, self.dense, strict=True):
-                gram[column, part.columns] = gram[part.columns, column] = part.totals(
-                    weighted * values
-                )
+                gram[column, part.columns] += part.totals(weighted * values)
+                gram[part.columns, column] = gram[column, part.columns]
             for other in self.indicators[:position]:
                 shape = len(part.columns), len(other.columns)
                 cells = part.codes.astype(np.intp, copy=False) * shape[1] + other.codes
                 table = np.bincount(cells, other.weighted(weighted), shape[0] * shape[1])
-                gram[np.ix_(part.columns, other.columns)] = table.reshape(shape)
-                gram[np.ix_(other.columns, part.columns)] = table.reshape(shape).T
+                gram[np.ix_(part.columns, other.columns)] += table.reshape(shape)
+                gram[np.ix_(other.columns, part.columns)] += table.reshape(shape).T
         return gram[:-1, :-1]
 
     def quadratic(self, form: Array) -> Array:
@@ -142,7 +142,7 @@ class Matrix:
         extent[1, self.dense_columns] = self.dense.max(axis=1, initial=-np.inf)
         for part in self.indicators:
             largest = 1 if part.values is None else np.abs(part.values).max(initial=0)
-            extent[:, part.columns] = largest
+            extent[:, part.columns] = extent[:, part.columns].clip(largest)
         return extent[:, :-1]
 
     def take(self, rows: Array | slice) -> Matrix:
@@ -180,7 +180,7 @@ class Matrix:
         """Expand factors of few levels into dense dummies, which are quicker to multiply often."""
         if not self.indicators:
             return self
-        pieces = [Matrix(self.dense, self.dense_columns, (), self.width)]
+        pieces = {b"dense": Matrix(self.dense, self.dense_columns, (), self.width)}
         wide = []
         for part in self.indicators:
             levels = np.flatnonzero(part.columns >= 0)
@@ -188,8 +188,10 @@ class Matrix:
                 wide.append(replace(part, codes=part.codes.astype(np.intp, copy=False)))
             else:
                 dummies = part.weighted(part.codes == levels[:, None])
-                pieces.append(Matrix(dummies, part.columns[levels], (), self.width))
-        return replace(overlay(pieces), indicators=tuple(wide))
+                if (key := part.columns.tobytes()) in pieces:
+                    dummies = dummies + pieces[key].dense
+                pieces[key] = Matrix(dummies, part.columns[levels], (), self.width)
+        return replace(overlay(list(pieces.values())), indicators=tuple(wide))
 
     def to_array(self, copy: bool = True) -> Array:
         """Return an ordinary rows-by-columns array. Unless a `copy`, it may be a view."""
@@ -198,7 +200,7 @@ class Matrix:
         array = np.zeros((self.width + 1, len(self)))
         array[self.dense_columns] = self.dense
         for part in self.indicators:
-            array[part.columns[part.codes], np.arange(len(self))] = part.weighted(
+            array[part.columns[part.codes], np.arange(len(self))] += part.weighted(
                 np.ones(len(self))
             )
         return array[:-1].T
@@ -225,6 +227,7 @@ class Matrix:
             return
         columns = np.array([part.columns[part.codes] for part in self.indicators], np.intp)
         values = np.array([part.weighted(np.ones(len(self))) for part in self.indicators])
+        columns[values == 0] = -1
         runs, stored = np.repeat(np.arange(len(sizes)), sizes), columns >= 0
         pairs, places = np.unique_inverse((runs * self.width + columns)[stored])
         firsts = np.searchsorted(pairs, np.arange(len(sizes) + 1) * self.width)

@@ -65,7 +65,9 @@ class Basis:
             dense = matrix.dense - self.shift[matrix.dense_columns, None]
             dense *= 1 / self.scale[matrix.dense_columns, None]
             parts = tuple(
-                p if p.values is None else replace(p, values=p.values / self.scale[p.columns.max()])
+                p
+                if p.values is None
+                else replace(p, values=p.values / self.scale[p.columns][p.codes])
                 for p in matrix.indicators
             )
             matrix = Matrix(dense, matrix.dense_columns, parts, matrix.width)
