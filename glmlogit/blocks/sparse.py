@@ -36,7 +36,7 @@ class WideMatrix(Matrix):
         matrix, entries = matrix.unpacked(), None
         if matrix.indicators:
             factors = replace(matrix, dense=matrix.dense[:0], dense_columns=np.zeros(0, int))
-            entries = factors.sums_by(np.arange(len(matrix)), len(matrix))
+            entries = sparse_rows(factors)
         return WideMatrix(matrix.dense, matrix.dense_columns, (), matrix.width, entries)
 
     @staticmethod
@@ -89,6 +89,12 @@ class WideMatrix(Matrix):
             gram -= np.outer(sums, self.shift)
             gram -= np.outer(self.shift, sums)
         return gram
+
+    def to_array(self, copy: bool = True) -> Array:
+        array = super().to_array(copy)
+        if self.entries is not None:
+            array = array + self.entries.toarray()
+        return array if self.shift is None else array - self.shift
 
     def take(self, rows: Array | slice) -> WideMatrix:
         entries = None if self.entries is None else self.entries[rows]
@@ -150,11 +156,16 @@ def has_many_levels(matrix: Matrix) -> bool:
     return any(len(part.columns) > MANY_LEVELS for part in matrix.indicators)
 
 
+def sparse_rows(matrix: Matrix) -> sparse.csr_array:
+    """Return a matrix as a CSR array."""
+    return matrix.sums_by(np.arange(len(matrix)), len(matrix))
+
+
 def rows_in_use(matrix: Matrix) -> tuple[Array, Any]:
     """Return `Matrix.occupied`, but with the rows in a CSR array if a factor has many levels."""
     if not has_many_levels(matrix):
         return matrix.occupied()
-    rows = matrix.sums_by(np.arange(len(matrix)), len(matrix))
+    rows = sparse_rows(matrix)
     columns = np.flatnonzero(np.bincount(rows.indices))
     return columns, rows[:, columns]
 

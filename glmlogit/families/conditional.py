@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from glmlogit.blocks.block import Block, rows_of
-from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.blocks.matrix import Array, Indicator, Matrix
+from glmlogit.blocks.sparse import cross_product, has_many_levels, sparse_rows
 from glmlogit.families.base import Constraints, Family, Scores, Sums
 
 # Stands for log 0, where -inf would make NaN of a difference.
@@ -27,17 +28,37 @@ def _sets(block: Block) -> tuple[Array, Array, Array]:
     return starts, sizes, np.add.reduceat(block.response, starts).astype(np.intp)
 
 
-def _relative(matrix: Matrix, anchors: Array) -> Matrix:
-    """Subtract from each row i the row `anchors[i]`, which is another of its set."""
-    columns = matrix.to_array().T
-    return Matrix.of((columns - columns.take(anchors, axis=1)).T)
+def _expanded(matrix: Matrix) -> Matrix:
+    """Store every column as a dense one."""
+    return matrix if len(matrix.dense) == matrix.width else Matrix.of(matrix.to_array())
+
+
+def _differences(matrix: Matrix, rows: Array | slice, others: Array) -> Matrix:
+    """Subtract from each of some `rows` another of its set.
+
+    Where there are many levels, each factor becomes two indicators: one for each row's level.
+    """
+    matrix = matrix if has_many_levels(matrix) else _expanded(matrix)
+    first, second, factors = matrix.take(rows), matrix.take(others), dict[bytes, list[Indicator]]()
+    for pair in zip(first.indicators, second.indicators, strict=True):
+        earlier = factors.setdefault(pair[0].columns.tobytes(), [])
+        for sign, part in zip((1.0, -1.0), pair, strict=True):
+            values = part.weighted(np.full(len(others), sign))
+            # Values in the same cell are added now, so that equal ones cancel exactly.
+            for k, other in enumerate(earlier):
+                shared = values * (other.codes == part.codes)
+                earlier[k], values = replace(other, values=other.values + shared), values - shared
+            earlier.append(replace(part, values=values))
+    # In a prepared block the set's first row makes a third and a fourth, which have now cancelled.
+    parts = tuple(part for own in factors.values() for part in own[:2])
+    return replace(first, dense=np.subtract(first.dense, second.dense, order="C"), indicators=parts)
 
 
 def _centred(block: Block, shares: Array) -> Matrix:
     """Subtract from each row of a prepared block its set's mean, weighted by these shares."""
-    (starts, sizes), columns = block.sets(), block.matrix.dense
-    means = np.add.reduceat(columns * shares, starts, axis=1)
-    return replace(block.matrix, dense=columns - np.repeat(means, sizes, axis=1))
+    (starts, sizes), matrix = block.sets(), _expanded(block.matrix)
+    means = np.add.reduceat(matrix.dense * shares, starts, axis=1)
+    return replace(matrix, dense=matrix.dense - np.repeat(means, sizes, axis=1))
 
 
 def _one_case(block: Block, linear: Array, information: bool) -> Sums:
@@ -52,7 +73,14 @@ def _one_case(block: Block, linear: Array, information: bool) -> Sums:
     residuals[block.response > 0] = -np.add.reduceat(residuals, starts)
     if not information:
         return loglik, residuals, None
-    return loglik, residuals, _centred(block, fitted).gram(block.weighted(fitted))
+    if not has_many_levels(matrix := block.matrix):
+        return loglik, residuals, _centred(block, fitted).gram(block.weighted(fitted))
+    # Centring would fill in the rows. Little cancels if they are measured from the likeliest.
+    likeliest = np.maximum.reduceat(np.arange(len(block)) * (linear == 0), starts)
+    matrix = _differences(matrix, slice(None), likeliest.repeat(sizes))
+    means = matrix.scale_rows(fitted).sums_by(np.arange(len(starts)).repeat(sizes), len(starts))
+    weights = block.weighted(np.ones(len(block)))
+    return loglik, residuals, matrix.gram(weights * fitted) - cross_product(means, weights[starts])
 
 
 class _Recursion(NamedTuple):
@@ -115,19 +143,43 @@ def _several_cases(block: Block, linear: Array, information: bool) -> Sums:
     if not information:
         return loglik, flat, None
     spread = np.sqrt(reached * taken * passed * weights[:, None])
-    return loglik, flat, _chain_variance(block.matrix.to_array()[rows], taken, spread)
+    width, design, columns = block.matrix.width, *_by_set(block)
+    variance = _chain_variance(design[rows], taken, spread, columns is not None)
+    if columns is not None:
+        cells = columns[:, :, None] * width + columns[:, None]
+        variance = np.bincount(cells.ravel(), variance.ravel(), width**2).reshape(width, width)
+    return loglik, flat, variance
 
 
-def _chain_variance(rows: Array, taken: Array, spread: Array) -> Array:
+def _by_set(block: Block) -> tuple[Array, Array | None]:
+    """Return the rows in just the columns that their own set uses, and those columns by set.
+
+    If that would save nothing, return the whole rows and None.
+    """
+    if has_many_levels(matrix := block.matrix):
+        entries, sizes = sparse_rows(matrix).tocoo(), block.sets()[1]
+        sets = np.arange(len(sizes)).repeat(sizes)[entries.row]
+        pairs, which = np.unique_inverse(sets * matrix.width + entries.col)
+        owners, used = np.divmod(pairs, matrix.width)
+        places = np.arange(len(pairs)) - np.searchsorted(owners, owners)
+        if (most := places.max(initial=0) + 1) ** 2 < sizes.max() * matrix.width:
+            rows, columns = np.zeros((len(block), most)), np.zeros((len(sizes), most), np.intp)
+            rows[entries.row, places[which]], columns[owners, places] = entries.data, used
+            return rows, columns
+    return matrix.to_array(), None
+
+
+def _chain_variance(rows: Array, taken: Array, spread: Array, by_set: bool) -> Array:
     """Return the variance of the cases' summed rows, step by step (law of total variance)."""
     _, sets, width = rows.shape
     means = np.zeros((sets, taken.shape[2] + 1, width))
-    variance = np.zeros((width, width))
+    variance = np.zeros((sets, width, width) if by_set else (width, width))
     for i, row in enumerate(rows):
         gain = means[:, :-1] - means[:, 1:] + row[:, None]
         means[:, 1:] += taken[i, ..., None] * gain
-        rooted = (spread[i, ..., None] * gain).reshape(spread[i].size, width)
-        variance += rooted.T @ rooted
+        rooted = spread[i, ..., None] * gain
+        rooted = rooted if by_set else rooted.reshape(spread[i].size, width)
+        variance += rooted.mT @ rooted
     return variance
 
 
@@ -171,7 +223,8 @@ class Conditional(Family):
 
     def prepare(self, block: Block) -> Block:
         # Differences from a row of the set are exact, so a matching variable becomes exactly 0.
-        return replace(block, matrix=_relative(block.matrix, np.repeat(*block.sets())))
+        firsts = np.repeat(*block.sets())
+        return replace(block, matrix=_differences(block.matrix, slice(None), firsts))
 
     def null_loglik(self, totals: Array) -> float | None:
         return None
@@ -252,16 +305,16 @@ class Conditional(Family):
 
     def constraints(self, block: Block) -> Iterator[Constraints]:
         starts, sizes, counts = _sets(block)
-        rows = block.matrix.to_array()
         cases, controls = np.flatnonzero(block.response), np.flatnonzero(block.response == 0)
         rivals = np.repeat(sizes - counts, counts)
         first_rival = np.repeat(np.searchsorted(controls, starts), counts)
-        step = max(1, CELLS // max(1, block.matrix.width * rivals.max(initial=1)))
+        stored = len(block.matrix.dense) + len(block.matrix.indicators)
+        step = max(1, CELLS // max(1, stored * rivals.max(initial=1)))
         for first in range(0, len(cases), step):
             piece = slice(first, first + step)
             case = np.repeat(cases[piece], rivals[piece])
             control = controls[rows_of(first_rival[piece], rivals[piece])]
-            yield Constraints(Matrix.of(rows[case] - rows[control]), case, control)
+            yield Constraints(_differences(block.matrix, case, control), case, control)
 
     def limit(self, block: Block, owners: Array, slots: Array) -> Block:
         # A case is certain once it is separated from every control of its set, and vice versa.
@@ -275,7 +328,8 @@ class Conditional(Family):
         if direction is None:
             return [replace(block, matrix=_centred(block, 1 / np.repeat(sizes, sizes)))]
         order = np.lexsort((-block.matrix.times(direction), np.repeat(starts, sizes)))
-        return [replace(block, matrix=_relative(block.matrix, np.repeat(order[starts], sizes)))]
+        fastest = np.repeat(order[starts], sizes)
+        return [replace(block, matrix=_differences(block.matrix, slice(None), fastest))]
 
     def probabilities(self, block: Block, predictors: Array) -> Array:
         starts, sizes = block.sets()

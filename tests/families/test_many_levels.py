@@ -1,0 +1,101 @@
+"""A factor of many levels stays sparse, and must give what its dense dummies would."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logsumexp, softmax
+from support import close, quietly, same_fit, simulated
+
+from glmlogit import clogit, logit, ologit
+from glmlogit.blocks.matrix import Indicator, Matrix
+from glmlogit.blocks.sparse import MANY_LEVELS
+
+LEVELS = MANY_LEVELS + 6
+DUMMIES = [f"f{k}" for k in range(1, LEVELS)]
+
+
+def levelled(rows=1400):
+    frame = simulated(1, rows)
+    frame["f"] = np.random.default_rng(0).permutation(rows) % LEVELS
+    return frame.join(pd.get_dummies(frame.f, "f", "", dtype=float))
+
+
+@pytest.mark.parametrize("levels", [4, 20])
+def test_indicators_that_share_columns(levels):
+    random, each = np.random.default_rng(0), np.arange(50)
+    codes, values = random.integers(0, levels, (2, 50)), random.normal(size=(2, 50)) * [[9], [1]]
+    values[1, codes[0] == codes[1]] = 0
+    x, columns, rows = random.normal(size=50), np.r_[-1, 1:levels], np.zeros((50, levels))
+    np.add.at(rows, (each, codes), values)
+    rows[:, 0], weights = x, random.random(50)
+    parts = tuple(Indicator(own, columns, value) for own, value in zip(codes, values, strict=True))
+    matrix = Matrix(x[None], np.array([0]), parts, levels)
+    for one in (matrix, matrix.unpacked()):
+        close(one.to_array(), rows)
+        close(one.transposed_times(weights), weights @ rows)
+        close(one.gram(weights), rows.T * weights @ rows)
+        close(one.row_norms(), np.linalg.norm(rows, axis=1))
+        assert (one.extent()[1] >= rows.max(axis=0)).all()
+        used, own = next(one.occupied_by(np.array([50])))
+        close(own, rows[:, used])
+
+
+@pytest.mark.parametrize("term", ["C(f)", "z:C(f)"])
+def test_matched_sets_against_every_choice_of_cases(term):
+    frame = levelled(2100).assign(w=lambda f: 1 + f.set % 3, z=lambda f: 1000 * f.z)
+    result = clogit(f"y ~ {term} + x", frame, groups="set", freq_weights="w").fit()
+    dummies = frame[DUMMIES] if term == "C(f)" else frame[["f0", *DUMMIES]].mul(frame.z, axis=0)
+    design = np.c_[dummies, frame.x] if term == "C(f)" else np.c_[frame.x, dummies]
+    at, loglik, score, information = result.params.to_numpy(), 0, 0, 0
+    for rows, y, weight in zip(
+        design.reshape(-1, 5, len(at)), frame.y.to_numpy().reshape(-1, 5), frame.w[::5], strict=True
+    ):
+        sums = np.array([rows[list(one)].sum(axis=0) for one in combinations(range(5), y.sum())])
+        chances = softmax(sums @ at)
+        centred = sums - chances @ sums
+        loglik += weight * (y @ rows @ at - logsumexp(sums @ at))
+        score += weight * (y @ rows - chances @ sums)
+        information += weight * centred.T * chances @ centred
+    close(result.llf, loglik)
+    close(score * result.bse, 0, atol=1e-8)
+    close(result.bse, np.sqrt(np.linalg.inv(information).diagonal()), 1e-7)
+
+
+def test_matched_sets_with_an_empty_level_a_matching_factor_or_a_penalty():
+    frame = levelled().assign(y=lambda f: f.y * (f.f != 7), m=lambda f: f.set % LEVELS)
+    terms = "C(f) + x", " + ".join([*DUMMIES, "x"])
+    with quietly():
+        models = [clogit(f"y ~ {own}", frame, groups="set") for own in terms]
+        coded, plain = (model.fit() for model in models)
+        matched = clogit("y ~ x + C(m)", frame, groups="set").fit()
+    assert coded.params.iloc[6] == -np.inf
+    same_fit(coded, plain)
+    close(coded.conf_int(), plain.conf_int(), 1e-5)
+    close(coded.predict(), plain.predict())
+    close(*(model.fit_regularized(alpha=0.002).params for model in models), atol=1e-6)
+    assert matched.params[1:].isna().all()
+    close(matched.params["x"], clogit("y ~ x", frame, groups="set").fit().params)
+
+
+@pytest.mark.parametrize(
+    ("model", "formula"),
+    [
+        (logit, "y ~ (1 | set)"),
+        (logit, "y ~ (1 | set) + (1 | ward)"),
+        (logit, "y ~ (x | ward)"),
+        (ologit, "grade ~ (1 | ward)"),
+    ],
+)
+def test_random_effects(model, formula):
+    frame = levelled().assign(ward=lambda f: f.set // 5)
+    random = np.random.default_rng(2)
+    latent = random.normal(size=280)[frame.set] + random.logistic(size=len(frame))
+    latent += random.normal(size=56)[frame.ward] + random.normal(size=56)[frame.ward] * frame.x
+    frame = frame.assign(y=(latent > 0) * 1, grade=np.digitize(latent, [-1, 1]))
+    coded, plain = (
+        model(f"{formula} + x + {own}", frame).fit() for own in ("C(f)", " + ".join(DUMMIES))
+    )
+    same_fit(coded, plain, 1e-7)
+    close(coded.conf_int(), plain.conf_int(), 1e-6)
