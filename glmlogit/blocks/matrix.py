@@ -263,6 +263,31 @@ class Matrix:
         return total
 
 
+@dataclass(frozen=True)
+class Recombination:
+    """New columns from old: most are only moved, and the `mixed` ones are weighted sums."""
+
+    destinations: Array
+    mixed: Array
+    weights: Array
+    width: int
+
+    @classmethod
+    def of(cls, transform: Array) -> Recombination:
+        """Describe multiplication on the right by this matrix."""
+        plain = (np.count_nonzero(transform, axis=0) == 1) & (transform.sum(axis=0) == 1)
+        destinations = np.full(len(transform), -1)
+        destinations[np.nonzero(transform.T[plain])[1]] = np.flatnonzero(plain)
+        mixed = np.setdiff1d(np.arange(len(plain)), destinations)
+        return cls(destinations, mixed, transform.T[mixed], len(plain))
+
+    def __call__(self, matrix: Matrix) -> Matrix:
+        moved = matrix.moved(self.destinations, self.width)
+        if not len(self.mixed):
+            return moved
+        return overlay([moved, Matrix(matrix.times(self.weights), self.mixed, (), self.width)])
+
+
 def summing(labels: Array, count: int) -> sparse.csc_array:
     """Return the matrix that sums rows by their labels, which are below `count`."""
     size = len(labels)

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, Matrix, overlay
+from glmlogit.blocks.matrix import Array, Recombination
 from glmlogit.blocks.source import Source
 
 # Below this share of its square left unexplained, a column costs the Gram matrix six digits.
@@ -24,31 +24,6 @@ WEAK = 1e-6
 # Each round gains about ten digits, so two are usual.
 ROUNDS = 8
 PANEL = 64
-
-
-@dataclass(frozen=True)
-class Recombination:
-    """New columns from old: most are only moved, and the `mixed` ones are weighted sums."""
-
-    destinations: Array
-    mixed: Array
-    weights: Array
-    width: int
-
-    @classmethod
-    def of(cls, transform: Array) -> Recombination:
-        """Describe multiplication on the right by this matrix."""
-        plain = (np.count_nonzero(transform, axis=0) == 1) & (transform.sum(axis=0) == 1)
-        destinations = np.full(len(transform), -1)
-        destinations[np.nonzero(transform.T[plain])[1]] = np.flatnonzero(plain)
-        mixed = np.setdiff1d(np.arange(len(plain)), destinations)
-        return cls(destinations, mixed, transform.T[mixed], len(plain))
-
-    def __call__(self, matrix: Matrix) -> Matrix:
-        moved = matrix.moved(self.destinations, self.width)
-        if not len(self.mixed):
-            return moved
-        return overlay([moved, Matrix(matrix.times(self.weights), self.mixed, (), self.width)])
 
 
 @dataclass(frozen=True)

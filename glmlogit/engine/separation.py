@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, Matrix, stack
+from glmlogit.blocks.matrix import Array, Matrix, Recombination, stack
 from glmlogit.blocks.source import MemorySource, Source
 from glmlogit.engine.basis import Basis, pilot_rows, to_working
 from glmlogit.engine.geometry import (
@@ -27,7 +27,6 @@ from glmlogit.engine.geometry import (
 )
 from glmlogit.engine.linalg import EPSILON, Linear, dense
 from glmlogit.engine.objective import Likelihood
-from glmlogit.engine.rank import Recombination
 from glmlogit.families.base import Constraints, Family
 from glmlogit.progress import steps
 

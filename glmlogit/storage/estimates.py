@@ -5,14 +5,14 @@ from typing import Any, get_args
 
 import numpy as np
 
-from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.matrix import Array, Recombination
 from glmlogit.data.bounds import Bounds
 from glmlogit.data.design.schema import Schema
 from glmlogit.data.recipe import Recipe
 from glmlogit.engine.basis import Basis
 from glmlogit.engine.estimate import Coordinates, Estimate
 from glmlogit.engine.linalg import dense
-from glmlogit.engine.rank import ROUNDS, Rank, Recombination
+from glmlogit.engine.rank import ROUNDS, Rank
 from glmlogit.errors import NotDefinedError
 from glmlogit.estimands.coefficients import coefficients
 from glmlogit.estimators.elastic_net import NO_VARIANCE, ElasticNet
