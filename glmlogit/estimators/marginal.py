@@ -15,14 +15,14 @@ from glmlogit.blocks.source import MemorySource, Source, add
 from glmlogit.blocks.threads import calm_blas
 from glmlogit.engine.basis import Basis
 from glmlogit.engine.edge import Edge
-from glmlogit.engine.linalg import Curvature, Linear, dense, free_directions
+from glmlogit.engine.linalg import Curvature, Linear, compact, dense, free_directions
 from glmlogit.engine.maximize import Limit, Supremum, within_bounds
 from glmlogit.engine.newton import Iteration, Run, Settings, newton
 from glmlogit.engine.objective import Likelihood, Point, Uphill
 from glmlogit.engine.profile import ACCURACY, Restricted
 from glmlogit.errors import NotDefinedError
 from glmlogit.estimators.grouped import held_family, limit_rows
-from glmlogit.estimators.maximum import Maximum, estimate_at
+from glmlogit.estimators.maximum import Maximum, curvature_to_invert, estimate_at
 from glmlogit.families.covariance import Covariance, Effect
 from glmlogit.families.mixed import GroupEffects, Mixed
 from glmlogit.integration.laplace import Normal
@@ -69,7 +69,7 @@ def with_effects(family: Mixed, limit: Limit, nodes: int | None) -> Limit:
     likelihood = MixedLikelihood(
         family, MemorySource.of(*blocks), limit.likelihood.basis, tuple(order), is_nested, nodes
     )
-    span = None if span is None else linalg.block_diag(dense(span), np.eye(more))
+    span = None if span is None else compact(linalg.block_diag(dense(span), np.eye(more)))
     return Limit(
         likelihood,
         span,
@@ -261,7 +261,7 @@ def find_mixed(ordinary: Maximum, limit: Limit, settings: Settings) -> MixedMaxi
     loglik = run.value
     if likelihood.jeffreys:
         loglik = replace(likelihood, jeffreys=None).evaluate(run.parameters, False).value
-    estimate = estimate_at(likelihood, run, loglik, run.curvature, limit.cone)
+    estimate = estimate_at(likelihood, run, loglik, curvature_to_invert(limit, run), limit.cone)
     working, both = covariance.with_factor(run.parameters, factor) * signs, np.outer(signs, signs)
     estimate = replace(estimate, working=working, inverse_information=estimate.covariance * both)
     assert run.point.information is not None

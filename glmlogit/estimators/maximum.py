@@ -78,8 +78,9 @@ class Maximum:
     ) -> Self:
         """Maximise the objective, given a way to `climb` the plain likelihood."""
         supremum = climb(settings)
-        run = supremum.run
-        estimate = estimate_at(likelihood, run, run.value, run.curvature, supremum.limit.cone)
+        run, limit = supremum.run, supremum.limit
+        curvature = curvature_to_invert(limit, run)
+        estimate = estimate_at(likelihood, run, run.value, curvature, limit.cone)
         return cls(estimate, run, likelihood, origin, supremum)
 
     @property
@@ -190,6 +191,20 @@ class Maximum:
         if (key := (row.tobytes(), critical)) not in self._memo:
             self._memo[key] = self.profile(row, value).limits(critical)
         return np.asarray(self._memo[key])
+
+
+def curvature_to_invert(limit: Limit, run: Run) -> Curvature:
+    """Return the curvature at the end of a run, from which to find the covariance.
+
+    Where many rows are held at a bound, the steep penalty drowns the data's information in
+    rounding. That of one of the two stages before is then used, which is still as good as a wall.
+    """
+    likelihood, curvature = limit.likelihood, run.curvature
+    for family in reversed(likelihood.family.softened[-2:]):
+        if likelihood.exact and curvature.conditioning <= SINGULAR:
+            point = replace(likelihood, family=family).evaluate(run.parameters, True)
+            curvature = Curvature(np.asarray(point.information), limit.span)
+    return curvature
 
 
 def estimate_at(

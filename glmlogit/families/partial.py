@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, Indicator, Matrix, overlay
+from glmlogit.blocks.matrix import Array, Indicator, Matrix, Recombination, overlay, side_by_side
+from glmlogit.blocks.sparse import rows_in_use
 from glmlogit.families.base import Bounded, Constraints, Family, Sums
 from glmlogit.families.ordinal import LOWER, UPPER, Margins, Ordinal, margin_terms
 
@@ -29,6 +32,16 @@ def may_cross(steps: Array, lowest: Array, highest: Array) -> Array:
     Each row of `steps` is the difference between the coefficients of two neighbouring cutpoints.
     """
     return np.flatnonzero(np.minimum(steps * lowest, steps * highest).sum(axis=1) < 0)
+
+
+def _entries(matrix: Matrix, labels: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield a stored value of every row, with its cell in a flat table of labels by columns."""
+    first = labels * np.intp(matrix.width)
+    for values, column in zip(matrix.dense, matrix.dense_columns, strict=True):
+        yield values, first + column
+    for part in matrix.indicators:
+        columns = part.columns[part.codes]
+        yield part.weighted(columns >= 0), first + columns.clip(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +110,19 @@ class Partial(Ordinal):
         places[self.shared] = np.arange(len(self.shared))
         return matrix.moved(places, self.size(matrix.width))
 
-    def _nominal_columns(self, matrix: Matrix) -> Array:
-        """Return z, with the rows on the last axis."""
-        return matrix.to_array().T if self.nominal is None else matrix.times(self.nominal)
+    @cached_property
+    def _to_nominal(self) -> Recombination | None:
+        return None if self.nominal is None else Recombination.of(self.nominal.T)
+
+    def _nominal_columns(self, matrix: Matrix) -> Matrix:
+        """Return z, in which a factor is still stored by its codes."""
+        own = self._to_nominal(matrix) if self._to_nominal else matrix
+        used = tuple(part for part in own.indicators if part.columns.max() >= 0)
+        return Matrix(own.dense, own.dense_columns, used, own.width)
+
+    def _places(self, matrix: Matrix) -> Array:
+        """Return a row of the places of γ_j among the parameters, for each cutpoint."""
+        return np.arange(len(self.shared), self.size(matrix.width)).reshape(self.classes - 1, -1)
 
     def _by_cut(self, parameters: Array) -> Array:
         """Return a row of γ_j for each cutpoint."""
@@ -109,76 +132,83 @@ class Partial(Ordinal):
         slopes = np.zeros(block.matrix.width)
         slopes[self.shared] = parameters[: len(self.shared)]
         linear, own = block.predictor(slopes), self._nominal_columns(block.matrix)
-        cuts, response = np.pad(self._by_cut(parameters).T, ((0, 0), (1, 1))), block.response
-        upper = -linear - np.einsum("an,an->n", cuts.take(response + 1, axis=1), own)
-        lower = linear + np.einsum("an,an->n", cuts.take(response, axis=1), own)
+        cuts, response = np.zeros((self.classes + 1, own.width)), block.response
+        cuts[1:-1], upper, lower = self._by_cut(parameters), -linear, linear
+        for values, cells in _entries(own, response):
+            upper -= cuts[1:].take(cells) * values
+            lower += cuts.take(cells) * values
         upper[response == self.classes - 1] = lower[response == 0] = np.inf
         return margin_terms(block, np.array([upper, lower]))
 
     def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
         terms, matrix, response = self.terms(block, parameters), block.matrix, block.response
         own, (upper, lower) = self._nominal_columns(matrix), block.weighted(terms.tails)
-        penalty, pushes, bends = self._crossing_penalty(block, parameters, own)
-        gaps = self._class_sums(response, block.weighted(terms.gap_slope) * own) + pushes
-        below, above = (self._class_sums(response, one * own) + gaps for one in (lower, upper))
+        classes, rows, depths, stiffness = self._crossings(block, parameters, own)
+        loglik = terms.loglik - stiffness @ depths**2 / 2
+        pulls = np.array([lower, upper]) + block.weighted(terms.gap_slope)
+        sums = self._class_sums(own, response, pulls)
+        if len(rows):
+            sums += self._class_sums(own.take(rows), classes, (stiffness * depths)[None])
         slopes = matrix.transposed_times(lower - upper)[self.shared]
-        score = np.append(slopes, below[1:] - above[:-1])
+        score = np.append(slopes, sums[0, 1:] - sums[1, :-1])
         if not information:
-            return terms.loglik - penalty, score, None
+            return loglik, score, None
         variances, cuts = block.weighted(terms.variances), np.arange(self.classes - 1)
-        cross = self._against_design(block, variances[:, None] * own)
-        blocks = cross if self.nominal is None else cross @ self.nominal.T
-        curvatures = block.weighted(terms.gap_curvature) * own
-        bends = bends + np.stack([self._class_sums(response, one * own) for one in curvatures], 1)
+        weights = np.vstack([variances, block.weighted(terms.gap_curvature)])
+        products = self._class_products(own, matrix, response, weights)
+        if len(rows):
+            crossed = own.take(rows), matrix.take(rows)
+            products[2:] += self._class_products(*crossed, classes, stiffness[None])
+        cross = (products[LOWER, 1:] + products[UPPER, :-1]).reshape(-1, matrix.width)
+        both = Matrix.of(np.vstack([cross, *products[2]]))
+        squares = self._nominal_columns(both).to_array(copy=False).reshape(-1, own.width, own.width)
+        blocks, bends = squares[: len(cuts)], squares[len(cuts) :]
         # A class joins only the two cutpoints beside it.
-        corner = np.zeros((len(cuts), len(own)) * 2)
-        corner[cuts, :, cuts] = blocks.reshape(-1, len(own), len(own)) + bends[:-1] + bends[1:]
+        corner = np.zeros((len(cuts), own.width) * 2)
+        corner[cuts, :, cuts] = blocks + bends[:-1] + bends[1:]
         corner[cuts[1:], :, cuts[:-1]] = corner[cuts[:-1], :, cuts[1:]] = -bends[1:-1]
         gram, cross = matrix.gram(variances.sum(axis=0))[self.shared], cross[:, self.shared]
         total = np.block([[gram[:, self.shared], cross.T], [cross, corner.reshape(len(cross), -1)]])
-        return terms.loglik - penalty, score, total
+        return loglik, score, total
 
-    def _class_sums(self, classes: Array, values: Array) -> Array:
-        """Sum some rows' values by class, with the classes on the first axis."""
-        return np.array([np.bincount(classes, one, self.classes) for one in values]).T
+    def _class_sums(self, own: Matrix, classes: Array, weights: Array) -> Array:
+        """Sum z by class, for each row of weights."""
+        sums = np.zeros((len(weights), self.classes * own.width))
+        for values, cells in _entries(own, classes):
+            sums += [np.bincount(cells, one * values, sums.shape[1]) for one in weights]
+        return sums.reshape(len(weights), self.classes, own.width)
 
-    def _against_design(self, block: Block, weights: Array) -> Array:
-        """Sum the design's rows for each entry of γ, given weights by margin, entry and row."""
-        count, (columns, rows) = weights.shape[1], block.matrix.occupied()
-        # The lower margin's entries come first, as its cutpoint does.
-        places = block.response[:, None] * count + np.arange(2 * count)
-        entries = weights[[LOWER, UPPER]].reshape(2 * count, -1).T.ravel()
+    def _class_products(self, own: Matrix, matrix: Matrix, classes: Array, weights: Array) -> Array:
+        """Sum by class the outer products of z and the design's row, for each row of weights."""
+        size = self.classes * own.width
+        values, cells = map(np.array, zip(*_entries(own, classes), strict=True))
+        entries = (weights[:, None] * values).reshape(-1, len(own))
+        places = (size * np.arange(len(weights))[:, None, None] + cells).reshape(entries.shape)
         summed = sparse.csc_array(
-            (entries, places.ravel(), 2 * count * np.arange(len(block) + 1)),
-            ((self.classes + 1) * count, len(block)),
+            (entries.T.ravel(), places.T.ravel(), len(entries) * np.arange(len(own) + 1)),
+            (len(weights) * size, len(own)),
         )
-        sums = np.zeros(((self.classes - 1) * count, block.matrix.width))
-        sums[:, columns] = (summed @ rows)[count:-count]
-        return sums
+        columns, rows = rows_in_use(matrix)
+        sums, product = np.zeros((summed.shape[0], matrix.width)), summed @ rows
+        sums[:, columns] = product.toarray() if sparse.issparse(product) else product
+        return sums.reshape(len(weights), self.classes, own.width, -1)
 
-    def _crossings(self, block: Block, parameters: Array, own: Array) -> tuple[Array, ...]:
-        """List each negative gap between curves: its class, its z, its depth and its stiffness."""
+    def _crossings(self, block: Block, parameters: Array, own: Matrix) -> tuple[Array, ...]:
+        """List each negative gap between curves: its class, row, depth and stiffness."""
         steps = -np.diff(self._by_cut(parameters), axis=0)
-        suspects = may_cross(steps, own.min(axis=1), own.max(axis=1))
-        gaps = steps[suspects] @ own
+        suspects = may_cross(steps, *(own.extent() * [[-1], [1]]))
+        gaps = own.times(steps[suspects])
         crossed = gaps < 0 if block.mask is None else (gaps < 0) & ~block.mask[:, 2 + suspects].T
         which, rows = np.divmod(np.flatnonzero(crossed), len(block))
         weights = np.ones(len(rows)) if block.weights is None else block.weights[rows]
-        return suspects[which] + 1, own[:, rows], -gaps[which, rows], self.stiffness * weights
-
-    def _crossing_penalty(
-        self, block: Block, parameters: Array, own: Array
-    ) -> tuple[float, Array, Array]:
-        """Return the penalty, and by class the score and information that it gives to its gap."""
-        classes, own, depths, weights = self._crossings(block, parameters, own)
-        bends = np.stack([self._class_sums(classes, weights * one * own) for one in own], 1)
-        return weights @ depths**2 / 2, self._class_sums(classes, weights * depths * own), bends
+        return suspects[which] + 1, rows, -gaps[which, rows], self.stiffness * weights
 
     def bounds_reached(self, block: Block, parameters: Array) -> list[Bounded]:
         own = self._nominal_columns(block.matrix)
-        classes, own, depths, weights = self._crossings(block, parameters, own)
-        rows, each = np.zeros((len(classes), self.classes - 1, len(own))), np.arange(len(classes))
-        rows[each, classes - 1], rows[each, classes] = own.T, -own.T
+        classes, crossed, depths, weights = self._crossings(block, parameters, own)
+        rows, each = np.zeros((len(classes), self.classes - 1, own.width)), np.arange(len(classes))
+        values = own.take(crossed).to_array()
+        rows[each, classes - 1], rows[each, classes] = values, -values
         flat = rows.reshape(len(each), len(parameters) - len(self.shared))
         return [Bounded(np.pad(flat, ((0, 0), (len(self.shared), 0))), depths, weights)]
 
@@ -186,9 +216,9 @@ class Partial(Ordinal):
         yield from super().constraints(block)
         # No direction may make two curves cross, so each gap between them is a constraint too.
         own, size = self._nominal_columns(block.matrix), self.size(block.matrix.width)
-        for k in range(self.classes - 2):
-            columns = len(self.shared) + k * len(own) + np.arange(2 * len(own))
-            matrix = Matrix(np.concatenate([own, -own]), columns, (), size)
+        negated = own.scale_rows(-np.ones(len(block)))
+        for k, (lower, upper) in enumerate(pairwise(self._places(block.matrix))):
+            matrix = overlay([own.moved(lower, size), negated.moved(upper, size)])
             yield Constraints(matrix, np.arange(len(block)), np.full(len(block), 2 + k))
 
     def limit(self, block: Block, owners: Array, slots: Array) -> Block:
@@ -199,12 +229,10 @@ class Partial(Ordinal):
     def predictors(self, block: Block, direction: Array | None = None) -> list[Block]:
         offset = None if block.offset is None else -block.offset
         negated, size = block.matrix.scale_rows(-np.ones(len(block))), self.size(block.matrix.width)
-        shared = self._slope_columns(negated)
-        own = negated if self.nominal is None else Matrix.of(self._nominal_columns(negated).T)
-        places = np.arange(len(self.shared), size).reshape(self.classes - 1, -1)
+        shared, own = self._slope_columns(negated), self._nominal_columns(negated)
         return [
             replace(block, matrix=overlay([shared, own.moved(one, size)]), offset=offset)
-            for one in places
+            for one in self._places(negated)
         ]
 
     def _between(self, predictors: Array) -> Array:
@@ -214,14 +242,16 @@ class Partial(Ordinal):
 
     def gradient(self, matrix: Matrix, slopes: Array) -> Matrix:
         shared = self._slope_columns(matrix).scale_rows(-slopes.sum(axis=0))
-        own = (-slopes[:, None] * self._nominal_columns(matrix)).reshape(-1, len(matrix))
-        columns = np.arange(len(self.shared), shared.width)
-        return overlay([shared, Matrix(own, columns, (), shared.width)])
+        own = side_by_side(self._nominal_columns(matrix), -slopes)
+        return overlay([shared, own.moved(self._places(matrix).ravel(), shared.width)])
 
     def _to_cut(self, matrix: Matrix, cuts: Array) -> Matrix:
-        shared = self._slope_columns(matrix).scale_rows(np.full(len(matrix), -1.0))
-        places = np.arange(len(self.shared), shared.width).reshape(self.classes - 1, -1).T
-        pairs = zip(places, -self._nominal_columns(matrix), strict=True)
-        return replace(
-            shared, indicators=(*shared.indicators, *(Indicator(cuts, *pair) for pair in pairs))
-        )
+        negated, places = matrix.scale_rows(np.full(len(matrix), -1.0)), self._places(matrix)
+        shared, own = self._slope_columns(negated), self._nominal_columns(negated)
+        pairs = zip(places.T[own.dense_columns], own.dense, strict=True)
+        parts = [Indicator(cuts, *pair) for pair in pairs]
+        for part in own.indicators:
+            columns = np.where(part.columns < 0, -1, places[:, part.columns]).ravel()
+            codes = cuts * np.intp(len(part.columns)) + part.codes
+            parts.append(Indicator(codes, columns, part.values))
+        return replace(shared, indicators=(*shared.indicators, *parts))

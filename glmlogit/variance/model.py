@@ -22,7 +22,7 @@ from glmlogit.engine.linalg import SINGULAR_COVARIANCE, Curvature, Linear
 from glmlogit.engine.maximize import Limit
 from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import InferenceWarning, listing
-from glmlogit.families.base import Scores
+from glmlogit.families.base import Bounded, Family, Scores
 from glmlogit.records.description import Errors
 from glmlogit.records.findings import Alert, TestResult
 from glmlogit.records.section import Section
@@ -231,16 +231,20 @@ def off_the_bounds(variance: Variance, model: Limit, parameters: Array, bread: A
     likelihood = model.likelihood
     if not likelihood.family.softened:
         return variance
-    found = likelihood.blocks.reduce(
-        partial(likelihood.family.bounds_reached, parameters=parameters)
-    )
-    rows, depth, stiffness = map(np.concatenate, zip(*found, strict=True))
+
+    def reached(family: Family) -> Bounded:
+        found = likelihood.blocks.reduce(partial(family.bounds_reached, parameters=parameters))
+        return Bounded(*map(np.concatenate, zip(*found, strict=True)))
+
+    rows, depth, stiffness = reached(likelihood.family)
     if not len(rows):
         return variance
     rows, bound = np.unique(rows, axis=0, return_inverse=True)
     scores, penalties = (np.bincount(bound, one) for one in (stiffness * depth, stiffness))
-    information = likelihood.evaluate(parameters, True).information
-    information = information + rows.T * np.minimum(scores**2 - penalties, 0) @ rows
+    # Taking the steep penalty out of the information would cancel, so the gentlest is taken out.
+    gentle = replace(likelihood, family=likelihood.family.softened[0])
+    change = np.minimum(scores**2, penalties) - np.bincount(bound, reached(gentle.family).stiffness)
+    information = np.asarray(gentle.evaluate(parameters, True).information) + rows.T * change @ rows
     added = Curvature(information, model.span).inverse() - bread
     because = (
         "Where two curves touched, the standard errors allowed for one observation between them."

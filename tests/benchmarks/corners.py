@@ -12,7 +12,7 @@ from growth import Size, study
 from threadpoolctl import threadpool_limits
 from workloads import hospitals, peak
 
-from glmlogit import GlmlogitWarning, impute, logit, mnlogit, ologit
+from glmlogit import GlmlogitWarning, clogit, impute, logit, mnlogit, ologit
 
 
 def cpu(function, *arguments):
@@ -49,6 +49,25 @@ def empty_levels():
         )
 
 
+def many_levels():
+    random, rows = np.random.default_rng(0), 30_000
+    frame = pd.DataFrame({"x": random.normal(size=rows), "g": random.integers(0, 1000, rows)})
+    latent = frame.x / 2 + random.normal(0, 0.7, 1000)[frame.g] + random.logistic(size=rows)
+    frame = frame.assign(grade=np.digitize(latent, [-1.5, 0, 1.5]), set=np.arange(rows) // 5)
+    for levels in (75, 750):
+        frame["f"] = random.integers(0, levels, rows)
+        # One level in fifty has no events.
+        frame["y"] = (latent > 0) & (frame.f % 50 != 7)
+        models = {
+            "Random intercept": logit("y ~ x + C(f) + (1 | g)", frame),
+            "clogit": clogit("y ~ x + C(f)", frame, groups="set"),
+            "nominal=": ologit("grade ~ x + C(f)", frame, nominal="f"),
+        }
+        for name, model in models.items():
+            fit, summary = cpu(model.fit), cpu(model.fit().summary)
+            print(f"{name}, {levels} levels: fit {fit:.2f} s, summary {summary:.2f} s")
+
+
 def pooled_file():
     formula, frame = study(Size(terms=25, imputations=20))
     result = logit(formula, impute(frame, formula, 20, cluster="site"), cluster="site").fit()
@@ -78,5 +97,12 @@ def many_classes():
 def main():
     warnings.simplefilter("ignore", GlmlogitWarning)
     with threadpool_limits(1):
-        for corner in (firth_ordinal, sparse_tables, empty_levels, pooled_file, many_classes):
+        for corner in (
+            firth_ordinal,
+            sparse_tables,
+            empty_levels,
+            many_levels,
+            pooled_file,
+            many_classes,
+        ):
             corner()

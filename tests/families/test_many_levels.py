@@ -8,7 +8,7 @@ import pytest
 from scipy.special import logsumexp, softmax
 from support import close, quietly, same_fit, simulated
 
-from glmlogit import clogit, logit, ologit
+from glmlogit import InferenceWarning, clogit, logit, ologit
 from glmlogit.blocks.matrix import Indicator, Matrix
 from glmlogit.blocks.sparse import MANY_LEVELS
 
@@ -99,3 +99,37 @@ def test_random_effects(model, formula):
     )
     same_fit(coded, plain, 1e-7)
     close(coded.conf_int(), plain.conf_int(), 1e-6)
+
+
+@pytest.mark.parametrize("levels", [20, 150])
+def test_a_slope_for_each_cutpoint_where_many_curves_touch(levels):
+    """The model is saturated, so each cumulative logit is that of the level's own counts."""
+    counts = np.random.default_rng(0).integers(20, 60, (levels, 4))
+    counts[0], counts[1::2, 1], counts[2::4, 2] = 1, 0, 0
+    level, y = np.nonzero(counts)
+    frame = pd.DataFrame({"f": level, "y": y, "n": counts[level, y]})
+    with pytest.warns(InferenceWarning, match="curves touch"):
+        result = ologit("y ~ C(f)", frame, nominal="f", freq_weights="n").fit()
+    assert result.converged
+    below = counts.cumsum(axis=1)[:, :-1]
+    above = counts.sum(axis=1, keepdims=True) - below
+    logits, variances = np.log(above / below), 1 / above + 1 / below
+    close(result.params, np.vstack([logits[0], logits[1:] - logits[0]]).T.ravel(), atol=1e-7)
+    variances[1:] += variances[0]
+    # The errors of a level whose curves touch also allow for one observation between them.
+    errors, is_full = result.bse.to_numpy().reshape(3, -1).T, counts.all(axis=1)
+    close(errors[is_full], np.sqrt(variances[is_full]), 1e-8)
+    close(errors, np.sqrt(variances), 0.01)
+
+
+@pytest.mark.parametrize("random_term", ["", "+ (1 | site)"])
+def test_a_nominal_factor_beside_shared_terms(random_term):
+    frame = levelled().assign(z=lambda f: f.z + 2000, k=lambda f: f.site % 11)
+    with quietly():
+        coded, plain = (
+            ologit(f"grade ~ C(k) + x + z + {own} {random_term}", frame, nominal=nominal).fit()
+            for own, nominal in (("C(f)", "f"), (" + ".join(DUMMIES), DUMMIES))
+        )
+        close(*(one.predict_interval().select_dtypes(float) for one in (coded, plain)), atol=1e-6)
+    assert coded.converged
+    same_fit(coded, plain, 1e-6)
