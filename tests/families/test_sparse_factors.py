@@ -79,6 +79,16 @@ def test_matched_sets_with_an_empty_level_a_matching_factor_or_a_penalty():
     close(matched.params["x"], clogit("y ~ x", frame, groups="set").fit().params)
 
 
+def test_slopes_by_a_matching_factor_do_not_depend_on_the_origin():
+    frame = levelled().assign(x=lambda f: np.round(8 * f.x), m=lambda f: f.set % LEVELS)
+    with quietly():
+        plain, moved = (
+            clogit("y ~ x:C(m)", frame.assign(x=frame.x + shift), groups="set").fit()
+            for shift in (0, 1.7e9)
+        )
+    same_fit(moved, plain, 1e-7)
+
+
 @pytest.mark.parametrize(
     ("model", "formula"),
     [
