@@ -179,7 +179,8 @@ def _survey(
     spread[columns] = typical_distance(deviations, ROUNDINGS * error[columns])
     for part in matrix.indicators:
         used = part.columns[part.columns >= 0]
-        spread[used] = 1 if part.values is None else typical_distance(part.values[None])[0]
+        own = 1 if part.values is None else typical_distance(part.values[None])[0]
+        spread[used] = spread[used].clip(own)
     # A column that is constant in the sample may vary elsewhere.
     furthest = np.maximum(np.abs(extent[0] + centre), np.abs(extent[1] - centre))
     spread = np.where(spread > 0, spread, np.where(furthest > ROUNDINGS * error, furthest, 1))
