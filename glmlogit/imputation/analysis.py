@@ -1,4 +1,4 @@
-"""The analysis model within one chain. It says how well each candidate explains its row's outcome.
+"""The analysis model within the chains. It says how well each candidate explains its row's outcome.
 
 It has the model's own schema and family, so interactions, curves, offsets, trials, links and
 classes need no rule here.
@@ -14,6 +14,7 @@ from scipy.special import logit
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix, beside
+from glmlogit.data.columns import Column
 from glmlogit.engine.linalg import TINY
 from glmlogit.families.binary import Binary
 from glmlogit.families.conditional import Conditional, set_logliks
@@ -27,8 +28,9 @@ from glmlogit.imputation.regression import (
     row_logliks,
 )
 from glmlogit.imputation.sampling import WeightModel, drawn_weight_models
+from glmlogit.imputation.stacks import Streams, by_chain, draw, stacked
 from glmlogit.imputation.state import State
-from glmlogit.imputation.targets import Target
+from glmlogit.imputation.targets import Target, as_predictors
 
 # The gaps of a matched set are drawn in at most this many turns. Only in a large set do several
 # share a turn, and there one row hardly changes the chances of another.
@@ -42,7 +44,9 @@ MOST_TRIALS = 1e4
 class Analysis:
     """The model of the outcome, with the `helpers` as further predictors."""
 
-    def __init__(self, state: State, helpers: Sequence[str], random: np.random.Generator) -> None:
+    def __init__(
+        self, state: State, helpers: Sequence[str], random: Streams, trunk: Analysis | None
+    ) -> None:
         plan = state.plan
         assert plan.outcome is not None
         self.state, self.plan, self.helpers, self.random = state, plan, helpers, random
@@ -53,16 +57,20 @@ class Analysis:
             # among the helpers.
             self._rows = replace(plan.block, offset=None)
             family = Binary() if plan.outcome.has_event else Multinomial(family.n_classes)
+        if trunk:
+            self._rows = stacked(trunk._rows, plan.chains)
         self._weight_models: list[WeightModel] = []
         self._modified = self._columns_to_modify()
         effects, dense = self._effects(), state.matrix.dense
-        varying = ((one, one.varies(dense)) for one in plan.groupings if effects)
+        groupings = enumerate(plan.groupings if effects else ())
+        varying = ((one, state.varies((helpers, k), one, dense)) for k, one in groupings)
         self._averaged = [(one, own) for one, own in varying if one.can_estimate(own.sum())]
         self._means = self._group_means()
         self._more = sum(map(len, [self._modified, *state.further(helpers), *self._means]))
         family = family.widened(self._more)
         # Steep bounds between an ordinal model's curves would need a fit in stages.
-        self.regression = Regression((*family.softened, family)[0], effects, random)
+        family, earlier = (*family.softened, family)[0], trunk.regression if trunk else None
+        self.regression: Regression = Regression(family, effects, random, earlier)
 
     def _columns_to_modify(self) -> Array:
         """List the columns whose slopes may change with the sampling weights.
@@ -103,7 +111,7 @@ class Analysis:
             effects += [Effect(plan.random_groups[grouping], columns)] if grouping else []
         others = [one for one in plan.groupings if one not in plan.random_groups.values()]
         if plan.block.trials is not None:
-            others.append(Groups.of("row", np.arange(len(plan.block))))
+            others.append(Groups.of("row", np.arange(plan.rows.n_rows)).stacked(plan.chains))
         return effects + list(map(Effect, others))
 
     def draw(self, unknown: Array) -> None:
@@ -115,9 +123,7 @@ class Analysis:
         self._means = self._group_means()
         plan, block = self.plan, self._block()
         self.regression.draw(_without(block, unknown))
-        self._weight_models = drawn_weight_models(
-            plan.weights, block.matrix, block.copies(), self.random
-        )
+        self._weight_models = drawn_weight_models(plan.weights, block, self.random)
         if plan.outcome and plan.outcome.is_fraction:
             self._rows = self._as_trials(block)
 
@@ -129,10 +135,10 @@ class Analysis:
         model, plain, share = self.regression, self.plan.block, self.state.response
         predictors = model.predictors(block, model.effects_in(slice(None)))
         rest, mean = model.family.class_probabilities(plain, predictors)
-        squares = plain.weighted((share - mean) ** 2).sum()
-        trials = min(plain.weighted(mean * rest).sum() / max(squares, TINY), MOST_TRIALS)
-        weights = plain.weighted(np.full(len(plain), trials))
-        return replace(plain, weights=weights, counts=trials * plain.copies())
+        variances = plain.weighted(np.array([mean * rest, (share - mean) ** 2]))
+        expected, found = by_chain(variances, self.plan.chains).sum(axis=2)
+        trials = (expected / found.clip(TINY)).clip(max=MOST_TRIALS).repeat(self.plan.rows.n_rows)
+        return replace(plain, weights=plain.weighted(trials), counts=trials * plain.copies())
 
     def _group_means(self) -> list[Array]:
         """Return the groups' means of the predictors, which let a group's effect depend on them.
@@ -141,7 +147,7 @@ class Analysis:
         both, its imputed values would take the wrong one.
         """
         dense = self.state.matrix.dense
-        return [groups.means(dense[own])[:, groups.codes] for groups, own in self._averaged]
+        return [one.means(dense[own]).take(one.codes, axis=1) for one, own in self._averaged]
 
     def group_intercepts(self) -> list[Array]:
         """Return what its groups add to each row's linear predictors, standardised."""
@@ -156,8 +162,7 @@ class Analysis:
         ]
         block = Block(only_means, np.zeros(size), random=self.state.slopes)
         added = model.predictors(block, values)[-model.dimensions :]
-        added -= added.mean(axis=1, keepdims=True)
-        return [added / added.std(axis=1, keepdims=True).clip(TINY)]
+        return [as_predictors(Column("number", one), self.plan.chains) for one in added]
 
     def _block(self, rows: Array | slice = slice(None)) -> Block:
         """Return some rows as they are now."""
@@ -209,7 +214,7 @@ class Analysis:
         effects, proposed = model.effects_in(np.tile(rows, len(candidates))), {}
         for k, effect in enumerate(model.effects):
             if effect.groups is groups and effect.columns is None:
-                proposed[k] = self.random.standard_normal(candidates.shape)
+                proposed[k] = draw(self.random, "standard_normal", *candidates.shape)
                 proposed[k][0] = model.values[k][missing]
                 effects[k] = proposed[k][:, owners].ravel()
         logliks = self._logliks(target, rows, target.examples[candidates][:, owners], effects)
@@ -232,12 +237,15 @@ class Analysis:
         current = self._block(rows)
         if isinstance(family, Conditional) and target.unit is None:
             # Given the rest of its set, a row is a case with odds in proportion to exp(η).
-            whole = family.prepare(self._block())
-            chances = (whole.response - family.residuals(whole, model.parameters)[1])[rows]
+            # The offset carries each chain's own η, so that one call serves them all.
+            whole = self._block()
+            whole = replace(whole, offset=model.predictors(whole, [])[0])
+            chances = (whole.response - family.residuals(whole, 0 * model.parameters[0])[1])[rows]
             present, family = logit(chances.clip(SURE, 1 - SURE))[None], Binary()
         else:
             present = model.predictors(current, model.effects_in(rows))
-        moved = linear_predictors(family, model.with_effects(block, effects), model.parameters)
+        parameters = np.tile(model.parameters, (count, 1))
+        moved = linear_predictors(family, model.with_effects(block, effects), parameters)
         moved = moved.reshape(len(moved), count, len(rows))
         moved += present[:, None] - moved[:, :1]
         moved = moved.reshape(len(moved), -1)
@@ -277,8 +285,8 @@ def _without(block: Block, rows: Array) -> Block:
     return replace(block, weights=counts, counts=counts)
 
 
-def drawn_rows(log_weights: Array, random: np.random.Generator) -> Array:
-    """Draw a row for each column, with chances in proportion to the weights."""
+def drawn_rows(log_weights: Array, random: Streams, *count: int) -> Array:
+    """Draw a row for each column, or a `count` of them, in proportion to the weights."""
     running = np.exp(log_weights - log_weights.max(axis=0)).cumsum(axis=0)
-    thresholds = random.random(running.shape[1]) * running[-1]
-    return np.asarray((running[:-1] <= thresholds).sum(axis=0))
+    thresholds = draw(random, "random", *count, running.shape[1]) * running[-1]
+    return np.asarray((running[:-1] <= thresholds[..., None, :]).sum(axis=-2))

@@ -1,4 +1,4 @@
-"""One chain of imputations, in which each variable is drawn in turn given the rest.
+"""Chains of imputations, in which each variable is drawn in turn given the rest.
 
 A predictor is drawn from a model of it given the other predictors, times the likelihood of the
 analysis model (Bartlett, Seaman, White and Carpenter, 2015). For a number, that product is sampled
@@ -8,11 +8,9 @@ value, which makes the choice exact for any number of candidates.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +24,7 @@ from glmlogit.imputation.matching import matched_candidates
 from glmlogit.imputation.plan import Plan, has_classes
 from glmlogit.imputation.regression import Effect, Regression, log_chances
 from glmlogit.imputation.schedule import schedule
+from glmlogit.imputation.stacks import Streams, by_chain
 from glmlogit.imputation.state import State
 from glmlogit.imputation.targets import Method, Target
 from glmlogit.progress import progress
@@ -37,17 +36,12 @@ CANDIDATES, MANY_CANDIDATES = 8, 24
 SETTLING_CYCLES = 20
 # Chains run on threads if the design has this many cells. Smaller ones are quicker in turn.
 THREADED_CELLS = 2**16
+# Chains are stacked up to this many rows and cells. Longer arrays are slower to allocate and read.
+STACKED_ROWS, STACKED_CELLS = 10_000, 2**17
 
 
-class Chain(NamedTuple):
-    """For each target, the row that each gap is copied from, and the gaps' mean in each cycle."""
-
-    donors: dict[str, Array]
-    means: dict[str, list[float]]
-
-
-def run_chains(plan: Plan, seed: int) -> Iterator[Chain]:
-    """Yield a chain for each imputation.
+def run_chains(plan: Plan, seed: int) -> Iterator[tuple[Array, ImputedValues]]:
+    """Yield for each target the rows that each chain copies into its gaps, and what it drew.
 
     The SD of small groups' effects takes many cycles to settle. So with groups, one chain does that
     first, and the others take over its models. They do not take over its values: those of a group
@@ -56,40 +50,47 @@ def run_chains(plan: Plan, seed: int) -> Iterator[Chain]:
     first, *seeds = np.random.SeedSequence(seed).spawn(plan.imputed.m + 1)
     trunk = None
     if plan.groupings or plan.block.trials is not None:
-        trunk = _Sampler(plan, np.random.default_rng(first))
+        trunk = _Sampler(plan, [np.random.default_rng(first)], None)
         for _ in progress(range(SETTLING_CYCLES), "Imputing groups"):
             trunk.cycle()
-    is_large = len(plan.block) * plan.wide.matrix.width >= THREADED_CELLS
-    return in_order(partial(_run_chain, plan, trunk), seeds, threaded=is_large)
+    cells = len(plan.block) * plan.wide.matrix.width
+    most = max(min(STACKED_ROWS // len(plan.block), STACKED_CELLS // cells), 1)
+    stacks = np.array_split(np.array(seeds), -(-len(seeds) // most))
+    done = in_order(partial(_run_stack, plan, trunk), stacks, threaded=cells >= THREADED_CELLS)
+    by_target = zip(*progress(done, "Imputing", len(stacks)), strict=True)
+    for target, parts in zip(plan.targets, by_target, strict=True):
+        donors, means = map(np.concatenate, zip(*parts, strict=True))
+        observed, drawn = np.delete(target.shown, target.gaps), target.shown[donors]
+        yield donors, ImputedValues(target.name, target.levels, observed, drawn, means)
 
 
-def _run_chain(plan: Plan, trunk: _Sampler | None, seed: np.random.SeedSequence) -> Chain:
-    random = np.random.default_rng(seed)
-    if trunk is None:
-        sampler = _Sampler(plan, random)
-    else:
-        sampler = deepcopy(trunk, {id(trunk.random): random})
-        sampler.start()
-    chain = Chain({}, {target.name: [] for target in plan.targets})
+def _run_stack(plan: Plan, trunk: _Sampler | None, seeds: Array) -> list[tuple[Array, Array]]:
+    """Return for each target the chains' last donors, and the gaps' mean in each cycle."""
+    plan = plan.stacked(len(seeds))
+    sampler = _Sampler(plan, list(map(np.random.default_rng, seeds)), trunk)
+    means, codes = [], sampler.state.codes
     for _ in range(plan.imputed.cycles):
         sampler.cycle()
-        for target in plan.targets:
-            chain.donors[target.name] = donors = target.donors(sampler.state.codes[target.name])
-            chain.means[target.name].append(float(target.shown[donors].mean()))
-    return chain
+        donors = [by_chain(one.donors(codes[one.name]), plan.chains) for one in plan.targets]
+        means.append([t.shown[own].mean(1) for t, own in zip(plan.targets, donors, strict=True)])
+    return list(zip(donors, np.moveaxis(np.array(means), 0, -1), strict=True))
 
 
 class _Sampler:
-    """The rows of a chain, and its models, each of which starts from its last draw."""
+    """The rows of a stack of chains, and their models, each of which starts from its last draw."""
 
-    def __init__(self, plan: Plan, random: np.random.Generator) -> None:
-        self.plan, self.random, self.state = plan, random, State(plan)
+    def __init__(self, plan: Plan, random: Streams, trunk: _Sampler | None) -> None:
+        self.plan, self.random, self.trunk = plan, random, trunk
+        self.state: State = State(plan, trunk.state if trunk else None)
         self.targets = [target for target in plan.targets if len(target.missing)]
         self.draws = list(schedule(plan.targets))
         self.class_models: dict[tuple[str, tuple[str, ...], bool], Regression] = {}
         self.start()
-        needed = (t.helpers for t in self.draws if t.method is not Method.DIRECT)
-        self.analyses = {one: Analysis(self.state, one, random) for one in dict.fromkeys(needed)}
+        needed = dict.fromkeys(t.helpers for t in self.draws if t.method is not Method.DIRECT)
+        self.analyses: dict[tuple[str, ...], Analysis] = {
+            one: Analysis(self.state, one, random, trunk.analyses[one] if trunk else None)
+            for one in needed
+        }
 
     @np.errstate(all="ignore")
     def start(self) -> None:
@@ -146,11 +147,13 @@ class _Sampler:
         Each row takes the first candidate from the column's own model that is in its class, or
         else the value of any observed row of that class.
         """
-        observed, spare = target.codes[target.codes >= 0], np.empty_like(classes)
-        for one in np.unique(classes):
-            pool, rows = observed[class_of[observed] == one], classes == one
-            spare[rows] = self.random.choice(pool, rows.sum())
-        candidates = np.vstack([self._sampled(target, block, MANY_CANDIDATES), spare])
+        own, codes = by_chain(classes, self.plan.chains), by_chain(target.codes, self.plan.chains)
+        observed, spare = codes[0, codes[0] >= 0], np.empty_like(own)
+        for k, random in enumerate(self.random):
+            for one in np.unique(own[k]):
+                pool, rows = observed[class_of[observed] == one], own[k] == one
+                spare[k, rows] = random.choice(pool, rows.sum())
+        candidates = np.vstack([self._sampled(target, block, MANY_CANDIDATES), spare.ravel()])
         first = (class_of[candidates] == classes).argmax(axis=0)
         return np.asarray(candidates[first, np.arange(len(classes))])
 
@@ -190,8 +193,7 @@ class _Sampler:
         if target.numbers is not None:
             own = target.numbers, block, target.groupings, target.missing
             return matched_candidates(*own, count, self.random)
-        chances = np.tile(self._class_logliks(target, block, is_start), count)
-        return drawn_rows(chances, self.random).reshape(count, -1)
+        return drawn_rows(self._class_logliks(target, block, is_start), self.random, count)
 
     def _class_logliks(self, target: Target, block: Block, is_start: bool = False) -> Array:
         """Return each class's log probability in the missing units, with newly drawn parameters."""
@@ -200,22 +202,9 @@ class _Sampler:
             classes = len(target.examples)
             family = Binary() if classes == 2 else Multinomial(classes)
             effects = list(map(Effect, target.groupings))
-            self.class_models[key] = Regression(family, effects, self.random)
+            earlier = self.trunk.class_models[key] if self.trunk else None
+            self.class_models[key] = Regression(family, effects, self.random, earlier)
         model, gaps = self.class_models[key], block.take(target.missing)
         model.draw(block)
         predictors = model.predictors(gaps, model.effects_in(target.missing))
         return log_chances(model.family, gaps, predictors)
-
-
-def imputed_values(plan: Plan, chains: Sequence[Chain]) -> dict[str, ImputedValues]:
-    """Gather what the chains drew for each target."""
-    return {
-        target.name: ImputedValues(
-            target.name,
-            target.levels,
-            np.delete(target.shown, target.gaps),
-            target.shown[np.array([chain.donors[target.name] for chain in chains])],
-            np.array([chain.means[target.name] for chain in chains]),
-        )
-        for target in plan.targets
-    }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 from glmlogit.blocks.matrix import Array, Matrix, beside, summing
+from glmlogit.imputation.stacks import shifted
 
 # A variable belongs to its groups if chance alone would make it constant in them this rarely.
 CHANCE = 0.01
@@ -21,11 +22,16 @@ GROUPS_PER_SLOPE = 5
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """Each row's group as a code from 0 up, and the `first` row of each group."""
+    """Each row's group as a code from 0 up, and the `first` row of each group.
+
+    In a stack of chains, `single` has the groups of one.
+    """
 
     name: str
     codes: Array
     first: Array
+    single: Groups | None = None
+    _stacks: dict[int, Groups] = field(default_factory=dict)
 
     @classmethod
     def of(cls, name: str, labels: Array) -> Groups:
@@ -33,8 +39,11 @@ class Groups:
         _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
         return cls(name, codes, first)
 
-    def __deepcopy__(self, memo: object) -> Groups:
-        return self
+    def stacked(self, chains: int) -> Groups:
+        """Repeat the groups for each chain. The answer is kept, as groups compare by identity."""
+        codes = shifted(self.codes, len(self), chains)
+        new = Groups(self.name, codes, shifted(self.first, len(self.codes), chains), self)
+        return self if chains == 1 else self._stacks.setdefault(chains, new)
 
     def __len__(self) -> int:
         return len(self.first)
@@ -49,7 +58,7 @@ class Groups:
 
     def varies(self, columns: Array) -> Array:
         """Return which of some standardised columns differ within any group."""
-        deviations = np.abs(columns - columns[:, self.first[self.codes]])
+        deviations = np.abs(columns - columns.take(self.first[self.codes], axis=1))
         return np.asarray(deviations.max(axis=1, initial=0) > ROUNDING)
 
     def shared_values(self, values: Array) -> Array | None:
@@ -74,14 +83,14 @@ class Groups:
         Predictors often relate to a variable in one way within groups, and in another between them.
         """
         dense = design.dense.copy()
-        means = self.means(dense[varying])[:, self.codes]
+        means = self.means(dense[varying]).take(self.codes, axis=1)
         dense[varying] -= means
         within = replace(design, dense=dense)
         return beside(within, means) if self.can_estimate(len(means)) else within
 
     def can_estimate(self, slopes: int) -> bool:
         """Whether there are enough groups for this many slopes between them."""
-        return len(self) > GROUPS_PER_SLOPE * slopes
+        return len(self.single or self) > GROUPS_PER_SLOPE * slopes
 
     def drawn_means(self, residuals: Array, counts: Array, random: np.random.Generator) -> Array:
         """Draw each row's group effect in a linear model, from residuals that still contain it.

@@ -7,7 +7,8 @@ A candidate is the row's own prediction plus the residual of a donor with a simi
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,6 +17,7 @@ from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.engine.linalg import Curvature
 from glmlogit.imputation.groups import Groups
+from glmlogit.imputation.stacks import Streams, by_chain, draw, split
 
 # The ridge of the linear model, in observations: just enough for collinear columns.
 RIDGE = 1e-6
@@ -57,55 +59,73 @@ def matched_candidates(
     groupings: Sequence[Groups],
     gaps: Array,
     count: int,
-    random: np.random.Generator,
+    random: Streams,
 ) -> Array:
     """Draw `count` values for each gap. The block's response and the result number the values.
 
     Rows without weight are neither fitted nor donors.
     """
-    scale, fitted = _drawn_predictions(numbers, block, random)
-    values = scale[block.response]
-    for groups in groupings:
-        fitted += groups.drawn_means(values - fitted, block.copies(), random)
-    pool = _donor_pool(block, fitted, random)
-    width = int(np.ceil(numbers.near * len(pool)))
-    ordered, wanted = fitted[pool], fitted[gaps]
+    blocks = split(block, len(random))
+    each = map(partial(_drawn_predictions, numbers, groupings), blocks, random)
+    scales, values, fitted = map(np.array, zip(*each, strict=True))
+    pool, wanted = _donor_pool(blocks[0].copies(), fitted, random), fitted.take(gaps)
+    places, ordered = pool.shape[1], fitted.take(pool)
     # Rows with the same prediction are all equally near.
-    left, right = (np.searchsorted(ordered, wanted, side) for side in ("left", "right"))
-    start = ((left + right - width) // 2).clip(0, len(pool) - width)
+    left, right = (_searched(ordered, wanted, side) for side in ("left", "right"))
+    width = int(np.ceil(numbers.near * places))
+    start = ((left + right - width) // 2).clip(0, places - width)
     low, high = np.minimum(start, left), np.maximum(start + width, right)
-    donors = pool[low + (random.random((count, len(gaps))) * (high - low)).astype(np.intp)]
-    shifts = np.where(numbers.is_heaped[block.response[donors]], 0, wanted - fitted[donors])
-    return np.asarray(np.searchsorted((scale[1:] + scale[:-1]) / 2, values[donors] + shifts))
+    steps = (draw(random, "random", count, len(gaps)) * (high - low)).astype(np.intp)
+    donors = pool.take(gaps // len(blocks[0]) * places + low + steps)
+    shifts = np.where(numbers.is_heaped[block.response[donors]], 0, wanted - fitted.take(donors))
+    return _searched((scales[:, 1:] + scales[:, :-1]) / 2, values.take(donors) + shifts)
+
+
+def _searched(ordered: Array, values: Array, side: Any = "left") -> Array:
+    """Find where each chain's values belong among its own ordered numbers."""
+    pairs = zip(ordered, by_chain(values, len(ordered)).swapaxes(0, -2), strict=True)
+    return np.concatenate([numbers.searchsorted(own, side) for numbers, own in pairs], axis=-1)
 
 
 def _drawn_predictions(
-    numbers: Numbers, block: Block, random: np.random.Generator
-) -> tuple[Array, Array]:
-    """Return the scale that is better predicted, and predictions from drawn coefficients.
+    numbers: Numbers, groupings: Sequence[Groups], block: Block, random: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Return the better predicted scale, the values on it, and drawn predictions, in one chain.
 
     The coefficients are drawn by the wild bootstrap, which needs no constant variance.
     """
-    design, values = block.matrix, numbers.scales[:, block.response]
+    design, values = block.matrix, numbers.scales.take(block.response, axis=1)
     curvature = Curvature(design.gram(block.weights) + RIDGE * np.eye(design.width))
     fitted = design.times(curvature.solve(design.transposed_times(block.weighted(values)).T).T)
     residuals = values - fitted
     best = int(block.weighted(residuals**2).sum(axis=1).argmin())
     noise = residuals[best] * random.standard_normal(len(block)) / np.sqrt(block.copies().clip(1))
     error = curvature.solve(design.transposed_times(block.weighted(noise)))
-    return numbers.scales[best], fitted[best] + design.times(error)
+    drawn = fitted[best] + design.times(error)
+    for groups in (one.single or one for one in groupings):
+        drawn += groups.drawn_means(values[best] - drawn, block.copies(), random)
+    return numbers.scales[best], values[best], drawn
 
 
-def _donor_pool(block: Block, fitted: Array, random: np.random.Generator) -> Array:
-    """Return rows in order of prediction, each as often as its weight.
+def _donor_pool(copies: Array, fitted: Array, random: Streams) -> Array:
+    """Return each chain's rows in order of prediction, each as often as its weight.
 
     The weights are those of a Bayesian bootstrap. Without it, all imputations would share the
     chance features of one set of residuals, and differ too little (Rubin, 1987).
     """
-    # The order of ties in an unstable sort depends on the processor, and a seed must not.
-    order, total = np.argsort(fitted, kind="stable"), block.copies().sum()
-    weights = random.standard_gamma(block.copies())
-    running = np.cumsum(weights[order])
-    places = 2 * int(max(len(block), min(total, TALLY_PLACES)))
-    ends = (running / running[-1] * places + random.random()).astype(np.intp)
-    return order.repeat(np.diff(ends, prepend=0))
+    order = _stable_order(fitted) + len(copies) * np.arange(len(random))[:, None]
+    running = np.take([one.standard_gamma(copies) for one in random], order).cumsum(axis=1)
+    places = 2 * int(max(len(copies), min(copies.sum(), TALLY_PLACES)))
+    ends = running / running[:, -1:] * places + draw(random, "random", len(random))[:, None]
+    counts = np.diff(ends.astype(np.intp).clip(max=places), prepend=0)
+    return order.repeat(counts.ravel()).reshape(-1, places)
+
+
+def _stable_order(values: Array) -> Array:
+    """Sort each row, and then its ties by position. That is quicker than numpy's stable sort.
+
+    The order of ties in an unstable sort depends on the processor, and a seed must not.
+    """
+    ordered, ranks = np.sort(values), np.zeros(values.shape, np.int64)
+    ranks[:, 1:] = (ordered[:, 1:] != ordered[:, :-1]).cumsum(axis=1) * values.shape[1]
+    return np.asarray(np.sort(ranks + values.argsort()) - ranks)

@@ -31,6 +31,7 @@ from glmlogit.imputation.refusals import (
 )
 from glmlogit.imputation.rows import Incomplete
 from glmlogit.imputation.sampling import Weights
+from glmlogit.imputation.stacks import stacked
 from glmlogit.imputation.targets import (
     Method,
     Target,
@@ -99,9 +100,19 @@ class Plan:
     targets: Sequence[Target]
     weights: Weights
     imputed: Imputed
+    chains: int = 1
 
-    def __deepcopy__(self, memo: object) -> Plan:
-        return self
+    def stacked(self, chains: int) -> Plan:
+        """Repeat for each of several chains all but the columns, which a `State` copies."""
+        return replace(
+            self,
+            block=stacked(self.block, chains),
+            groupings=[groups.stacked(chains) for groups in self.groupings],
+            random_groups={key: one.stacked(chains) for key, one in self.random_groups.items()},
+            targets=[target.stacked(chains) for target in self.targets],
+            weights=self.weights._replace(predictors=np.tile(self.weights.predictors, chains)),
+            chains=chains,
+        )
 
     @cached_property
     def factors_beside(self) -> dict[str, list[Factor]]:

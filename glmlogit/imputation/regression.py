@@ -8,6 +8,7 @@ know nothing of groups, and any number of groupings can be nested or crossed.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from glmlogit.engine.objective import Point
 from glmlogit.families.base import Family
 from glmlogit.families.holding import Latent
 from glmlogit.imputation.groups import Groups
+from glmlogit.imputation.stacks import Streams, by_chain, draw, split, times
 
 # A draw's own error is a standard error, and Newton's last step squares this one.
 ROUGHLY = Settings(max_iter=25, tol=0.1)
@@ -58,8 +60,9 @@ class Effect(NamedTuple):
 
 
 def linear_predictors(family: Family, block: Block, parameters: Array) -> Array:
-    """Return the family's linear predictors, with the rows on the last axis."""
-    return np.array([one.predictor(parameters) for one in family.predictors(block)])
+    """Return the family's linear predictors, given each chain's parameters, with the rows last."""
+    parts = ((times(one.matrix, parameters), one.offset) for one in family.predictors(block))
+    return np.array([own if offset is None else own + offset for own, offset in parts])
 
 
 def log_chances(family: Family, block: Block, predictors: Array) -> Array:
@@ -74,20 +77,14 @@ def row_logliks(family: Family, block: Block, predictors: Array) -> Array:
     return np.asarray(logliks if block.counts is None else logliks * block.counts)
 
 
-class _Prior(NamedTuple):
-    """A normal prior."""
-
-    centre: Array
-    precision: Array
-
-
 @dataclass(frozen=True)
 class _Posterior:
-    """The likelihood of a prepared block times a prior, as an objective for Newton's method."""
+    """The likelihood of a prepared block times a normal prior, as an objective to maximise."""
 
     family: Family
     block: Block
-    prior: _Prior
+    centre: Array
+    precision: Array
 
     @cached_property
     def reach(self) -> Array:
@@ -100,25 +97,95 @@ class _Posterior:
 
     def evaluate(self, parameters: Array, information: bool) -> Point:
         value, score, matrix = self.family.evaluate(self.block, parameters, information)
-        distance, precision = parameters - self.prior.centre, self.prior.precision
+        distance, precision = parameters - self.centre, self.precision
         pull, matrix = precision @ distance, None if matrix is None else matrix + precision
         return Point(parameters, value - float(pull @ distance) / 2, score - pull, matrix)
 
 
+class _Parameters:
+    """One chain's `drawn` parameters of a model, and the fit that its next draw starts from."""
+
+    def __init__(self, family: Family, block: Block, own: int) -> None:
+        """Choose a weak prior around the model without predictors, and start from there.
+
+        The slopes of the block's `own` columns, which come before any effects, are correlated as
+        their estimates are. Independent ones would hold back the large and opposite coefficients
+        of nearly collinear columns, such as a year and its square.
+        """
+        width, has_intercept = block.matrix.width, block.groups is None
+        self.family, self.drawn, columns = family, np.zeros(0), family.columns(width)
+        self._centre = self._estimate = family.start(family.totals(block), width, has_intercept)
+        information = np.asarray(family.evaluate(block, self._centre, True)[2])
+        is_slope = columns >= has_intercept
+        is_related = is_slope & (columns < own) & (information.diagonal() > TINY)
+        scale = is_related / np.sqrt(information.diagonal().clip(TINY))
+        precision = information * scale * scale[:, None]
+        np.fill_diagonal(precision, 1)
+        # The data say nothing of aliased directions, so there the prior must be a proper one.
+        if Curvature(precision - ALIASED * np.eye(len(columns))).damped:
+            aliased = linalg.eigh(precision, subset_by_value=(-np.inf, ALIASED))[1]
+            precision += aliased @ aliased.T
+        self._precision = (precision - np.diag(~is_slope * (1 - ALIASED))) / PRIOR_SD**2
+
+    def draw(self, block: Block, random: np.random.Generator) -> Array:
+        """Draw from the normal approximation to the posterior.
+
+        Under separation the posterior falls steeply on one side, which that approximation misses.
+        A draw that lands there is pulled back toward the estimate.
+        """
+        posterior = _Posterior(self.family, block, self._centre, self._precision)
+        standard = random.standard_normal(len(self._centre))
+        if len(self.drawn) and self._draw_as_before(posterior, standard):
+            return self.drawn
+        settings = ROUGHLY if len(self.drawn) else FIRST_FIT
+        run = newton(posterior, self._estimate, settings, bounded=True)
+        if not np.isfinite(run.value):
+            run = newton(posterior, self._centre, FIRST_FIT, bounded=True)
+        self._estimate, self._curvature = run.parameters, run.curvature
+        error = normal_error(run.curvature, standard)
+        for share in 0.5 ** np.arange(8):
+            self.drawn = self._estimate + share * error
+            drop = run.value - posterior.evaluate(self.drawn, False).value
+            if drop < standard @ standard + SLACK:
+                break
+        return self.drawn
+
+    def _draw_as_before(self, posterior: _Posterior, standard: Array) -> bool:
+        """Draw after one step with the last information, which is most of the cost of a fit.
+
+        Returns whether that served: whether the posterior at the draw is about what it predicts.
+        """
+        point, curvature = posterior.evaluate(self._estimate, False), self._curvature
+        step = curvature.solve(point.score)
+        drawn = self._estimate + step + normal_error(curvature, standard)
+        rise, fall = point.score @ step / 2, standard @ standard / 2
+        miss = posterior.evaluate(drawn, False).value - (point.value + rise - fall)
+        if not abs(miss) < STALE * fall:
+            return False
+        self._estimate, self.drawn = self._estimate + step, drawn
+        return True
+
+
 class Regression:
-    """The present draw of one model in one chain: its `parameters`, and its effects' `values`."""
+    """The present draw of one model in each chain: its `parameters`, and its effects' `values`.
+
+    Given a `trunk`, which has one chain, all of them start from its draw.
+    """
 
     def __init__(
-        self, family: Family, effects: Sequence[Effect], random: np.random.Generator
+        self, family: Family, effects: Sequence[Effect], random: Streams, trunk: Regression | None
     ) -> None:
         self.dimensions = (
             1 if isinstance(family, Latent) else min(family.n_classes - 1, MOST_EFFECTS)
         )
         self.family, self.effects, self.random = family, [*effects] * self.dimensions, random
-        self.values = [random.standard_normal(len(effect.groups)) for effect in self.effects]
-        self.parameters = self._estimate = np.zeros(0)
-        self._prior: _Prior | None = None
-        self._curvature = Curvature(np.eye(1))
+        self._chains: list[_Parameters] = []
+        if trunk:
+            self.family, self._chains = trunk.family, list(map(copy, trunk._chains * len(random)))
+            self.values: list[Array] = [np.tile(own, len(random)) for own in trunk.values]
+        else:
+            self.values = [draw(random, "standard_normal", len(one.groups)) for one in self.effects]
+        self.parameters = np.array([one.drawn for one in self._chains])
 
     def effects_in(self, rows: Array | slice) -> list[Array]:
         """Return the value of each effect in some rows."""
@@ -139,81 +206,29 @@ class Regression:
     def draw(self, block: Block) -> None:
         """Draw the effects and the parameters anew, given a block of all the rows."""
         sweeps = SWEEPS if self.effects else 1
-        if self._prior is None:
-            self._prior, sweeps = self._set_up(block), FIRST_SWEEPS if self.effects else 0
-            self._draw_parameters(block, self._prior)
-        shared = [_shared_columns(effect, block.matrix) for effect in self.effects]
+        if not self._chains:
+            sweeps, own = FIRST_SWEEPS if self.effects else 0, block.matrix.width
+            wholes = self._prepared(replace(block, offset=None))
+            self.family = self.family.widened(wholes[0].matrix.width - own)
+            self._chains = [_Parameters(self.family, one, own) for one in wholes]
+            del wholes  # frees a copy of the design
+            self._draw_parameters(block)
+        shared = [_shared_columns(one, block.matrix, len(self.random)) for one in self.effects]
         for _ in range(sweeps):
             for position in range(len(self.effects)):
                 self._draw_effect(block, position)
             for position, columns in enumerate(shared):
-                self.values[position] = _restandardised(self.values[position], columns, self.random)
-            self._draw_parameters(block, self._prior)
+                each = by_chain(self.values[position], len(self.random)), columns, self.random
+                self.values[position] = np.concatenate(list(map(_restandardised, *each)))
+            self._draw_parameters(block)
 
-    def _prepared(self, block: Block) -> Block:
-        return self.family.prepare(self.with_effects(block, self.effects_in(slice(None))))
+    def _prepared(self, block: Block) -> list[Block]:
+        whole = self.family.prepare(self.with_effects(block, self.effects_in(slice(None))))
+        return split(whole, len(self.random))
 
-    def _set_up(self, block: Block) -> _Prior:
-        """Choose a weak prior around the model without predictors, and start from there.
-
-        Its slopes are correlated as their estimates are. Independent ones would hold back the large
-        and opposite coefficients of nearly collinear columns, such as a year and its square.
-        """
-        whole, has_intercept = self._prepared(replace(block, offset=None)), block.groups is None
-        own, width = block.matrix.width, whole.matrix.width
-        self.family = family = self.family.widened(width - own)
-        self._estimate = family.start(family.totals(block), width, has_intercept)
-        information, columns = (
-            family.evaluate(whole, self._estimate, True)[2],
-            family.columns(width),
-        )
-        assert information is not None
-        is_slope = columns >= has_intercept
-        is_related = is_slope & (columns < own) & (information.diagonal() > TINY)
-        scale = is_related / np.sqrt(information.diagonal().clip(TINY))
-        precision = information * scale * scale[:, None]
-        np.fill_diagonal(precision, 1)
-        # The data say nothing of aliased directions, so there the prior must be a proper one.
-        aliased = linalg.eigh(precision, subset_by_value=(-np.inf, ALIASED))[1]
-        precision += aliased @ aliased.T - np.diag(~is_slope * (1 - ALIASED))
-        return _Prior(self._estimate, precision / PRIOR_SD**2)
-
-    def _draw_parameters(self, block: Block, prior: _Prior) -> None:
-        """Draw from the normal approximation to the posterior.
-
-        Under separation the posterior falls steeply on one side, which that approximation misses.
-        A draw that lands there is pulled back toward the estimate.
-        """
-        posterior = _Posterior(self.family, self._prepared(block), prior)
-        standard = self.random.standard_normal(len(prior.centre))
-        if len(self.parameters) and self._draw_as_before(posterior, standard):
-            return
-        settings = ROUGHLY if len(self.parameters) else FIRST_FIT
-        run = newton(posterior, self._estimate, settings, bounded=True)
-        if not np.isfinite(run.value):
-            run = newton(posterior, prior.centre, FIRST_FIT, bounded=True)
-        self._estimate, self._curvature = run.parameters, run.curvature
-        error = normal_error(run.curvature, standard)
-        for share in 0.5 ** np.arange(8):
-            self.parameters = self._estimate + share * error
-            drop = run.value - posterior.evaluate(self.parameters, False).value
-            if drop < standard @ standard + SLACK:
-                break
-
-    def _draw_as_before(self, posterior: _Posterior, standard: Array) -> bool:
-        """Draw after one step with the last information, which is most of the cost of a fit.
-
-        Returns whether that served: whether the posterior at the draw is about what it predicts.
-        """
-        point, curvature = posterior.evaluate(self._estimate, False), self._curvature
-        step = curvature.solve(point.score)
-        drawn = self._estimate + step + normal_error(curvature, standard)
-        rise, fall = point.score @ step / 2, standard @ standard / 2
-        miss = posterior.evaluate(drawn, False).value - (point.value + rise - fall)
-        if not abs(miss) < STALE * fall:
-            return False
-        self._estimate, self.parameters = self._estimate + step, drawn
-        return True
+    def _draw_parameters(self, block: Block) -> None:
+        each = map(_Parameters.draw, self._chains, self._prepared(block), self.random)
+        self.parameters = np.array(list(each))
 
     def _draw_effect(self, block: Block, position: int) -> None:
         """Draw one effect in all its groups at once, given the other effects and the parameters."""
@@ -247,7 +262,7 @@ def normal_error(curvature: Curvature, standard: Array) -> Array:
 
 
 def _elliptical_slice(
-    logliks: Callable[[Array, Array], Array], values: Array, random: np.random.Generator
+    logliks: Callable[[Array, Array], Array], values: Array, random: Streams
 ) -> Array:
     """Move independent variables with standard normal priors (Murray, Adams and MacKay, 2010).
 
@@ -255,8 +270,9 @@ def _elliptical_slice(
     size, so it serves pairs as well as groups of thousands.
     """
     waiting, moved = np.ones(len(values), bool), values.copy()
-    level = logliks(values, waiting) - random.standard_exponential(len(values))
-    other, angle = random.standard_normal(len(values)), random.uniform(0, 2 * np.pi, len(values))
+    level = logliks(values, waiting) - draw(random, "standard_exponential", len(values))
+    other = draw(random, "standard_normal", len(values))
+    angle = 2 * np.pi * draw(random, "random", len(values))
     low, high = angle - 2 * np.pi, angle
     for _ in range(NARROWINGS):
         trial = values * np.cos(angle) + other * np.sin(angle)
@@ -265,16 +281,20 @@ def _elliptical_slice(
         if not waiting.any():
             break
         low, high = np.where(angle < 0, angle, low), np.where(angle < 0, high, angle)
-        angle = low + (high - low) * random.random(len(values))
+        # A chain that has finished must draw no more, or its company would change its values.
+        pairs = zip(random, by_chain(waiting, len(random)), strict=True)
+        shares = [one.random(len(own)) if own.any() else own for one, own in pairs]
+        angle = low + (high - low) * np.concatenate(shares)
     return moved
 
 
-def _shared_columns(effect: Effect, design: Matrix) -> Array:
-    """Return an orthonormal basis of the columns that can trade places with a random intercept."""
-    groups = effect.groups
+def _shared_columns(effect: Effect, design: Matrix, chains: int) -> list[Array]:
+    """Return orthonormal bases of the columns that can trade places with a random intercept."""
+    groups = effect.groups.single or effect.groups
     if effect.columns is not None:
-        return np.zeros((len(groups), 0))
-    return np.asarray(linalg.orth(design.dense[~groups.varies(design.dense)][:, groups.first].T))
+        return [np.zeros((len(groups), 0))] * chains
+    each = by_chain(design.dense, chains).swapaxes(0, 1)
+    return [linalg.orth(dense[:, groups.first][~groups.varies(dense)].T) for dense in each]
 
 
 def _restandardised(values: Array, shared: Array, random: np.random.Generator) -> Array:

@@ -17,11 +17,10 @@ from glmlogit.data.roles import Roles, option_of
 from glmlogit.families.links import ODDS_RATIO
 from glmlogit.formula.random import grouping_name
 from glmlogit.formula.terms import Term, term_name
-from glmlogit.imputation.chain import imputed_values, run_chains
+from glmlogit.imputation.chain import run_chains
 from glmlogit.imputation.plan import Request, make_plan
 from glmlogit.imputation.refusals import explaining_combinations
 from glmlogit.imputation.rows import Incomplete
-from glmlogit.progress import progress
 from glmlogit.records.figures import ImputedValues
 
 # These roles decide which rows there are and what they mean, so an analysis must have the same.
@@ -122,13 +121,13 @@ def run_imputation(
     """Impute the rows that were read from a frame, with a chain for each imputation."""
     with explaining_combinations(request.formula, data.gaps):
         plan = make_plan(request, data)
-        chains = list(progress(run_chains(plan, request.seed), "Imputing", request.m))
+        donors, values = zip(*run_chains(plan, request.seed), strict=True)
     gaps = {target.name: data.places[target.gaps] for target in plan.targets}
-    *frames, untouched = (
-        data.frame.with_copies({n: (gaps[n], data.places[chain.donors[n]]) for n in gaps})
-        for chain in (*chains, chains[0])
-    )
-    results = tuple(frames), plan.imputed, imputed_values(plan, chains), gaps
+    sources = dict(zip(gaps, (data.places[own] for own in donors), strict=True))
+    copies = ({name: (gaps[name], sources[name][k]) for name in gaps} for k in range(request.m))
+    frames = tuple(map(data.frame.with_copies, copies))
+    untouched = Frame(frames[0]).with_copies({})
+    results = frames, plan.imputed, dict(zip(gaps, values, strict=True)), gaps
     size = plan.block.copies().sum()
     return Run(request, plan.outcome, frame.with_copies({}), untouched, *results, size, options)
 

@@ -15,12 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array, Matrix
 from glmlogit.data.columns import Column
 from glmlogit.engine.linalg import Curvature
 from glmlogit.imputation.groups import GROUPS_PER_SLOPE, ROUNDING, Groups
 from glmlogit.imputation.matching import RIDGE
 from glmlogit.imputation.regression import normal_error
+from glmlogit.imputation.stacks import Streams, split, times
 from glmlogit.imputation.targets import as_predictors
 
 # Weights follow the outcome if its classes explain over this share of their logarithms' variance.
@@ -70,7 +72,7 @@ class WeightModel(NamedTuple):
     """A drawn normal regression of log weights on the predictors, in one class of the outcome.
 
     `values` are those logarithms, and `counts` how many of the class each row stands for. The
-    `values` and the `slopes` are in units of the residual SD.
+    `values` and the `slopes`, a row for each chain, are in units of the residual SD.
     """
 
     values: Array
@@ -83,26 +85,28 @@ class WeightModel(NamedTuple):
         `candidates` holds a copy of the rows for each, with just the columns that can differ. The
         first copy is of the rows as they are, whose whole design is `present`.
         """
-        moved = candidates.times(self.slopes).reshape(-1, len(rows))
-        residuals = self.values[rows] - present.times(self.slopes) - (moved - moved[0])
+        count = len(candidates) // len(rows)
+        moved = times(candidates, np.tile(self.slopes, (count, 1))).reshape(count, -1)
+        residuals = self.values[rows] - times(present, self.slopes) - (moved - moved[0])
         return np.asarray(-self.counts[rows] * residuals**2 / 2)
 
 
-def drawn_weight_models(
-    weights: Weights, design: Matrix, copies: Array, random: np.random.Generator
-) -> list[WeightModel]:
+def drawn_weight_models(weights: Weights, block: Block, random: Streams) -> list[WeightModel]:
     """Draw a model for each class in which the weights vary, if it has enough rows for one."""
-    models = []
+    models, width = [], block.matrix.width
     for rows, logs in weights.by_class:
-        values, counts = np.zeros((2, len(design)))
-        values[rows], counts[rows] = logs, copies[rows]
-        if counts.sum() <= GROUPS_PER_SLOPE * design.width:
+        values, counts = np.zeros((2, len(block) // len(random)))
+        values[rows], counts[rows] = logs, block.copies()[rows]
+        if counts.sum() <= GROUPS_PER_SLOPE * width:
             continue
-        curvature = Curvature(design.gram(counts) + RIDGE * np.eye(design.width))
-        estimate = curvature.solve(design.transposed_times(counts * values))
-        # One more squared residual keeps the SD above 0 where the predictors give the weights.
-        squares = 1 + counts @ (values - design.times(estimate)) ** 2
-        spread = np.sqrt(squares / random.chisquare(counts.sum() - design.width))
-        error = normal_error(curvature, random.standard_normal(design.width))
-        models.append(WeightModel(values / spread, counts, estimate / spread + error))
+        scaled, slopes = [], []
+        for design, own in zip(split(block.matrix, len(random)), random, strict=True):
+            curvature = Curvature(design.gram(counts) + RIDGE * np.eye(width))
+            estimate = curvature.solve(design.transposed_times(counts * values))
+            # One more squared residual keeps the SD above 0 where the predictors give the weights.
+            squares = 1 + counts @ (values - design.times(estimate)) ** 2
+            spread = np.sqrt(squares / own.chisquare(counts.sum() - width))
+            scaled.append(values / spread)
+            slopes.append(estimate / spread + normal_error(curvature, own.standard_normal(width)))
+        models.append(WeightModel(np.ravel(scaled), np.tile(counts, len(random)), np.array(slopes)))
     return models

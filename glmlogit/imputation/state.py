@@ -1,16 +1,16 @@
-"""The completed rows of one chain, and the designs that are built from them."""
+"""The completed rows of a stack of chains, and the designs that are built from them."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable
-from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from glmlogit.blocks.matrix import Array, Matrix, beside
+from glmlogit.blocks.matrix import Array, Matrix, beside, stack
 from glmlogit.data.columns import Column, Columns
+from glmlogit.imputation.groups import Groups
 from glmlogit.imputation.plan import Plan, coded_response
 from glmlogit.imputation.targets import Target, as_predictors
 
@@ -28,15 +28,19 @@ class State:
         The analysis model's design, the columns of its random effects, and its response.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, trunk: State | None) -> None:
         self.plan = plan
-        columns = {name: replace(one, values=one.values.copy()) for name, one in plan.rows.items()}
-        self.rows, self.known = Columns(columns, plan.rows.index), deepcopy(dict(plan.known))
+        order = np.tile(np.arange(plan.rows.n_rows), plan.chains)
+        self.rows = plan.rows.take(order).assign({})
+        self.known = {name: own.take(order, axis=-1) for name, own in plan.known.items()}
+        self._further = {name: own.take(order, axis=-1) for name, own in plan.further.items()}
         self.codes = {target.name: target.codes.clip(0) for target in plan.targets}
-        self.matrix, self._wide = deepcopy((plan.design.matrix, plan.wide.matrix))
-        self._varying: dict[Hashable, Array] = {}
+        self.matrix = stack([plan.design.matrix] * plan.chains)
+        is_same = plan.wide is plan.design
+        self._wide = self.matrix if is_same else stack([plan.wide.matrix] * plan.chains)
+        self._varying: dict[Hashable, Array] = trunk._varying if trunk else {}
         self.slopes = plan.design.slopes(self.rows, self.known)
-        self.response, self._further = plan.block.response, dict(plan.further)
+        self.response = plan.block.response
 
     def fill(self, target: Target, codes: Array) -> None:
         """Give these values to the units in which a target is missing."""
@@ -53,7 +57,7 @@ class State:
         if self.slopes is not None:
             self.slopes[gaps] = plan.design.slopes(columns, known)
         if name in self._further:
-            self._further[name] = as_predictors(self.rows[name])
+            self._further[name] = as_predictors(self.rows[name], plan.chains)
         if target.is_outcome:
             self.response = coded_response(plan.design.schema, plan.outcome, self.rows)
 
@@ -95,19 +99,24 @@ class State:
         if (unit := target.unit) is not None:
             means = design.sums_by(unit.codes, len(unit)) / np.bincount(unit.codes)[:, None]
             design = Matrix.of(means.toarray())
-        for groups in target.groupings:
-            # Imputed values can make a column vary, but a model must keep its first columns.
-            if (
-                key := (target.name, with_outcome, len(hidden), target.helpers, groups)
-            ) not in self._varying:
-                self._varying[key] = groups.varies(design.dense)
-            design = groups.within_and_between(design, self._varying[key])
+        for position, groups in enumerate(target.groupings):
+            key = target.name, with_outcome, len(hidden), target.helpers, position
+            design = groups.within_and_between(design, self.varies(key, groups, design.dense))
         return design
+
+    def varies(self, model: Hashable, groups: Groups, columns: Array) -> Array:
+        """Return which of a model's columns varied within some groups when it was first asked.
+
+        Imputed values can make a column vary, but a model must keep its first columns.
+        """
+        if model not in self._varying:
+            self._varying[model] = groups.varies(columns)
+        return self._varying[model]
 
     def _outcome_columns(self) -> Array:
         outcome, response = self.plan.outcome, self.response
         if outcome is None or outcome.has_event or outcome.is_ordered:
-            return as_predictors(Column("number", response))
+            return as_predictors(Column("number", response), self.plan.chains)
         return as_predictors(Column("category", response, outcome.levels))
 
 

@@ -14,6 +14,7 @@ from glmlogit.data.columns import Column
 from glmlogit.errors import DataError
 from glmlogit.imputation.groups import Groups
 from glmlogit.imputation.matching import Numbers
+from glmlogit.imputation.stacks import by_chain, shifted
 
 # A model of more classes than this would have too many parameters to draw.
 MOST_CLASSES = 30
@@ -73,6 +74,17 @@ class Target(NamedTuple):
     companions: tuple[str, ...] = ()
     is_outcome: bool = False
     decides: Array | None = None
+
+    def stacked(self, chains: int) -> Target:
+        """Repeat its units for each chain. All copy their values from the first chain's rows."""
+        return self._replace(
+            gaps=shifted(self.gaps, len(self.shown), chains),
+            unit=self.unit and self.unit.stacked(chains),
+            groupings=[groups.stacked(chains) for groups in self.groupings],
+            codes=np.tile(self.codes, chains),
+            missing=shifted(self.missing, len(self.codes), chains),
+            counts=np.tile(self.counts, chains),
+        )
 
     def donors(self, codes: Array) -> Array:
         """Return the row to copy into each gap, given the value of every unit."""
@@ -140,9 +152,10 @@ def decided_classes(target: Target, classes: Array) -> Array | None:
     return np.asarray(own[nearest])
 
 
-def as_predictors(column: Column) -> Array:
+def as_predictors(column: Column, chains: int = 1) -> Array:
     """Return a complete column as standardised numbers, or as dummies for all levels but one."""
     if column.levels is not None:
         return np.asarray(np.arange(1, len(column.levels))[:, None] == column.values, float)
-    values = column.values * 1.0
-    return np.asarray((values - values.mean()) / (values.std() or 1))[None]
+    values = by_chain(column.values * 1.0, chains)
+    spread = values.std(axis=1, keepdims=True)
+    return np.reshape((values - values.mean(axis=1)[:, None]) / (spread + (spread == 0)), (1, -1))
