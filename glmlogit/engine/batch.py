@@ -45,6 +45,9 @@ def fit_many(
     floor = FLOOR * (weights.sum(axis=-1)[..., None, None] + 1) * np.eye(size)
     offset = np.broadcast_to(offset, weights.shape)
     stretches = [slice(k, k + CACHED) for k in range(0, weights.shape[-1], CACHED)]
+    # Fits of the same columns can share their products in pairs, if they outnumber the columns.
+    is_shared = columns.ndim == 2 and weights[..., 0].size > size
+    pairs = (columns[:, None] * columns).reshape(size**2, -1).T if is_shared else None
     for _ in range(STEPS):
         score, information = surplus, 0.0
         for rows in stretches:
@@ -52,7 +55,11 @@ def fit_many(
             signed = signed_risks(_product(estimates, own) + offset[..., rows])
             score = score - _product(counts * signed, own.mT) / 2
             variances = counts * (1 - signed**2) / 4
-            information = information + (own * variances[..., None, :]) @ own.swapaxes(-1, -2)
+            information = information + (
+                (own * variances[..., None, :]) @ own.mT
+                if pairs is None
+                else (variances @ pairs[rows]).reshape(floor.shape)
+            )
         step = np.linalg.solve(information + floor, score[..., None])[..., 0].clip(-RADIUS, RADIUS)
         estimates += step
         settled = (np.abs(step) * reach).sum(axis=-1) < SETTLED
