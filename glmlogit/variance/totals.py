@@ -77,6 +77,8 @@ def _join(first: _ClusterSums, second: _ClusterSums) -> _ClusterSums:
 
 
 def _merged(pieces: _ClusterSums) -> tuple[Array, Linear]:
+    if len(pieces) == 1:
+        return pieces[0]
     clusters, labels = distinct(np.concatenate([ids for ids, _ in pieces]))
     sums, adding = [sums for _, sums in pieces], summing(labels, len(clusters)).tocsr()
     if all(isinstance(one, np.ndarray) for one in sums):
@@ -137,7 +139,9 @@ def spread(sums: Linear) -> Array:
 
 def _unclustered(factors: Array, terms: Scores) -> tuple[Array, Array]:
     matrix, units = terms
-    strata = np.zeros(len(units), int) if units.strata is None else units.strata
-    weighted = matrix.scale_rows(units.weighted(np.ones(len(units))))
-    totals = weighted.sums_by(strata, len(factors)).toarray()
+    strata, weights = units.strata, units.weighted(np.ones(len(units)))
+    if strata is None:
+        strata, totals = np.zeros(len(units), int), matrix.transposed_times(weights[None])
+    else:
+        totals = matrix.scale_rows(weights).sums_by(strata, len(factors)).toarray()
     return matrix.gram(units.squared_weights() * factors[strata]), totals
