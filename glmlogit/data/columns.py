@@ -68,7 +68,14 @@ class Column:
     def labelled(self) -> Column:
         """Return the column as labels, with only the levels that occur."""
         if self.levels is None:
-            codes, numbers = pd.factorize(self.values, sort=True)
+            with np.errstate(invalid="ignore"):
+                small = self.values.astype(np.uint8)
+            if np.array_equal(small, self.values):
+                # Counting small whole numbers is several times as quick as hashing them.
+                seen = np.bincount(small) > 0
+                codes, numbers = (np.cumsum(seen) - 1).take(small), np.flatnonzero(seen)
+            else:
+                codes, numbers = pd.factorize(self.values, sort=True)
             numbers = numbers.astype(bool) if self.kind == "boolean" else numbers
             levels = tuple(map(clean_label, numbers.tolist()))
             return Column("category", small_codes(codes, len(levels)), levels)

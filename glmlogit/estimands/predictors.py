@@ -116,6 +116,9 @@ def _survey_values(
     """Count each predictor's rows that are neither 0 nor 1, 0, 1, and unlike others of a set."""
     counts, sets = np.zeros((len(predictors), 4), int), piece[1].groups
     for k, predictor in enumerate(predictors):
+        if predictor.levels and sets is None:
+            counts[k, -1] = True
+            continue
         values = predictor.values(schema, piece[0])
         zeros, ones = np.count_nonzero(values == 0), np.count_nonzero(values == 1)
         changes = sets is None or ((values[1:] != values[:-1]) & (sets[1:] == sets[:-1])).any()

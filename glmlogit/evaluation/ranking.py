@@ -75,7 +75,10 @@ def _running(weights: Array) -> Array:
 def _taken(values: Array, places: Array) -> Array:
     if places.ndim == 1:
         return values.take(places, axis=-1)
-    return np.take_along_axis(values, places[(None,) * (values.ndim - places.ndim)], -1)
+    # One flat index is several times as quick as `np.take_along_axis`.
+    stack, length = places.shape[:-1], values.shape[-1]
+    flat = places + length * np.arange(np.prod(stack)).reshape(*stack, 1)
+    return np.asarray(values.reshape(*values.shape[: -places.ndim], -1).take(flat, axis=-1))
 
 
 def concordance(ranking: Ranking, tallies: Array) -> tuple[Array, Array]:

@@ -160,8 +160,9 @@ def _counts(block: Block) -> Array:
 def _shares(column: Column, present: Array, sample: Variables) -> tuple[Array, Array, float]:
     """Return shares and counts, and Yang and Dalton's (2012) standardised difference."""
     block, size = sample.block, len(column.levels or ())
+    members = list(map(np.flatnonzero, present))
     totals, tally = (
-        np.array([np.bincount(column.values[own], weights[own], size) for own in present])
+        np.array([np.bincount(column.values.take(own), weights[own], size) for own in members])
         for weights in (block.weighted(np.ones(len(block))), _counts(block))
     )
     shares = totals / totals.sum(axis=1, keepdims=True)
@@ -171,15 +172,9 @@ def _shares(column: Column, present: Array, sample: Variables) -> tuple[Array, A
             return np.nan
         spread = (np.diag(first + second) - np.outer(first, first) - np.outer(second, second)) / 2
         # Groups that share no level are infinitely far apart.
-        return (
-            float(
-                np.sqrt(
-                    (first - second) @ np.linalg.pinv(spread, hermitian=True) @ (first - second)
-                )
-            )
-            if first @ second
-            else np.inf
-        )
+        if not first @ second:
+            return np.inf
+        return float(np.sqrt((first - second) @ np.linalg.lstsq(spread, first - second)[0]))
 
     return shares, tally, _pairwise(distance, shares[1:])
 
