@@ -51,7 +51,7 @@ from glmlogit.options import (
     specify,
     worded,
 )
-from glmlogit.origin import KeptData, kept
+from glmlogit.origin import KeptData, kept, labelled_frame
 from glmlogit.progress import showing_progress
 from glmlogit.records.findings import Separation
 from glmlogit.results.imputations import Imputations
@@ -384,7 +384,7 @@ def _dataset(
     dataset = read_for_model(
         specification, data, options.get("missing"), confounders_of(propensity)
     )
-    recipe = worded(dataset.recipe, data, options, dataset.headers)
+    recipe = worded(dataset.recipe, labelled_frame(data), options, dataset.headers)
     origin = None
     if dataset.example.local and not is_lazy(data):
         origin = KeptData(specification, kept(data), dict(options), propensity)

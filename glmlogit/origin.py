@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.data.completed import is_completed
+from glmlogit.data.completed import Completions, is_completed
 from glmlogit.data.dataset import Dataset
 from glmlogit.data.labels import Wording
 from glmlogit.data.reading.frames import Frame
@@ -43,17 +43,19 @@ class KeptData:
         # A pickled result must not carry names, addresses or whatever else the frame holds.
         return type(None), ()
 
-    def frames(self, dataset: Dataset) -> list[Frame]:
-        """Return the frame, or that of each imputation."""
+    def frames(self, dataset: Dataset, names: Collection[str]) -> list[Frame]:
+        """Return the frame or, if these columns may differ between imputations, that of each."""
         data = self._data(dataset)
         if isinstance(data, Imputations):
             data = data._run.frames if dataset.completions else data._run.original
+        if isinstance(data, Completions) and data.agree_in(names):
+            return [data.example]
         return list(map(Frame, data if is_completed(data) else [data]))
 
     def wording(self, dataset: Dataset, columns: Collection[str]) -> Wording:
         """Return the labels of the options and of the frame, also for these further columns."""
         known = {*dataset.recipe.names, *columns}
-        names = Names.of_frame(self.data, self.options, known, dataset.headers)
+        names = Names.of_frame(labelled_frame(self.data), self.options, known, dataset.headers)
         return names.over(self.data._names) if isinstance(self.data, Imputations) else names
 
     def read(self, dataset: Dataset, formula: Formula, roles: Roles) -> Dataset:
@@ -88,6 +90,11 @@ def _fingerprint(dataset: Dataset) -> Array:
     others = block.offset, block.clusters, block.second_clusters, block.groups, block.groupings
     products = (0.0 if own is None else np.sum(sizes @ own) for own in others)
     return np.array([len(block), sizes.sum(), *products])
+
+
+def labelled_frame(data: Any) -> Any:
+    """Return the data that carry a model's labels, without making the frames of imputations."""
+    return data._run.frames.example.native if isinstance(data, Imputations) else data
 
 
 def kept(data: Any) -> Any:

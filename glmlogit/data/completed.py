@@ -2,20 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from glmlogit.blocks.matrix import Array
 from glmlogit.data.columns import Column, Columns, role_values
 from glmlogit.data.reading.frames import Frame
 from glmlogit.data.roles import role_key
 from glmlogit.errors import DataError, listing
 
 Read = TypeVar("Read")
+
+
+@dataclass(frozen=True, eq=False)
+class Completions(Sequence[Any]):
+    """Imputed frames, each of which is made only when it is asked for.
+
+    In each, the `gaps` of a private `first` frame take the values of observed rows, their `donors`.
+    The user may have changed the frames that were `made`.
+    """
+
+    first: Any
+    gaps: Mapping[str, Array]
+    donors: Sequence[Mapping[str, Array]]
+    made: dict[int, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.donors)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(k := range(len(self))[position], range):
+            return tuple(map(self.__getitem__, k))
+        if k not in self.made:
+            self.made[k] = Frame(self.first).with_copies(self.gaps, self.donors[k])
+        return self.made[k]
+
+    @property
+    def example(self) -> Frame:
+        """The first frame as it is now, with any changes by the user."""
+        return Frame(self.made.get(0, self.first))
+
+    def agree_in(self, names: Collection[str]) -> bool:
+        """Whether every frame is sure to have these columns just as `first` has them."""
+        return not self.made and {*map(str.strip, self.gaps)}.isdisjoint(map(str.strip, names))
+
+    def columns(self, of_first: Columns, position: int) -> Columns:
+        """Turn the columns that were read from `first` into those of another imputation."""
+        whole = dict(of_first.whole)
+        for name in self.gaps.keys() & whole:
+            values = whole[name].values.copy()
+            values[self.gaps[name]] = values[self.donors[position][name]]
+            whole[name] = replace(whole[name], values=values)
+        return replace(of_first, whole=whole)
 
 
 def is_completed(data: Any) -> bool:

@@ -89,8 +89,8 @@ class Imputer(Protocol):
 class Origin(Protocol):
     """The data that a dataset was read from, with the columns that its formula does not use."""
 
-    def frames(self, dataset: Dataset) -> list[Frame]:
-        """Return the frame, or that of each imputation."""
+    def frames(self, dataset: Dataset, names: Collection[str]) -> list[Frame]:
+        """Return the frame or, if these columns may differ between imputations, that of each."""
 
     def wording(self, dataset: Dataset, columns: Collection[str]) -> Wording:
         """Return the labels that the model was given, with those of these further columns."""

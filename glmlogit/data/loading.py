@@ -1,6 +1,6 @@
 """A specification and the caller's data in, a dataset out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from glmlogit.blocks.partitioned import is_dask
 from glmlogit.blocks.source import MemorySource
 from glmlogit.data.columns import Column, Columns, role_values
 from glmlogit.data.completed import (
+    Completions,
     count_imputed,
     counted_once,
     each_frame,
@@ -106,6 +107,18 @@ def _select(specification: Specification, frame: Frame, imputed: bool = False) -
     return _Selected(frame.names, formula, scope, roles, given, rows, exclusions)
 
 
+def _select_each(specification: Specification, frames: Sequence[Any]) -> list[_Selected]:
+    """Select the rows of each imputation. Frames that no user has seen are read only once."""
+    select, roles = partial(_select, specification, imputed=True), specification.roles
+    names = roles.named.values()
+    # Which matched sets are informative depends on the response, which may have been imputed.
+    if roles.groups or not (isinstance(frames, Completions) and frames.agree_in(names)):
+        return each_frame(frames, select)
+    with naming_frame(0):
+        first = select(frames.example)
+    return [first._replace(rows=frames.columns(first.rows, k)) for k in range(len(frames))]
+
+
 def _learn(
     specification: Specification, selected: _Selected, rows: Columns
 ) -> tuple[Recipe, dict[str, Array]]:
@@ -156,17 +169,13 @@ def _encode(selected: _Selected, recipe: Recipe, known: dict[str, Array]) -> Dat
 
 
 def read_completed(
-    specification: Specification,
-    frames: Sequence[Any],
-    recipe: Recipe | None = None,
-    gaps: Mapping[str, Array] | None = None,
+    specification: Specification, frames: Sequence[Any], recipe: Recipe | None = None
 ) -> Dataset:
     """Read frames by one recipe, so that a coefficient means the same in each.
 
-    Unless it is given, the recipe is learned from all of them. `gaps` has the positions of the
-    imputed values in each column, if those are known.
+    Unless it is given, the recipe is learned from all of them.
     """
-    selections, m = each_frame(frames, partial(_select, specification, imputed=True)), len(frames)
+    selections, m = _select_each(specification, frames), len(frames)
     for rows in ([one.given for one in selections], [one.rows for one in selections]):
         refuse_other_rows(rows)
     whole, size = stacked([one.rows for one in selections]), selections[0].rows.n_rows
@@ -182,9 +191,9 @@ def read_completed(
     counts = {name: count_imputed(whole[name], m) for name in selections[0].formula.columns}
     varied = {name: count for name, count in counts.items() if count}
     dataset = ImputedDataset.of(completions, Imputed(m, varied))
-    if gaps is None:
+    if not isinstance(frames, Completions):
         return dataset
-    places = selections[0].rows.places
+    places, gaps = selections[0].rows.places, frames.gaps
     return replace(dataset, gaps={name: np.isin(places, own) for name, own in gaps.items()})
 
 

@@ -126,7 +126,7 @@ def other_columns(dataset: Dataset, names: Sequence[str], purpose: str) -> list[
             "model to a frame in memory, or use glmlogit.describe(data)."
         )
     found = []
-    for frame, one in zip(dataset.origin.frames(dataset), dataset.each, strict=True):
+    for frame, one in zip(dataset.origin.frames(dataset, names), dataset.each, strict=False):
         series = frame.read(names, Roles())[0]
         found.append({name: _column_at(frame, name, series[name], one.places) for name in names})
         for name, column in found[-1].items():
@@ -134,7 +134,7 @@ def other_columns(dataset: Dataset, names: Sequence[str], purpose: str) -> list[
                 guards.refuse_case_twins(name, column)
             elif np.isinf(column.values).any():
                 raise DataError(f"{name!r} has infinite values. Correct them, or set them to NaN.")
-    return found
+    return found if len(found) > 1 else found * len(dataset.each)
 
 
 def fitted_variables(dataset: Dataset, others: Mapping[str, Column] | None = None) -> Variables:

@@ -62,7 +62,7 @@ def read_and_impute(
 def read_imputations(imputer: RunImputer) -> Dataset:
     """Read the frames of a run, or new ones if the model needs more than that run knew."""
     run = imputer.run
-    asked = request_of(imputer.specification, Frame(run.frames[0]), imputer.confounders)
+    asked = request_of(imputer.specification, run.frames.example, imputer.confounders)
     if not run.is_intact(run.extended(asked)):
         imputer = replace(imputer, is_intact=False)
         return imputer.agreeing(imputer.read())
@@ -101,7 +101,7 @@ class RunImputer:
     def __getstate__(self) -> dict[str, Any]:
         # A pickled result must not carry names, addresses or whatever else the frames hold. The
         # formula is kept as it was read, since "y ~ . - name" cannot be read without that column.
-        frame = Frame(self.run.frames[0])
+        frame = self.run.frames.example
         specification = replace(self.specification, revised=self.specification.parse(frame))
         asked = request_of(specification, frame, self.confounders)
         return vars(self) | {
@@ -111,7 +111,7 @@ class RunImputer:
 
     def read(self, recipe: Recipe | None = None) -> Dataset:
         """Read the run's frames, by a recipe that is given or else learned from them."""
-        dataset = read_completed(self.specification, self.run.frames, recipe, self.run.gaps)
+        dataset = read_completed(self.specification, self.run.frames, recipe)
         # The user's names are kept, since a later call may come from where they cannot be seen.
         remembering = replace(self.specification, remembered=dataset.recipe.schema.scope)
         imputer = replace(self, specification=remembering)
@@ -122,7 +122,7 @@ class RunImputer:
         model = recipe.schema.formula, recipe.schema.scope, self.specification.roles
         asked = _adjusted(Request(*model, _Learned(recipe.outcome)), self.confounders)
         lacking = tuple(run.lacks(asked, recipe.outcome))
-        if not lacking or run.gaps.keys().isdisjoint(asked.formula.columns):
+        if not lacking or run.frames.gaps.keys().isdisjoint(asked.formula.columns):
             return dataset
         if not self.is_intact:
             return replace(dataset, imputed=replace(run.imputed, lacking=lacking))

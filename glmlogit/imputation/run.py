@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glmlogit.blocks.matrix import Array
+from glmlogit.data.completed import Completions
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.data.imputed import Imputed
 from glmlogit.data.reading.dtypes import read_column
@@ -35,11 +35,11 @@ class Run:
 
     Attributes
     ----------
-    original, untouched
-        Private copies of the data with their gaps, and of the first frame. Users may change the
-        frames, and those changes must not be lost by imputing again.
-    gaps, size
-        The positions in the frames of each variable's imputed values, and the observations.
+    original
+        A private copy of the data with their gaps. Users may change the frames, and those changes
+        must not be lost by imputing again.
+    size
+        The number of observations.
     options
         Those of `impute` that bear only on a fit, and are handed on to it.
     """
@@ -47,20 +47,20 @@ class Run:
     request: Request
     outcome: Outcome | None
     original: Any
-    untouched: Any
-    frames: tuple[Any, ...]
+    frames: Completions
     imputed: Imputed
     values: Mapping[str, ImputedValues]
-    gaps: Mapping[str, Array]
     size: float
     options: Mapping[str, Any]
 
     def is_intact(self, request: Request) -> bool:
         """Whether the frames still have the columns that a request reads, as they were made."""
-        present, made = Frame(self.frames[0]), Frame(self.untouched)
+        present, made = self.frames.example, Frame(self.frames.first)
         names = columns_read(request)
         if not set(names) <= set(made.names) & set(present.names):
             return False
+        if not self.frames.made:
+            return True
         now, then = (frame.read(names, Roles())[0] for frame in (present, made))
         pairs = ((read_column(name, now[name]), read_column(name, then[name])) for name in names)
         return all(
@@ -70,10 +70,9 @@ class Run:
 
     def with_only(self, names: Collection[str]) -> Run:
         """Return the same run, with every frame cut down to these columns."""
-        original, untouched, *frames = (
-            Frame(data).copy_of(names) for data in (self.original, self.untouched, *self.frames)
-        )
-        return replace(self, original=original, untouched=untouched, frames=tuple(frames))
+        made = {k: Frame(data).copy_of(names) for k, data in self.frames.made.items()}
+        frames = replace(self.frames, first=Frame(self.frames.first).copy_of(names), made=made)
+        return replace(self, original=Frame(self.original).copy_of(names), frames=frames)
 
     def extended(self, request: Request) -> Request:
         """Add to another analysis the options of this run, and the columns that it would lose."""
@@ -124,12 +123,11 @@ def run_imputation(
         donors, values = zip(*run_chains(plan, request.seed), strict=True)
     gaps = {target.name: data.places[target.gaps] for target in plan.targets}
     sources = dict(zip(gaps, (data.places[own] for own in donors), strict=True))
-    copies = ({name: (gaps[name], sources[name][k]) for name in gaps} for k in range(request.m))
-    frames = tuple(map(data.frame.with_copies, copies))
-    untouched = Frame(frames[0]).with_copies({})
-    results = frames, plan.imputed, dict(zip(gaps, values, strict=True)), gaps
+    each = [{name: sources[name][k] for name in gaps} for k in range(request.m)]
+    frames = Completions(data.frame.with_copies(gaps, each[0]), gaps, each)
+    results = frames, plan.imputed, dict(zip(gaps, values, strict=True))
     size = plan.block.copies().sum()
-    return Run(request, plan.outcome, frame.with_copies({}), untouched, *results, size, options)
+    return Run(request, plan.outcome, frame.with_copies({}, {}), *results, size, options)
 
 
 def _group_names(roles: Roles) -> list[str]:

@@ -181,3 +181,26 @@ def test_a_model_takes_the_design_of_its_imputations_unless_it_sets_its_own(desi
         taken, repeated = (logit("y ~ x + z", done, **own).fit() for own in ({}, design))
         plain = logit("y ~ x + z", done, **dict.fromkeys(design)).fit()
     assert taken.bse.equals(repeated.bse) and not taken.bse.equals(plain.bse)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("y ~ x * z + g", {}), ("y ~ x + g", {"subset": "late"}), ("y ~ z", {"cluster": "g"})],
+)
+def test_frames_that_were_never_made_are_read_as_if_they_had_been(formula, options):
+    frame = FRAME.assign(g=FRAME.g.mask(FRAME.index % 7 == 1), late=FRAME.index > 20)
+    unseen = impute(frame, "y ~ x * z + g", **SETTINGS, **options)
+    with quietly():
+        found = logit(formula, unseen, **options).fit()
+        assert not unseen._run.frames.made
+        wanted = logit(formula, list(unseen), **options).fit()
+    assert found.params.equals(wanted.params) and found.bse.equals(wanted.bse)
+
+
+def test_a_change_to_one_frame_reaches_the_fit():
+    frames = impute(FRAME, "y ~ x + z", **SETTINGS)
+    before = logit("y ~ x + z", frames).fit().params
+    frames[-1]["z"] *= 2
+    after = logit("y ~ x + z", frames).fit().params
+    assert after.equals(logit("y ~ x + z", list(frames)).fit().params) and not after.equals(before)
+    assert frames[1:][1] is frames[2]

@@ -29,7 +29,7 @@ from glmlogit.formula.decimals import EXACT_INTEGERS, typed_constant, unwidened,
 from glmlogit.formula.terms import Formula
 
 # From this many columns, taking a short frame's floats as one array beats a Series for each.
-WIDE = 4
+WIDE = 8
 
 
 class Frame:
@@ -136,12 +136,12 @@ class Frame:
         series = (narwhals.new_series(h, values, backend=backend) for h, values in columns.items())
         return self._data[order].with_columns(*series).to_native()
 
-    def with_copies(self, donors: Mapping[str, tuple[Array, Array]]) -> Any:
-        """Return a copy, in which some rows of each column have the values of other rows."""
+    def with_copies(self, rows: Mapping[str, Array], donors: Mapping[str, Array]) -> Any:
+        """Return a copy, in which some `rows` of each column have the values of its `donors`."""
         frame, changed = self._data, {}
-        for name, (rows, sources) in donors.items():
+        for name, sources in donors.items():
             order = np.arange(len(frame))
-            order[rows] = sources
+            order[rows[name]] = sources
             changed[self.header(name)] = order
         if not isinstance(frame, pd.DataFrame):
             return frame.with_columns(
