@@ -7,8 +7,8 @@ from support import close, quietly, simulated
 
 from glmlogit import GlmlogitError, glm, logit, screen
 from glmlogit.data.reading import frames
+from glmlogit.engine import starts
 from glmlogit.estimands import levels
-from glmlogit.estimators import firth
 from glmlogit.evaluation import refitting
 
 TERMS = ["x", "g", "x * h", "0 + x", "0 + g", "0 + x:z", "scale(x)", "cr(z, df=3) + h", "1"]
@@ -83,7 +83,7 @@ def test_firths_starts_that_are_tried_at_once(seed, monkeypatch):
     rows = pd.concat([frame[frame.y == 1][:3], frame[frame.y == 0][:20]])
     model = logit(f"{formula} + z", rows, **options)
     found = both_ways(
-        monkeypatch, firth.FirthMaximum, "shared", None, lambda: model.fit("firth").conf_int()
+        monkeypatch, starts.Starts, "_together", None, lambda: model.fit("firth").conf_int()
     )
     close(*found, 1e-5, 1e-6)
 

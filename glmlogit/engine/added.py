@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +11,13 @@ from glmlogit.blocks.matrix import Array
 from glmlogit.engine.batch import (
     CONDITIONING,
     FIRTH_STEPS,
-    FLOOR,
     SETTLED,
     STEPS,
     Shared,
     signed_risks,
 )
 from glmlogit.engine.newton import RADIUS
+from glmlogit.engine.starts import VAGUE, is_small, vagueness
 
 # A column on a scale beyond this, or under its inverse, is left to the guards of a single fit.
 WIDEST = 1e50
@@ -140,30 +139,31 @@ class Added:
         scores = [residuals @ self.shared.columns.T, np.vecdot(residuals[:, None], self.values)]
         return Points(value, np.hstack(scores), information)
 
-    @property
-    def floor(self) -> float:
-        """What is added to the diagonal of the information, so that none is singular."""
-        return float(FLOOR * (self.shared.weights.sum() + 1))
+    def log_odds(self, parameters: Array) -> tuple[Array, Array]:
+        """Return each fit's log-odds and their variances."""
+        linear = self.along(parameters) + self.shared.offset
+        information = self._gram(self.weights * (1 - signed_risks(linear) ** 2) / 4)
+        return linear, self._quadratic(np.linalg.inv(information))
 
     def _gram(self, weights: Array) -> Array:
         """Return X'WX for each fit, with the floor."""
         shared, (count, width, rows) = self.shared, self.values.shape
-        size, (i, j) = len(shared.columns), _pairs(len(shared.columns))
+        size = len(shared.columns)
         gram = np.empty((count, size + width, size + width))
         weighted = weights[:, None] * self.values
-        gram[:, i, j] = gram[:, j, i] = weights @ shared.products.T
+        gram[:, :size, :size] = shared.gram(weights)
         cross = (weighted.reshape(-1, rows) @ shared.columns.T).reshape(count, width, size)
         gram[:, size:, :size], gram[:, :size, size:] = cross, cross.swapaxes(1, 2)
-        gram[:, size:, size:] = np.vecdot(weighted[:, None], self.values[:, :, None])
-        return gram + self.floor * np.eye(size + width)
+        own = np.vecdot(weighted[:, None], self.values[:, :, None])
+        gram[:, size:, size:] = own + shared.floor * np.eye(width)
+        return gram
 
     def _quadratic(self, covariance: Array) -> Array:
         """Return x'Cx for each row of each fit."""
-        size, (i, j) = len(self.shared.columns), _pairs(len(self.shared.columns))
+        size = len(self.shared.columns)
         own = 2 * covariance[:, size:, :size] @ self.shared.columns
         own += covariance[:, size:, size:] @ self.values
-        shared = covariance[:, i, j] * (2 - (i == j)) @ self.shared.products
-        return np.asarray(shared + (own * self.values).sum(axis=1))
+        return np.asarray(self.shared.quadratic(covariance) + (own * self.values).sum(axis=1))
 
     def cumulants(self, columns: Array) -> tuple[Array, Array, Array]:
         """Return each column's score at the shared fit, with its variance and third cumulant."""
@@ -188,11 +188,6 @@ class Maxima(NamedTuple):
         return Maxima(*(own[chosen] for own in self))
 
 
-@cache
-def _pairs(size: int) -> tuple[Array, ...]:
-    return np.triu_indices(size)
-
-
 def fit_each_added(added: Added) -> Maxima:
     """Maximise each likelihood or, where coefficients are infinite, its limit.
 
@@ -206,7 +201,7 @@ def fit_each_added(added: Added) -> Maxima:
     start = np.hstack([np.tile(added.shared.estimate, (len(first), 1)), first])
     estimates, covariance, settled = _climb(limit, start, STEPS)
     # The floor is taken back out of the variances.
-    covariance += added.floor * covariance @ covariance
+    covariance += added.shared.floor * covariance @ covariance
     variances = covariance.diagonal(axis1=1, axis2=2).copy()
     variances[:, size:] *= added.sides == 0
     # The trace of the inverse bounds the smallest eigenvalue of the information.
@@ -215,9 +210,15 @@ def fit_each_added(added: Added) -> Maxima:
 
 
 def with_penalty(added: Added, plain: Maxima) -> tuple[Added, Maxima]:
-    """Go on from the maxima of the likelihoods to Firth's estimates."""
+    """Go on from the maxima of the likelihoods to Firth's estimates.
+
+    An estimate is not proven if the objective may have a higher maximum.
+    """
     penalised = replace(added, usable=plain.proven, is_penalised=True)
-    return penalised, _climb(penalised, plain.estimates, FIRTH_STEPS)
+    maxima = _climb(penalised, plain.estimates, FIRTH_STEPS)
+    is_vague = vagueness(*added.log_odds(maxima.estimates), added.weights) >= VAGUE
+    is_vague &= is_small(np.count_nonzero(added.weights, axis=1), maxima.estimates.shape[1])
+    return penalised, maxima._replace(proven=maxima.proven & ~is_vague)
 
 
 def _climb(added: Added, start: Array, steps: int) -> Maxima:

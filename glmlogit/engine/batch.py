@@ -1,11 +1,12 @@
 """Many small binary fits at once, where one at a time would spend its time in Python.
 
-There is a loop for resamples and one for Firth's starts, and `added.py` has one for a screen. Each
-shares other products between its fits, and is many times as fast as the general engine.
+The loop here is for resamples. `added.py` has one for a screen, and `starts.py` one for Firth's
+starts. Each shares other products between its fits, and is far faster than the general engine.
 """
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +25,8 @@ CONDITIONING = 1e-7
 FLOOR = 1e-13
 # This many rows are summed at a time, so that they stay in the processor's cache.
 CACHED = 2**14
-# Without a line search, a Firth step moves no log-odds further than this. A start has arrived
-# within so many squared standard errors, and has so many steps to do so.
-LONGEST_MOVE, ARRIVED, FIRTH_STEPS = 5, 1e-3, 25
+# Firth's steps converge only linearly, so they need more.
+FIRTH_STEPS = 25
 
 
 def fit_many(
@@ -95,53 +95,31 @@ class Shared(NamedTuple):
     @classmethod
     def of(cls, block: Block, estimate: Array) -> Shared:
         """Take them from a block in working coordinates."""
-        columns, (i, j) = block.matrix.to_array().T, np.triu_indices(block.matrix.width)
+        columns, (i, j) = block.matrix.to_array().T, _pairs(block.matrix.width)
         offset, weights = (
             0.0 if block.offset is None else block.offset,
             block.weighted(np.ones(len(block))),
         )
         return cls(columns, columns[i] * columns[j], block.response, weights, offset, estimate)
 
+    @property
+    def floor(self) -> float:
+        """What is added to the diagonal of the information, so that none is singular."""
+        return float(FLOOR * (self.weights.sum() + 1))
 
-@np.errstate(all="ignore")
-def reaches_same_maximum(shared: Shared, starts: Array, span: Array, information: Array) -> Array:
-    """Return which starts Firth's steps within a span soon bring to `shared.estimate`.
+    def gram(self, weights: Array) -> Array:
+        """Return X'WX, with the floor, for each row of `weights`."""
+        size = len(self.columns)
+        gram, (i, j) = np.empty((len(weights), size, size)), _pairs(size)
+        gram[:, i, j] = gram[:, j, i] = weights @ self.products.T + self.floor * (i == j)
+        return gram
 
-    Distance is measured by the `information` there. If all do, no full search is needed.
-    """
-    columns, size, (i, j) = (
-        shared.columns,
-        len(shared.columns),
-        np.triu_indices(len(shared.columns)),
-    )
-    places, back = starts.copy(), np.zeros(len(starts), bool)
-    pairs, twice = np.zeros((size, size), int), 2 - (i == j)
-    pairs[i, j] = pairs[j, i] = np.arange(len(i))
-    floor = FLOOR * shared.weights.sum() * np.eye(size)
-    for _ in range(FIRTH_STEPS):
-        signed = signed_risks(places @ columns + shared.offset)
-        variances = (1 - signed**2) / 4
-        weighted = shared.weights * variances
-        covariances = np.linalg.inv((weighted @ shared.products.T)[:, pairs] + floor)
-        leverages = weighted * (covariances[:, i, j] * twice @ shared.products)
-        scores = (
-            (shared.weights * (2 * shared.response - 1 - signed) - leverages * signed)
-            @ columns.T
-            @ span
-            / 2
-        )
-        curvatures = (
-            span.T
-            @ (((weighted + leverages * variances) @ shared.products.T)[:, pairs] + floor)
-            @ span
-        )
-        steps = np.linalg.solve(curvatures, scores[..., None])[..., 0] @ span.T
-        places += steps / (np.abs(steps @ columns).max(axis=1, keepdims=True) / LONGEST_MOVE).clip(
-            1
-        )
-        back |= (
-            np.vecdot((places - shared.estimate) @ information, places - shared.estimate) < ARRIVED
-        )
-        if back.all():
-            break
-    return back
+    def quadratic(self, covariances: Array) -> Array:
+        """Return x'Cx for each row x of the data and each C of a stack."""
+        i, j = _pairs(len(self.columns))
+        return np.asarray(covariances[:, i, j] * (2 - (i == j)) @ self.products)
+
+
+@cache
+def _pairs(size: int) -> tuple[Array, ...]:
+    return np.triu_indices(size)

@@ -84,7 +84,8 @@ class Profile(NamedTuple):
 
     Searches start from the `anchor`, in strides of about `width`. The estimate was found within
     `span`, and its `covariance` is given if the information is too costly to compute at each step.
-    `diagonal` is that of the information.
+    `diagonal` is that of the information. If the objective may have several maxima, `others` holds
+    the parameters and values of any lower ones that are known.
     """
 
     restricted: Restricted
@@ -96,6 +97,7 @@ class Profile(NamedTuple):
     diagonal: Array
     span: Linear | None
     covariance: Array | None
+    others: tuple[Array, Array] | None = None
 
     def limits(self, critical: float) -> Array:
         """Return where the signed root of the likelihood ratio reaches ∓`critical`.
@@ -121,9 +123,11 @@ class Profile(NamedTuple):
         return drops
 
 
-def _searched(profile: Profile, objective: Objective, critical: float, wald: float) -> float:
-    """Look for a limit in one search from Wald's. Return NaN if that does not settle it."""
-    anchor, covariance = profile.anchor, profile.covariance
+def _searched(
+    profile: Profile, anchor: Anchor, objective: Objective, critical: float, wald: float
+) -> Anchor | None:
+    """Look for a limit in one search from Wald's. Return None if that does not settle it."""
+    covariance = profile.covariance
     evaluate = partial(objective.evaluate, information=covariance is None)
     search = Search(
         profile.row, profile.top, critical, False, objective.reach, profile.diagonal, profile.span
@@ -132,7 +136,8 @@ def _searched(profile: Profile, objective: Objective, critical: float, wald: flo
     steps = search.steps(evaluate(anchor.toward(wald)), solve, objective.exact)
     point, is_reached = in_step([steps], lambda asked: [evaluate(asked[0])])[0]
     place = float(profile.row @ point.parameters)
-    return place if is_reached and (place - anchor.place) * (wald - anchor.place) > 0 else np.nan
+    is_reached &= (place - anchor.place) * (wald - anchor.place) > 0
+    return Anchor(place, point.parameters, anchor.tangent) if is_reached else None
 
 
 @np.errstate(all="ignore")
@@ -141,11 +146,19 @@ def _limit(profile: Profile, critical: float, side: int) -> float:
     restricted, top, estimate, anchor, width, *_ = profile
     if estimate == side * np.inf:
         return estimate
+    if profile.others is not None:
+        # The interval has to hold every maximum that is high enough, even beyond a gap.
+        for parameters, value in zip(*profile.others, strict=True):
+            place = float(profile.row @ parameters)
+            if 2 * (top - value) < critical**2 and side * (place - estimate) > 0:
+                estimate, anchor = place, Anchor(place, parameters, anchor.tangent)
     inside, outside, stride = estimate, side * np.inf, critical * width
     place = anchor.place + (side * stride if np.isfinite(estimate) else 0)
     if np.isfinite(estimate) and restricted.objective:
-        if not np.isnan(found := _searched(profile, restricted.objective, critical, place)):
-            return found
+        if found := _searched(profile, anchor, restricted.objective, critical, place):
+            if profile.others is None:
+                return found.place
+            anchor, place = found, found.place
     elif np.isfinite(estimate):
         # Wald's limit is only a guess, so one look at it is enough for a better one.
         look = restricted.maximize(anchor.toward(place), GLANCE)
@@ -162,12 +175,11 @@ def _limit(profile: Profile, critical: float, side: int) -> float:
             place, stride = anchor.place + move, min(stride, 2 * abs(move))
             continue
         anchor, root, change = _correction(run, place, anchor.tangent, top, critical)
-        if abs(root - critical) < restricted.near:
-            better = restricted.best(run)
-            if better is run:
-                return place + change
+        if root > critical - restricted.near and (better := restricted.best(run)) is not run:
             anchor, root, change = _correction(better, place, anchor.tangent, top, critical)
             outside = side * np.inf
+        if abs(root - critical) < restricted.near:
+            return place + change
         inside, outside = (place, outside) if root < critical else (inside, place)
         target = place + np.clip(change, -stride, stride)
         if not min(inside, outside) < target < max(inside, outside):

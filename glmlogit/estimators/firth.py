@@ -4,54 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from glmlogit.blocks.block import concatenate
 from glmlogit.blocks.matrix import Array
 from glmlogit.data.design.layout import Layout
 from glmlogit.data.roles import Roles
 from glmlogit.engine.basis import is_large
-from glmlogit.engine.batch import Shared, reaches_same_maximum
 from glmlogit.engine.estimate import Estimate, constant_of
 from glmlogit.engine.firth import Firth
-from glmlogit.engine.linalg import dense, free_directions, sandwich
+from glmlogit.engine.linalg import free_directions, sandwich
 from glmlogit.engine.maximize import Limit, Supremum
 from glmlogit.engine.newton import Run, Settings, newton
 from glmlogit.engine.objective import Likelihood
-from glmlogit.engine.profile import ACCURACY, Restricted
+from glmlogit.engine.profile import ACCURACY, Profile, Restricted
+from glmlogit.engine.starts import Starts
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.estimators.likelihood import MaximumLikelihood
 from glmlogit.estimators.maximum import Maximum, estimate_at
-from glmlogit.families.binary import Binary
 from glmlogit.records.description import FLIC, Method
 from glmlogit.variance.choice import VARIANCES, variance_kind
 from glmlogit.variance.model import EstimatingEquations, Variance
 from glmlogit.variance.sandwich import at_least_independent
 
-# The penalty can give the restricted likelihood several maxima when events are this scarce for
-# each parameter, or when the data are separated and not much less so.
-SCARCE, SCARCE_IF_SEPARATED = 3, 10
-EXTRA_STARTS = 16
-# Rows × parameters² beyond which further starts would take minutes.
-MOST_WORK = 5e6
-# Another maximum must be this much higher to be more than the same one found again.
-HIGHER = 1e-7
-
-
-def may_have_several(
-    rows: Array | int, size: int, fewest: Array, is_separated: Array | bool
-) -> Array:
-    """Return whether further starts are called for, given the `fewest` observations of a class."""
-    scarce = np.where(is_separated, SCARCE_IF_SEPARATED, SCARCE)
-    return np.asarray((size > 1) & (rows * size**2 <= MOST_WORK) & (fewest < scarce * size))
-
 
 @dataclass(frozen=True)
 class FirthMaximum(Maximum):
     """The maximum of the penalised likelihood. The plain one only decides separation."""
+
+    starts: Starts
 
     # The penalty needs the information at each step anyway.
     most_with_fresh_information = np.inf
@@ -64,75 +46,49 @@ class FirthMaximum(Maximum):
         climb: Callable[[Settings], Supremum],
         settings: Settings,
     ) -> Self:
-        supremum = climb(Settings())
-        # On large data the two estimates are close, if both exist.
-        close = is_large(likelihood.source, len(origin)) and supremum.limit.cone is None
-        start = supremum.run.parameters if close else origin
-        run = newton(Firth(likelihood), start, settings)
-        plain = newton(likelihood, run.parameters, replace(settings, max_iter=0))
-        estimate = estimate_at(likelihood, run, plain.point.value, plain.curvature, None)
-        return cls(estimate, run, likelihood, origin, supremum)
+        return cls.after(climb(Settings()), likelihood, origin, settings)
+
+    @classmethod
+    def after(
+        cls, supremum: Supremum, likelihood: Likelihood, origin: Array, settings: Settings
+    ) -> Self:
+        """Go on from the `supremum` of the plain likelihood to the highest penalised maximum."""
+        objective = Firth(likelihood)
+        # From the origin, one outlier can hold the search at a maximum that ignores the other rows.
+        # On large data the plain estimate is close, if it exists, and needs no comparison.
+        start = supremum.run.parameters
+        if supremum.limit.cone or not is_large(likelihood.source, len(origin)):
+            start = max(origin, start, key=lambda own: objective.evaluate(own, False).value)
+        run = newton(objective, start, settings)
+        while True:
+            plain = newton(likelihood, run.parameters, replace(settings, max_iter=0))
+            estimate = estimate_at(likelihood, run, plain.point.value, plain.curvature, None)
+            starts = Starts(likelihood, run, estimate.covariance, settings)
+            if not (higher := starts.higher()):
+                return cls(estimate, run, likelihood, origin, supremum, starts)
+            run = higher
 
     def holding(self, rows: Array) -> Restricted:
-        return _PenalizedRestricted(Limit(self.likelihood, free_directions(rows)), self)
+        return _PenalizedRestricted(Limit(self.likelihood, free_directions(rows)), self.starts)
 
-    @cached_property
-    def shared(self) -> Shared | None:
-        """The rows in a form for trying many starts at once, which the binary logit has."""
-        if self.likelihood.family != Binary() or not self.likelihood.source.in_memory:
-            return None
-        return Shared.of(concatenate(self.likelihood.blocks.gather()), self.run.parameters)
-
-    @cached_property
-    def may_have_several(self) -> bool:
-        """Whether the objective may have several maxima once a combination is held."""
-        source, size = self.likelihood.source, len(self.origin)
-        family, width = self.likelihood.family, self.likelihood.basis.width
-        # A few rows can give several maxima however often they are repeated.
-        by_row = source.reduce(lambda block: family.totals(replace(block, weights=None)))
-        totals = np.minimum(source.reduce(family.totals), by_row)
-        fewest = totals.min()
-        if family.size(width + 1) == size + 1:
-            # Classes that share their slopes pool their information, so what counts for a slope is
-            # all that lie outside the largest class. With two classes, that is the rarer one.
-            fewest, size = totals.sum() - totals.max(), width
-        return bool(may_have_several(source.n_rows, size, fewest, self.supremum.kind != "none"))
+    def profile(self, row: Array, value: float) -> Profile:
+        profile = super().profile(row, value)
+        return profile._replace(others=self.starts.others) if self.starts.count else profile
 
 
 @dataclass(frozen=True)
 class _PenalizedRestricted(Restricted):
-    maximum: FirthMaximum
+    starts: Starts
 
     @property
-    def objective(self) -> Firth | None:
-        # Among several maxima, a whole fit at each place follows the highest one more often.
-        return None if self.maximum.may_have_several else Firth(self.limit.likelihood)
+    def objective(self) -> Firth:
+        return Firth(self.limit.likelihood)
 
     def maximize(self, start: Array, settings: Settings = ACCURACY) -> Run:
-        return newton(Firth(self.limit.likelihood), start, settings, span=self.limit.span)
+        return newton(self.objective, start, settings, span=self.limit.span)
 
     def best(self, run: Run) -> Run:
-        if not self.maximum.may_have_several:
-            return run
-        random, first = np.random.default_rng(0), run
-        spread = np.linalg.cholesky(self.maximum.estimate.covariance)
-        assert first.point.information is not None
-        # Other maxima lie further out, in the directions that separate the data best.
-        attempts = np.arange(EXTRA_STARTS)[:, None]
-        moves = random.standard_normal((EXTRA_STARTS, len(spread))) @ spread.T * (1 + attempts % 2)
-        moves += self.maximum.run.parameters * (attempts % 4) / 2
-        starts = first.parameters + first.curvature.solve(first.point.information @ moves.T).T
-        if first.converged and (shared := self.maximum.shared):
-            shared = shared._replace(estimate=first.parameters)
-            if reaches_same_maximum(
-                shared, starts, dense(self.limit.span), first.point.information
-            ).all():
-                return run
-        for start in starts:
-            other = self.maximize(start)
-            if other.converged and (other.value > run.value + HIGHER or not run.converged):
-                run = other
-        return run
+        return self.starts.highest(run, self.limit.span)
 
 
 @dataclass(frozen=True)

@@ -15,15 +15,15 @@ from glmlogit.data.dataset import Dataset, in_blocks
 from glmlogit.data.roles import Roles, role_key
 from glmlogit.engine.basis import to_working
 from glmlogit.engine.estimate import Estimate, constant_of, uncertain
-from glmlogit.engine.firth import Firth
 from glmlogit.engine.linalg import TINY, Curvature
 from glmlogit.engine.maximize import Limit
-from glmlogit.engine.newton import Iteration, Settings, newton
+from glmlogit.engine.newton import Iteration, Settings
 from glmlogit.engine.objective import Likelihood
 from glmlogit.errors import ConvergenceWarning, DataError, InferenceWarning, OptionError, counted
+from glmlogit.estimators.firth import FirthMaximum
 from glmlogit.estimators.fit import Fit, Lacking, need
 from glmlogit.estimators.grouped import GroupedEstimator, GroupedFit, by_group, held_family
-from glmlogit.estimators.maximum import SINGULAR, Maximum, estimate_at
+from glmlogit.estimators.maximum import SINGULAR, Maximum
 from glmlogit.families.correlated import SAFE, Autoregressive, Correlated, Exchangeable
 from glmlogit.families.holding import Latent
 from glmlogit.progress import steps
@@ -217,9 +217,9 @@ class FirthEquations(GeneralisedEquations):
         return replace(fit, estimator=replace(self, flic=True), estimate=estimate)
 
     def _start(self, ordinary: Maximum) -> tuple[Estimate, Limit]:
-        run = newton(Firth(ordinary.likelihood), ordinary.origin, Settings())
-        estimate = estimate_at(ordinary.likelihood, run, run.value, run.curvature, None)
-        return estimate, Limit(ordinary.likelihood)
+        likelihood = ordinary.likelihood
+        maximum = FirthMaximum.after(ordinary.supremum, likelihood, ordinary.origin, Settings())
+        return maximum.estimate, Limit(likelihood)
 
     def _equations(self, likelihood: Likelihood, parameters: Array) -> tuple[Array, Array, Array]:
         score, information, _ = super()._equations(likelihood, parameters)

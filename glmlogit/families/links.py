@@ -141,15 +141,15 @@ class Link(ABC):
         """Return the η at which the event has these log-odds."""
         return self.predictor(expit(log_odds))
 
+    def expected(self, events: Array, predictor: Array) -> tuple[Array, Array, Array]:
+        """Return each trial's log-likelihood, its derivative by η, and its expected information."""
+        (risk, rest), (up, down) = self.log_tails(predictor), self.hazards(predictor)
+        return events * risk + (1 - events) * rest, events * up - (1 - events) * down, up * down
+
     def terms(self, block: Block, predictor: Array) -> tuple[float, Array, Array]:
         """Return the log-likelihood, and each row's unweighted score and information for η."""
-        events, (risk, rest), (up, down) = (
-            block.response,
-            self.log_tails(predictor),
-            self.hazards(predictor),
-        )
-        loglik = block.weighted(events * risk + (1 - events) * rest).sum()
-        return float(loglik), events * up - (1 - events) * down, up * down
+        logliks, scores, information = self.expected(block.response, predictor)
+        return float(block.weighted(logliks).sum()), scores, information
 
 
 @dataclass(frozen=True)
@@ -193,6 +193,9 @@ class Logit(Link):
         smaller = np.divide(odds, total, out=odds)
         variances = np.divide(smaller, total, out=total)
         return logliks, residuals + np.copysign(smaller, predictor, out=smaller), variances
+
+    # The logit's curvature does not depend on the outcome, so it is also the expected information.
+    expected = pointwise
 
     def log_odds(self, predictor: Array) -> tuple[Array, Array]:
         return predictor, np.ones(len(predictor))

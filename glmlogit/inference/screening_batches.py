@@ -25,7 +25,6 @@ from glmlogit.engine.basis import to_working
 from glmlogit.engine.batch import Shared
 from glmlogit.engine.saddlepoint import finite_limits, infinite_limits, is_skewed
 from glmlogit.errors import GlmlogitError
-from glmlogit.estimators.firth import may_have_several
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.inference.statistics import has_constant
 from glmlogit.progress import progress
@@ -141,9 +140,7 @@ class _Screen:
         response = self.shared.response
         fewest = np.minimum(added.weights @ response, added.weights @ (1 - response))
         if self.base.estimator.key == "firth":
-            rows, size = np.count_nonzero(added.weights, axis=1), maxima.estimates.shape[1]
-            is_alone = ~may_have_several(rows, size, fewest, is_separated)
-            added, maxima = with_penalty(added, maxima._replace(proven=maxima.proven & is_alone))
+            added, maxima = with_penalty(added, maxima)
         each = [self._figures(added, maxima, column) for column in range(values.shape[1])]
         figures, notes = (np.array(own).T for own in zip(*each, strict=True))
         found = maxima.proven & (fewest > 0) & ~np.isnan(figures).any(axis=(1, 2))

@@ -1,5 +1,7 @@
 """screen() equals one fit for each exposure."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,9 +81,10 @@ def test_labels_and_separated_exposures_are_fitted_together_as_they_are_singly(
 ):
     frame, names = sparse_exposures(len(options))
     options = options | {"method": method, "small_sample": False}
-    with monkeypatch.context() as patch:
-        patch.delattr(screening, "_singly")
+    with mock.patch.object(screening, "_singly", wraps=screening._singly) as alone:
         together = screen("y ~ x", frame, names, **options).to_frame()
+    # A few rows with a dose of 2 and no events could give Firth's objective a second maximum.
+    assert [call.args[0] for call in alone.call_args_list] == ["no cases"] * (method == "firth")
     monkeypatch.setattr(screening, "fit_together", lambda *_: ())
     singly = screen("y ~ x", frame, names, **options).to_frame()
     pd.testing.assert_frame_equal(together, singly, rtol=1e-6, atol=0)
