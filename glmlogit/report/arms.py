@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from glmlogit.errors import check_choice
@@ -198,7 +199,7 @@ def arms_table(
     caption = f"Risk of {outcome.odds_of()}, by {names.prose.variable(found.predictor)}"
     return Table(
         Grid(printable(title or ""), "Measure", columns, rows, alerts, tuple(notes)),
-        frame_of([record for _, record in entries if record]),
+        partial(frame_of, [record for _, record in entries if record]),
         Legend(
             caption,
             (f"For {THIS}, {methods[0].lower()}{methods[1:]}", shared_test(description, None)),

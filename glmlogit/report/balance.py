@@ -99,7 +99,7 @@ def balance_table(found: Balance, names: Names, digits: int, title: str | None) 
     )
     exposure = names.prose.column(by)
     caption = f"Characteristics of the {names.unit} by {exposure}, before and after weighting"
-    return Table(grid, frame, Legend(caption, (methods,), leads=True))
+    return Table(grid, frame.copy, Legend(caption, (methods,), leads=True))
 
 
 def _notes(found: Balance, names: Names) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -254,7 +255,7 @@ def characteristics_table(
         "p_value",
     ]
     present = {"n"}.union(*records)
-    frame = columns_of(records, (name for name in order if name in present), ["n"])
+    frame = partial(columns_of, records, [name for name in order if name in present], ["n"])
     caption = f"Characteristics of the {names.unit}" + (
         f", by {names.prose.column(by)}" if by else ""
     )

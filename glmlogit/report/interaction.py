@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -194,7 +195,7 @@ def interaction_table(
     )
     return Table(
         grid,
-        frame_of(records),
+        partial(frame_of, records),
         Legend(
             f"Interaction of {both} on {outcome.odds_of()}",
             tuple(methods),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from glmlogit.report.cells import Style, heading_of
@@ -101,7 +102,7 @@ def odds_table(
         tuple(table_alerts(content.description, content.names)),
         (*notes, *mark_notes(content.effects, [content.description], style)),
     )
-    return Table(grid, frame_of(records(content)), legend)
+    return Table(grid, partial(frame_of, records(content)), legend)
 
 
 def effects_table(content: Content, style: Style, title: str | None = None) -> Table:

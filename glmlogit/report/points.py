@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from glmlogit.records.figures import Axis, Points
@@ -82,5 +83,7 @@ def points_table(found: Points, names: Names, title: str | None, model: Shown) -
         notes,
     )
     return Table(
-        grid, frame_of(records), Legend("Points for each variable", (METHOD,), models=(model,))
+        grid,
+        partial(frame_of, records),
+        Legend("Points for each variable", (METHOD,), models=(model,)),
     )

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from glmlogit.errors import check_choice
@@ -295,12 +296,13 @@ def side_by_side(
         ),
         (*_notes(contents, nulls), *mark_notes(effects, about, style)),
     )
-    frame = frame_of(
+    frame = partial(
+        frame_of,
         [
             {"model": model, **record, **own, "model_note": " ".join(warnings)}
             for (model, content), own in zip(contents.items(), figures, strict=True)
             for record in records(content) or [{"variable": "", "level": "", "within": ""}]
-        ]
+        ],
     )
     models = tuple(legends.shown(content, name) for name, content in contents.items())
     methods = legends.analyses(listed)

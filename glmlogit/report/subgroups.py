@@ -6,7 +6,9 @@ import itertools
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+
+import pandas as pd
 
 from glmlogit.blocks.matrix import Array
 from glmlogit.records.description import Description
@@ -234,5 +236,9 @@ def subgroup_table(content: Subgroups, style: Style, title: str | None) -> Table
     alerts = dict.fromkeys(
         text for one in (description, *content.others) for text in table_alerts(one, names)
     )
-    frame = table._frame.rename(columns={"within": "exposure"})
+    frame = partial(_by_exposure, table)
     return Table(replace(table._grid, alerts=tuple(alerts)), frame, content.legend)
+
+
+def _by_exposure(table: Table) -> pd.DataFrame:
+    return table._frame().rename(columns={"within": "exposure"})

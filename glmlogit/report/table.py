@@ -66,7 +66,8 @@ class Table(Hinting):
     """
 
     _grid: Grid
-    _frame: pd.DataFrame
+    # Most tables are only printed, so the frame is made when it is asked for.
+    _frame: Callable[[], pd.DataFrame]
     _legend: Legend
 
     @property
@@ -91,7 +92,7 @@ class Table(Hinting):
         >>> result.table().to_frame()["odds_ratio"].round(2).tolist()
         [0.98, 0.99, 1.0, 3.43, 2.57, 1.0, 2.87]
         """
-        frame = self._frame.copy()
+        frame = self._frame()
         frame.attrs["notes"] = self.notes
         return frame
 
@@ -162,7 +163,7 @@ class Table(Hinting):
         writers: dict[str, Callable[[], bytes]] = {
             ".docx": lambda: word.document([grid]),
             ".xlsx": lambda: sheets.workbook(grid),
-            ".csv": lambda: sheets.csv(self._frame),
+            ".csv": lambda: sheets.csv(self._frame()),
             ".html": lambda: html.document([grid], grid.title or self._legend.caption).encode(),
             ".tex": lambda: f"{self.to_latex()}\n".encode(),
             ".md": lambda: f"{self.to_markdown()}\n".encode(),
