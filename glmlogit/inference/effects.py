@@ -24,6 +24,7 @@ from glmlogit.estimands.predictors import (
     matched_terms,
     observed_counts,
 )
+from glmlogit.estimands.quantities import Quantities
 from glmlogit.estimands.sections import plan_sections
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.links import COEFFICIENT, MARGINS, RISK_DIFFERENCE, RISK_RATIO, EffectMeasure
@@ -139,7 +140,7 @@ def section_effects(
     (measure, averaged), options = request.measure(fit), (request.alpha, request.method)
     if averaged:
         fit = fit.estimator.for_risks(fit)
-        each = (evaluate(fit, partial(standardised, section, measure)) for section in sections)
+        each = (averaged_effects(fit, section, measure) for section in sections)
         return [{None: tuple(as_effects(fit, one, *options))} for one in each]
     found: list[dict[Hashable, tuple[Effect, ...]]] = [{} for _ in sections]
     rows = iter(as_effects(fit, table_contrasts(fit, sections), *options) if sections else ())
@@ -147,6 +148,12 @@ def section_effects(
         for section, own in zip(sections, found, strict=True):
             own[outcome] = tuple(islice(rows, len(section.comparisons)))
     return found
+
+
+def averaged_effects(fit: Fit, section: Section, measure: EffectMeasure) -> Quantities:
+    """Compare a section's average risks, once for both its estimates and its test."""
+    quantities = partial(standardised, section, measure)
+    return fit.remember((section, measure), partial(evaluate, fit, quantities))
 
 
 def _sections(fit: Fit, sections: Sequence[Section], request: Request) -> list[SectionEffects]:

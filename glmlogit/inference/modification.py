@@ -18,14 +18,13 @@ from glmlogit.engine.linalg import dense
 from glmlogit.errors import NotDefinedError, OptionError, listing, suggestion
 from glmlogit.estimands.contrasts import contrasts
 from glmlogit.estimands.joint import JointPlan
-from glmlogit.estimands.margins import standardised
 from glmlogit.estimands.predictors import find_predictors, observed_counts
 from glmlogit.estimands.sections import By, plan_sections
 from glmlogit.estimands.values import as_list, checked_values
 from glmlogit.estimators.fit import Fit, need
 from glmlogit.families.links import EffectMeasure
 from glmlogit.formula.terms import Term, term_name
-from glmlogit.inference.effects import Request, section_counts, section_effects
+from glmlogit.inference.effects import Request, averaged_effects, section_counts, section_effects
 from glmlogit.inference.hypotheses import method_for, restriction_test, terms_test
 from glmlogit.inference.subgroup_models import codes_of, outside_term, read_again, roles_within
 from glmlogit.inference.tabulation import as_effects, evaluate
@@ -245,7 +244,7 @@ def _interaction_test(
 def _same_in_all(fit: Fit, section: Section, measure: EffectMeasure) -> TestResult:
     """Test that standardised effects are the same in every subgroup, on their own scale."""
     fit = fit.estimator.for_risks(fit)
-    found = evaluate(fit, partial(standardised, section, measure))
+    found = averaged_effects(fit, section, measure)
     variance = found.variance or need(fit.variance, "A test")
     if not len(differences := _differences(section, found.status)):
         return NO_TEST
