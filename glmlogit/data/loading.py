@@ -127,11 +127,12 @@ def _learn(
     outcome = specification.outcome(
         formula.response.name, response_column(formula.response, rows, scope)
     )
-    schema, known = learn_schema(formula, rows, scope, specification.reference)
-    if earlier := specification.earlier:
-        factors = {name: earlier.schema.factors.get(name, f) for name, f in schema.factors.items()}
+    earlier, reference = specification.earlier, specification.reference
+    kept = earlier.schema.factors if earlier else None
+    schema, known = learn_schema(formula, rows, scope, reference, earlier=kept)
+    if earlier:
         variables = {n: earlier.schema.variables.get(n, v) for n, v in schema.variables.items()}
-        schema, outcome = replace(schema, factors=factors, variables=variables), earlier.outcome
+        schema, outcome = replace(schema, variables=variables), earlier.outcome
         known = schema.level_codes(schema.recast(rows))
     if specification.roles.groups:
         schema = replace(schema, matched=formula.crossed - varying_columns(rows, formula.crossed))

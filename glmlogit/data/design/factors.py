@@ -147,7 +147,10 @@ def evaluate(expression: Expression, rows: Columns, scope: Scope, state: State) 
             "f(x, cutoff): the model keeps a copy of it."
         )
     try:
-        value = _interpret(expression.name, run(expression, rows, scope, state))
+        if _is_just_coded(expression):
+            value = Evaluated(_as_read(rows[expression.columns[0]]), categories=Categories(None))
+        else:
+            value = _interpret(expression.name, run(expression, rows, scope, state))
     except GlmlogitError:
         raise
     except Exception as error:
@@ -164,6 +167,18 @@ def evaluate(expression: Expression, rows: Columns, scope: Scope, state: State) 
             "every row a level."
         )
     return value
+
+
+def _is_just_coded(expression: Expression) -> bool:
+    """Whether it is C(x), whose values are those of its column, with nothing to compute."""
+    return expression.code == f"C(Q({expression.columns[0]!r}))"
+
+
+def _as_read(column: Column) -> Column:
+    """Return a column as any expression gives it: numbers as floats, and text in sorted order."""
+    if column.kind == "text":
+        return column.recoded(tuple(sorted(column.labelled().levels or (), key=str)))
+    return replace(column, values=column.values * 1.0) if column.kind == "number" else column
 
 
 def response_column(response: Expression, rows: Columns, scope: Scope) -> Column:
@@ -220,7 +235,7 @@ def learn_factor(
     if expression.code is None and rows.whole[expression.columns[0]].levels is None:
         return Factor(expression), None
     value = evaluate(expression, rows, scope, state)
-    if expression.code is not None:
+    if expression.code is not None and not _is_just_coded(expression):
         _check_text_as_numbers(expression, value, rows)
         _check_row_by_row(expression, value.column, rows, scope, state)
     if value.categories is None and value.column.levels is None:

@@ -368,11 +368,18 @@ def learn_schema(
     scope: Scope,
     reference: Mapping[str, Any],
     states: Mapping[str, State] | None = None,
+    earlier: Mapping[str, Factor] | None = None,
 ) -> tuple[Schema, dict[str, Array]]:
-    """Learn a schema from complete rows; also return the factor values found on the way."""
+    """Learn a schema from complete rows; also return the factor values found on the way.
+
+    Any `earlier` factors keep what they have learned.
+    """
     variables = {name: _learn_variable(name, formula, rows) for name in formula.variables}
     factors, known = {}, {}
     for expression in formula.factors:
+        if earlier and expression.name in earlier:
+            factors[expression.name] = earlier[expression.name]
+            continue
         state = (states or {}).get(expression.name, {})
         factors[expression.name], values = learn_factor(expression, rows, scope, state)
         if values is not None:
