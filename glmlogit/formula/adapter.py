@@ -138,7 +138,7 @@ def unwrap(result: Any) -> tuple[Any, Any, bool]:
 
 def read_coding(coding: Any, levels: Sequence[Hashable]) -> tuple[Any, Array | None, Any]:
     """Return the reference level of a treatment coding, or another's matrix and column names."""
-    coding = coding() if inspect.isclass(coding) else coding
+    coding = coding() if inspect.isclass(coding) or inspect.isfunction(coding) else coding
     if type(coding) is TreatmentContrasts:
         return levels[0] if coding.base is UNSET else coding.base, None, None
     coding = coding if isinstance(coding, Contrasts) else CustomContrasts(coding)

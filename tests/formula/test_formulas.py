@@ -34,6 +34,10 @@ def design(formula, frame=FRAME, **options):
     return pd.DataFrame(data.local[1].matrix.to_array(), columns=names)
 
 
+def test_a_treatment_coding_needs_no_brackets():
+    assert np.array_equal(design("y ~ C(k, Treatment)"), design("y ~ C(k)"))
+
+
 def random_formula(seed):
     random = np.random.default_rng(seed)
     shapes = ["{}", "{}:{}", "{}*{}", "{}/{}", "{}:{}:{}", "({} + {} + {})**2", "({} + {}):{}"]
