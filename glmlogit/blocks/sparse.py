@@ -35,8 +35,7 @@ class WideMatrix(Matrix):
             return matrix
         matrix, entries = matrix.unpacked(), None
         if matrix.indicators:
-            factors = replace(matrix, dense=matrix.dense[:0], dense_columns=np.zeros(0, int))
-            entries = sparse_rows(factors)
+            entries = sparse_rows(factors_of(matrix))
         return WideMatrix(matrix.dense, matrix.dense_columns, (), matrix.width, entries)
 
     @staticmethod
@@ -156,9 +155,21 @@ def has_many_levels(matrix: Matrix) -> bool:
     return any(len(part.columns) > MANY_LEVELS for part in matrix.indicators)
 
 
+def factors_of(matrix: Matrix) -> Matrix:
+    """Return a matrix with zeros in place of its dense columns."""
+    return replace(matrix, dense=matrix.dense[:0], dense_columns=np.zeros(0, int))
+
+
 def sparse_rows(matrix: Matrix) -> sparse.csr_array:
     """Return a matrix as a CSR array."""
-    return matrix.sums_by(np.arange(len(matrix)), len(matrix))
+    count, first = len(matrix.dense) + len(matrix.indicators), len(matrix.dense)
+    values, columns = np.ones((len(matrix), count)), np.empty((len(matrix), count), np.int32)
+    values[:, :first], columns[:, :first] = matrix.dense.T, matrix.dense_columns
+    for k, part in enumerate(matrix.indicators, first):
+        own = part.columns[part.codes]
+        values[:, k], columns[:, k] = part.weighted(own >= 0), own.clip(0)
+    edges = np.append(0, (stored := values != 0).sum(axis=1).cumsum())
+    return sparse.csr_array((values[stored], columns[stored], edges), (len(matrix), matrix.width))
 
 
 def rows_in_use(matrix: Matrix) -> tuple[Array, Any]:
@@ -168,6 +179,23 @@ def rows_in_use(matrix: Matrix) -> tuple[Array, Any]:
     rows = sparse_rows(matrix)
     columns = np.flatnonzero(np.bincount(rows.indices))
     return columns, rows[:, columns]
+
+
+def in_own_columns(matrix: Matrix, sizes: Array, most: float) -> tuple[Array, Array] | None:
+    """Return the rows in just the columns that their own run uses, and those columns by run.
+
+    The runs of rows have these `sizes`. One that uses fewer columns than another is filled up with
+    column -1. If any uses the `most` that would save work, return None.
+    """
+    entries, runs = sparse_rows(matrix).tocoo(), np.arange(len(sizes)).repeat(sizes)
+    pairs, which = np.unique_inverse(runs[entries.row] * matrix.width + entries.col)
+    owners, used = np.divmod(pairs, matrix.width)
+    places = np.arange(len(pairs)) - np.searchsorted(owners, owners)
+    if (count := places.max(initial=0) + 1) >= most:
+        return None
+    rows, columns = np.zeros((len(matrix), count)), np.full((len(sizes), count), -1, np.intp)
+    rows[entries.row, places[which]], columns[owners, places] = entries.data, used
+    return rows, columns
 
 
 def extended(rows: Any, columns: Array) -> Any:

@@ -11,6 +11,8 @@ import numpy as np
 
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
+from glmlogit.blocks.source import MemorySource
+from glmlogit.blocks.sparse import has_many_levels
 from glmlogit.data.dataset import Dataset, in_blocks
 from glmlogit.data.roles import Roles, role_key
 from glmlogit.engine.basis import to_working
@@ -133,7 +135,7 @@ class GeneralisedEquations(GroupedEstimator):
     ) -> tuple[Estimate, Limit, bool]:
         basis, parameters = limit.likelihood.basis, start.working
         working = to_working(family, basis, block)
-        source, history = in_blocks(family, block), list[Iteration]()
+        source, history = _in_blocks(family, block), list[Iteration]()
         share, previous = 1.0, np.zeros(len(parameters))
         for _ in steps():
             residuals = family.pearson(working, parameters)[0]
@@ -273,6 +275,19 @@ class FirthEquations(GeneralisedEquations):
             added_because="The covariance was raised where needed to those of the working model "
             "and of independent observations, and corrected for few clusters (Morel et al., 2003).",
         )
+
+
+def _in_blocks(family: Correlated, block: Block) -> MemorySource[Block]:
+    """Cut the rows into blocks. Beside a factor of many levels, clusters of like size share one.
+
+    Every whitened row of a block takes as much room as those of its largest cluster.
+    """
+    if not has_many_levels(block.matrix):
+        return in_blocks(family, block)
+    sizes = block.sets()[1]
+    kinds = (np.log2(sizes) // 2).repeat(sizes)
+    alike = (block.take(np.flatnonzero(kinds == kind)) for kind in np.unique(kinds))
+    return MemorySource.of(*(own for one in alike for own in in_blocks(family, one).gather()))
 
 
 def _structure(family: Latent, dataset: Dataset, block: Block) -> Correlated:

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from glmlogit.blocks.block import Block, rows_of
 from glmlogit.blocks.matrix import Array, Indicator, Matrix
-from glmlogit.blocks.sparse import cross_product, has_many_levels, sparse_rows
+from glmlogit.blocks.sparse import cross_product, has_many_levels, in_own_columns
 from glmlogit.families.base import Constraints, Family, Scores, Sums
 
 # Stands for log 0, where -inf would make NaN of a difference.
@@ -157,15 +157,9 @@ def _by_set(block: Block) -> tuple[Array, Array | None]:
     If that would save nothing, return the whole rows and None.
     """
     if has_many_levels(matrix := block.matrix):
-        entries, sizes = sparse_rows(matrix).tocoo(), block.sets()[1]
-        sets = np.arange(len(sizes)).repeat(sizes)[entries.row]
-        pairs, which = np.unique_inverse(sets * matrix.width + entries.col)
-        owners, used = np.divmod(pairs, matrix.width)
-        places = np.arange(len(pairs)) - np.searchsorted(owners, owners)
-        if (most := places.max(initial=0) + 1) ** 2 < sizes.max() * matrix.width:
-            rows, columns = np.zeros((len(block), most)), np.zeros((len(sizes), most), np.intp)
-            rows[entries.row, places[which]], columns[owners, places] = entries.data, used
-            return rows, columns
+        sizes = block.sets()[1]
+        if own := in_own_columns(matrix, sizes, np.sqrt(sizes.max() * matrix.width)):
+            return own[0], own[1].clip(0)
     return matrix.to_array(), None
 
 

@@ -7,8 +7,9 @@ of the inverse of R, at the cost of one pass. Whitened rows then count as indepe
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,14 @@ from scipy import optimize
 from scipy.linalg import lapack
 
 from glmlogit.blocks.block import Block
-from glmlogit.blocks.matrix import Array, Matrix
+from glmlogit.blocks.matrix import Array, Indicator, Matrix
+from glmlogit.blocks.sparse import (
+    cross_product,
+    factors_of,
+    has_many_levels,
+    in_own_columns,
+    sparse_rows,
+)
 from glmlogit.families.base import Family, Scores, Sums
 from glmlogit.families.holding import Holder
 
@@ -26,6 +34,8 @@ SAFE = 0.99
 HEAVIEST = 5
 # A row with less information than this would overflow its Pearson residual's square.
 LEAST_INFORMATION = 1e-130
+# A cluster that uses this share of the columns is quicker to whiten in all of them.
+CROWDED = 1 / 8
 SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60}
 
 
@@ -77,13 +87,16 @@ class Correlated(Holder):
     def _rows(self, block: Block, parameters: Array) -> tuple[Matrix, Array]:
         """Return the whitened design and residuals."""
         residuals, roots = self.pearson(block, parameters)
-        columns, rows = block.matrix.occupied()
-        matrix = Matrix(self.whitened(block, rows.T * roots), columns, (), block.matrix.width)
-        return matrix, self.whitened(block, residuals)
+        matrix = _aligned(block.matrix.scale_rows(roots), block.sets()[1])
+        return _combined(matrix, partial(self.whitened, block)), self.whitened(block, residuals)
 
     def evaluate(self, block: Block, parameters: Array, information: bool) -> Sums:
         matrix, residuals = self._rows(block, parameters)
-        return np.nan, matrix.transposed_times(residuals), matrix.gram() if information else None
+        score = matrix.transposed_times(residuals)
+        if information and matrix.indicators:
+            # `Matrix.gram` would make a table of all the levels for each pair of indicators.
+            return np.nan, score, cross_product(sparse_rows(matrix))
+        return np.nan, score, matrix.gram() if information else None
 
     def jeffreys(
         self, block: Block, parameters: Array, covariance: Array, information: bool
@@ -101,8 +114,8 @@ class Correlated(Holder):
 
     def scores(self, block: Block, parameters: Array) -> Scores:
         (matrix, residuals), starts = self._rows(block, parameters), block.set_starts()
-        sums = np.add.reduceat(matrix.dense * residuals, starts, 1)
-        return Scores(replace(matrix, dense=sums), block.take(starts))
+        sums = _combined(matrix, lambda own: np.add.reduceat(own * residuals, starts, -1), starts)
+        return Scores(sums, block.take(starts))
 
     def information_roots(self, block: Block, parameters: Array) -> Iterator[tuple[Matrix, Array]]:
         yield self._rows(block, parameters)[0], np.arange(len(block))
@@ -194,6 +207,32 @@ class Autoregressive(Correlated):
 
         found = optimize.minimize_scalar(loss, bounds=self.bounds(block), options={"xatol": 1e-8})
         return replace(self, correlation=float(found.x))
+
+
+def _aligned(matrix: Matrix, sizes: Array) -> Matrix:
+    """Store a matrix so that each array of values stays in one column throughout a cluster.
+
+    The kth indicator holds the kth of the factors' columns that a cluster uses.
+    """
+    if has_many_levels(matrix) and (
+        own := in_own_columns(factors_of(matrix), sizes, CROWDED * matrix.width)
+    ):
+        columns, codes = np.unique_inverse(own[1].T)
+        pairs = zip(codes.repeat(sizes, 1), np.ascontiguousarray(own[0].T), strict=True)
+        return replace(matrix, indicators=tuple(Indicator(k, columns, v) for k, v in pairs))
+    columns, rows = matrix.occupied()
+    return Matrix(rows.T, columns, (), matrix.width)
+
+
+def _combined(
+    matrix: Matrix, combine: Callable[[Array], Array], kept: Array | slice = slice(None)
+) -> Matrix:
+    """Combine the rows within each cluster of an `_aligned` matrix, into the `kept` rows."""
+    parts = tuple(
+        Indicator(part.codes[kept], part.columns, combine(np.asarray(part.values)))
+        for part in matrix.indicators
+    )
+    return replace(matrix, dense=combine(matrix.dense), indicators=parts)
 
 
 def _links(correlation: float, gaps: Array) -> Array:

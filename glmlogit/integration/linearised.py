@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.blocks.sparse import MANY_LEVELS
+from glmlogit.blocks.sparse import MANY_LEVELS, factors_of
 from glmlogit.engine.linalg import Linear, dense
 from glmlogit.families.mixed import GroupEffects
 from glmlogit.integration.laplace import Normal
@@ -66,7 +66,7 @@ class Linearised:
         matrix, cross = piece.events.matrix, np.zeros((piece.size, piece.events.matrix.width))
         cross[:, matrix.dense_columns] = piece.transposed @ (matrix.dense * system.weights).T
         if matrix.indicators:
-            factors = replace(matrix, dense=matrix.dense[:0], dense_columns=np.zeros(0, int))
+            factors = factors_of(matrix)
             for places, column in zip(piece.places, piece.columns, strict=True):
                 cross += factors.scale_rows(column * system.weights).sums_by(places, piece.size)
         scores = piece.transposed @ normal.residuals

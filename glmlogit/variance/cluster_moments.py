@@ -108,7 +108,7 @@ class ByCluster:
 
     def _concentration(self) -> Concentration:
         toward = covariance_root(self.bread)
-        values, vectors = np.linalg.eigh(self._mean(toward))
+        values, vectors = np.linalg.eigh(sandwich(toward.T, self._mean_meat))
         # A direction that one cluster informs alone has no variance, and no part here.
         turn, spreads = vectors[:, values > INVOLVED], np.sqrt(values[values > INVOLVED])
         standard = toward @ (turn / spreads)
@@ -130,15 +130,19 @@ class ByCluster:
         moves = ((one, times(one.leverage, shifts)) for one, shifts in along)
         return [one.independent + move @ move.mT for one, move in moves]
 
-    @cached_property
-    def _total(self) -> Array:
-        """The covariance of the estimate that those scores imply."""
+    def _meat(self, covariances: list[Array]) -> Array:
+        """Add to the small clusters' meat a covariance for each large one, given in its basis."""
         meat = self.small_meat.copy()
-        for (columns, basis, *_), own in self._beside(self._correlations):
+        for (columns, basis, *_), own in self._beside(covariances):
             cells = np.ravel_multi_index(crossing(columns, columns), meat.shape)
             summed = own if len(basis) > 1 else own.sum(axis=0)
             np.add.at(meat.reshape(-1), cells.ravel(), (basis.mT @ summed @ basis).ravel())
-        return sandwich(self.bread, meat)
+        return meat
+
+    @cached_property
+    def _total(self) -> Array:
+        """The covariance of the estimate that the true scores imply."""
+        return sandwich(self.bread, self._meat(self._correlations))
 
     @cached_property
     def _variances(self) -> list[Array]:
@@ -156,10 +160,11 @@ class ByCluster:
             along = times(batch.enlargement, batch.basis @ toward[batch.columns])
             yield along, variance @ along
 
-    def _mean(self, toward: Array) -> Array:
-        """Return the mean of the estimated covariance of some quantities."""
-        small = sandwich(toward.T, self.small_meat)
-        return sum((_summed(a, c) for a, c in self._own(toward)), small)
+    @cached_property
+    def _mean_meat(self) -> Array:
+        """The mean of the estimated meat."""
+        pairs = ((one.enlargement, own) for one, own in self._beside(self._variances))
+        return self._meat([times(by, times(by, own).mT) for by, own in pairs])
 
     def _links(self, toward: Array, k: int, wanted: Array) -> tuple[Array, Array]:
         """Return b and e by (cluster, quantity, column), for some clusters of the k-th batch."""
@@ -233,7 +238,7 @@ class ByCluster:
         if len(self.bread) <= NARROW:
             return self.summary.joint_df(rows)
         toward = np.linalg.qr(self.bread @ rows.T)[0]
-        toward = toward @ standardised(np.eye(len(rows)), self._mean(toward)).T
+        toward = toward @ standardised(np.eye(len(rows)), sandwich(toward.T, self._mean_meat)).T
         # The trace of a cluster's part, and that of its square, from the smaller of two products.
         products = (c @ a.mT if a.shape[1] < len(rows) else a.mT @ c for a, c in self._own(toward))
         parts, squares = np.hstack(
