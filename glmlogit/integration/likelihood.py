@@ -198,7 +198,7 @@ class MixedLikelihood(Likelihood):
         loglik, score[:width], matrix[:width, :width] = remainder
         for found in rule.posteriors(Rows.of(piece, piece.events.predictor(coefficients))):
             loglik += found.logliks.sum()
-            if not information and len(rule.levels) == 1:
+            if not information:
                 residuals, score_of_factor = rule.mean_scores(found)
                 score[:width] += piece.events.matrix.take(found.positions).transposed_times(
                     residuals

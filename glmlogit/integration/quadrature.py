@@ -250,11 +250,20 @@ class Quadrature:
                 found.logliks[again] = found.errors[again] = found.shares[:, again] = 0
                 yield found
 
-    def mean_scores(self, found: Posterior) -> tuple[Array, Array]:
-        """Return each event's mean residual and the score of L, for a single grouping."""
-        residuals = (np.repeat(found.shares, found.rows.sizes, 1) * found.residuals).sum(axis=0)
-        pulls = np.einsum("akg,bkg->ab", found.pulls * found.shares, found.effects)
-        return residuals, np.tensordot(self.levels[0].basis, pulls)
+    def mean_scores(self, found: Posterior, weights: Array | float = 1) -> tuple[Array, Array]:
+        """Return each event's mean residual and the score of each L, with weights by group."""
+        shares = found.shares * weights
+        pulls = np.einsum("akg,bkg->ab", found.pulls * shares, found.effects)
+        by_row, own = shares.repeat(found.rows.sizes, 1), np.tensordot(self.levels[0].basis, pulls)
+        if len(self.levels) == 1:
+            return (by_row * found.residuals).sum(axis=0), own
+        residuals, within = np.zeros(by_row.size), np.zeros(1)
+        for inner in found.inner:
+            outer_shares = by_row.take(inner.positions[inner.rows.starts])
+            means, score = self._within.mean_scores(inner, outer_shares)
+            residuals[inner.positions] += means
+            within = within + score
+        return residuals.reshape(by_row.shape).sum(axis=0), np.append(own, within)
 
     def derivatives(self, found: Posterior, design: Linear, weights: Array) -> tuple[Linear, Array]:
         """Return each group's score, and the sum of the groups' information with these `weights`.
