@@ -19,8 +19,9 @@ from scipy.sparse.linalg import splu
 from glmlogit.blocks.block import Block
 from glmlogit.blocks.matrix import Array
 from glmlogit.blocks.source import Source
+from glmlogit.blocks.sparse import extended
 from glmlogit.engine.estimate import uncertain
-from glmlogit.engine.linalg import TINY, Curvature, compact, dense, pivots
+from glmlogit.engine.linalg import TINY, Curvature, compact, pivots
 from glmlogit.engine.newton import Run
 from glmlogit.engine.objective import Likelihood, Point
 from glmlogit.engine.search import Search, Solve, Steps, in_step
@@ -38,6 +39,8 @@ TOGETHER = 100
 WIDE, SPARSE = 400, 0.05
 # A search that gives up goes on with a new guess at the information, up to this many times in all.
 ROUNDS = 4
+# A start at which some row is impossible is moved out along the cone by these distances in turn.
+RETREATS = (0, 1, 2, 4, 8, 16)
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ class Edge:
         """
         pending = list(self._freed(rows[:, : len(self.cone.direction)]))
         # Like combinations then follow each other, which gives each search a better start.
-        pending.sort(key=lambda one: rows[one[0]] @ self.run.parameters)
+        pending.sort(key=lambda one: (one[1].shape[1], rows[one[0]] @ self.run.parameters))
         guide, size = _Guide(self), 1 if self.likelihood.source.in_memory else TOGETHER
         for first in progress(range(0, len(pending), size), "Profiling"):
             some = dict(pending[first : first + size])
@@ -179,7 +182,7 @@ class _Guide:
         freed /= np.abs(freed.T * reach / 2).max(axis=1)
         search = Search(row, run.value, None, True, reach, run.diagonal)
         if self.edge.is_bounded:
-            search = search._replace(span=compact(np.hstack([dense(run.curvature.span), freed])))
+            search = search._replace(span=extended(run.curvature.span, freed))
         zero = yield from self._reach(search, freed, self._near(self.edge.origin, freed))
         if zero is None or np.isnan(critical):
             return [zero.value if zero else np.nan, np.nan]
@@ -206,20 +209,30 @@ class _Guide:
             start, solve = ended + along * (distance - row @ ended / (row @ along)), None
         else:
             start, solve = cold, None
-        point = yield self.edge.started(start)
+        point = yield from self._possible(start, along)
         for _ in range(ROUNDS):
             if solve is None and point.information is None:
                 solve = yield from self._bordered(point, freed)
             point, is_reached = yield from search.steps(point, solve, self.edge.likelihood.exact)
             if is_reached:
                 distance = float(row @ point.parameters / (row @ along))
-                self.last[kind] = freed, point.parameters, distance, solve
+                # With the information at every step, a limit is best sought from its own zero.
+                if kind or not self.edge.is_bounded:
+                    self.last[kind] = freed, point.parameters, distance, solve
                 return point
             if start is not cold:
-                point = yield self.edge.started(start := cold)
+                point = yield from self._possible(start := cold, along)
             solve = None
         self.last.pop(kind, None)
         return None
+
+    def _possible(self, start: Array, along: Array) -> Steps[Point]:
+        """Evaluate a start, further out along the cone if it makes the curves of a row cross."""
+        for distance in RETREATS:
+            point = yield self.edge.started(start + distance * along)
+            if np.isfinite(point.value):
+                break
+        return point
 
     def _bordered(self, point: Point, freed: Array) -> Steps[Solve]:
         """Guess the inverse information: the limit model's, bordered by the freed directions."""

@@ -60,6 +60,16 @@ class Search(NamedTuple):
         ratio = np.divide(self.critical**2 / 2, drop)
         return float((np.log(ratio) if self.is_infinite else 2 * np.sqrt(ratio) - 2) * drop / slope)
 
+    def _met_bound(self, point: Point, later: Point, step: Array) -> bool:
+        """Whether a step's loss comes from the quadratic penalty of a bound.
+
+        Newton's next step then ends on that bound, which shorter steps would only creep toward.
+        A loss in the likelihood's own tails is nearly linear, and has too little curvature.
+        """
+        if not self.is_infinite or later.information is None:
+            return False
+        return bool(step @ later.information @ step / 2 > point.value - later.value - SLACK)
+
     def steps(self, point: Point, solve: Solve | None, is_exact: bool) -> Steps[tuple[Point, bool]]:
         """Go on from a first point. Return the last, and whether it is the one that is sought.
 
@@ -67,17 +77,23 @@ class Search(NamedTuple):
         guesses at its inverse. Secants correct both, unless the information `is_exact`.
         """
         secants, step, later = list[tuple[Array, Array]](), 0 * self.row, point
-        longest, lowest = LONGEST, -np.inf
+        longest, lowest, is_walled = LONGEST, -np.inf, False
         for _ in range(STEPS if np.isfinite(point.value) else 0):
             is_flat = self.critical and self.top - later.value < FLAT * (self.top - point.value)
-            if is_flat or not later.value > lowest:
+            is_flat, has_lost = is_flat and not is_walled, not later.value > lowest
+            if is_flat or (has_lost and not self._met_bound(point, later, step)):
                 longest, later = LONGEST, (yield point.parameters + (step := step / 4))
                 continue
             if (point.score - later.score) @ step > 0:
                 secants = [*secants[1 - SECANTS :], (step, point.score - later.score)]
-            point = later
+            point, is_walled = later, has_lost
             if point.information is not None:
-                solve = Curvature(point.information, self.span).solve
+                curvature = Curvature(point.information, self.span)
+                if curvature.damped and self.is_infinite:
+                    # The profile itself may be level here. Curvature along it changes no step.
+                    raised = np.outer(self.row, self.row / (self.row @ self.row))
+                    curvature = Curvature(point.information + raised, self.span)
+                solve = curvature.solve
                 secants = [] if is_exact else secants
             assert solve is not None
             free, toward = corrected_step(solve, secants, np.array([point.score, self.row]).T).T
@@ -89,10 +105,11 @@ class Search(NamedTuple):
             change = self._change(
                 float(self.row @ point.parameters), max(drop - gain, drop / 10), -slope
             )
-            step = climb + change * tangent
+            # Beyond a bound, the drop is the penalty's, and says nothing of the profile.
+            step = climb + (change := 0.0 if is_walled else change) * tangent
             if not np.isfinite(travel := np.abs(step * self.reach).max() / 2):
                 break
-            if abs(gain) < GAIN and travel < NEAR:
+            if abs(gain) < GAIN and travel < NEAR and not is_walled:
                 if ((point.score - slope * self.row) ** 2 / (self.diagonal + 1)).sum() < PLAIN_GAIN:
                     value = float(point.value + gain + change * slope)
                     return Point(point.parameters + step, value, 0 * step, point.information), True

@@ -54,18 +54,35 @@ def many_levels():
     frame = pd.DataFrame({"x": random.normal(size=rows), "g": random.integers(0, 1000, rows)})
     latent = frame.x / 2 + random.normal(0, 0.7, 1000)[frame.g] + random.logistic(size=rows)
     frame = frame.assign(grade=np.digitize(latent, [-1.5, 0, 1.5]), set=np.arange(rows) // 5)
+    frame["family"] = frame.set // 2
     for levels in (75, 750):
         frame["f"] = random.integers(0, levels, rows)
         # One level in fifty has no events.
         frame["y"] = (latent > 0) & (frame.f % 50 != 7)
         models = {
             "Random intercept": logit("y ~ x + C(f) + (1 | g)", frame),
+            "Nested": logit("y ~ x + C(f) + (1 | g) + (1 | h)", frame.assign(h=frame.g // 10)),
+            "cluster=": logit("y ~ x + C(f)", frame, cluster="family"),
+            "GEE": logit("y ~ x + C(f)", frame, cluster="family", correlation="exchangeable"),
             "clogit": clogit("y ~ x + C(f)", frame, groups="set"),
             "nominal=": ologit("grade ~ x + C(f)", frame, nominal="f"),
         }
         for name, model in models.items():
             fit, summary = cpu(model.fit), cpu(model.fit().summary)
             print(f"{name}, {levels} levels: fit {fit:.2f} s, summary {summary:.2f} s")
+
+
+def thin_nominal_levels():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.normal(size=2000), "f": np.arange(2000) // 10})
+    grade = np.digitize(frame.x / 2 + random.logistic(size=2000), [-1.5, 0, 1.5])
+    # If the reference level lacks a class, every level has an infinite estimate.
+    for reference in ([0, 1, 2, 3] * 2 + [1, 2], [0, 1] * 5):
+        grade[:10] = reference
+        model = ologit("grade ~ x + C(f)", frame.assign(grade=grade), nominal="f")
+        fit, result = cpu(model.fit), model.fit()
+        count, summary = np.isinf(result.params).sum(), cpu(result.summary)
+        print(f"nominal=, {count} infinite estimates: fit {fit:.2f} s, summary {summary:.2f} s")
 
 
 def pooled_file():
@@ -102,6 +119,7 @@ def main():
             sparse_tables,
             empty_levels,
             many_levels,
+            thin_nominal_levels,
             pooled_file,
             many_classes,
         ):

@@ -5,12 +5,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logsumexp, softmax
+from scipy.optimize import minimize
+from scipy.special import expit, logsumexp, softmax, xlogy
 from support import close, quietly, same_fit, simulated
 
 from glmlogit import InferenceWarning, clogit, logit, ologit
 from glmlogit.blocks.matrix import Indicator, Matrix
 from glmlogit.blocks.sparse import MANY_LEVELS
+from glmlogit.estimators.maximum import Maximum
 
 LEVELS = MANY_LEVELS + 6
 DUMMIES = [f"f{k}" for k in range(1, LEVELS)]
@@ -143,3 +145,63 @@ def test_a_nominal_factor_beside_shared_terms(random_term):
         close(*(one.predict_interval().select_dtypes(float) for one in (coded, plain)), atol=1e-6)
     assert coded.converged
     same_fit(coded, plain, 1e-6)
+
+
+@pytest.mark.parametrize("method", [(), ("firth",)])
+@pytest.mark.parametrize(
+    "options", [{"correlation": "exchangeable"}, {"correlation": "ar1", "time": "t"}]
+)
+def test_gee_with_small_and_large_clusters_and_an_empty_level(options, method):
+    frame, sizes = levelled(), [*[1, 3, 4, 6, 6] * 60, 40, 60, 100]
+    random, g = np.random.default_rng(0), np.arange(len(sizes)).repeat(sizes)
+    latent = frame.x + random.normal(size=len(sizes))[g] + random.logistic(size=len(g))
+    frame = frame.assign(g=g, t=np.arange(len(g)), y=(latent > 0) & (frame.f != 7), k=g % 11)
+    with quietly():
+        coded, plain = (
+            logit(f"y ~ C(k) + x + {own}", frame, cluster="g", **options).fit(*method)
+            for own in ("C(f)", " + ".join(DUMMIES))
+        )
+    close(coded.params, plain.params, 1e-6)
+    close(coded.conf_int(), plain.conf_int(), 1e-6)
+
+
+@pytest.mark.parametrize("reference", [[3, 2, 0, 0], [12, 1, 0, 0]])
+def test_infinite_nominal_limits_need_no_new_check_of_separation(reference, monkeypatch):
+    """The model is saturated, so each profile is that of two levels' counts."""
+    counts = np.array([reference, [2, 2, 2, 1], [4, 5, 2, 2], [3, 6, 0, 2], [10, 2, 3, 1]])
+    level, y = np.nonzero(counts)
+    frame = pd.DataFrame({"f": level, "y": y, "n": counts[level, y]})
+    with quietly():
+        result = ologit("y ~ C(f)", frame, nominal="f", freq_weights="n").fit()
+    monkeypatch.delattr(Maximum, "holding")
+    lowest = result.conf_int().iloc[:, 0].to_numpy().reshape(3, -1)
+
+    def drop(pair, cut, difference):
+        def loss(free):
+            # The logits fall from each cutpoint to the next.
+            logits = -np.cumsum(np.c_[[0, 0], free[1:].reshape(2, 2)], axis=1)
+            logits += [[free[0]], [free[0] + difference]] - logits[:, [cut]]
+            chances = -np.diff(expit(logits), prepend=1, append=0)
+            return xlogy(pair, pair / pair.sum(axis=1)[:, None] / chances.clip(1e-300)).sum()
+
+        bounds = [(None, None), *[(0, None)] * 4]
+        return minimize(loss, np.ones(5), method="SLSQP", bounds=bounds, tol=1e-12).fun
+
+    for cut in (1, 2):
+        # The limit of an infinite estimate is where the likelihood has fallen to 5% of its best.
+        drops = [drop(counts[[0, k]], cut, lowest[cut, k]) for k in range(1, len(counts))]
+        close(drops, -np.log(0.05), 1e-5)
+
+
+def test_the_score_of_nested_groups_without_their_information():
+    frame = levelled().assign(ward=lambda f: f.set // 5)
+    with quietly():
+        likelihood = (
+            logit("y ~ x + C(f) + (1 | set) + (1 | ward)", frame).fit()._fit.likelihood.likelihood
+        )
+    at = np.append(np.random.default_rng(0).normal(0, 0.2, LEVELS + 1), [1.5, 0.8])
+    steps = 1e-4 * np.eye(len(at))[[0, 1, 9, -2, -1]]
+    rises = [
+        np.subtract(*(likelihood.evaluate(at + s, False).value for s in (h, -h))) for h in steps
+    ]
+    close(steps @ likelihood.evaluate(at, False).score, np.divide(rises, 2), 1e-4)
