@@ -23,6 +23,7 @@ from glmlogit.engine.newton import Run, Settings
 from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.profile import Anchor, Profile, Restricted
 from glmlogit.engine.separation import Cone
+from glmlogit.progress import one_clock
 
 # Information conditioned worse than this leaves a standard error fewer than five digits.
 SINGULAR = 1e-11
@@ -152,7 +153,7 @@ class Maximum:
 
     def at_zero(self, rows: Array) -> tuple[Limit, Run]:
         """Fit the model with these combinations at zero. Only its objective is remembered."""
-        with calm_blas(len(self.origin)), np.errstate(all="ignore"):
+        with calm_blas(len(self.origin)), np.errstate(all="ignore"), one_clock():
             restricted = self._holding(rows)
             run = restricted.best(restricted.maximize(self._start_at_zero(rows)))
         self._memo[rows.tobytes()] = run.value if run.converged else np.nan
