@@ -177,6 +177,20 @@ def _chain_variance(rows: Array, taken: Array, spread: Array, by_set: bool) -> A
     return variance
 
 
+def _fewest_moves(block: Block, moves: Array) -> Array:
+    """Rotate some moves of the predictors, within each set, into no more moves than it has rows.
+
+    A sum of second derivatives along the moves is the same after any rotation.
+    """
+    sizes = block.sets()[1]
+    if len(moves) <= sizes.max():
+        return moves
+    real = np.arange(sizes.max()) < sizes[:, None]
+    padded = np.zeros((*real.shape, len(moves)))
+    padded[real] = moves.T
+    return np.asarray(np.linalg.qr(padded.mT, mode="r")).mT[real].T
+
+
 def _batches(block: Block) -> Iterator[tuple[Array, bool]]:
     """Group the sets with both cases and controls by size. Yield rows, and if one case each."""
     starts, sizes, cases = _sets(block)
@@ -287,14 +301,16 @@ class Conditional(Family):
                 continue
             # The pull is minus half the score's second derivative, summed over the columns of a
             # root of V.
-            middle = self.evaluate(batch, parameters, False)[1]
-            for direction in np.linalg.cholesky(covariance).T:
-                step = SECOND_DIFFERENCE / np.abs(batch.matrix.times(direction)).max().clip(1e-9)
-                scores = [
-                    self.evaluate(batch, parameters + k * step * direction, False)[1] - middle
+            linear, bends = batch.predictor(parameters), np.zeros(len(batch))
+            middle = _several_cases(batch, linear, False)[1]
+            for move in _fewest_moves(batch, batch.matrix.times(np.linalg.cholesky(covariance).T)):
+                step = SECOND_DIFFERENCE / np.abs(move).max().clip(1e-9)
+                changes = [
+                    _several_cases(batch, linear + k * step * move, False)[1] - middle
                     for k in (-2, -1, 1, 2)
                 ]
-                pull += np.array([1, -16, -16, 1]) @ scores / (24 * step**2)
+                bends += np.array([1, -16, -16, 1]) @ changes / (24 * step**2)
+            pull += batch.matrix.transposed_times(batch.weighted(bends))
         return pull, None
 
     def constraints(self, block: Block) -> Iterator[Constraints]:
