@@ -17,7 +17,7 @@ from glmlogit.engine.batch import (
     signed_risks,
 )
 from glmlogit.engine.newton import RADIUS
-from glmlogit.engine.starts import VAGUE, is_small, vagueness
+from glmlogit.engine.starts import VAGUE, vagueness
 
 # A column on a scale beyond this, or under its inverse, is left to the guards of a single fit.
 WIDEST = 1e50
@@ -139,11 +139,12 @@ class Added:
         scores = [residuals @ self.shared.columns.T, np.vecdot(residuals[:, None], self.values)]
         return Points(value, np.hstack(scores), information)
 
-    def log_odds(self, parameters: Array) -> tuple[Array, Array]:
-        """Return each fit's log-odds and their variances."""
+    def is_vague(self, parameters: Array) -> Array:
+        """Return which fits have a row that could give Firth's objective a second maximum."""
         linear = self.along(parameters) + self.shared.offset
         information = self._gram(self.weights * (1 - signed_risks(linear) ** 2) / 4)
-        return linear, self._quadratic(np.linalg.inv(information))
+        variances = self._quadratic(np.linalg.inv(information))
+        return vagueness(linear, variances, self.weights) >= VAGUE
 
     def _gram(self, weights: Array) -> Array:
         """Return X'WX for each fit, with the floor."""
@@ -216,8 +217,7 @@ def with_penalty(added: Added, plain: Maxima) -> tuple[Added, Maxima]:
     """
     penalised = replace(added, usable=plain.proven, is_penalised=True)
     maxima = _climb(penalised, plain.estimates, FIRTH_STEPS)
-    is_vague = vagueness(*added.log_odds(maxima.estimates), added.weights) >= VAGUE
-    is_vague &= is_small(np.count_nonzero(added.weights, axis=1), maxima.estimates.shape[1])
+    is_vague = added.is_vague(maxima.estimates) | added.limit().is_vague(plain.estimates)
     return penalised, maxima._replace(proven=maxima.proven & ~is_vague)
 
 

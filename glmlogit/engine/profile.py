@@ -107,7 +107,7 @@ class Profile(NamedTuple):
         source, size = self.restricted.limit.likelihood.source, len(self.anchor.parameters)
         visit = in_order if source.in_memory and source.n_rows * size in ONE_LONG_BLOCK else map
         with calm_blas(size):
-            return np.array(list(visit(partial(_limit, self, critical), (-1, 1))))
+            return np.array(list(visit(partial(_outer_limit, self, critical), (-1, 1))))
 
     def drops(self, places: Array) -> Array:
         """Return the likelihood-ratio statistic at these ascending places; NaN where it fails."""
@@ -124,10 +124,10 @@ class Profile(NamedTuple):
 
 
 def _searched(
-    profile: Profile, anchor: Anchor, objective: Objective, critical: float, wald: float
+    profile: Profile, objective: Objective, critical: float, wald: float
 ) -> Anchor | None:
     """Look for a limit in one search from Wald's. Return None if that does not settle it."""
-    covariance = profile.covariance
+    anchor, covariance = profile.anchor, profile.covariance
     evaluate = partial(objective.evaluate, information=covariance is None)
     search = Search(
         profile.row, profile.top, critical, False, objective.reach, profile.diagonal, profile.span
@@ -140,22 +140,27 @@ def _searched(
     return Anchor(place, point.parameters, anchor.tangent) if is_reached else None
 
 
+def _outer_limit(profile: Profile, critical: float, side: int) -> float:
+    """Return a limit that lies beyond every maximum which is high enough, even across a gap."""
+    limit = _limit(profile, critical, side)
+    for parameters, value in zip(*profile.others or ((), ()), strict=True):
+        place = float(profile.row @ parameters)
+        if 2 * (profile.top - value) < critical**2 and side * (place - limit) > 0:
+            anchor = Anchor(place, parameters, profile.anchor.tangent)
+            limit = _limit(profile._replace(estimate=place, anchor=anchor), critical, side)
+    return limit
+
+
 @np.errstate(all="ignore")
 def _limit(profile: Profile, critical: float, side: int) -> float:
     """Solve by Newton's method on the root, which is nearly linear, within a bracket."""
     restricted, top, estimate, anchor, width, *_ = profile
     if estimate == side * np.inf:
         return estimate
-    if profile.others is not None:
-        # The interval has to hold every maximum that is high enough, even beyond a gap.
-        for parameters, value in zip(*profile.others, strict=True):
-            place = float(profile.row @ parameters)
-            if 2 * (top - value) < critical**2 and side * (place - estimate) > 0:
-                estimate, anchor = place, Anchor(place, parameters, anchor.tangent)
     inside, outside, stride = estimate, side * np.inf, critical * width
     place = anchor.place + (side * stride if np.isfinite(estimate) else 0)
     if np.isfinite(estimate) and restricted.objective:
-        if found := _searched(profile, anchor, restricted.objective, critical, place):
+        if found := _searched(profile, restricted.objective, critical, place):
             if profile.others is None:
                 return found.place
             anchor, place = found, found.place

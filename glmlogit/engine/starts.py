@@ -7,7 +7,7 @@ objective can have one maximum where that row is in doubt and another where it i
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from glmlogit.engine.linalg import Linear, covariance_root, dense
 from glmlogit.engine.newton import Run, Settings, newton
 from glmlogit.engine.objective import Likelihood
 from glmlogit.engine.profile import ACCURACY
+from glmlogit.families.base import Family
 from glmlogit.families.binary import Binary
 from glmlogit.families.links import Link
 from glmlogit.progress import progress
@@ -29,7 +30,7 @@ from glmlogit.progress import progress
 VAGUE = 3.5
 # A row cannot come into doubt if its log-odds are over this many standard errors from zero.
 OUT_OF_REACH = 5.0
-# Rows × parameters² beyond which further starts would take minutes.
+# Rows × parameters² beyond which random starts would take minutes.
 MOST_WORK = 5e6
 # There is a start for each unit of the largest such variance, up to MOST_STARTS. Starts that climb
 # together are cheap on small data. There are then FOR_ESTIMATE times as many for the estimate,
@@ -58,11 +59,6 @@ def vagueness(log_odds: Array, variances: Array, weights: Array) -> Array:
     return np.asarray(variances.max(axis=-1, initial=0, where=counts & (weights > 0)))
 
 
-def is_small(rows: Array | int, size: int) -> Array | bool:
-    """Whether a model can have several maxima, and is small enough to be searched for them."""
-    return (size > 1) & (rows * size**2 <= MOST_WORK)
-
-
 class Ends(NamedTuple):
     """Where some starts ended, as rows of `parameters`, and the objective's `values` there."""
 
@@ -72,38 +68,54 @@ class Ends(NamedTuple):
 
 @dataclass(frozen=True)
 class Starts:
-    """Further starts around the maximum at which a `run` ended, spread by its `covariance`."""
+    """Further starts around the maximum at which a `run` ended, spread by its `covariance`.
+
+    `plain` is the run without the penalty. `origin` has the parameters of a model without
+    predictors.
+    """
 
     likelihood: Likelihood
     run: Run
     covariance: Array
+    plain: Run
+    origin: Array
     settings: Settings
 
     @cached_property
-    def count(self) -> int:
-        """The least number of starts to try. It is zero if there is no sign of a second maximum."""
-        rows, size = self.likelihood.source.n_rows, len(self.covariance)
-        if not (self.run.converged and is_small(rows, size)):
+    def variance(self) -> float:
+        """The `vagueness` of the rows, or zero if that gives no sign of a second maximum."""
+        if not (self.run.converged and len(self.origin) > 1):
             return 0
-        variance = max(self.likelihood.blocks.map(self._vagueness).gather())
-        return 0 if variance < VAGUE else int(min(variance, MOST_STARTS))
+        points = [(self.run.parameters, self.covariance)]
+        # Several outliers can hold a slope near zero together, where none is vague by itself.
+        if self.plain.converged and _is_away(self.plain.parameters, self.run):
+            points.append((self.plain.parameters, self.plain.curvature.inverse()))
+        in_block = partial(_vagueness, self.likelihood.family, points)
+        variance = self.likelihood.blocks.reduce(in_block, max)
+        return variance if variance >= VAGUE else 0
 
     @cached_property
     def others(self) -> Ends:
         """The other maxima that the starts lead to, with the highest first."""
-        parameters, values = self._ends(self.run, None, self._moves(self.run, FOR_ESTIMATE))
+        toward = np.array([self.plain.parameters, self.origin]) - self.run.parameters
+        moves = np.vstack([self._moves(self.run, FOR_ESTIMATE), toward])
+        parameters, values = self._ends(self.run, None, moves)
         distinct = np.unique(-values.round(2), return_index=True)[1]
         return Ends(parameters[distinct], values[distinct])
 
     def higher(self) -> Run | None:
         """Return a run to a higher maximum, if there is one."""
-        return self._higher(self.run, self.others, None) if self.count else None
+        return self._higher(self.run, self.others, None) if self.variance else None
 
     def highest(self, run: Run, span: Linear) -> Run:
         """Return the highest maximum found by moving within `span`, or else the `run` itself."""
-        while self.count:
-            toward_others = self.others.parameters[:MOST_STARTS] - run.parameters
-            moves = np.vstack([self._moves(run, FOR_HELD), toward_others])
+        while self.variance:
+            moves = self._moves(run, FOR_HELD)
+            if len(others := self.others.parameters[:MOST_STARTS]):
+                known = np.vstack([self.run.parameters, others])
+                moves = np.vstack([moves, known - run.parameters])
+            if not len(moves):
+                break
             if not (higher := self._higher(run, self._ends(run, span, moves), span)):
                 break
             run = higher
@@ -123,9 +135,8 @@ class Starts:
 
     def _moves(self, run: Run, multiple: int) -> Array:
         """Return seeded random moves from where a run ended, mostly outward."""
-        work = self.likelihood.source.n_rows * len(self.covariance) ** 2
-        affordable = int(MOST_WORK / work) if self._together else 0
-        count = np.clip(affordable, self.count, multiple * self.count)
+        least = int(min(self.variance, MOST_STARTS)) if self._affordable else 0
+        count = np.clip(self._affordable if self._together else 0, least, multiple * least)
         random, root = np.random.default_rng(0), covariance_root(self.covariance)
         shares = np.linspace(0, 1, count + 1)[1:, None]
         noise = WIDEST * shares * random.standard_normal((count, root.shape[1])) @ root.T
@@ -144,23 +155,32 @@ class Starts:
         kept = np.isfinite(values) & (_is_away(parameters, run) | (not run.converged))
         return Ends(parameters[kept], values[kept])
 
-    @np.errstate(all="ignore")
-    def _vagueness(self, block: Block) -> float:
-        family, weights = self.likelihood.family, block.weighted(np.ones(len(block)))
-        predictors = [one.predictor(self.run.parameters) for one in family.predictors(block)]
-        return max(
-            float(vagueness(log_odds, gradient.quadratic(self.covariance), weights))
-            for log_odds, gradient in family.log_odds(block, np.array(predictors))
-        )
+    @property
+    def _affordable(self) -> int:
+        """The number of starts that come to `MOST_WORK` together."""
+        return int(MOST_WORK / (self.likelihood.source.n_rows * len(self.origin) ** 2))
 
     @cached_property
     def _together(self) -> _Together | None:
         """The rows in a form for climbing from all starts at once, which a binary model has."""
         family = self.likelihood.family
-        if not (isinstance(family, Binary) and family.is_bounded):
+        if not (isinstance(family, Binary) and family.is_bounded and self._affordable):
             return None
         block = concatenate(self.likelihood.blocks.gather())
         return _Together(Shared.of(block, self.run.parameters), family.link)
+
+
+@np.errstate(all="ignore")
+def _vagueness(family: Family, points: list[tuple[Array, Array]], block: Block) -> float:
+    """Return the largest `vagueness` of any class, at some pairs of parameters and covariance."""
+    weights, predictors = block.weighted(np.ones(len(block))), family.predictors(block)
+    return max(
+        float(vagueness(log_odds, gradient.quadratic(covariance), weights))
+        for parameters, covariance in points
+        for log_odds, gradient in family.log_odds(
+            block, np.array([one.predictor(parameters) for one in predictors])
+        )
+    )
 
 
 def _is_away(parameters: Array, run: Run) -> Array:

@@ -1,8 +1,9 @@
-"""Margins of a mixed model or of GEE that are zero whenever one log odds ratio is.
+"""Margins that are zero whenever one log odds ratio is, in a mixed model, GEE or a Firth fit.
 
 A risk difference is then that log odds ratio times a factor which depends on the baseline risk.
 With few groups the baseline is very uncertain, and the delta method counts that against the
-difference even though it cannot bring the difference to zero.
+difference even though it cannot bring the difference to zero. With few events, it understates the
+error of a risk that happens to be low.
 """
 
 from __future__ import annotations
@@ -49,12 +50,14 @@ def with_null_slopes(
 
 
 def _has_one_effect(fit: Fit, predictor: Predictor) -> bool:
-    """Whether a fit with groups gives a predictor the same effect in every row and group."""
+    """Whether a fit with groups, or by Firth's method, gives a predictor one effect in all rows."""
     roles, terms, columns = fit.recipe.roles, fit.recipe.schema.formula.random, {*predictor.columns}
+    outcome = fit.recipe.outcome
     random = (factor for own in terms for term in own.terms for factor in term)
     involved = {name for term in predictor.terms for factor in term for name in factor.columns}
     return bool(
-        roles.dependence
+        (roles.dependence or fit.estimator.is_always_finite)
+        and (outcome.has_event or outcome.is_ordered)
         and involved == columns
         and roles.offset not in columns
         and not any(columns.intersection(factor.columns) for factor in random)

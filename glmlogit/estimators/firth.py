@@ -63,7 +63,7 @@ class FirthMaximum(Maximum):
         while True:
             plain = newton(likelihood, run.parameters, replace(settings, max_iter=0))
             estimate = estimate_at(likelihood, run, plain.point.value, plain.curvature, None)
-            starts = Starts(likelihood, run, estimate.covariance, settings)
+            starts = Starts(likelihood, run, estimate.covariance, supremum.run, origin, settings)
             if not (higher := starts.higher()):
                 return cls(estimate, run, likelihood, origin, supremum, starts)
             run = higher
@@ -73,7 +73,7 @@ class FirthMaximum(Maximum):
 
     def profile(self, row: Array, value: float) -> Profile:
         profile = super().profile(row, value)
-        return profile._replace(others=self.starts.others) if self.starts.count else profile
+        return profile._replace(others=self.starts.others) if self.starts.variance else profile
 
 
 @dataclass(frozen=True)
@@ -131,6 +131,7 @@ class FirthLikelihood(MaximumLikelihood):
             # A risk's variance is in proportion to the events, and so has twice as many df.
             df = min(variance.df, 2 * need(fit.dataset, "A risk").census.classes.min())
             variance = replace(variance, matrix=estimate.covariance * variance.dispersion, df=df)
+        fit = replace(fit, profile_variance=fit.profile_variance or fit.variance or None)
         return replace(fit, estimator=corrected, estimate=estimate, variance=variance)
 
     def for_predictions(self, fit: Fit) -> Fit:

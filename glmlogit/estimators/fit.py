@@ -184,6 +184,8 @@ class Fit:
         Within a bootstrap: the fit whose rows are being drawn.
     draws_rows
         Whether its averages allow for the sampling of the rows, as those of any survey do.
+    profile_variance
+        The variance that scales its profiles, if `variance` was changed to suit risks alone.
     """
 
     recipe: Recipe
@@ -196,6 +198,7 @@ class Fit:
     account: Account = field(default=Account(), kw_only=True)
     resampled: Fit | None = field(default=None, kw_only=True, repr=False)
     draws_rows: bool = field(default=False, kw_only=True)
+    profile_variance: Variance | None = field(default=None, kw_only=True)
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
@@ -298,7 +301,8 @@ class Fit:
         """Where profile intervals come from."""
         if isinstance(maximum := self.likelihood, Lacking):
             return maximum
-        return LikelihoodProfiles(maximum, need(self.variance, "A profile"))
+        variance = need(self.profile_variance or self.variance, "A profile")
+        return LikelihoodProfiles(maximum, variance)
 
     @property
     def supremum(self) -> Supremum | Lacking:

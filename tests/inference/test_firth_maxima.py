@@ -1,11 +1,16 @@
 """Firth's objective with several maxima, against scipy's search of it from many starts."""
 
+from functools import partial
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, special, stats
+from support import close
 
-from glmlogit import clogit, glm, logit, screen
+from glmlogit import clogit, example_data, glm, logit, screen
+from glmlogit.engine import starts
 
 CUTOFF = stats.chi2.isf(0.05, 1)
 
@@ -133,3 +138,54 @@ def test_an_outlier_does_not_mislead_separated_or_grouped_fits(formula, options)
     frame.loc[0, ["a", "y"]] = 9999, 1
     result, without = (logit(formula, rows, **options).fit("firth") for rows in (frame, frame[1:]))
     assert result.params["a"] == pytest.approx(without.params["a"], rel=0.01)
+
+
+def births(rows, column, value):
+    frame = example_data("birthwt")
+    frame.loc[rows, column] = value
+    return frame, np.column_stack([np.ones(len(frame)), frame[["age", "lwt", "smoke"]]])
+
+
+def test_a_second_maximum_does_not_shorten_the_interval_of_another_predictor():
+    frame, design = births(31, "age", 999)
+    result = logit("low ~ age + lwt + smoke", frame).fit("firth")
+    objective = partial(penalised, design=design, y=frame.low.to_numpy(), link="logit")
+    estimate = result.params.to_numpy()
+    for limit in result.conf_int().loc["smoke"]:
+        drop = 2 * (objective(estimate) - highest(objective, estimate, 3, limit))
+        assert drop == pytest.approx(CUTOFF, rel=1e-3)
+
+
+def test_outliers_that_share_their_leverage_do_not_hide_the_slope_of_the_rest():
+    frame, design = births(example_data("birthwt").query("low == 0").index[:5], "lwt", 9999)
+    result = logit("low ~ age + lwt + smoke", frame).fit("firth")
+    rest = logit("low ~ age + lwt + smoke", frame.query("lwt < 9999")).fit("firth").params
+    objective = partial(penalised, design=design, y=frame.low.to_numpy(), link="logit")
+    assert 0 < 2 * (objective(result.params.to_numpy()) - objective(rest.to_numpy())) < CUTOFF
+    assert result.conf_int().conf_low["lwt"] < rest["lwt"]
+
+
+@pytest.mark.parametrize("size", [100, 1e3, 1e4])
+def test_a_model_too_large_for_random_starts_still_finds_both_maxima(size, monkeypatch):
+    searched = with_outlier(size, rows=40)[0].coefficients()
+    monkeypatch.setattr(starts, "MOST_WORK", 0)
+    close(with_outlier(size, rows=40)[0].coefficients().iloc[:, :6], searched.iloc[:, :6], 1e-3)
+
+
+def test_sets_with_two_cases_and_more_parameters_than_rows():
+    random = np.random.default_rng(0)
+    values, sizes = random.normal(size=(63, 7)), np.tile([4, 5], 7)
+    frame = pd.DataFrame(values).add_prefix("x").assign(group=np.arange(14).repeat(sizes))
+    frame["y"] = frame.groupby("group").cumcount() < 2
+    result = clogit(f"y ~ {' + '.join(frame.columns[:7])}", frame, groups="group").fit("firth")
+
+    def objective(coefficients):
+        loglik, information = 0, 0
+        for rows in np.split(values, sizes.cumsum()[:-1]):
+            totals = np.array([first + second for first, second in combinations(rows, 2)])
+            chances = special.softmax(totals @ coefficients)
+            loglik += np.log(chances[0])
+            information += np.cov(totals.T, aweights=chances, ddof=0)
+        return loglik + np.linalg.slogdet(information)[1] / 2
+
+    close(result.params, optimize.minimize(lambda own: -objective(own), np.zeros(7)).x, 1e-4, 1e-5)
