@@ -52,7 +52,12 @@ class Differences(NamedTuple):
         low, high, bulk = found.values[0], found.values[-1], found.quantiles([0.1, 0.5, 0.9])
         if spread := float(np.ptp(bulk)):
             return cls(schema, predictor, low, high, spread, bulk)
-        return cls(schema, predictor, low, high, found.deviation, np.linspace(low, high, 3))
+        spread = found.deviation
+        if low == high:
+            # A constant has no range to step in. A step beyond it shows whether it is aliased.
+            spread = abs(low) or 1.0
+            high = low + spread
+        return cls(schema, predictor, low, high, spread, np.linspace(low, high, 3))
 
     def ends(self, rows: Columns) -> Array:
         """Return the two values to difference in each row.

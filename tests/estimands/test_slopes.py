@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support import close
 
-from glmlogit import NotDefinedError, logit
+from glmlogit import DesignWarning, InferenceWarning, NotDefinedError, logit
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +47,19 @@ def test_the_slope_is_the_chain_rule_s(incomes, right, name, derivatives):
 def test_no_slope_is_made_up(incomes, right, reason):
     with pytest.raises(NotDefinedError, match=reason):
         logit(f"y ~ {right}", incomes).fit().margins("x")
+
+
+@pytest.mark.parametrize("value", [0, 5, -3.3])
+@pytest.mark.parametrize("at", [None, "mean"])
+def test_an_aliased_constant_has_no_slope(incomes, value, at):
+    with pytest.warns(DesignWarning, match="aliased"):
+        result = logit("y ~ tiny + t", incomes.assign(t=value)).fit()
+    with pytest.warns(InferenceWarning, match="NaN"):
+        found = result.margins("t", at=at).iloc[0]
+    assert np.isnan(found.estimate) and "aliased" in found.note
+
+
+def test_a_constant_in_place_of_the_intercept_has_its_slope(incomes):
+    result, risk = logit("y ~ 0 + t", incomes.assign(t=5)).fit(), incomes.y.mean()
+    slope = risk * (1 - risk) * np.log(risk / (1 - risk)) / 5
+    close(result.margins("t").estimate.iloc[0], slope, 1e-6)
