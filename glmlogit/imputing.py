@@ -248,7 +248,7 @@ def read_for_model(
     The imputations must also allow for the `confounders` of any propensity model.
     """
     if isinstance(data, Imputations):
-        return read_imputations(RunImputer(specification, confounders, data._run))
+        return read_imputations(RunImputer(specification, confounders, data._run.snapshot()))
     if missing != "impute":
         return read_dataset(specification, data)
     if is_completed(data):

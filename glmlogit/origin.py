@@ -48,8 +48,8 @@ class KeptData:
         data = self._data(dataset)
         if isinstance(data, Imputations):
             data = data._run.frames if dataset.completions else data._run.original
-        if isinstance(data, Completions) and data.agree_in(names):
-            return [data.example]
+        if isinstance(data, Completions):
+            return [data.example] if data.agree_in(names) else list(map(Frame, data))
         return list(map(Frame, data if is_completed(data) else [data]))
 
     def wording(self, dataset: Dataset, columns: Collection[str]) -> Wording:
@@ -102,7 +102,7 @@ def kept(data: Any) -> Any:
     if isinstance(data, pd.DataFrame):
         return data.copy(deep=False)
     if isinstance(data, Imputations):
-        return data
+        return replace(data, _run=data._run.snapshot())
     if isinstance(data, Mapping):
         return {name: copy.copy(values) for name, values in data.items()}
     return list(map(kept, data)) if is_completed(data) else copy.copy(data)

@@ -24,7 +24,7 @@ class Completions(Sequence[Any]):
     """Imputed frames, each of which is made only when it is asked for.
 
     In each, the `gaps` of a private `first` frame take the values of observed rows, their `donors`.
-    The user may have changed the frames that were `made`.
+    Those that were `made` for the user are kept, since the user may change them.
     """
 
     first: Any
@@ -36,11 +36,46 @@ class Completions(Sequence[Any]):
         return len(self.donors)
 
     def __getitem__(self, position: Any) -> Any:
-        if isinstance(k := range(len(self))[position], range):
-            return tuple(map(self.__getitem__, k))
-        if k not in self.made:
-            self.made[k] = Frame(self.first).with_copies(self.gaps, self.donors[k])
-        return self.made[k]
+        return self.made[position] if position in self.made else self._as_imputed(position)
+
+    def _as_imputed(self, position: int) -> Any:
+        return Frame(self.first).with_copies(self.gaps, self.donors[position])
+
+    def hand_out(self, position: int) -> Any:
+        """Return a frame for the user, and keep it unless it is an Arrow table.
+
+        Those cannot be changed, and one with NaN in it would not equal its own copy.
+        """
+        frame = self[position]
+        is_arrow = hasattr(type(frame), "num_rows")
+        return frame if is_arrow else self.made.setdefault(position, frame)
+
+    def snapshot(self) -> Completions:
+        """Return the frames as they are now. A change to either set will not reach the other."""
+        return replace(self, made={k: Frame(data).snapshot() for k, data in self.made.items()})
+
+    def is_intact(self) -> bool:
+        """Whether the user has changed nothing in any frame."""
+        return all(
+            data.shape == self.first.shape and Frame(data).starts_with(self._as_imputed(k))
+            for k, data in self.made.items()
+        )
+
+    def has_known_gaps(self) -> bool:
+        """Whether `gaps` still says which values were imputed, in frames of the same shape.
+
+        It does if the user changed only imputed values, or added the same columns to every frame.
+        Any other change may have moved the rows, or copied imputed values to other places.
+        """
+        if not self.made:
+            return True
+        if len(self[0]) != len(self.first) or not self.gaps.keys() <= {*self.example.names}:
+            return False
+        alike = (Frame(data).with_copies(self.gaps, self.donors[0]) for data in self)
+        example = next(alike)
+        return Frame(example).starts_with(self.first) and all(
+            Frame(data).starts_with(example) for data in alike
+        )
 
     @property
     def example(self) -> Frame:

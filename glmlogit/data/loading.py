@@ -192,7 +192,7 @@ def read_completed(
     counts = {name: count_imputed(whole[name], m) for name in selections[0].formula.columns}
     varied = {name: count for name, count in counts.items() if count}
     dataset = ImputedDataset.of(completions, Imputed(m, varied))
-    if not isinstance(frames, Completions):
+    if not (isinstance(frames, Completions) and frames.has_known_gaps()):
         return dataset
     places, gaps = selections[0].rows.places, frames.gaps
     return replace(dataset, gaps={name: np.isin(places, own) for name, own in gaps.items()})

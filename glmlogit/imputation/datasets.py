@@ -62,10 +62,10 @@ def read_and_impute(
 def read_imputations(imputer: RunImputer) -> Dataset:
     """Read the frames of a run, or new ones if the model needs more than that run knew."""
     run = imputer.run
-    asked = request_of(imputer.specification, run.frames.example, imputer.confounders)
-    if not run.is_intact(run.extended(asked)):
+    if not run.frames.is_intact():
         imputer = replace(imputer, is_intact=False)
         return imputer.agreeing(imputer.read())
+    asked = request_of(imputer.specification, run.frames.example, imputer.confounders)
     if (agreeing := _agreeing(run, asked)) is None:
         return read_dataset(imputer.specification, run.original)
     return replace(imputer, run=agreeing).read()

@@ -11,7 +11,6 @@ import numpy as np
 from glmlogit.data.completed import Completions
 from glmlogit.data.design.outcomes import Outcome
 from glmlogit.data.imputed import Imputed
-from glmlogit.data.reading.dtypes import read_column
 from glmlogit.data.reading.frames import Frame
 from glmlogit.data.roles import Roles, option_of
 from glmlogit.families.links import ODDS_RATIO
@@ -53,20 +52,9 @@ class Run:
     size: float
     options: Mapping[str, Any]
 
-    def is_intact(self, request: Request) -> bool:
-        """Whether the frames still have the columns that a request reads, as they were made."""
-        present, made = self.frames.example, Frame(self.frames.first)
-        names = columns_read(request)
-        if not set(names) <= set(made.names) & set(present.names):
-            return False
-        if not self.frames.made:
-            return True
-        now, then = (frame.read(names, Roles())[0] for frame in (present, made))
-        pairs = ((read_column(name, now[name]), read_column(name, then[name])) for name in names)
-        return all(
-            one.levels == other.levels and np.array_equal(one.values, other.values, equal_nan=True)
-            for one, other in pairs
-        )
+    def snapshot(self) -> Run:
+        """Return the same run, with frames that no one else can change."""
+        return replace(self, frames=self.frames.snapshot())
 
     def with_only(self, names: Collection[str]) -> Run:
         """Return the same run, with every frame cut down to these columns."""

@@ -92,7 +92,9 @@ class Imputations(Sequence[Any]):
         return len(self._run.frames)
 
     def __getitem__(self, position: Any) -> Any:
-        return self._run.frames[position]
+        if isinstance(k := range(len(self))[position], range):
+            return tuple(map(self.__getitem__, k))
+        return self._run.frames.hand_out(k)
 
     def __repr__(self) -> str:
         gaps = [f"{name} ({count:,} missing)" for name, count in self._run.imputed.missing.items()]
@@ -121,11 +123,11 @@ class Imputations(Sequence[Any]):
 
 
 def imputations_of(fit: Fit) -> Imputations:
-    """Return the frames that a fit was made from, with its labels."""
+    """Return copies of the frames that a fit was made from, with its labels."""
     imputer = need(fit.dataset, "imputations").imputer
     if not isinstance(imputer, RunImputer):
         raise NotDefinedError(
             "No values were imputed for this fit: nothing was missing, or it had neither "
             "missing='impute' nor the result of impute() as its data."
         )
-    return Imputations(imputer.run, Names().over(fit.recipe.wording))
+    return Imputations(imputer.run.snapshot(), Names().over(fit.recipe.wording))

@@ -204,7 +204,8 @@ class Result(Judged):
     def imputations(self) -> Imputations:
         """The imputed data sets of a fit that used `missing="impute"` or the result of `impute`.
 
-        If the model had to impute again, these are the new data sets.
+        If the model had to impute again, these are the new data sets. They are copies, so changing
+        them does not change the result.
         """
         return imputations_of(self._fit)
 

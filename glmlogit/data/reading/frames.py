@@ -30,6 +30,8 @@ from glmlogit.formula.terms import Formula
 
 # From this many columns, taking a short frame's floats as one array beats a Series for each.
 WIDE = 8
+# From pandas 3, a change to a frame never reaches its shallow copies.
+COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 class Frame:
@@ -117,6 +119,27 @@ class Frame:
         if isinstance(self._data, pd.DataFrame):
             return self._data[headers].copy()
         return self._data.select(headers).to_native()
+
+    def snapshot(self) -> Any:
+        """Return the data as they are now, safe from later changes, and if possible uncopied."""
+        if isinstance(self._data, pd.DataFrame):
+            return self._data.copy(deep=not COPIES_ON_WRITE)
+        return self._data.clone().to_native()
+
+    def starts_with(self, other: Any) -> bool:
+        """Whether this is another frame of the same library, but for any columns at its end."""
+        if not isinstance(self._data, pd.DataFrame):
+            # polars finds no column of Python objects equal to another, so those are left out.
+            kept = ~narwhals.selectors.by_dtype(narwhals.Object)
+            own = self._data[:, : other.shape[1]].select(kept).to_native()
+            return bool(own.equals(Frame(other)._data.select(kept).to_native()))
+        own = self._data.iloc[:, : other.shape[1]]
+        # pandas ignores the order of categories, which chooses the reference level.
+        return own.equals(other) and all(
+            one.categories.equals(theirs.categories)
+            for one, theirs in zip(own.dtypes, other.dtypes, strict=True)
+            if isinstance(one, pd.CategoricalDtype)
+        )
 
     def with_zeros(self, name: str) -> Any:
         """Return the data with a further column, of zeros."""
