@@ -28,6 +28,9 @@ from glmlogit.progress import progress
 # In simulations, a second maximum always came with a row whose log-odds had a variance above 4,
 # which is where a row with an even chance would have a leverage of 1.
 VAGUE = 3.5
+# A linear predictor with a variance above this is an outlier's, and the worst of them get a
+# start of their own.
+OUTLYING, MOST_OUTLIERS = 100.0, 4
 # A row cannot come into doubt if its log-odds are over this many standard errors from zero.
 OUT_OF_REACH = 5.0
 # Rows × parameters² beyond which random starts would take minutes.
@@ -91,14 +94,14 @@ class Starts:
         if self.plain.converged and _is_away(self.plain.parameters, self.run):
             points.append((self.plain.parameters, self.plain.curvature.inverse()))
         in_block = partial(_vagueness, self.likelihood.family, points)
-        variance = self.likelihood.blocks.reduce(in_block, max)
+        variance = OUTLYING if len(self._outliers) else self.likelihood.blocks.reduce(in_block, max)
         return variance if variance >= VAGUE else 0
 
     @cached_property
     def others(self) -> Ends:
         """The other maxima that the starts lead to, with the highest first."""
         toward = np.array([self.plain.parameters, self.origin]) - self.run.parameters
-        moves = np.vstack([self._moves(self.run, FOR_ESTIMATE), toward])
+        moves = np.vstack([self._moves(self.run, FOR_ESTIMATE), toward, self._outliers])
         parameters, values = self._ends(self.run, None, moves)
         distinct = np.unique(-values.round(2), return_index=True)[1]
         return Ends(parameters[distinct], values[distinct])
@@ -155,6 +158,15 @@ class Starts:
         kept = np.isfinite(values) & (_is_away(parameters, run) | (not run.converged))
         return Ends(parameters[kept], values[kept])
 
+    @cached_property
+    def _outliers(self) -> Array:
+        """A move for each of the worst outliers, which brings its outcome into doubt."""
+        in_block = partial(
+            _toward_doubt, self.likelihood.family, self.run.parameters, self.covariance
+        )
+        moves = self.likelihood.blocks.reduce(in_block)[:MOST_OUTLIERS]
+        return np.reshape(moves, (-1, len(self.origin)))
+
     @property
     def _affordable(self) -> int:
         """The number of starts that come to `MOST_WORK` together."""
@@ -181,6 +193,22 @@ def _vagueness(family: Family, points: list[tuple[Array, Array]], block: Block) 
             block, np.array([one.predictor(parameters) for one in predictors])
         )
     )
+
+
+def _toward_doubt(
+    family: Family, parameters: Array, covariance: Array, block: Block
+) -> list[Array]:
+    """List the shortest moves that each leave an outlier's outcome no likelier than some rival.
+
+    An outlier's probabilities may round to 0 or 1, so that it has no `vagueness`.
+    """
+    moves = []
+    for rows, _, _ in family.constraints(block):
+        values, variances = rows.times(parameters), rows.quadratic(covariance)
+        found = np.flatnonzero((variances > OUTLYING) & (values**2 < OUT_OF_REACH**2 * variances))
+        worst = found[np.argsort(-variances[found])[:MOST_OUTLIERS]]
+        moves += list((rows.take(worst).times(covariance) * -values[worst] / variances[worst]).T)
+    return moves
 
 
 def _is_away(parameters: Array, run: Run) -> Array:

@@ -32,5 +32,6 @@ def arm_quantities(predictor: Predictor, arms: Sequence[Hashable], fit: Fit) -> 
         compared = [a.plus(b, -1) for own in forms[1:] for a, b in zip(own, forms[0], strict=True)]
         found = as_quantities(fit, Averages([own[2] for own in forms] + compared, variance))
     pairs = [(arm, arm) for arm in arms] + [(arm, arms[0]) for arm in arms[1:] for _ in forms[0]]
-    found = with_null_slopes(fit, found, predictor, pairs)
+    is_difference = np.array([False] * len(arms) + [True, False, False] * (len(arms) - 1))
+    found = with_null_slopes(fit, found, predictor, pairs, is_difference)
     return replace(found, scale=Scale.by_row([LOG_ODDS] * len(arms) + [IDENTITY] * len(compared)))

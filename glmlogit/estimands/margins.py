@@ -142,7 +142,8 @@ class MarginPlan:
         margins = as_quantities(fit, found, labelled_index(labels, names), _SCALES[self.scale])
         if self.scale == "risk":
             return margins
-        return with_null_slopes(fit, margins, self.predictor, self.pairs)
+        is_difference = bool(self.pairs) and self.scale == "difference"
+        return with_null_slopes(fit, margins, self.predictor, self.pairs, is_difference)
 
     def _compared(
         self, fit: Fit, averaging: Averaging, average: Callable[[list[Averand]], Averages]
@@ -228,6 +229,7 @@ def standardised(section: Section, measure: EffectMeasure, fit: Fit) -> Quantiti
             fit, Averages([risks[c.value].plus(risks[c.versus], -1) for c in own], variance)
         )
     if predictor.linear or not own[0].unit:
-        found = with_null_slopes(fit, found, predictor, [(c.value, c.versus) for c in own])
+        pairs = [(c.value, c.versus) for c in own]
+        found = with_null_slopes(fit, found, predictor, pairs, not measure.is_ratio)
     is_reference = np.array([comparison.is_reference for comparison in section.comparisons])
     return with_references(found, is_reference)

@@ -25,12 +25,17 @@ NEGLIGIBLE = 1e-6
 
 
 def with_null_slopes(
-    fit: Fit, found: Quantities, predictor: Predictor, pairs: Sequence[tuple[Hashable, Hashable]]
+    fit: Fit,
+    found: Quantities,
+    predictor: Predictor,
+    pairs: Sequence[tuple[Hashable, Hashable]],
+    is_difference: Array | bool,
 ) -> Quantities:
     """Write margins as a `Product`, where one log odds ratio of zero makes them zero.
 
     The margins compare these `pairs` of values, perhaps in several subgroups, for one class of the
-    outcome after another. Without pairs they are slopes.
+    outcome after another. Without pairs they are slopes. `is_difference` marks the differences of
+    two risks, which lie between -1 and 1.
     """
     if not (_has_one_effect(fit, predictor) and (pairs or predictor.linear)):
         return found
@@ -46,7 +51,8 @@ def with_null_slopes(
         factors = np.where(is_zero, np.vecdot(jacobian, rows) / lengths**2, found.values / ratios)
         at_zero = rows * factors[:, None]
         growth = np.where(is_zero[:, None], 0, (jacobian - at_zero) / found.values[:, None])
-    return replace(found, product=Product(weights, factors, at_zero, growth, keeps_sign))
+    largest = np.where(is_difference & fit.estimate.family.is_bounded, 1, np.inf)
+    return replace(found, product=Product(weights, factors, at_zero, growth, keeps_sign, largest))
 
 
 def _has_one_effect(fit: Fit, predictor: Predictor) -> bool:

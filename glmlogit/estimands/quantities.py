@@ -60,6 +60,8 @@ class Product(NamedTuple):
         factor. At any other value, its derivatives are `at_zero` plus that value times `growth`.
     keeps_sign
         Whether the factor can never be zero. That of a middle class of an ordinal outcome can.
+    largest
+        The largest size that each margin can have.
     """
 
     weights: Array
@@ -67,6 +69,7 @@ class Product(NamedTuple):
     at_zero: Array
     growth: Array
     keeps_sign: Array
+    largest: Array
 
 
 @dataclass(frozen=True)

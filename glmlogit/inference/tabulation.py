@@ -126,7 +126,12 @@ def _as_product(
     scaled = product.factors * np.array([ratio["conf_low"], ratio["conf_high"]])
     both = np.sort([*bounds, *scaled], axis=0)[[0, -1]]
     moved = _product_limits(variance, quantities.values, product, bounds, scaled, alpha)
-    moved = np.where(product.keeps_sign, moved, both)
+    # A profile can be very long where a risk has all but stopped changing. A limit then goes no
+    # further beyond Wald's, or beyond zero, than half the width of Wald's interval.
+    room = np.where(ratio["method"] == "profile", bounds[1] - quantities.values, np.inf)
+    lowest, highest = np.minimum(bounds[0], 0) - room, np.maximum(bounds[1], 0) + room
+    moved = np.clip(np.where(product.keeps_sign, moved, both), lowest, highest)
+    moved = np.clip(moved, -product.largest, product.largest)
     is_product = np.isfinite(ratios.values + ratio["p_value"] + product.factors)
     is_taken = is_product & (product.keeps_sign | (ratio["p_value"] > wald["p_value"]))
     low, high = np.where(is_product & np.isfinite(moved).all(axis=0), moved, bounds)

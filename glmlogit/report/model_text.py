@@ -156,7 +156,7 @@ def method_notes(
 def risk_inference(description: Description, method: str | None, noun: str = "intervals") -> str:
     """Name the intervals and p-values of compared risks, which `shared_test` may qualify."""
     is_wald = (method or description.method.interval) == "wald"
-    if is_wald or not description.recipe.roles.dependence:
+    if is_wald or not _shares_tests(description):
         return description.inference("wald", noun)
     return f"delta-method {noun}"
 
@@ -195,9 +195,16 @@ def standardised_text(
     )
 
 
+def _shares_tests(description: Description) -> bool:
+    """Whether margins are tested through their coefficients, as with groups or Firth's method."""
+    outcome, is_firth = description.recipe.outcome, "Firth" in description.method.name
+    is_grouped = bool(description.recipe.roles.dependence)
+    return (is_grouped or is_firth) and (outcome.has_event or outcome.is_ordered)
+
+
 def shared_test(description: Description, method: str | None) -> str:
-    """Say that the margins of a mixed model or of GEE are tested through their coefficients."""
-    if not (description.recipe.roles.dependence and description.errors):
+    """Say that margins are tested through their coefficients, if they are."""
+    if not (_shares_tests(description) and description.errors):
         return ""
     is_wald = (method or description.method.interval) == "wald"
     test = "Wald" if is_wald else f"{description.method.qualifier}likelihood-ratio"

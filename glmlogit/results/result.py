@@ -519,7 +519,7 @@ class Result(Judged):
         at, versus : optional
             As in `contrast`. With at="mean", the effect is computed at the means of the covariates.
         alpha : float
-            One minus the confidence level. The intervals use the delta method.
+            One minus the confidence level. The intervals are based on the delta method.
 
         Returns
         -------

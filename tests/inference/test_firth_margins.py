@@ -46,3 +46,29 @@ def test_the_risk_difference_keeps_its_level_in_a_small_arm():
         rejected += chance * (margin.conf_low.item() * margin.conf_high.item() > 0)
         total += chance
     assert 0.01 < rejected / total < 0.05
+
+
+@pytest.mark.parametrize(("events", "sizes"), [([4, 1], [5, 100]), ([1, 19], [20, 20])])
+def test_a_risk_difference_stays_within_its_possible_values(events, sizes):
+    result = logit("y ~ treated", arms(events, sizes)).fit("firth")
+    risks = result.risks("treated").to_frame().query("measure == 'risk_difference'")
+    for table in (
+        risks,
+        result.margins("treated"),
+        result.table(scale="risk_difference").to_frame(),
+    ):
+        assert table[["conf_low", "conf_high"]].abs().max(axis=None) == 1
+
+
+def test_a_long_profile_does_not_make_a_risk_difference_meaningless():
+    margin = logit("y ~ treated", arms([2, 0], [10, 200])).fit("firth").margins("treated")
+    exact = stats.binomtest(2, 10).proportion_ci()
+    # Stretched without a bound, this limit would pass 1.
+    assert exact.high < margin.conf_high.item() < 0.9
+
+
+def test_a_table_says_whose_test_it_shows():
+    table = logit("y ~ treated", arms([3, 20], [15, 100])).fit("firth").table(scale="risk_ratio")
+    notes = " ".join(table.notes)
+    assert "penalised likelihood-ratio test takes the place" in notes
+    assert "Wald" not in notes

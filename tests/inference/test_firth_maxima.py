@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize, special, stats
 from support import close
 
-from glmlogit import clogit, example_data, glm, logit, screen
+from glmlogit import clogit, example_data, glm, logit, mnlogit, ologit, screen
 from glmlogit.engine import starts
 
 CUTOFF = stats.chi2.isf(0.05, 1)
@@ -189,3 +189,26 @@ def test_sets_with_two_cases_and_more_parameters_than_rows():
         return loglik + np.linalg.slogdet(information)[1] / 2
 
     close(result.params, optimize.minimize(lambda own: -objective(own), np.zeros(7)).x, 1e-4, 1e-5)
+
+
+def graded(seed, rows):
+    """Three classes, and one x so large that its class has a probability of exactly 1."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": random.normal(50, 10, rows), "z": random.normal(size=rows)})
+    latent = 0.08 * (frame.x - 50) + frame.z / 2 + random.logistic(size=rows)
+    frame["grade"] = np.digitize(latent, [-1, 0.5])
+    frame.loc[0, ["x", "grade"]] = 99_999, 2
+    return frame
+
+
+@pytest.mark.parametrize("model", [ologit, mnlogit])
+@pytest.mark.parametrize("rows", [40, 60, 100])
+def test_an_outlier_whose_probability_rounds_to_one_still_gets_its_search(model, rows):
+    first, second = (
+        model(f"grade ~ {terms}", graded(rows, rows)).fit("firth").coefficients().sort_index()
+        for terms in ("x + z", "z + x")
+    )
+    close(first.iloc[:, :6], second.iloc[:, :6], 1e-3, 1e-6)
+    slopes = first[first.index.get_level_values(-1).isin(["x", "z"])]
+    assert (slopes.p_value < 0.999).all()
+    assert not ((slopes.p_value > 0.05) & (slopes.conf_low * slopes.conf_high > 0)).any()
