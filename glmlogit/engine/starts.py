@@ -28,6 +28,8 @@ from glmlogit.progress import progress
 # In simulations, a second maximum always came with a row whose log-odds had a variance above 4,
 # which is where a row with an even chance would have a leverage of 1.
 VAGUE = 3.5
+# If no linear predictor can have a variance as large as this, the rows need not be looked at.
+PRECISE = 0.1
 # A linear predictor with a variance above this is an outlier's, and the worst of them get a
 # start of their own.
 OUTLYING, MOST_OUTLIERS = 100.0, 4
@@ -87,7 +89,9 @@ class Starts:
     @cached_property
     def variance(self) -> float:
         """The `vagueness` of the rows, or zero if that gives no sign of a second maximum."""
-        if not (self.run.converged and len(self.origin) > 1):
+        reach = self.likelihood.reach
+        is_precise = reach @ np.abs(self.covariance) @ reach < PRECISE
+        if is_precise or not (self.run.converged and len(self.origin) > 1):
             return 0
         points = [(self.run.parameters, self.covariance)]
         # Several outliers can hold a slope near zero together, where none is vague by itself.
@@ -161,9 +165,8 @@ class Starts:
     @cached_property
     def _outliers(self) -> Array:
         """A move for each of the worst outliers, which brings its outcome into doubt."""
-        in_block = partial(
-            _toward_doubt, self.likelihood.family, self.run.parameters, self.covariance
-        )
+        family = self.likelihood.family
+        in_block = partial(_toward_doubt, family, self.run.parameters, self.covariance)
         moves = self.likelihood.blocks.reduce(in_block)[:MOST_OUTLIERS]
         return np.reshape(moves, (-1, len(self.origin)))
 
