@@ -8,19 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlogit.blocks.matrix import Array
-from glmlogit.engine.batch import (
-    CONDITIONING,
-    FIRTH_STEPS,
-    SETTLED,
-    STEPS,
-    Shared,
-    signed_risks,
-)
+from glmlogit.engine.batch import CONDITIONING, SETTLED, STEPS, Shared, signed_risks
 from glmlogit.engine.newton import RADIUS
 from glmlogit.engine.starts import VAGUE, vagueness
 
 # A column on a scale beyond this, or under its inverse, is left to the guards of a single fit.
 WIDEST = 1e50
+# Firth's steps converge only linearly, so a fit needs more of them than of Newton's.
+FIRTH_STEPS = 25
 # The odds are held below overflow.
 LARGEST_LOG_ODDS = 700
 

@@ -25,8 +25,6 @@ CONDITIONING = 1e-7
 FLOOR = 1e-13
 # This many rows are summed at a time, so that they stay in the processor's cache.
 CACHED = 2**14
-# Firth's steps converge only linearly, so they need more.
-FIRTH_STEPS = 25
 
 
 def fit_many(

@@ -87,7 +87,7 @@ class Starts:
     settings: Settings
 
     @cached_property
-    def variance(self) -> float:
+    def largest_variance(self) -> float:
         """The `vagueness` of the rows, or zero if that gives no sign of a second maximum."""
         reach = self.likelihood.reach
         is_precise = reach @ np.abs(self.covariance) @ reach < PRECISE
@@ -112,11 +112,11 @@ class Starts:
 
     def higher(self) -> Run | None:
         """Return a run to a higher maximum, if there is one."""
-        return self._higher(self.run, self.others, None) if self.variance else None
+        return self._higher(self.run, self.others, None) if self.largest_variance else None
 
     def highest(self, run: Run, span: Linear) -> Run:
         """Return the highest maximum found by moving within `span`, or else the `run` itself."""
-        while self.variance:
+        while self.largest_variance:
             moves = self._moves(run, FOR_HELD)
             if len(others := self.others.parameters[:MOST_STARTS]):
                 known = np.vstack([self.run.parameters, others])
@@ -142,9 +142,9 @@ class Starts:
 
     def _moves(self, run: Run, multiple: int) -> Array:
         """Return seeded random moves from where a run ended, mostly outward."""
-        least = int(min(self.variance, MOST_STARTS)) if self._affordable else 0
+        least = int(min(self.largest_variance, MOST_STARTS)) if self._affordable else 0
         count = np.clip(self._affordable if self._together else 0, least, multiple * least)
-        random, root = np.random.default_rng(0), covariance_root(self.covariance)
+        random, root = np.random.default_rng(0), self._root
         shares = np.linspace(0, 1, count + 1)[1:, None]
         noise = WIDEST * shares * random.standard_normal((count, root.shape[1])) @ root.T
         return np.asarray((FURTHEST * random.permutation(shares) - 1) * run.parameters + noise)
@@ -169,6 +169,11 @@ class Starts:
         in_block = partial(_toward_doubt, family, self.run.parameters, self.covariance)
         moves = self.likelihood.blocks.reduce(in_block)[:MOST_OUTLIERS]
         return np.reshape(moves, (-1, len(self.origin)))
+
+    @cached_property
+    def _root(self) -> Array:
+        """A square root of the covariance, which every search uses for its random moves."""
+        return covariance_root(self.covariance)
 
     @property
     def _affordable(self) -> int:

@@ -73,7 +73,9 @@ class FirthMaximum(Maximum):
 
     def profile(self, row: Array, value: float) -> Profile:
         profile = super().profile(row, value)
-        return profile._replace(others=self.starts.others) if self.starts.variance else profile
+        if not self.starts.largest_variance:
+            return profile
+        return profile._replace(others=self.starts.others)
 
 
 @dataclass(frozen=True)
